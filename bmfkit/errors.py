@@ -1,0 +1,44 @@
+"""Expected failures. Each message says what is wrong and what to do; the command prints it without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BmfError(Exception):
+    """Base of every failure that bmfkit expects."""
+
+    exit_code = 1
+
+
+class UsageError(BmfError, ValueError):
+    """The call itself is wrong: an unknown name, an impossible value, a file that is not there."""
+
+    exit_code = 2
+
+
+class DataError(BmfError, ValueError):
+    """A file cannot be trusted or understood."""
+
+
+class NotFoundError(BmfError, LookupError):
+    """The workspace or the source does not hold what was asked for."""
+
+
+class TransferError(BmfError):
+    """A download or an upload failed."""
+
+
+class GateError(BmfError):
+    """A quality gate failed, so nothing was published."""
+
+
+def unknown(what: str, value: object, valid: Iterable[str]) -> UsageError:
+    """An error that suggests the nearest valid values, and lists them all when they are few."""
+    choices = {choice.casefold(): choice for choice in valid}
+    nearest = [choices[match] for match in difflib.get_close_matches(str(value).casefold(), choices)]
+    message = f"Unknown {what} {value!r}."
+    if nearest:
+        message += f" Did you mean {' or '.join(nearest)}?"
+    if len(choices) <= 100:
+        message += f" Valid values: {', '.join(choices.values())}."
+    return UsageError(message)

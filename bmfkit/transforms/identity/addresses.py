@@ -1,0 +1,107 @@
+"""The mailing address. It is often an officer's home or a bank, not where the work is done."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from bmfkit.transforms.columns import NOT_BLANK, Column, matches, one_of
+from bmfkit.transforms.identity.mailboxes import PO_BOX, RURAL_ROUTE
+from bmfkit.transforms.identity.placeholders import unless_placeholder
+from bmfkit.transforms.identity.streets import standard_street
+from bmfkit.transforms.numbers import restored
+from bmfkit.transforms.recipe import Recipe, transform
+from bmfkit.transforms.text import any_of, blank_as_null, filed, only, tidy
+
+
+class Address(NamedTuple):
+    street: pl.Expr
+    city: pl.Expr
+    state: pl.Expr
+    zip: pl.Expr
+
+
+@transform
+def transform_address(recipe: Recipe) -> list[Column]:
+    """Standardize the street, city, state and ZIP, and flag what kind of address it is."""
+    raw = Address(*map(recipe.keep, (filed("STREET"), filed("CITY"), filed("STATE"), restored("ZIP"))))
+    line = unless_placeholder(recipe, tidy(raw.street), "street")
+    place = unless_placeholder(recipe, tidy(raw.city), "city")
+
+    # A foreign row has no state and a ZIP of zeros. Its CITY holds the country, and its STREET the town.
+    filed_abroad = recipe.keep((only(raw.state.is_null(), raw.zip.str.contains("^[0-]+$")) & place.is_not_null()).fill_null(False))
+    with recipe.only_for(filed_abroad):
+        home = Address(*map(recipe.keep, _misfiled_abroad(recipe, line, place)))
+    is_foreign = recipe.keep(filed_abroad & home.state.is_null())
+
+    state = recipe.keep(pl.coalesce(_state_code(recipe, raw.state.str.to_uppercase()), home.state))
+    city = recipe.keep(pl.when(filed_abroad).then(home.city).otherwise(place))
+    city = recipe.keep(blank_as_null(city.str.strip_suffix(" " + state.fill_null("")).str.strip_chars_end(", ")))
+    domestic = recipe.keep(pl.when(filed_abroad).then(home.street).otherwise(line))
+    domestic = recipe.keep(standard_street(recipe, domestic, state.eq_missing("PR")))
+    street = recipe.keep(pl.when(is_foreign).then(line).otherwise(domestic))
+    country = only(is_foreign, place)
+
+    zip_code = recipe.keep(pl.when(filed_abroad).then(home.zip).otherwise(raw.zip))
+    is_usable = zip_code.str.contains("^[0-9]{5}(?:-[0-9]{4})?$") & ~zip_code.str.starts_with("00000")
+    zip_code = recipe.keep(only(is_usable, zip_code).str.strip_suffix("-0000"))
+    last_line = blank_as_null(pl.concat_str(state, zip_code, separator=" ", ignore_nulls=True))
+    full = blank_as_null(pl.concat_str(street, city, last_line, country, separator=", ", ignore_nulls=True))
+
+    def flag(name: str, condition: pl.Expr, description: str) -> Column:
+        return Column(f"org_addr_{name}", pl.Boolean, condition.fill_null(False), description)
+
+    return [
+        Column("org_addr_street_raw", pl.String, raw.street, "Street line as filed. For a foreign row, the town."),
+        Column("org_addr_city_raw", pl.String, raw.city, "City as filed. For a foreign row, the country."),
+        Column("org_addr_state_raw", pl.String, raw.state, "State as filed."),
+        Column("org_addr_zip_raw", pl.String, raw.zip, "ZIP as filed."),
+        flag("has_special_chars", raw.street.str.contains("[#@&%*]"), "True if the filed street holds # @ & % or *."),
+        flag("is_po_box", domestic.str.contains(PO_BOX), "True with a post office box anywhere in the line."),
+        flag("is_rural_route", domestic.str.contains(RURAL_ROUTE), "True for a rural or highway contract route."),
+        Column("org_addr_street", pl.String, street, "Street line in USPS form; null for a placeholder.", NOT_BLANK),
+        Column("org_addr_city", pl.String, city, "City in upper case; null for a foreign row.", NOT_BLANK),
+        Column(
+            "org_addr_state", pl.String, state, "USPS code of the state, territory or military post.",
+            one_of(recipe.table("usps_state")["code"]), parses="STATE",
+        ),
+        Column("org_addr_zip5", pl.String, zip_code.str.slice(0, 5), "Five-digit ZIP.", matches("[0-9]{5}"), "ZIP"),
+        Column("org_addr_zip4", pl.String, blank_as_null(zip_code.str.slice(6)), "ZIP extension.", matches("[0-9]{4}")),
+        Column("org_addr_zip", pl.String, zip_code, "ZIP with any extension.", matches("[0-9]{5}(-[0-9]{4})?")),
+        Column("org_addr_full", pl.String, full, "The address on one line, without its missing parts.", NOT_BLANK),
+        flag("is_missing", street.is_null(), "True without a street line."),
+        flag("missing_number", ~street.str.contains("[0-9]"), "True for a street line with no digit."),
+        flag("state_invalid", raw.state.is_not_null() & state.is_null(), "True for a state that is not recognized."),
+        flag("is_foreign", is_foreign, "True for an address outside the United States and its territories."),
+        Column("org_addr_country", pl.String, country, "For a foreign row, the country as filed."),
+    ]  # fmt: skip
+
+
+def _state_codes(recipe: Recipe) -> dict[str, str]:
+    states = recipe.table("usps_state").select("code", pl.col("name").str.to_uppercase()).rows()
+    return {spelling: code for code, name in states for spelling in (code, name)} | dict(recipe.table("state_alias").rows())
+
+
+def _state_code(recipe: Recipe, text: pl.Expr) -> pl.Expr:
+    return text.replace_strict(_state_codes(recipe), default=None, return_dtype=pl.String)
+
+
+def _misfiled_abroad(recipe: Recipe, town: pl.Expr, country: pl.Expr) -> Address:
+    """Recover a US address that was filed as foreign, like YARDLEY PA 19067 under AFGHANISTAN. All null otherwise."""
+    town = town.str.replace_all("[, ]+", " ")
+    zip_code = recipe.keep(town.str.extract("(?:^| )([0-9]{5}(?:-[0-9]{4})?)$"))
+    before_zip = recipe.keep(town.str.replace("(?:^| )[0-9]{4,5}(?:-[0-9]{4})?$", ""))
+    spelled = recipe.keep(before_zip.str.extract(f"(?:^| )({any_of(_state_codes(recipe))})$"))
+    named, as_country = recipe.keep(_state_code(recipe, spelled)), recipe.keep(_state_code(recipe, country))
+    prefixes = recipe.table("zip_prefix").select(pl.col("prefix") + pl.col("state")).to_series().implode()
+    territories = recipe.table("usps_state", kind="territory")["code"].implode()
+
+    def has_the_zip(state: pl.Expr) -> pl.Expr:
+        return (zip_code.str.slice(0, 3) + state).is_in(prefixes)
+
+    state = recipe.keep(
+        pl.when(has_the_zip(named)).then(named).when(has_the_zip(as_country) | as_country.is_in(territories)).then(as_country)
+    )
+    without_state = only(named == state, before_zip.str.strip_suffix(spelled).str.strip_chars_end())
+    rest = recipe.keep(only(state.is_not_null(), blank_as_null(pl.coalesce(without_state, before_zip))))
+    is_street = rest.str.contains("[0-9]")
+    return Address(only(is_street, rest), only(~is_street, rest), state, only(has_the_zip(state), zip_code))

@@ -1,0 +1,60 @@
+"""The EIN, the group exemption and the ruling date."""
+
+import polars as pl
+
+from bmfkit.transforms.columns import FIRST_OF_MONTH, Column, matches
+from bmfkit.transforms.numbers import digits, restored, unless_zeros, year_month
+from bmfkit.transforms.recipe import Recipe, code_transform, transform
+
+
+def formatted_ein(raw: pl.Expr) -> pl.Expr:
+    """04-2104327 from a restored EIN field; null if it is not a usable EIN."""
+    usable = unless_zeros(digits("EIN", raw))
+    return pl.concat_str(usable.str.slice(0, 2), raw.str.slice(2), separator="-")
+
+
+def group_number(raw: pl.Expr) -> pl.Expr:
+    return unless_zeros(digits("GROUP", raw))
+
+
+@transform
+def transform_ein(recipe: Recipe) -> list[Column]:
+    """Format the Employer Identification Number."""
+    raw = recipe.keep(restored("EIN"))
+    return [
+        Column("ein_raw", pl.String, raw, "EIN as filed, nine digits."),
+        Column(
+            "ein", pl.String, formatted_ein(raw), "Employer Identification Number, as 04-2104327; null if unusable.",
+            matches("[0-9]{2}-[0-9]{7}"),
+        ),
+    ]  # fmt: skip
+
+
+@code_transform
+def transform_bmf_group_exemption_number(recipe: Recipe) -> list[Column]:
+    """Parse the number that a parent and its chapters share."""
+    raw = recipe.keep(restored("GROUP"))
+    number = group_number(raw)
+    return [
+        Column("group_exemption_number_raw", pl.String, raw, "Group exemption number as filed; 0000 is none."),
+        Column(
+            "group_exemption_number", pl.String, number, "Number shared by a parent and its chapters.",
+            matches("[0-9]{4}"), parses="GROUP",
+        ),
+        Column("group_exemption_is_member", pl.Boolean, number.is_not_null(), "True with a group exemption number."),
+    ]  # fmt: skip
+
+
+@code_transform
+def transform_bmf_ruling_date(recipe: Recipe) -> list[Column]:
+    """Parse the month in which the IRS recognized the exemption."""
+    raw = recipe.keep(restored("RULING"))
+    date = year_month(raw)  # 190001 is a real ruling date, so no date can stand for "missing".
+    return [
+        Column("ruling_date_ym_str", pl.String, raw, "Ruling month as filed, YYYYMM."),
+        Column(
+            "ruling_date", pl.Date, date, "First day of the month of the IRS's ruling. Not a founding date.",
+            FIRST_OF_MONTH, parses="RULING",
+        ),
+        Column("ruling_date_is_missing", pl.Boolean, date.is_null(), "True without a usable ruling month."),
+    ]  # fmt: skip

@@ -1,0 +1,129 @@
+"""The organization's name, its secondary name, and the person who gets its mail."""
+
+import string
+
+import polars as pl
+
+from bmfkit.transforms.columns import NOT_BLANK, Column, matches, one_of
+from bmfkit.transforms.identity.casing import cased
+from bmfkit.transforms.identity.identifiers import formatted_ein, group_number
+from bmfkit.transforms.identity.placeholders import unless_placeholder
+from bmfkit.transforms.numbers import restored
+from bmfkit.transforms.recipe import Recipe, transform
+from bmfkit.transforms.text import EDGE, any_of, blank_as_null, filed, only, tidy
+
+#: The IRS keeps a name as two lines of this width and joins them with a space, even inside a word.
+SEAM = 35
+PARENT_AFFILIATIONS, CHAPTER_AFFILIATIONS = ["6", "8"], ["7", "9"]
+BEFORE_A_STATE = "OF|IN|COUNTY|CENTRAL|NORTHERN|SOUTHERN|EASTERN|WESTERN|(?:NORTH|SOUTH)(?:EAST|WEST)|[NS][EW]"
+
+
+@transform
+def transform_organization_name(recipe: Recipe) -> list[Column]:
+    """Give the name in one form to print and one to join on, with its legal suffix and the parent's name."""
+    raw = recipe.keep(filed("NAME"))
+    name = recipe.keep(_mend_seam(recipe, raw))
+    suffixes = recipe.table("legal_suffix")
+    dropped = any_of(suffixes.filter(display="drop")["spelling"])
+    spelled_out = recipe.keep(_write_out(recipe, name, "anywhere"))
+    short = recipe.keep(_write_out(recipe, spelled_out.str.replace(rf"(?:[ ,-]+{dropped}\.?)+$", ""), "end"))
+    state = recipe.keep(_own_state_at_end(short))
+
+    ein = recipe.keep(restored("EIN"))
+    display = recipe.keep(cased(recipe, pl.coalesce(blank_as_null(short), name)))
+    display = pl.coalesce(recipe.look_up(ein, "name_override", "name"), only(state.is_not_null(), display.str.head(-2) + state), display)
+    display = recipe.keep(display)
+
+    suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})\.?$"))
+    suffix = recipe.look_up(only(suffix.ne_missing(state), suffix), "legal_suffix", "suffix")  # CO may be Colorado
+
+    affiliation = restored("AFFILIATION")
+    parent_name, parent_ein = recipe.borrow(
+        display, formatted_ein(ein), lender=affiliation.is_in(PARENT_AFFILIATIONS), key=group_number(restored("GROUP"))
+    )
+    is_chapter = recipe.keep(affiliation.is_in(CHAPTER_AFFILIATIONS))
+    return [
+        Column("org_name_raw", pl.String, raw, "Name as filed."),
+        Column(
+            "org_name_join", pl.String, pl.coalesce(join_key(recipe, spelled_out), name),
+            "Name for matching: upper case, without punctuation, a leading THE or legal suffixes.", NOT_BLANK,
+        ),
+        Column(
+            "org_name_display", pl.String, display, "Name for print: cased, without INC, LLC, LTD, PC or NFP.",
+            NOT_BLANK, parses="NAME",
+        ),
+        Column(
+            "org_parent_name", pl.String, only(is_chapter, parent_name),
+            "For a chapter, the display name of its group's parent; null if the file has no such row, or several.",
+        ),
+        Column(
+            "org_legal_suffix", pl.String, suffix, "Legal suffix that ends the name, in one spelling.",
+            one_of(suffixes["suffix"]),
+        ),
+        Column(
+            "parent_ein", pl.String, only(is_chapter, parent_ein), "For a chapter, the EIN of its group's parent.",
+            matches("[0-9]{2}-[0-9]{7}"),
+        ),
+    ]  # fmt: skip
+
+
+@transform
+def transform_dba_name(recipe: Recipe) -> list[Column]:
+    """Case the secondary name: a trade name, or a chapter's own name."""
+    raw = recipe.keep(filed("SORT_NAME"))
+    name = cased(recipe, unless_placeholder(recipe, tidy(raw), "dba"))
+    return [
+        Column("dba_name_raw", pl.String, raw, "Secondary name as filed."),
+        Column("dba_name", pl.String, name, "Trade or chapter name, cased; null for placeholders and IRS notes.", NOT_BLANK),
+    ]
+
+
+@transform
+def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
+    """Clean the name of whoever mail is sent in care of."""
+    raw = recipe.keep(filed("ICO"))
+    marker = r"[% ]|(?:C ?/ ?[O0]|CO|(?:IN )?CARE OF|ATTN|ATTENTION)(?:[:.]? |[:.]|$)"
+    bare = tidy(raw).str.replace(f"^(?:{marker})+", "")
+    name = recipe.keep(cased(recipe, unless_placeholder(recipe, bare, "in_care_of")).str.replace("^MS ", "Ms "))
+    return [
+        Column("in_care_of_name_raw", pl.String, raw, "In-care-of line as filed."),
+        Column("in_care_of_name_clean", pl.String, name, "Who gets the mail, cased, without %, C/O or ATTN.", NOT_BLANK),
+        Column("in_care_of_name_provided", pl.Boolean, name.is_not_null(), "True with an in-care-of name."),
+    ]
+
+
+def join_key(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Null for a name with no letter or digit."""
+    spaced = name.str.replace_all("&", " AND ", literal=True).str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
+    words = pl.when(name.str.contains("[^A-Z0-9 ]")).then(spaced).otherwise(name)
+    suffix = any_of(recipe.table("legal_suffix")["spelling"])
+    bare = words.str.strip_prefix("THE ").str.replace(f"(?:(?: AND)? {suffix})+$", "")
+    return blank_as_null(_write_out(recipe, bare, "end"))
+
+
+def _write_out(recipe: Recipe, name: pl.Expr, position: str) -> pl.Expr:
+    after = "$" if position == "end" else EDGE
+    for abbreviation, word, _ in recipe.table("name_abbreviation", position=position).rows():
+        name = name.str.replace_all(EDGE + pl.escape_regex(abbreviation) + after, word.upper().replace("$", "$$"))
+    return name
+
+
+def _mend_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Tidy the name, and close the seam where the halves make a known word, unless both could stand alone."""
+    vocabulary = recipe.table("name_vocabulary")["word"].to_list()
+    alone = [*vocabulary, *recipe.table("name_word")["word"], *string.ascii_uppercase]
+    head, tail = name.str.slice(0, SEAM).str.to_uppercase(), name.str.slice(SEAM + 1).str.to_uppercase()
+    with recipe.only_for(name.str.slice(SEAM, 1) == " "):
+        left, right = recipe.keep(head.str.extract("[A-Z]+$", 0)), recipe.keep(tail.str.extract("^[A-Z]+", 0))
+        is_split_word = (left + right).is_in(vocabulary) & ~(left.is_in(alone) & right.is_in(alone))
+        is_split_suffix = (left + tail).is_in(["INC", "LLC", "LTD"])
+        mended = recipe.keep(only(is_split_word | is_split_suffix, head + tail))
+    return tidy(recipe.keep(pl.coalesce(mended, name)))
+
+
+def _own_state_at_end(name: pl.Expr) -> pl.Expr:
+    """The row's state code where it ends the name as a place: PORTLAND ME, but not HELP ME."""
+    state = pl.col("STATE").cast(pl.String)
+    after_city = name.str.head(-3).str.ends_with(filed("CITY").str.to_uppercase())
+    is_place = (after_city | name.str.contains(f" (?:{BEFORE_A_STATE}) ..$")) & name.str.contains("[ -][A-Z]{2}$")
+    return only(name.str.tail(2) == state, only(is_place, state))

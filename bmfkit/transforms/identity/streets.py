@@ -1,0 +1,128 @@
+"""Street lines by USPS Publication 28. Words are abbreviated by position, so a street's own name never is.
+
+    100       NORTH    MAIN   STREET   WEST     SUITE 200
+    number    pre      name   suffix   post     tail
+"""
+
+import polars as pl
+
+from bmfkit.transforms.identity.mailboxes import standard_mailboxes
+from bmfkit.transforms.recipe import Recipe
+from bmfkit.transforms.text import EDGE, any_of, only, swap
+
+TAIL, OPEN, CLOSE = "\x1f", "\x02", "\x03"  # marks: where the tail starts; around words to respell
+NUMBERED = "[A-Z]{0,2}-?[0-9][^ ]*"
+HOUSE_NUMBER = r"[NSEW]?[0-9]+(?:-?[A-Z]|-[0-9]+[A-Z]?| 1/2)?|ONE|TWO|THREE|FOUR|FIVE"
+ORDINAL = "[0-9]+(?:ST|ND|RD|TH)"
+
+
+def standard_street(recipe: Recipe, street: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Expr:
+    """Standardize a tidy street line. Doing it twice changes nothing more."""
+    with recipe.only_for(~_is_settled(recipe, street)):
+        line = recipe.keep(pl.when(street.str.contains("[.,#]")).then(_without_punctuation(street)).otherwise(street) + " ")
+        line = recipe.keep(_mark_tail(recipe, _numbered_roads(recipe, standard_mailboxes(recipe, line))))
+        head = _abbreviate(recipe, recipe.keep(line.str.replace(f" ?{TAIL}.*| $", "")), in_puerto_rico)
+        tail = line.str.replace(f"^[^{TAIL}]*", "").str.replace_all(TAIL, "", literal=True)
+        standard = recipe.keep(_single_spaced(pl.concat_str(head, tail, separator=" ")))
+    return pl.coalesce(standard, street)
+
+
+def _without_punctuation(line: pl.Expr) -> pl.Expr:
+    """Commas and full stops go, except the point in MILE 2.5, and # stands alone."""
+    line = line.str.replace_all(r"([0-9])\.([0-9])", f"${{1}}{OPEN}${{2}}").str.replace_all("[.,]", " ")
+    return _single_spaced(line.str.replace_all(OPEN, ".", literal=True).str.replace_all("#[# ]*", " # "))
+
+
+def _single_spaced(line: pl.Expr) -> pl.Expr:
+    return line.str.replace_all("  +", " ").str.strip_chars(" ")
+
+
+def _suffixes(recipe: Recipe, *uses: str) -> pl.DataFrame:
+    return recipe.table("usps_street_suffix").filter(pl.col("use").is_in(uses))
+
+
+def _directions(recipe: Recipe) -> str:
+    return any_of(recipe.table("usps_directional")["spelling"])
+
+
+def _respell(line: pl.Expr, table: pl.DataFrame) -> pl.Expr:
+    """Replace each marked spelling in the table's first column by the one in its second."""
+    return swap(line, {OPEN + old + CLOSE: new for old, new, *_ in table.rows()})
+
+
+def _is_settled(recipe: Recipe, street: pl.Expr) -> pl.Expr:
+    """Four lines in five arrive in standard form, and skip the work."""
+    suffix = any_of(_suffixes(recipe, "plain", "usual")["abbreviation"])
+    standard = f"^(?:PO BOX [0-9]+|[0-9]+ (?:(?:[A-Z]+|{ORDINAL}) ){{1,3}}{suffix}(?: [NS]?[EW]| [NS])?"
+    standard += "(?: (?:STE|APT|UNIT) [0-9]+)?)$"
+    return street.str.contains(standard) & ~street.str.contains("^[0-9]+ (?:NORTH|SOUTH|EAST|WEST)| (?:CO|CTY|ST) (?:RD|HWY) ")
+
+
+def _numbered_roads(recipe: Recipe, line: pl.Expr) -> pl.Expr:
+    """In COUNTY RD 12 the words are the road's name, so they are written out."""
+    roads, states = recipe.table("numbered_road"), any_of(recipe.table("usps_state")["code"])
+    before = f"^(?:(?:{HOUSE_NUMBER}) )?(?:{_directions(recipe)} )?(?:OLD )??(?:{states} )??"
+    pattern = f"({before})({any_of(roads['spelling'])}) (?:# )?({NUMBERED} )"
+    return _respell(line.str.replace(pattern, f"${{1}}{OPEN}${{2}}{CLOSE} ${{3}}"), roads)
+
+
+def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
+    """Standardize the units, and mark each unit or box: the first mark ends the street itself."""
+    units, floors = recipe.table("usps_unit"), recipe.table("number_word")
+    numbered, unnumbered = (any_of(units.filter(numbered=kind)["spelling"]) for kind in ("yes", "no"))
+    floor = any_of(units.filter(abbreviation="FL")["spelling"])
+    suffixes = _suffixes(recipe, "plain", "usual")
+    after_suffix = f"(?: {_directions(recipe)})? "
+    # A number after ROAD or HIGHWAY may be the road's own.
+    never_numbered = suffixes.filter(~pl.col("abbreviation").is_in(["RD", "HWY", "LOOP"]))["spelling"]
+    unit = f"{TAIL}{OPEN}${{1}}{CLOSE}"
+
+    line = line.str.replace_all(f" ({any_of(floors['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
+    line = _respell(line, floors).str.replace_all(f"{EDGE}([0-9]+)(?:ST|ND|RD|TH) {floor} ($|[A-Z]{{3}})", "FL $1 $2")
+    line = line.str.replace_all(f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |[A-Z] )|([0-9][^ ]* ))", unit + " ${2}${3}")
+    line = line.str.replace(
+        f"( {any_of(suffixes['spelling'])}{after_suffix})({unnumbered}) $", f"${{1}}{TAIL}{OPEN}${{2}}{CLOSE} "
+    )
+    line = _respell(line, units).str.replace(f"(^| )(# |- |-?(?:PO )?BOX [^ ]{{1,2}} |-?(?:PO )?BOX {NUMBERED} )", f"${{1}}{TAIL}${{2}}")
+    return line.str.replace(
+        f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(never_numbered)}{after_suffix})"
+        f"((?:NO )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
+        f"${{1}}{TAIL}${{2}}",
+    )
+
+
+def _abbreviate(recipe: Recipe, head: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Expr:
+    direction = _directions(recipe)
+    is_direction = f"^{direction}$"
+    number = recipe.keep(head.str.extract(f"^({HOUSE_NUMBER}) "))
+    body = recipe.keep(head.str.replace(f"^(?:{HOUSE_NUMBER}) ", ""))
+
+    # The letter in COUNTY ROAD N is the road's name.
+    lettered = body.str.contains(f"(?:^|^{direction} )(?:(?:COUNTY|STATE|CO) )?(?:ROAD|RD|HIGHWAY|HWY|ROUTE) [NSEW]$")
+    post = recipe.keep(only(~lettered, body).str.extract(f"^.+? ({direction})$"))
+    core = recipe.keep(pl.coalesce(body.str.strip_suffix(" " + post), body))
+    last = recipe.keep(core.str.extract(" ([^ ]+)$"))
+    name = recipe.keep(core.str.replace(" [^ ]+$", ""))
+
+    # Rare suffixes (HILL, VISTA) are as often part of the name, so they need a line that is plainly an English street.
+    use = recipe.keep(recipe.look_up(last, "usps_street_suffix", "use"))
+    spanish = any_of(recipe.table("street_word", kind="spanish")["spelling"])
+    is_prose = name.str.contains(f"(?:^| )(?:OF|DE|DEL|{spanish})(?: |$)|(?:^| )(?:THE|LA|LAS|LOS|EL)$|^AVE ")
+    is_english = number.is_not_null() & ~in_puerto_rico & ~is_prose
+    has_suffix = (use == "plain") | (~name.str.contains(is_direction) & ((use == "usual") | ((use == "rare") & is_english)))
+    has_suffix = recipe.keep(has_suffix.fill_null(False))
+    name = recipe.keep(pl.when(has_suffix).then(name).otherwise(core))
+    is_street = has_suffix | number.is_not_null()
+
+    # In SOUTH ST and in NORTH STREET EXT, the direction is the name.
+    plain = any_of(_suffixes(recipe, "plain").filter(pl.col("abbreviation") != "HWY")["spelling"])
+    may_shorten = is_street & ~name.str.contains(f"^[^ ]+ (?:OF|AND|&|{plain})(?: |$)")
+    pre = recipe.keep(recipe.look_up(only(may_shorten, name).str.extract("^([^ ]+) "), "usps_directional", "abbreviation"))
+    short_post = recipe.look_up(only(is_street & ~core.str.contains(is_direction), post), "usps_directional", "abbreviation")
+    words = [
+        number,
+        pl.coalesce(pre + name.str.replace("^[^ ]+", ""), name),
+        only(has_suffix, recipe.look_up(last, "usps_street_suffix", "abbreviation")),
+        pl.coalesce(short_post, post),
+    ]
+    return pl.concat_str(words, separator=" ", ignore_nulls=True)
