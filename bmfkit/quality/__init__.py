@@ -1,0 +1,1 @@
+"""Measuring a table, judging the measurements, and reporting both."""

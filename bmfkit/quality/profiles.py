@@ -1,0 +1,56 @@
+"""What is measured about a table. It is plain data, so the gates can judge it again without reading the table."""
+
+from typing import Any, TypedDict
+
+Row = dict[str, Any]
+
+
+class Finding(TypedDict):
+    count: int
+    examples: list[Row]
+
+
+class Reading(TypedDict):
+    """The account of a source: `lines_read` equals `rows` plus the lines excluded."""
+
+    layout: str
+    fields: list[str]
+    files: list[Row]
+    lines_read: int
+    rows: int
+    excluded: dict[str, Finding]  # by reason
+
+
+class RawProfile(TypedDict):
+    rows: int
+    null_counts: dict[str, int]
+    rows_by_area: dict[str, int]
+    filled_by_area: dict[str, dict[str, int]]  # by field
+    duplicate_eins: Finding
+    schema_failures: Finding
+
+
+class ColumnProfile(TypedDict):
+    nulls: int
+    completeness: float
+    distinct: int
+    samples: list[str]
+
+
+class UnknownCode(TypedDict):
+    table: str
+    code: str
+    rows: int
+    known_undefined: bool  # it has long been in the files, and the IRS has never defined it
+
+
+class TableProfile(TypedDict):
+    rows: int
+    columns: dict[str, ColumnProfile]
+    schema_failures: Finding
+    lost: dict[str, Finding]  # by field: filled, but parsed to null
+    lost_by_area: dict[str, dict[str, int]]
+    findings: dict[str, Finding]
+    unknown_codes: list[UnknownCode]
+    amounts: dict[str, dict[str, int | None]]
+    counts: dict[str, list[Row]]  # rows by type, subsector, state, size and ruling year

@@ -1,0 +1,120 @@
+"""The quality report for a frame or a file, without a run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from bmfkit.errors import DataError
+from bmfkit.files import PathLike
+from bmfkit.layout import IRS_COLUMNS, Layout
+from bmfkit.lookups import Lookups, LookupSource, load_lookups
+from bmfkit.quality.evidence import Evidence
+from bmfkit.quality.judging import Policy, judge
+from bmfkit.quality.measuring import measure_raw, measure_table
+from bmfkit.quality.profiles import Reading, Row
+from bmfkit.quality.reading import account_of
+from bmfkit.quality.report import Check, Report
+from bmfkit.scope import Scope
+from bmfkit.sources.raw_store import is_the_nation
+from bmfkit.sources.reader import RawReader, in_irs_spelling, list_files
+from bmfkit.sources.repeats import exact_repeats
+from bmfkit.tabular.headers import normal_name
+from bmfkit.tabular.reading import read_table
+from bmfkit.tabular.records import Records
+from bmfkit.tabular.unpacking import members
+from bmfkit.transforms.as_filed import CARRIERS, as_filed
+from bmfkit.transforms.columns import Column
+from bmfkit.transforms.stages import all_columns, transform
+from bmfkit.vintage import vintage_in
+
+
+def validate(
+    frame: pl.DataFrame | pl.LazyFrame | PathLike | Sequence[PathLike],
+    *,
+    lookups: LookupSource = None,
+    accept: Sequence[str] = (),
+    tolerances: Mapping[str, float] | None = None,
+) -> Report:
+    """Check a raw or processed frame, file or folder, and give the report. Nothing is written.
+
+    A failed gate does not raise: see `report.passed`. Gates that compare vintages need a run.
+    """
+    tables, policy = load_lookups(lookups), Policy(accept, tolerances or {})
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _of_frame(frame.lazy(), tables, policy)
+    files = list_files(frame)
+    vintage = vintage_in(files[0].name) or vintage_in(files[0].resolve().parent.name)
+    try:
+        if _is_processed_file(files[0]):
+            return replace(_of_frame(pl.concat(map(read_table, files)).lazy(), tables, policy), vintage=vintage)
+        reader = RawReader(files, strict=False)
+        raw = in_irs_spelling(pl.concat([pl.DataFrame(schema=reader.schema), *reader.batches()]).lazy()).collect().lazy()
+    except DataError as error:
+        return Report.of_unreadable(vintage, error)
+    repeats = exact_repeats(raw)
+    raw = raw.filter(~pl.row_index().is_in(repeats["row"].implode()))
+    reading, _ = account_of(reader, repeats)
+    table = transform(raw, tables).collect().lazy()
+    return _report(table, reading, tables, policy, vintage, is_the_nation(file.name for file in files))
+
+
+def _is_processed_file(path: Path) -> bool:
+    names = Records(members(path)[0], ["EIN", *CARRIERS.values()]).header.names
+    return "ORG_NAME_RAW" in map(normal_name, names)
+
+
+def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
+    present = frame.collect_schema().names()
+    columns = all_columns(lookups)
+    is_raw = "EIN" in present and not all(column.name in present for column in columns)
+    if is_raw or not any(column.name in present for column in columns):
+        fields = [name for name in IRS_COLUMNS if name in present]
+        raw = frame.select(name if name in fields else pl.lit(None).alias(name) for name in IRS_COLUMNS)
+        table = transform(in_irs_spelling(raw), lookups).collect()
+    else:
+        if problems := _type_problems(frame, columns):
+            seen = f"Missing, or of the wrong type: {', '.join(row['column'] for row in problems)}"
+            advice = "Validate the table as bmfkit wrote it."
+            failure = Check("processed_schema", "error", "failed", 0, len(problems), seen, "the declared columns", advice, problems)
+            return Report(None, [failure])
+        typed = frame.with_columns(_typed(column, frame.collect_schema()) for column in columns)
+        table = (typed if "EIN" in present else typed.with_columns(as_filed())).collect()
+        fields = list(IRS_COLUMNS)
+    # A frame no longer says which layout it came from, but only the legacy one has neither of these.
+    is_legacy = table.height > 0 and len(fields) == len(IRS_COLUMNS) and table.select(pl.all_horizontal(pl.col("STATUS", "AFFILIATION", "ASSET_CD").is_null().all())).item()
+    layout = Layout.LEGACY if is_legacy else Layout.IRS
+    rows = table.height
+    reading: Reading = {"layout": layout, "fields": fields, "files": [], "lines_read": rows, "rows": rows, "excluded": {}}
+    return _report(table.lazy(), reading, lookups, policy, None, False)
+
+
+def _typed(column: Column, schema: pl.Schema) -> pl.Expr:
+    """A column of a processed CSV arrives as text. A value that is not of its type becomes null."""
+    values = pl.col(column.name)
+    if schema[column.name] != pl.String:
+        return values.cast(column.dtype, strict=False)
+    if column.dtype is pl.Boolean:
+        return values.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    return values.str.to_date("%Y-%m-%d", strict=False) if column.dtype is pl.Date else values.cast(column.dtype, strict=False)
+
+
+def _type_problems(frame: pl.LazyFrame, columns: Sequence[Column]) -> list[Row]:
+    schema = frame.collect_schema()
+    problems: list[Row] = []
+    for column in columns:
+        if column.name not in schema:
+            problems.append({"column": column.name, "found": "nothing"})
+        elif schema[column.name] != column.dtype:
+            bad = frame.filter(pl.col(column.name).is_not_null(), _typed(column, schema).is_null())
+            lost_zeros = column.dtype is pl.String and schema[column.name].is_numeric()
+            if (example := (frame if lost_zeros else bad).select(column.name).head(1).collect()).height:
+                problems.append({"column": column.name, "found": str(example.item()), "expected": str(column.dtype)})
+    return problems
+
+
+def _report(table: pl.LazyFrame, reading: Reading, lookups: Lookups, policy: Policy, vintage: str | None, national: bool) -> Report:
+    raw = measure_raw(table.select(IRS_COLUMNS))
+    scope = Scope.of(raw["rows_by_area"], from_national_source=national)
+    return judge(Evidence(reading, raw, scope, vintage, table=measure_table(table, lookups)), policy)

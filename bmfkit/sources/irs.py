@@ -1,0 +1,38 @@
+"""The IRS's current release. It overwrites the last, so only this month can be had here."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from bmfkit.errors import TransferError, unknown
+from bmfkit.scope import ELSEWHERE, states
+from bmfkit.sources.endpoints import Endpoints
+from bmfkit.sources.offers import Offer
+from bmfkit.sources.raw_store import NATIONAL_FILES
+
+
+def file_names(areas: Sequence[str]) -> list[str]:
+    """The files of these states, or the four that are the nation."""
+    for area in areas:
+        if area.upper() not in (*states(), ELSEWHERE):
+            raise unknown("state", area, [*states(), ELSEWHERE])
+    return [f"{name}.csv" for name in sorted({f"eo_{area.lower()}" for area in areas}) or NATIONAL_FILES]
+
+
+def current_release(endpoints: Endpoints, areas: Sequence[str] = ()) -> Offer:
+    """The vintage comes from Last-Modified, never from the clock: some months have no release."""
+    from bmfkit.sources.web import web_file
+
+    urls = [f"{endpoints.irs_url.rstrip('/')}/{name}" for name in file_names(areas)]
+    with ThreadPoolExecutor(4) as pool:
+        files = list(pool.map(partial(web_file, ends_with_newline=True), urls))
+    dates = [file.modified for file in files if file.modified]
+    if len(dates) < len(files):
+        raise TransferError(
+            f"{endpoints.irs_url} did not say when its files were modified, so their month is unknown. It may be "
+            "serving an error page. Try again later, or download the files and give them with --source."
+        )
+    if len({date[:7] for date in dates}) > 1:
+        listing = ", ".join(f"{file.name} {file.modified}" for file in files)
+        raise TransferError(f"The IRS's files are from different releases ({listing}). It is mid-posting: try again later.")
+    return Offer(dates[0][:7], "irs", files, min(dates))

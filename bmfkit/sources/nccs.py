@@ -1,0 +1,45 @@
+"""NCCS's public bucket: a mirror from 2023-06, and legacy files from 1989 to 2022."""
+
+import datetime as dt
+from concurrent.futures import ThreadPoolExecutor
+
+from bmfkit.errors import NotFoundError
+from bmfkit.lookups import bundled
+from bmfkit.sources import s3
+from bmfkit.sources.endpoints import Endpoints
+from bmfkit.sources.offers import Offer
+from bmfkit.vintage import FIRST_CURRENT_VINTAGE, month_number, neighbours, shift, vintage_in
+
+
+def url_of(endpoints: Endpoints, vintage: str) -> str:
+    if vintage < FIRST_CURRENT_VINTAGE:
+        prefix, name = endpoints.legacy_prefix, f"BMF-{vintage}-501CX-NONPROFIT-PX.csv"
+    else:
+        prefix, name = endpoints.raw_prefix, f"{vintage}-BMF.csv"
+    return "s3://" + "/".join(filter(None, (endpoints.bucket.removeprefix("s3://").strip("/"), prefix.strip("/"), name)))
+
+
+def mirrored(endpoints: Endpoints, vintage: str, irs_has: str | None = None) -> Offer:
+    url = url_of(endpoints, vintage)
+    if file := s3.s3_file(s3.connect(endpoints, anonymous=True), url):
+        return Offer(vintage, "nccs", [file])
+    nearest = neighbours(vintage, [*available(endpoints), *filter(None, [irs_has])])
+    raise NotFoundError(f"There is no {vintage}: {url} is missing or refused. {nearest} See `bmfkit list --remote`.")
+
+
+def available(endpoints: Endpoints) -> list[str]:
+    """The months in the bucket. Where listing is refused: those known to be published, and later ones that answer."""
+    filesystem = s3.connect(endpoints, anonymous=True)
+    known = bundled("nccs_month")["vintage"].sort().to_list()
+    folders = {url_of(endpoints, vintage).rpartition("/")[0] for vintage in known}
+    with s3.transferring(f"reach the bucket {endpoints.bucket}"):
+        try:
+            urls = {f"s3://{key}" for folder in folders for key in filesystem.find(folder, maxdepth=1)}
+        except PermissionError:
+            this_month = dt.date.today().isoformat()[:7]
+            later = [shift(known[-1], n + 1) for n in range(month_number(this_month) - month_number(known[-1]))]
+            with ThreadPoolExecutor(8) as pool:
+                answers = list(pool.map(lambda vintage: s3.head(filesystem, url_of(endpoints, vintage)), later))
+            return known + [vintage for vintage, answer in zip(later, answers, strict=True) if answer]
+    named = {vintage_in(url.rpartition("/")[2]) for url in urls}
+    return sorted(vintage for vintage in named if vintage and url_of(endpoints, vintage) in urls)

@@ -1,0 +1,43 @@
+"""A source that has been found, but not yet fetched."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bmfkit.files import sha256
+from bmfkit.progress import Progress
+
+
+@dataclass(frozen=True)
+class OfferedFile:
+    name: str
+    location: str  # a path, or a URL without secrets
+    stamp: str | None  # changes whenever the content does; None if the source gives nothing to tell by
+    fetch: Callable[[Path, Progress], object]
+    modified: str | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    vintage: str
+    kind: str  # irs, nccs, url or local
+    files: Sequence[OfferedFile]
+    release_date: str | None = None
+
+    @property
+    def locations(self) -> list[str]:
+        return [file.location for file in self.files]
+
+    @property
+    def stamps(self) -> list[str | None]:
+        return [file.stamp for file in self.files]
+
+
+def local_file(path: Path) -> OfferedFile:
+    return OfferedFile(path.name, str(path.resolve()), sha256(path), partial(_copy, path))
+
+
+def _copy(path: Path, target: Path, progress: Progress) -> None:
+    shutil.copyfile(path, target)

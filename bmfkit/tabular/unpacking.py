@@ -1,0 +1,165 @@
+"""Whatever the container and the encoding, a file comes out of here as blocks of UTF-8 lines."""
+
+import codecs
+import gzip
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Literal
+
+import polars as pl
+
+from bmfkit.errors import DataError, UsageError
+
+MIB = 1 << 20
+MAX_LINE_BYTES = 4 * MIB
+MAX_UNPACKED_BYTES = 8192 * MIB
+MAX_EXPANSION = 100  # real files unpack to about four times their size
+ALWAYS_ALLOWED_BYTES = 256 * MIB
+BLOCK_BYTES = 16 * MIB
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".zip", ".xlsx", ".parquet")
+
+Kind = Literal["text", "gzip", "zip", "xlsx", "parquet"]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One table: a file, or a file inside a zip."""
+
+    path: Path
+    kind: Kind
+    inner: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.path.name}/{self.inner}" if self.inner else self.path.name
+
+
+def is_data_name(name: str) -> bool:
+    """Whether a file in a folder or zip should be read. Notes, hidden files and Excel's lock files are not."""
+    lower = PurePosixPath(name).name.lower()
+    return lower.endswith(DATA_SUFFIXES) and not lower.startswith((".", "~$", "readme", "license", "notes"))
+
+
+def members(path: Path) -> list[Member]:
+    """The tables in a file, known by its first bytes, since names lie."""
+    if not path.is_file():
+        raise UsageError(f"No such file: {path}")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise DataError(f"{path.name} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
+    if magic != b"PK\x03\x04":
+        return [Member(path, "gzip" if magic[:2] == b"\x1f\x8b" else "parquet" if magic == b"PAR1" else "text")]
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+    except zipfile.BadZipFile as error:
+        raise DataError(f"{path.name} is a damaged or cut zip. Get the file again.") from error
+    _check_size(path, sum(entry.file_size for entry in entries))
+    names = sorted(entry.filename for entry in entries)
+    if "xl/workbook.xml" in names:
+        return [Member(path, "xlsx")]
+    if tables := [name for name in names if is_data_name(name) and name.lower().endswith((".csv", ".tsv", ".txt"))]:
+        return [Member(path, "zip", name) for name in tables]
+    raise DataError(f"{path.name} holds no CSV file. Unpack it, and give the file that is inside.")
+
+
+def text_blocks(member: Member, expect: Collection[str] = (), sheet: str | None = None) -> Iterator[bytes]:
+    """Blocks of whole lines. Only the last can lack its line end. `expect` picks a workbook's sheet by its header."""
+    try:
+        yield from _whole_lines(member, _limited(member.path, _chunks(member, expect, sheet)))
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pl.exceptions.ComputeError) as error:
+        raise DataError(f"{member.name} is damaged or cut short ({error}). Get the file again.") from error
+    except UnicodeDecodeError as error:
+        raise DataError(f"{member.name} is not text in one encoding ({error.reason}). Save it as UTF-8 CSV.") from error
+
+
+def _chunks(member: Member, expect: Collection[str], sheet: str | None) -> Iterator[bytes]:
+    if member.kind == "xlsx":
+        from bmfkit.tabular.spreadsheets import sheet_as_csv
+
+        yield from sheet_as_csv(member.path, expect, sheet)
+    elif member.kind == "parquet":
+        yield from _parquet_as_csv(member.path)
+    elif member.inner:
+        with zipfile.ZipFile(member.path) as archive:
+            try:
+                inner = archive.open(member.inner)
+            except (RuntimeError, NotImplementedError) as error:
+                raise DataError(f"{member.name} cannot be unpacked ({error}). Unpack it yourself.") from error
+            yield from _as_utf8(inner)
+    else:
+        with gzip.open(member.path) if member.kind == "gzip" else member.path.open("rb") as file:
+            yield from _as_utf8(file)
+
+
+def _as_utf8(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+    decoder = None
+    for chunk in iter(partial(file.read, MIB), b""):
+        if decoder is None and not chunk.isascii():
+            import chardet
+
+            encoding = chardet.detect(chunk, max_bytes=MIB, include_encodings=ENCODINGS)["encoding"]
+            decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+        yield decoder.decode(chunk).encode() if decoder else chunk
+    if decoder:
+        yield decoder.decode(b"", final=True).encode()
+
+
+def _parquet_as_csv(path: Path) -> Iterator[bytes]:
+    table = pl.scan_parquet(path, glob=False).select(~pl.selectors.nested() & ~pl.selectors.binary())
+    table = table.with_columns(pl.selectors.float().fill_nan(None))
+    yield table.clear().collect().write_csv().encode()
+    for batch in table.collect_batches(chunk_size=20_000):
+        yield batch.write_csv(include_header=False, float_scientific=False).encode()
+
+
+def _limited(path: Path, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        _check_size(path, size)
+        yield chunk
+
+
+def _check_size(path: Path, unpacked: int) -> None:
+    packed = path.stat().st_size
+    limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * packed))
+    if max(unpacked, packed) > limit:
+        raise DataError(
+            f"{path.name} unpacks to more than {limit // MIB:,} MiB, the limit for a file of its size. "
+            "The whole nation is about 350 MiB. Check that it is the right file, or split it."
+        )
+
+
+def _whole_lines(member: Member, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    pending: list[bytes] = []
+    size = open_line = 0
+    ends_with_cr = None
+    for chunk in chunks:
+        if b"\0" in chunk:  # The IRS has padded fields with these. A long run is a hole in a broken copy.
+            if b"\0" * 128 in chunk:
+                raise DataError(f"{member.name} holds a run of zero bytes: it is damaged, or not text. Get it again.")
+            chunk = chunk.replace(b"\0", b"")
+        if ends_with_cr is None and (first_end := re.search(rb"\r\n?|\n", chunk)):
+            ends_with_cr = first_end[0] == b"\r"
+        if ends_with_cr:
+            chunk = re.sub(rb"\r+\n|\r", b"\n", chunk)
+        end = chunk.rfind(b"\n") + 1
+        if open_line + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
+            raise DataError(f"{member.name} has a line longer than {MAX_LINE_BYTES // MIB} MiB, the limit.")
+        open_line = len(chunk) - end if end else open_line + len(chunk)
+        size += len(chunk)
+        if end and size >= BLOCK_BYTES:
+            yield b"".join([*pending, chunk[:end]])
+            pending, size = [chunk[end:]], open_line
+        else:
+            pending.append(chunk)
+    if last := b"".join(pending):
+        yield last
