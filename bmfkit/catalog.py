@@ -3,12 +3,14 @@
 import calendar
 import datetime as dt
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
 from bmfkit.errors import DataError, NotFoundError, UsageError
 from bmfkit.files import PathLike
 from bmfkit.manifest import Manifest
+from bmfkit.parquet import scan_file
 from bmfkit.swap import finish_swaps
 from bmfkit.vintage import neighbours, parse_vintage
 from bmfkit.workspace import SAMPLE_FOLDER, Workspace
@@ -17,7 +19,9 @@ from bmfkit.workspace import SAMPLE_FOLDER, Workspace
 def manifests(workspace: Workspace) -> list[Manifest]:
     """Every vintage, oldest release first."""
     finish_swaps(workspace)
-    found = [Manifest.read(path) for path in workspace.processed.glob("bmf_[0-9][0-9][0-9][0-9]_[0-9][0-9]_manifest.json")]
+    found = [
+        Manifest.read(path) for path in workspace.processed.glob("bmf_[0-9][0-9][0-9][0-9]_[0-9][0-9]_manifest.json")
+    ]
     return sorted(found, key=lambda manifest: (manifest.release, manifest.vintage))
 
 
@@ -31,7 +35,9 @@ def built(workspace: Workspace) -> list[Manifest]:
     """Like `manifests`, but none is an error."""
     if found := manifests(workspace):
         return found
-    message = f"No vintage has been built in {workspace.root}. Run `bmfkit run`, or point --root (root=) at a workspace."
+    message = (
+        f"No vintage has been built in {workspace.root}. Run `bmfkit run`, or point --root (root=) at a workspace."
+    )
     if manifests(Workspace(workspace.root / SAMPLE_FOLDER)):
         message += f" The made-up sample is under --root {workspace.root / SAMPLE_FOLDER}."
     raise NotFoundError(message)
@@ -82,14 +88,18 @@ def _day(as_of: str | dt.date) -> dt.date:
 
 
 def scan_processed(workspace: Workspace, manifest: Manifest) -> pl.LazyFrame:
+    return scan_file(processed_path(workspace, manifest))
+
+
+def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
     output = manifest.outputs["processed.parquet"]
     path = workspace.root / output.path
     if not path.exists() or path.stat().st_size != output.bytes:
         if (latest := find(workspace, manifest.vintage)) and latest != manifest:  # a run has just replaced it
-            return scan_processed(workspace, latest)
+            return processed_path(workspace, latest)
         year, month = manifest.vintage.split("-")
         raise DataError(f"{path} is missing or damaged. Rebuild it: `bmfkit run --year {year} --month {int(month)}`.")
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    return path
 
 
 def vintages(root: PathLike | None = None) -> pl.DataFrame:

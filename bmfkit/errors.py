@@ -1,6 +1,7 @@
 """Expected failures. Each message says what is wrong and what to do; the command prints it without a traceback."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 
 
@@ -30,6 +31,14 @@ class TransferError(BmfError):
 
 class GateError(BmfError):
     """A quality gate failed, so nothing was published."""
+
+
+class BmfWarning(UserWarning):
+    """The answer is right, but covers less than it may seem to."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, BmfWarning, stacklevel=2)
 
 
 def unknown(what: str, value: object, valid: Iterable[str]) -> UsageError:

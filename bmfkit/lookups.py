@@ -93,7 +93,9 @@ def _checked(name: str, table: pl.DataFrame) -> pl.DataFrame:
     for column in columns:
         may_be_blank = column == "label" or bundled(name)[column].has_nulls()
         if table[column].has_nulls() and not may_be_blank:
-            raise DataError(f"Lookup table {name} has a row whose {column} is blank or not valid. Fill it or remove it.")
+            raise DataError(
+                f"Lookup table {name} has a row whose {column} is blank or not valid. Fill it or remove it."
+            )
     if (repeats := table.select(key).filter(table.select(key).is_duplicated())).height:
         raise DataError(f"Lookup table {name} has the duplicate key {'/'.join(repeats.row(0))}. Keep one row for it.")
     if name in WORD_LISTS:

@@ -11,9 +11,6 @@ class Progress:
     def say(self, message: str) -> None:
         logger.info(message)
 
-    def warn(self, message: str) -> None:
-        logger.warning(message)
-
     @contextmanager
     def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
         """Work that is under way. A transfer reports its bytes so far to the function that this gives."""

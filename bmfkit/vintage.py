@@ -14,7 +14,9 @@ IN_A_NAME = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})[-_](0[1-9]|1[0-2])(?![0-9
 
 def vintage_of(year: int, month: int) -> str:
     if not (FIRST_YEAR <= year <= 2199 and 1 <= month <= 12):
-        raise UsageError(f"There is no year {year}, month {month}. Give a year from {FIRST_YEAR} and a month from 1 to 12.")
+        raise UsageError(
+            f"There is no year {year}, month {month}. Give a year from {FIRST_YEAR} and a month from 1 to 12."
+        )
     return f"{year}-{month:02}"
 
 

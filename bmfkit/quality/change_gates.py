@@ -51,7 +51,9 @@ def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
             if before >= SIZEABLE_ROWS and before - now > tolerance * before:
                 shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage})
                 failed |= _is_comparable(evidence, earlier)
-    losses = ", ".join(f"{row['state']} lost {1 - row['rows'] / row['before']:.0%} since {row['in']}" for row in shrunk[:8])
+    losses = ", ".join(
+        f"{row['state']} lost {1 - row['rows'] / row['before']:.0%} since {row['in']}" for row in shrunk[:8]
+    )
     expected = f"a loss of at most {share(tolerance)}"
     return Outcome(failed, len(shrunk), losses or "No state shrank that much", expected, shrunk, bool(shrunk))
 
@@ -77,7 +79,9 @@ def completeness_shift(evidence: Evidence, tolerance: float) -> Outcome | None:
         return None
     moved = [change for change in changes if abs(change["now"] - change["before"]) > tolerance]
     seen = ", ".join(f"{row['column']} went from {row['before']:.0%} to {row['now']:.0%} filled" for row in moved)
-    return Outcome(bool(moved), len(moved), seen or "No column moved that much", f"at most {tolerance * 100:g} points", moved)
+    return Outcome(
+        bool(moved), len(moved), seen or "No column moved that much", f"at most {tolerance * 100:g} points", moved
+    )
 
 
 @gate("warning", "The IRS skips some months, and NCCS's mirror then repeats the last.")

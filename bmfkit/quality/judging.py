@@ -22,7 +22,9 @@ class Policy:
             if name not in GATES:
                 raise unknown("gate", name, GATES)
             if GATES[name].severity == "fatal":
-                raise UsageError(f"The gate {name} cannot be accepted or loosened: nothing right could come of the run.")
+                raise UsageError(
+                    f"The gate {name} cannot be accepted or loosened: nothing right could come of the run."
+                )
         for name, tolerance in self.tolerances.items():
             if not tolerance >= 0:
                 raise UsageError(f"The tolerance of {name} must be zero or more, like 0.05 for 5%.")
@@ -35,7 +37,17 @@ def judge(evidence: Evidence, policy: Policy) -> Report:
         if found := gate.test(evidence, tolerance):
             status, examples = _status(gate, found, policy), found.examples[:MOST_EXAMPLES]
             checks.append(
-                Check(gate.name, gate.severity, status, tolerance, found.count, found.seen, found.expected, gate.advice, examples)
+                Check(
+                    gate.name,
+                    gate.severity,
+                    status,
+                    tolerance,
+                    found.count,
+                    found.seen,
+                    found.expected,
+                    gate.advice,
+                    examples,
+                )
             )
     return Report(
         evidence.vintage, checks, str(evidence.scope), evidence.reading, evidence.raw, evidence.table, _change(evidence)

@@ -9,6 +9,7 @@ import polars as pl
 
 from bmfkit.layout import IRS_COLUMNS
 from bmfkit.lookups import Lookups
+from bmfkit.parquet import as_strings
 from bmfkit.quality import schemas
 from bmfkit.quality.profiles import ColumnProfile, Finding, RawProfile, Row, TableProfile
 from bmfkit.quality.unknown_codes import code_counts, unknown_codes
@@ -80,7 +81,12 @@ def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
     def profile(name: str) -> ColumnProfile:
         samples = head[name].drop_nulls().cast(pl.String).unique(maintain_order=True).head(3).to_list()
         share = total[name] / total["len"] if total["len"] else 0
-        return {"nulls": total["len"] - total[name], "completeness": share, "distinct": distinct[name][0], "samples": samples}
+        return {
+            "nulls": total["len"] - total[name],
+            "completeness": share,
+            "distinct": distinct[name][0],
+            "samples": samples,
+        }
 
     def by_area(condition: pl.Expr) -> dict[str, int]:
         return dict(table.filter(condition).group_by(area_of(pl.col("STATE"))).len().sort("area").collect().rows())
@@ -95,7 +101,10 @@ def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
         "findings": {name: _finding(table, total[name], *oddity) for name, oddity in oddities.items()},
         "unknown_codes": unknown_codes(dict(zip(codes, tallies[len(BREAKDOWNS) :], strict=True)), lookups),
         "amounts": {name: total[f"sum {name}"] for name in AMOUNT_COLUMNS},
-        "counts": {name: _plain(tally).sort("value").to_dicts() for name, tally in zip(BREAKDOWNS, tallies, strict=False)},
+        "counts": {
+            name: as_strings(tally.lazy()).sort("value").collect().to_dicts()
+            for name, tally in zip(BREAKDOWNS, tallies, strict=False)
+        },
     }
 
 
@@ -104,13 +113,18 @@ def _oddities(lookups: Lookups) -> dict[str, tuple[pl.Expr, list[str]]]:
 
     def off_band(kind: str) -> pl.Expr:
         bands = lookups[f"{kind}_code"].select(pl.col("code", "lowest", "highest").cast(pl.Int64, strict=False))
-        lowest, highest = (pl.col(f"{kind}_code").replace_strict(bands["code"], bands[end], default=None) for end in ("lowest", "highest"))
+        lowest, highest = (
+            pl.col(f"{kind}_code").replace_strict(bands["code"], bands[end], default=None)
+            for end in ("lowest", "highest")
+        )
         amount = pl.col(f"{kind}_amount").abs()  # the IRS bands a loss by its size
         return (amount < lowest) | (amount > highest)
 
     prefixes = lookups["zip_prefix"]
     prefix, state = pl.col("org_addr_zip5").cast(pl.String).str.head(3), pl.col("org_addr_state").cast(pl.String)
-    elsewhere = prefix.is_in(prefixes["prefix"].implode()) & ~(prefix + state).is_in((prefixes["prefix"] + prefixes["state"]).implode())
+    elsewhere = prefix.is_in(prefixes["prefix"].implode()) & ~(prefix + state).is_in(
+        (prefixes["prefix"] + prefixes["state"]).implode()
+    )
     return {
         "unusable_eins": (pl.col("ein").is_null(), []),
         "band_mismatch": (off_band("asset") | off_band("income"), ["ASSET_CD", "ASSET_AMT", "INCOME_CD", "INCOME_AMT"]),
@@ -137,18 +151,19 @@ def _breaks(column: Column, values: pl.Expr) -> pl.Expr:
 
 def _finding(table: pl.LazyFrame, count: int, condition: pl.Expr, fields: list[str]) -> Finding:
     shown = list(dict.fromkeys(["EIN", "NAME", "STATE", *fields]))
-    return {"count": count, "examples": table.filter(condition).select(shown).head(EXAMPLES).collect().to_dicts() if count else []}
+    return {
+        "count": count,
+        "examples": table.filter(condition).select(shown).head(EXAMPLES).collect().to_dicts() if count else [],
+    }
 
 
 def _schema_failures(table: pl.LazyFrame, columns: Sequence[Column], broken: pl.DataFrame) -> Finding:
     """The pass has counted the bad values, so pandera gets a few of each with the first rows, never millions."""
     counts = broken.row(0, named=True)
     table = table.select(column.name for column in columns)
-    suspects = [table.filter(schemas.breaks_schema(c, pl.col(c.name))).head(EXAMPLES) for c in columns if counts[c.name]]
-    cases = schemas.failure_cases(columns, _plain(pl.concat([table.head(HEAD_ROWS), *suspects]).collect()))
+    suspects = [
+        table.filter(schemas.breaks_schema(c, pl.col(c.name))).head(EXAMPLES) for c in columns if counts[c.name]
+    ]
+    cases = schemas.failure_cases(columns, as_strings(pl.concat([table.head(HEAD_ROWS), *suspects])).collect())
     examples: list[Row] = [case | {"count": counts.get(case["column"]) or 1} for case in cases]
     return {"count": sum(example["count"] for example in examples), "examples": examples}
-
-
-def _plain(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns((pl.selectors.enum() | pl.selectors.categorical()).cast(pl.String))

@@ -19,7 +19,11 @@ MOST_BARS = 12
 @cache
 def _templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("bmfkit.quality"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("bmfkit.quality"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"number": "{:,}".format, "percent": _percent, "dollars": _dollars}
     return environment
@@ -56,7 +60,9 @@ def index_page(manifests: Sequence[Manifest]) -> str:
             if before := total(earlier.rows_by_area, shared):
                 change = total(manifest.rows_by_area, shared) / before - 1
                 break
-        entries.append({"manifest": manifest, "page": f"{stem(manifest.vintage)}_quality_report.html", "change": change})
+        entries.append(
+            {"manifest": manifest, "page": f"{stem(manifest.vintage)}_quality_report.html", "change": change}
+        )
     return render("index.html", entries=entries, trend=[{"value": m.vintage, "rows": m.rows} for m in manifests])
 
 
@@ -65,7 +71,10 @@ def _largest(bars: list[Row]) -> list[Row]:
     if len(ordered) <= MOST_BARS + 1:
         return ordered
     rest = ordered[MOST_BARS:]
-    return [*ordered[:MOST_BARS], {"value": f"{len(rest)} others", "rows": sum(bar["rows"] for bar in rest), "rest": True}]
+    return [
+        *ordered[:MOST_BARS],
+        {"value": f"{len(rest)} others", "rows": sum(bar["rows"] for bar in rest), "rest": True},
+    ]
 
 
 def _every_year(bars: list[Row]) -> list[Row]:

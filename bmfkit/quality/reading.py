@@ -1,7 +1,5 @@
 """The account of what was read from a source, and of what was left out."""
 
-from dataclasses import asdict
-
 import polars as pl
 
 from bmfkit.layout import IRS_COLUMNS, Layout
@@ -9,7 +7,9 @@ from bmfkit.quality.profiles import Finding, Reading
 from bmfkit.sources.reader import RawReader
 from bmfkit.sources.repeats import EXACT_REPEAT
 
-EXCLUSIONS = pl.Schema({"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String})
+EXCLUSIONS = pl.Schema(
+    {"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String}
+)
 
 
 def account_of(reader: RawReader, repeats: pl.DataFrame) -> tuple[Reading, pl.DataFrame]:
@@ -23,11 +23,20 @@ def account_of(reader: RawReader, repeats: pl.DataFrame) -> tuple[Reading, pl.Da
         str(reason): {"count": lines.height, "examples": lines.head(5).drop("reason").to_dicts()}
         for (reason,), lines in exclusions.group_by("reason", maintain_order=True)
     }
+    left_out = dict(exclusions.group_by("file").len().rows())
     layouts = [account.layout for account in reader.accounts]
     reading: Reading = {
         "layout": Layout.LEGACY if Layout.LEGACY in layouts else layouts[0],
         "fields": [name for name in IRS_COLUMNS if all(name in account.fields for account in reader.accounts)],
-        "files": [{key: value for key, value in asdict(account).items() if key != "fields"} for account in reader.accounts],
+        "files": [
+            {
+                "name": each.name,
+                "layout": each.layout,
+                "lines": each.lines,
+                "rows": each.lines - left_out.get(each.name, 0),
+            }
+            for each in reader.accounts
+        ],
         "lines_read": sum(account.lines for account in reader.accounts),
         "rows": sum(account.rows for account in reader.accounts) - repeats.height,
         "excluded": excluded,

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import polars as pl
+
 from bmfkit.manifest import FORMAT_VERSION
 from bmfkit.quality.profiles import RawProfile, Reading, Row, TableProfile
 
@@ -29,7 +31,9 @@ class Check:
     def __str__(self) -> str:
         text = f"{self.name} {self.status}: {self.seen}; expected {self.expected}. {self.advice}"
         if self.status == "failed":
-            text += "".join(f"\n    {', '.join(f'{key}={value!r}' for key, value in row.items())}" for row in self.examples[:3])
+            text += "".join(
+                f"\n    {', '.join(f'{key}={value!r}' for key, value in row.items())}" for row in self.examples[:3]
+            )
             text += f"\n    If the data is right as it is: --accept {self.name}" * (self.severity == "error")
         return text
 
@@ -74,6 +78,10 @@ class Report:
         accepted = [check.name for check in self.with_status("accepted")]
         summary = {"format_version": FORMAT_VERSION, "verdict": self.verdict, "rows": self.rows, "accepted": accepted}
         return summary | asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each check."""
+        return pl.DataFrame([asdict(check) | {"examples": None} for check in self.checks]).drop("examples")
 
     def to_html(self) -> str:
         """One self-contained page."""

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def raw_columns() -> list[Column]:
-    rules = {name: Rule(f"is {width} digit{'s' * (width > 1)}", partial(is_canonical, name)) for name, width in WIDTHS.items()}
+    rules = {
+        name: Rule(f"is {width} digit{'s' * (width > 1)}", partial(is_canonical, name))
+        for name, width in WIDTHS.items()
+    }
     rules |= {name: Rule("is a whole number", partial(is_canonical, name)) for name in AMOUNTS}
     rules["ZIP"] = matches("[0-9]{5}(-[0-9]{4})?")
     return [Column(name, pl.String, pl.col(name), f"{name} as filed.", rules.get(name)) for name in IRS_COLUMNS]
@@ -64,6 +67,8 @@ def failure_cases(columns: Sequence[Column], rows: pl.DataFrame) -> list[dict[st
             schema_of(columns).validate(rows, lazy=True)
     except SchemaErrors as errors:
         cases = errors.failure_cases.group_by("column", "check", maintain_order=True)
-        found: list[dict[str, Any]] = cases.agg(values=pl.col("failure_case").unique(maintain_order=True).head(5)).to_dicts()
+        found: list[dict[str, Any]] = cases.agg(
+            values=pl.col("failure_case").unique(maintain_order=True).head(5)
+        ).to_dicts()
         return found
     return []

@@ -102,7 +102,9 @@ def raw_schema(evidence: Evidence, tolerance: float) -> Outcome:
 
 def within_share(found: Finding, total: int, tolerance: float, what: str) -> Outcome:
     expected = f"at most {share(tolerance)} of {total:,}" if tolerance else "none"
-    return Outcome(found["count"] > tolerance * total, found["count"], f"{found['count']:,} {what}", expected, found["examples"])
+    return Outcome(
+        found["count"] > tolerance * total, found["count"], f"{found['count']:,} {what}", expected, found["examples"]
+    )
 
 
 GATES = [

@@ -39,7 +39,10 @@ def unparsed_values(evidence: Evidence, tolerance: float) -> Outcome | None:
         if found["count"] > tolerance * sum(filled.values()) or emptied:
             where = f", and all in {', '.join(emptied)}" if emptied else ""
             problems.append(f"{name} parses to null in {found['count']:,} of {sum(filled.values()):,} values{where}")
-            examples += [{"column": name, "value": row[name], "EIN": row["EIN"], "NAME": row["NAME"]} for row in found["examples"][:2]]
+            examples += [
+                {"column": name, "value": row[name], "EIN": row["EIN"], "NAME": row["NAME"]}
+                for row in found["examples"][:2]
+            ]
     seen = "; ".join(problems) or f"{count:,} filled values parse to null"
     return Outcome(bool(problems), count, seen, f"at most {share(tolerance)} of a column", examples)
 
@@ -48,7 +51,9 @@ def unparsed_values(evidence: Evidence, tolerance: float) -> Outcome | None:
 def processed_schema(evidence: Evidence, tolerance: float) -> Outcome | None:
     """The derived columns pass their pandera schema, bar this share of the rows."""
     table = evidence.table
-    return within_share(table["schema_failures"], table["rows"], tolerance, "values break the schema") if table else None
+    return (
+        within_share(table["schema_failures"], table["rows"], tolerance, "values break the schema") if table else None
+    )
 
 
 @gate("warning", "They keep their values and have no label. Add labels with --lookups.")
@@ -56,10 +61,16 @@ def new_codes(evidence: Evidence, tolerance: float) -> Outcome | None:
     """At most this many codes are in no lookup table, are not known to be undefined, and were not there last time."""
     if not evidence.table:
         return None
-    before = {(c["table"], c["code"]) for c in evidence.previous_table["unknown_codes"]} if evidence.previous_table else ()
-    new = [c for c in evidence.table["unknown_codes"] if not c["known_undefined"] and (c["table"], c["code"]) not in before]
+    before = (
+        {(c["table"], c["code"]) for c in evidence.previous_table["unknown_codes"]} if evidence.previous_table else ()
+    )
+    new = [
+        c for c in evidence.table["unknown_codes"] if not c["known_undefined"] and (c["table"], c["code"]) not in before
+    ]
     examples: list[Row] = [{"table": c["table"], "code": c["code"], "rows": c["rows"]} for c in new]
-    return Outcome(len(new) > tolerance, len(new), f"{len(new):,} new codes", "none", sorted(examples, key=lambda c: -c["rows"]))
+    return Outcome(
+        len(new) > tolerance, len(new), f"{len(new):,} new codes", "none", sorted(examples, key=lambda c: -c["rows"])
+    )
 
 
 def _few_rows(name: str, severity: Severity, what: str, advice: str, tolerance: float = 0) -> Gate:
@@ -74,7 +85,9 @@ def _few_rows(name: str, severity: Severity, what: str, advice: str, tolerance: 
 AS_FILED = "This is how the IRS has them, and they were kept."
 GATES = [
     rows_preserved,
-    _few_rows("unusable_eins", "error", "no usable EIN", "A spreadsheet may have rounded them. Get the original.", 1e-4),
+    _few_rows(
+        "unusable_eins", "error", "no usable EIN", "A spreadsheet may have rounded them. Get the original.", 1e-4
+    ),
     unparsed_values,
     processed_schema,
     new_codes,

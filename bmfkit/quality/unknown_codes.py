@@ -25,7 +25,11 @@ def code_counts(table: pl.LazyFrame, columns: Sequence[Column]) -> dict[str, pl.
     subsection = text("subsection_code").str.zfill(2)
     pairs = [subsection + "/" + digit for digit in classification_slots(text("classification_code"))]
     return {
-        **{c.codes: tally([c.name], [text(c.name).str.zfill(WIDTHS[c.parses])]) for c in columns if c.codes and c.parses},
+        **{
+            c.codes: tally([c.name], [text(c.name).str.zfill(WIDTHS[c.parses])])
+            for c in columns
+            if c.codes and c.parses
+        },
         "subsection_classification_code": tally(["subsection_code", "classification_code"], pairs),
         "activity_code": tally(["activity_code"], activity_slots(text("activity_code"))),
         "ntee_code": tally(["ntee_code_raw"], [ntee_stem(text("ntee_code_raw"))]),

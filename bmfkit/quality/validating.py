@@ -19,7 +19,7 @@ from bmfkit.quality.report import Check, Report
 from bmfkit.scope import Scope
 from bmfkit.sources.raw_store import is_the_nation
 from bmfkit.sources.reader import RawReader, in_irs_spelling, list_files
-from bmfkit.sources.repeats import exact_repeats
+from bmfkit.sources.repeats import exact_repeats, without_rows
 from bmfkit.tabular.headers import normal_name
 from bmfkit.tabular.reading import read_table
 from bmfkit.tabular.records import Records
@@ -50,11 +50,13 @@ def validate(
         if _is_processed_file(files[0]):
             return replace(_of_frame(pl.concat(map(read_table, files)).lazy(), tables, policy), vintage=vintage)
         reader = RawReader(files, strict=False)
-        raw = in_irs_spelling(pl.concat([pl.DataFrame(schema=reader.schema), *reader.batches()]).lazy()).collect().lazy()
+        raw = (
+            in_irs_spelling(pl.concat([pl.DataFrame(schema=reader.schema), *reader.batches()]).lazy()).collect().lazy()
+        )
     except DataError as error:
         return Report.of_unreadable(vintage, error)
     repeats = exact_repeats(raw)
-    raw = raw.filter(~pl.row_index().is_in(repeats["row"].implode()))
+    raw = without_rows(raw, repeats)
     reading, _ = account_of(reader, repeats)
     table = transform(raw, tables).collect().lazy()
     return _report(table, reading, tables, policy, vintage, is_the_nation(file.name for file in files))
@@ -77,16 +79,29 @@ def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
         if problems := _type_problems(frame, columns):
             seen = f"Missing, or of the wrong type: {', '.join(row['column'] for row in problems)}"
             advice = "Validate the table as bmfkit wrote it."
-            failure = Check("processed_schema", "error", "failed", 0, len(problems), seen, "the declared columns", advice, problems)
+            failure = Check(
+                "processed_schema", "error", "failed", 0, len(problems), seen, "the declared columns", advice, problems
+            )
             return Report(None, [failure])
         typed = frame.with_columns(_typed(column, frame.collect_schema()) for column in columns)
         table = (typed if "EIN" in present else typed.with_columns(as_filed())).collect()
         fields = list(IRS_COLUMNS)
     # A frame no longer says which layout it came from, but only the legacy one has neither of these.
-    is_legacy = table.height > 0 and len(fields) == len(IRS_COLUMNS) and table.select(pl.all_horizontal(pl.col("STATUS", "AFFILIATION", "ASSET_CD").is_null().all())).item()
+    is_legacy = (
+        table.height > 0
+        and len(fields) == len(IRS_COLUMNS)
+        and table.select(pl.all_horizontal(pl.col("STATUS", "AFFILIATION", "ASSET_CD").is_null().all())).item()
+    )
     layout = Layout.LEGACY if is_legacy else Layout.IRS
     rows = table.height
-    reading: Reading = {"layout": layout, "fields": fields, "files": [], "lines_read": rows, "rows": rows, "excluded": {}}
+    reading: Reading = {
+        "layout": layout,
+        "fields": fields,
+        "files": [],
+        "lines_read": rows,
+        "rows": rows,
+        "excluded": {},
+    }
     return _report(table.lazy(), reading, lookups, policy, None, False)
 
 
@@ -97,7 +112,11 @@ def _typed(column: Column, schema: pl.Schema) -> pl.Expr:
         return values.cast(column.dtype, strict=False)
     if column.dtype is pl.Boolean:
         return values.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
-    return values.str.to_date("%Y-%m-%d", strict=False) if column.dtype is pl.Date else values.cast(column.dtype, strict=False)
+    return (
+        values.str.to_date("%Y-%m-%d", strict=False)
+        if column.dtype is pl.Date
+        else values.cast(column.dtype, strict=False)
+    )
 
 
 def _type_problems(frame: pl.LazyFrame, columns: Sequence[Column]) -> list[Row]:
@@ -114,7 +133,9 @@ def _type_problems(frame: pl.LazyFrame, columns: Sequence[Column]) -> list[Row]:
     return problems
 
 
-def _report(table: pl.LazyFrame, reading: Reading, lookups: Lookups, policy: Policy, vintage: str | None, national: bool) -> Report:
+def _report(
+    table: pl.LazyFrame, reading: Reading, lookups: Lookups, policy: Policy, vintage: str | None, national: bool
+) -> Report:
     raw = measure_raw(table.select(IRS_COLUMNS))
     scope = Scope.of(raw["rows_by_area"], from_national_source=national)
     return judge(Evidence(reading, raw, scope, vintage, table=measure_table(table, lookups)), policy)

@@ -1,7 +1,7 @@
 """The addresses of the IRS and of NCCS's bucket."""
 
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,10 +19,6 @@ class Endpoints:
     raw_prefix: str = _setting("BMFKIT_RAW_PREFIX", "raw/bmf")
     legacy_prefix: str = _setting("BMFKIT_LEGACY_PREFIX", "legacy/bmf")
     s3_endpoint: str | None = _setting("BMFKIT_S3_ENDPOINT", None)
-
-    @classmethod
-    def chosen(cls, options: dict[str, Any]) -> "Endpoints":
-        return cls(**{setting.name: options[setting.name] for setting in fields(cls) if options.get(setting.name)})
 
 
 def without_secrets(location: str) -> str:

@@ -34,5 +34,7 @@ def current_release(endpoints: Endpoints, areas: Sequence[str] = ()) -> Offer:
         )
     if len({date[:7] for date in dates}) > 1:
         listing = ", ".join(f"{file.name} {file.modified}" for file in files)
-        raise TransferError(f"The IRS's files are from different releases ({listing}). It is mid-posting: try again later.")
+        raise TransferError(
+            f"The IRS's files are from different releases ({listing}). It is mid-posting: try again later."
+        )
     return Offer(dates[0][:7], "irs", files, min(dates))

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from bmfkit import catalog
-from bmfkit.errors import NotFoundError, TransferError, UsageError
+from bmfkit.errors import NotFoundError, TransferError, UsageError, warn
 from bmfkit.files import PathLike
 from bmfkit.sources import irs, raw_store
 from bmfkit.sources.endpoints import Endpoints
@@ -74,7 +74,8 @@ def _from_files(vintage: str | None, sources: Sequence[str], endpoints: Endpoint
     files = [file for source in sources for file in _offered(source, endpoints)]
     # The month may be in the file's name or its folder's, or else in a web server's Last-Modified.
     named = {
-        vintage_in(file.name) or vintage_in(Path(file.location).parent.name) or (file.modified or "")[:7] for file in files
+        vintage_in(file.name) or vintage_in(Path(file.location).parent.name) or (file.modified or "")[:7]
+        for file in files
     }
     if not vintage and (len(named) > 1 or not all(named)):
         raise UsageError("The source's name does not say which month it is. Give --year and --month.")
@@ -100,13 +101,15 @@ def _offered(source: str, endpoints: Endpoints) -> list[OfferedFile]:
 
 def remote_vintages(root: PathLike | None = None, endpoints: Endpoints | None = None) -> pl.DataFrame:
     """The months that can be fetched, where from, and whether the workspace has built them."""
-    from bmfkit.progress import logger
     from bmfkit.sources import nccs
 
     endpoints = endpoints or Endpoints()
     rows: list[tuple[str, str]] = []
     failures = []
-    for name, months in (("irs", lambda: [irs.current_release(endpoints).vintage]), ("nccs", lambda: nccs.available(endpoints))):
+    for name, months in (
+        ("irs", lambda: [irs.current_release(endpoints).vintage]),
+        ("nccs", lambda: nccs.available(endpoints)),
+    ):
         try:
             rows += [(vintage, name) for vintage in months()]
         except (TransferError, NotFoundError) as error:
@@ -114,7 +117,7 @@ def remote_vintages(root: PathLike | None = None, endpoints: Endpoints | None = 
     if len(failures) == 2:
         raise failures[0]
     for failure in failures:
-        logger.warning("The list is incomplete. %s", failure)
+        warn(f"The list is incomplete. {failure}")
     built = [manifest.vintage for manifest in catalog.manifests(Workspace.at(root))]
     table = pl.DataFrame(sorted(rows), {"vintage": pl.String, "source": pl.String}, orient="row")
     return table.with_columns(is_built=pl.col("vintage").is_in(built))

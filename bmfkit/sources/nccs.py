@@ -16,7 +16,9 @@ def url_of(endpoints: Endpoints, vintage: str) -> str:
         prefix, name = endpoints.legacy_prefix, f"BMF-{vintage}-501CX-NONPROFIT-PX.csv"
     else:
         prefix, name = endpoints.raw_prefix, f"{vintage}-BMF.csv"
-    return "s3://" + "/".join(filter(None, (endpoints.bucket.removeprefix("s3://").strip("/"), prefix.strip("/"), name)))
+    return "s3://" + "/".join(
+        filter(None, (endpoints.bucket.removeprefix("s3://").strip("/"), prefix.strip("/"), name))
+    )
 
 
 def mirrored(endpoints: Endpoints, vintage: str, irs_has: str | None = None) -> Offer:

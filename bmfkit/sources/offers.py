@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bmfkit.files import sha256
+from bmfkit.files import digest, sha256
 from bmfkit.progress import Progress
 
 
@@ -31,8 +31,17 @@ class Offer:
         return [file.location for file in self.files]
 
     @property
+    def sha256(self) -> str:
+        """Of the content. That of a remote source is unknown until it is fetched, and equals no real one."""
+        return combined_hash(self.stamps) if self.kind in ("local", "sample") else "unknown"
+
+    @property
     def stamps(self) -> list[str | None]:
         return [file.stamp for file in self.files]
+
+
+def combined_hash(hashes: Sequence[str | None]) -> str:
+    return str(hashes[0]) if len(hashes) == 1 else digest(hashes, length=64)
 
 
 def local_file(path: Path) -> OfferedFile:

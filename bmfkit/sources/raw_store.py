@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from bmfkit.errors import DataError
-from bmfkit.files import digest, flush, sha256, write_json
+from bmfkit.files import flush, sha256, write_json
 from bmfkit.manifest import FORMAT_VERSION, StoredFile
 from bmfkit.progress import Progress
-from bmfkit.sources.offers import Offer
+from bmfkit.sources.offers import Offer, combined_hash
 from bmfkit.tabular.unpacking import is_data_name
 from bmfkit.workspace import Workspace
 
@@ -62,10 +62,6 @@ class Capture:
 
 def is_the_nation(file_names: Iterable[str]) -> bool:
     return {name.lower().partition(".")[0] for name in file_names}.issuperset(NATIONAL_FILES)
-
-
-def combined_hash(hashes: list[Any]) -> str:
-    return hashes[0] if len(hashes) == 1 else digest(hashes, length=64)
 
 
 def _receipt(workspace: Workspace, vintage: str) -> Path:

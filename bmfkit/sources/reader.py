@@ -55,7 +55,11 @@ def list_files(source: PathLike | Sequence[PathLike]) -> list[Path]:
     for path in map(Path.expanduser, paths):
         if not path.exists():
             raise UsageError(f"No such file or folder: {path}")
-        found = sorted(file for file in path.iterdir() if file.is_file() and is_data_name(file.name)) if path.is_dir() else [path]
+        found = (
+            sorted(file for file in path.iterdir() if file.is_file() and is_data_name(file.name))
+            if path.is_dir()
+            else [path]
+        )
         if not found:
             raise UsageError(f"{path} holds no data file ({', '.join(DATA_SUFFIXES)}). Subfolders are not searched.")
         files += found
@@ -84,7 +88,9 @@ class RawReader:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for file in chain([self._first], self._files):
-            account = FileAccount(file.records.name, file.match.layout, [n for n in IRS_COLUMNS if n in file.match.positions])
+            account = FileAccount(
+                file.records.name, file.match.layout, [n for n in IRS_COLUMNS if n in file.match.positions]
+            )
             missing = [name for name in required_columns(account.layout) if name not in account.fields]
             if missing and self._strict:
                 raise DataError(
@@ -96,7 +102,9 @@ class RawReader:
                 account.rows += batch.height
                 account.fields = [name for name in IRS_COLUMNS if name in batch.columns]
                 self._line_numbers.append(batch.select(line=LINE, file=pl.lit(len(self.accounts) - 1, pl.UInt16)))
-                yield batch.select(name if name in batch.columns else pl.lit(None, pl.String).alias(name) for name in self.schema)
+                yield batch.select(
+                    name if name in batch.columns else pl.lit(None, pl.String).alias(name) for name in self.schema
+                )
             account.lines = file.records.lines_read
             self.exclusions += file.records.exclusions
 

@@ -17,3 +17,7 @@ def exact_repeats(raw: pl.LazyFrame) -> pl.DataFrame:
     candidates = raw.with_row_index("row").filter(pl.col("EIN").hash().is_in(shared))
     hashed = candidates.select("row", "EIN", content=pl.struct(IRS_COLUMNS).hash()).collect()
     return hashed.filter(~pl.struct("EIN", "content").is_first_distinct()).drop("content")
+
+
+def without_rows(raw: pl.LazyFrame, repeats: pl.DataFrame) -> pl.LazyFrame:
+    return raw.with_row_index("row").filter(~pl.col("row").is_in(repeats["row"].implode())).drop("row")

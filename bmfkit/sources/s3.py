@@ -23,7 +23,11 @@ ABSENT = (FileNotFoundError, PermissionError)  # where listing is refused, a mis
 def connect(endpoints: Endpoints, *, anonymous: bool) -> Any:
     """An anonymous connection never searches for credentials."""
     # The defaults take a minute to admit that there is no network.
-    config = {"connect_timeout": 3, "read_timeout": 30, "retries": {"total_max_attempts": 2 if anonymous else 4, "mode": "standard"}}
+    config = {
+        "connect_timeout": 3,
+        "read_timeout": 30,
+        "retries": {"total_max_attempts": 2 if anonymous else 4, "mode": "standard"},
+    }
     filesystem = s3fs.S3FileSystem(
         anon=anonymous, endpoint_url=endpoints.s3_endpoint, config_kwargs=config, use_listings_cache=False,
         skip_instance_cache=True,
@@ -37,9 +41,13 @@ def transferring(action: str) -> Iterator[None]:
     try:
         yield
     except NoCredentialsError as error:
-        raise TransferError(f"Cannot {action}: it needs AWS credentials. Set AWS_PROFILE or AWS_ACCESS_KEY_ID.") from error
+        raise TransferError(
+            f"Cannot {action}: it needs AWS credentials. Set AWS_PROFILE or AWS_ACCESS_KEY_ID."
+        ) from error
     except ABSENT as error:
-        raise TransferError(f"Cannot {action}: refused ({error}). Check the bucket's name and your permissions.") from error
+        raise TransferError(
+            f"Cannot {action}: refused ({error}). Check the bucket's name and your permissions."
+        ) from error
     except (OSError, BotoCoreError, ClientError, HttpError) as error:
         raise TransferError(f"Cannot {action} ({error}). Check the network, and run the command again.") from error
 
@@ -59,7 +67,9 @@ def s3_file(filesystem: Any, url: str) -> OfferedFile | None:
     if found is None:
         return None
     size = found["ContentLength"]
-    return OfferedFile(PurePosixPath(url).name, url, f"{found.get('ETag')} {size}", partial(_download, filesystem, url, size))
+    return OfferedFile(
+        PurePosixPath(url).name, url, f"{found.get('ETag')} {size}", partial(_download, filesystem, url, size)
+    )
 
 
 def reporting_to(report: Callable[[int], None]) -> Any:

@@ -30,7 +30,10 @@ class PassingFault(TransferError):
 
 
 with_retries = retry(
-    retry=retry_if_exception_type(PassingFault), stop=stop_after_attempt(ATTEMPTS), wait=wait_exponential(0.25), reraise=True
+    retry=retry_if_exception_type(PassingFault),
+    stop=stop_after_attempt(ATTEMPTS),
+    wait=wait_exponential(0.25),
+    reraise=True,
 )
 
 
@@ -50,8 +53,16 @@ def _request(method: str, url: str) -> Iterator[httpx.Response]:
     try:
         with httpx.stream(method, url, headers=HEADERS, timeout=TIMEOUT, follow_redirects=True) as response:
             yield response
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol, httpx.InvalidURL) as error:
-        raise TransferError(f"Cannot reach {shown} ({error}). Check the network, or give local files with --source.") from error
+    except (
+        httpx.ConnectError,
+        httpx.ConnectTimeout,
+        httpx.ProxyError,
+        httpx.UnsupportedProtocol,
+        httpx.InvalidURL,
+    ) as error:
+        raise TransferError(
+            f"Cannot reach {shown} ({error}). Check the network, or give local files with --source."
+        ) from error
     except httpx.HTTPError as error:
         raise PassingFault(f"The download of {shown} broke off ({error}). Try again.") from error
 

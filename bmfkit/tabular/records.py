@@ -102,7 +102,9 @@ class Records:
         plain = table.filter("is_plain", ~pl.col("is_header"))
         batch = self._parse_plain(block if plain.height == len(lines) else _joined(plain["line"]), positions)
         if batch.height != plain.height:
-            raise DataError(f"{self.name} has {plain.height:,} whole lines from line {first:,}, but {batch.height:,} rows.")
+            raise DataError(
+                f"{self.name} has {plain.height:,} whole lines from line {first:,}, but {batch.height:,} rows."
+            )
         batch = batch.with_columns(plain[LINE])
         if rows:
             others = [[*(fields[at] or None for at in positions), number] for number, fields in rows.items()]
@@ -116,12 +118,16 @@ class Records:
         def has_width(text: pl.Expr) -> pl.Expr:
             return text.str.count_matches(self._delimiter, literal=True) == self._width - 1
 
-        well_quoted = line.str.contains(f"^{field}(?:{delimiter}{field})*$") & has_width(line.str.replace_all('"[^"]*"', ""))
+        well_quoted = line.str.contains(f"^{field}(?:{delimiter}{field})*$") & has_width(
+            line.str.replace_all('"[^"]*"', "")
+        )
         is_header = line.str.ends_with(self._top[self.header.index]) & (self._width > 1)
         return {
             "is_empty": line.str.contains(rf'^[\s\x1a{delimiter}]*$|^""(?:{delimiter}"")+$'),
             "is_plain": pl.when(line.str.contains('"', literal=True)).then(well_quoted).otherwise(has_width(line)),
-            "is_header": pl.when(is_header).then(line.str.strip_prefix("\ufeff") == self._top[self.header.index]).otherwise(False),
+            "is_header": pl.when(is_header)
+            .then(line.str.strip_prefix("\ufeff") == self._top[self.header.index])
+            .otherwise(False),
         }
 
     def _parse_plain(self, text: bytes, positions: list[int]) -> pl.DataFrame:

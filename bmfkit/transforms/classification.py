@@ -45,7 +45,9 @@ def transform_bmf_subsection_classification_codes(recipe: Recipe) -> list[Column
 @code_transform
 def transform_bmf_affiliation_code(recipe: Recipe) -> list[Column]:
     """Label the organization's place in a group."""
-    return code_and_label(recipe, "AFFILIATION", "affiliation_code", "Whether it is independent, a parent or a chapter.")
+    return code_and_label(
+        recipe, "AFFILIATION", "affiliation_code", "Whether it is independent, a parent or a chapter."
+    )
 
 
 @code_transform

@@ -30,7 +30,9 @@ def classifications(frame: Frame, lookups: LookupSource = None) -> Frame:
     tables = load_lookups(lookups)
     rows = _derived(frame, "classification_code", transform_bmf_subsection_classification_codes)
     code, subsection = pl.col("classification_code"), pl.col("subsection_code").cast(pl.String).str.zfill(2)
-    long = _unpack(rows.select("ein", "subsection_code", classification_code=pl.concat_list(classification_slots(code))))
+    long = _unpack(
+        rows.select("ein", "subsection_code", classification_code=pl.concat_list(classification_slots(code)))
+    )
     long = long.with_columns(
         code.cast(pl.Int32),
         classification_definition=classification_label(tables["subsection_classification_code"], subsection, code),

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bmfkit.layout import AMOUNTS, WIDTHS
-from bmfkit.transforms.text import filed, only
+from bmfkit.transforms.text import blank_as_null, only
 
 # ".000" is left out on purpose: 1.000 is a thousand in much of the world.
 ZERO_FRACTION = r"(?:[.,]00?|\.0{4,})?"
@@ -19,9 +19,11 @@ def is_canonical(name: str, text: pl.Expr) -> pl.Expr:
     return (text.str.len_bytes() == WIDTHS[name]) & text.cast(pl.UInt32, strict=False).is_not_null() & (text >= "0")
 
 
-def restored(name: str) -> pl.Expr:
+def restored(name: str, values: pl.Expr | None = None) -> pl.Expr:
     """A field of digits in the IRS's spelling. What cannot be restored for certain stays as it is."""
-    text, odd = pl.col(name).cast(pl.String), filed(name).str.replace_all(EXCEL_GUARD, "")
+    text = (pl.col(name) if values is None else values).cast(pl.String)
+    trimmed = blank_as_null(text.str.strip_chars())
+    odd = trimmed.str.replace_all(EXCEL_GUARD, "")
     if name == "EIN":
         mended = ein_digits(odd)
     elif name == "ZIP":
@@ -29,7 +31,7 @@ def restored(name: str) -> pl.Expr:
     else:
         number = _whole_number(odd)
         mended = number if name in AMOUNTS else only(number >= 0, number).cast(pl.String).str.zfill(WIDTHS[name])
-    return pl.when(~is_canonical(name, text)).then(pl.coalesce(mended.cast(pl.String), filed(name))).otherwise(text)
+    return pl.when(~is_canonical(name, text)).then(pl.coalesce(mended.cast(pl.String), trimmed)).otherwise(text)
 
 
 def ein_digits(text: pl.Expr) -> pl.Expr:

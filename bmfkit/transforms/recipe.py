@@ -25,6 +25,7 @@ class Recipe:
         self.tables: set[str] = set()
         self._lookups = lookups
         self._steps: list[Step] = []
+        self._labels: list[tuple[pl.Expr, str]] = []
         self._rows: pl.Expr | None = None
         self._origins: dict[str, set[str]] = {}
         self.columns = transform.declare(self)
@@ -38,7 +39,9 @@ class Recipe:
     def look_up(self, key: pl.Expr, table: str, value: str = "label") -> pl.Expr:
         """The table's value for a key in its first column; null for a key that it lacks."""
         rows = self.table(table)
-        return key.replace_strict(rows.to_series(0), rows[value], default=None, return_dtype=pl.String)
+        label = key.replace_strict(rows.to_series(0), rows[value], default=None, return_dtype=pl.String)
+        self._labels.append((label, table))
+        return label
 
     def keep(self, expr: pl.Expr) -> pl.Expr:
         """Compute a working value once, however many expressions use it."""
@@ -71,6 +74,10 @@ class Recipe:
         """The raw fields that the expressions depend on, in the IRS's order."""
         roots = {name for expr in exprs for root in expr.meta.root_names() for name in self._origins.get(root, {root})}
         return [name for name in IRS_COLUMNS if name in roots]
+
+    def tables_of(self, column: Column) -> list[str]:
+        """The table that a label is looked up in. For any other column, all that its transform reads."""
+        return [table for label, table in self._labels if label is column.expr] or sorted(self.tables)
 
     def add_to(self, frame: pl.LazyFrame, raw: pl.LazyFrame, *, compact: bool) -> pl.LazyFrame:
         outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]

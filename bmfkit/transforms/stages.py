@@ -59,7 +59,9 @@ FINANCIAL = Stage("financial", [
     financial.transform_income_amount,
     financial.transform_revenue_amount,
 ])  # fmt: skip
-FILING = Stage("filing", [filing.transform_bmf_filing_requirement_code, filing.transform_bmf_pf_filing_requirement_code])
+FILING = Stage(
+    "filing", [filing.transform_bmf_filing_requirement_code, filing.transform_bmf_pf_filing_requirement_code]
+)
 STAGES = (IDENTITY, CLASSIFICATION, ACTIVITY, TEMPORAL, FINANCIAL, FILING)
 
 

@@ -28,7 +28,9 @@ def transform_address(recipe: Recipe) -> list[Column]:
     place = unless_placeholder(recipe, tidy(raw.city), "city")
 
     # A foreign row has no state and a ZIP of zeros. Its CITY holds the country, and its STREET the town.
-    filed_abroad = recipe.keep((only(raw.state.is_null(), raw.zip.str.contains("^[0-]+$")) & place.is_not_null()).fill_null(False))
+    filed_abroad = recipe.keep(
+        (only(raw.state.is_null(), raw.zip.str.contains("^[0-]+$")) & place.is_not_null()).fill_null(False)
+    )
     with recipe.only_for(filed_abroad):
         home = Address(*map(recipe.keep, _misfiled_abroad(recipe, line, place)))
     is_foreign = recipe.keep(filed_abroad & home.state.is_null())
@@ -78,7 +80,9 @@ def transform_address(recipe: Recipe) -> list[Column]:
 
 def _state_codes(recipe: Recipe) -> dict[str, str]:
     states = recipe.table("usps_state").select("code", pl.col("name").str.to_uppercase()).rows()
-    return {spelling: code for code, name in states for spelling in (code, name)} | dict(recipe.table("state_alias").rows())
+    return {spelling: code for code, name in states for spelling in (code, name)} | dict(
+        recipe.table("state_alias").rows()
+    )
 
 
 def _state_code(recipe: Recipe, text: pl.Expr) -> pl.Expr:
@@ -99,7 +103,10 @@ def _misfiled_abroad(recipe: Recipe, town: pl.Expr, country: pl.Expr) -> Address
         return (zip_code.str.slice(0, 3) + state).is_in(prefixes)
 
     state = recipe.keep(
-        pl.when(has_the_zip(named)).then(named).when(has_the_zip(as_country) | as_country.is_in(territories)).then(as_country)
+        pl.when(has_the_zip(named))
+        .then(named)
+        .when(has_the_zip(as_country) | as_country.is_in(territories))
+        .then(as_country)
     )
     without_state = only(named == state, before_zip.str.strip_suffix(spelled).str.strip_chars_end())
     rest = recipe.keep(only(state.is_not_null(), blank_as_null(pl.coalesce(without_state, before_zip))))

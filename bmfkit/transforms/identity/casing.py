@@ -17,7 +17,9 @@ CONSONANT = "[b-df-hj-np-tv-xz]"
 ONSETS = "bl br ch chr cl cr dr dw fl fr gh gl gn gr kh kl kn kr mc pf ph phr pl pr rh sc sch scr sh shr sk sl sm sn "
 ONSETS += "sp spl spr sq st str sv sw th thr tr tw wh wr"
 CODAS = "bb ch cht ck ct dd dt ff ft gg gh ght gn hl hm hn hr ld ldt lf lk ll lm ln lp lph lt lch lsh lth ltz lz mb mm mp mph "
-CODAS += "nc nch nd ndt ng nh nk nn nt nth ntz nx nz ph pp pt pth rb rc rch rd rdt rf rg rgh rk rl rld rm rn rp rph rr rsh "
+CODAS += (
+    "nc nch nd ndt ng nh nk nn nt nth ntz nx nz ph pp pt pth rb rc rch rd rdt rf rg rgh rk rl rld rm rn rp rph rr rsh "
+)
 CODAS += "rst rt rth rtz rx rz sc sch sh sk sm sp ss st tch th tt tz wd wk wl wn wt xt xx zz"
 LONGEST_ACRONYM = 5
 
@@ -52,8 +54,10 @@ def _phrases(recipe: Recipe) -> dict[str, str]:
 
 def _word(recipe: Recipe, word: pl.Expr) -> pl.Expr:
     table = recipe.table("name_word")
-    titled = table["word"].str.to_titlecase().str.replace_many(
-        {f"Mc{letter}": f"Mc{letter.upper()}" for letter in string.ascii_lowercase}
+    titled = (
+        table["word"]
+        .str.to_titlecase()
+        .str.replace_many({f"Mc{letter}": f"Mc{letter.upper()}" for letter in string.ascii_lowercase})
     )
     listed = word.replace_strict(titled, table["spelling"], default=None, return_dtype=pl.String)
     return pl.coalesce(listed, only(_is_acronym(word), word.str.to_uppercase()), word)

@@ -31,7 +31,9 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
 
     ein = recipe.keep(restored("EIN"))
     display = recipe.keep(cased(recipe, pl.coalesce(blank_as_null(short), name)))
-    display = pl.coalesce(recipe.look_up(ein, "name_override", "name"), only(state.is_not_null(), display.str.head(-2) + state), display)
+    display = pl.coalesce(
+        recipe.look_up(ein, "name_override", "name"), only(state.is_not_null(), display.str.head(-2) + state), display
+    )
     display = recipe.keep(display)
 
     suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})\.?$"))
@@ -74,7 +76,9 @@ def transform_dba_name(recipe: Recipe) -> list[Column]:
     name = cased(recipe, unless_placeholder(recipe, tidy(raw), "dba"))
     return [
         Column("dba_name_raw", pl.String, raw, "Secondary name as filed."),
-        Column("dba_name", pl.String, name, "Trade or chapter name, cased; null for placeholders and IRS notes.", NOT_BLANK),
+        Column(
+            "dba_name", pl.String, name, "Trade or chapter name, cased; null for placeholders and IRS notes.", NOT_BLANK
+        ),
     ]
 
 
@@ -87,14 +91,18 @@ def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
     name = recipe.keep(cased(recipe, unless_placeholder(recipe, bare, "in_care_of")).str.replace("^MS ", "Ms "))
     return [
         Column("in_care_of_name_raw", pl.String, raw, "In-care-of line as filed."),
-        Column("in_care_of_name_clean", pl.String, name, "Who gets the mail, cased, without %, C/O or ATTN.", NOT_BLANK),
+        Column(
+            "in_care_of_name_clean", pl.String, name, "Who gets the mail, cased, without %, C/O or ATTN.", NOT_BLANK
+        ),
         Column("in_care_of_name_provided", pl.Boolean, name.is_not_null(), "True with an in-care-of name."),
     ]
 
 
 def join_key(recipe: Recipe, name: pl.Expr) -> pl.Expr:
     """Null for a name with no letter or digit."""
-    spaced = name.str.replace_all("&", " AND ", literal=True).str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
+    spaced = (
+        name.str.replace_all("&", " AND ", literal=True).str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
+    )
     words = pl.when(name.str.contains("[^A-Z0-9 ]")).then(spaced).otherwise(name)
     suffix = any_of(recipe.table("legal_suffix")["spelling"])
     bare = words.str.strip_prefix("THE ").str.replace(f"(?:(?: AND)? {suffix})+$", "")

@@ -1,7 +1,7 @@
 """Street lines by USPS Publication 28. Words are abbreviated by position, so a street's own name never is.
 
-    100       NORTH    MAIN   STREET   WEST     SUITE 200
-    number    pre      name   suffix   post     tail
+100       NORTH    MAIN   STREET   WEST     SUITE 200
+number    pre      name   suffix   post     tail
 """
 
 import polars as pl
@@ -19,7 +19,9 @@ ORDINAL = "[0-9]+(?:ST|ND|RD|TH)"
 def standard_street(recipe: Recipe, street: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Expr:
     """Standardize a tidy street line. Doing it twice changes nothing more."""
     with recipe.only_for(~_is_settled(recipe, street)):
-        line = recipe.keep(pl.when(street.str.contains("[.,#]")).then(_without_punctuation(street)).otherwise(street) + " ")
+        line = recipe.keep(
+            pl.when(street.str.contains("[.,#]")).then(_without_punctuation(street)).otherwise(street) + " "
+        )
         line = recipe.keep(_mark_tail(recipe, _numbered_roads(recipe, standard_mailboxes(recipe, line))))
         head = _abbreviate(recipe, recipe.keep(line.str.replace(f" ?{TAIL}.*| $", "")), in_puerto_rico)
         tail = line.str.replace(f"^[^{TAIL}]*", "").str.replace_all(TAIL, "", literal=True)
@@ -55,7 +57,9 @@ def _is_settled(recipe: Recipe, street: pl.Expr) -> pl.Expr:
     suffix = any_of(_suffixes(recipe, "plain", "usual")["abbreviation"])
     standard = f"^(?:PO BOX [0-9]+|[0-9]+ (?:(?:[A-Z]+|{ORDINAL}) ){{1,3}}{suffix}(?: [NS]?[EW]| [NS])?"
     standard += "(?: (?:STE|APT|UNIT) [0-9]+)?)$"
-    return street.str.contains(standard) & ~street.str.contains("^[0-9]+ (?:NORTH|SOUTH|EAST|WEST)| (?:CO|CTY|ST) (?:RD|HWY) ")
+    return street.str.contains(standard) & ~street.str.contains(
+        "^[0-9]+ (?:NORTH|SOUTH|EAST|WEST)| (?:CO|CTY|ST) (?:RD|HWY) "
+    )
 
 
 def _numbered_roads(recipe: Recipe, line: pl.Expr) -> pl.Expr:
@@ -79,11 +83,15 @@ def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
 
     line = line.str.replace_all(f" ({any_of(floors['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
     line = _respell(line, floors).str.replace_all(f"{EDGE}([0-9]+)(?:ST|ND|RD|TH) {floor} ($|[A-Z]{{3}})", "FL $1 $2")
-    line = line.str.replace_all(f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |[A-Z] )|([0-9][^ ]* ))", unit + " ${2}${3}")
+    line = line.str.replace_all(
+        f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |[A-Z] )|([0-9][^ ]* ))", unit + " ${2}${3}"
+    )
     line = line.str.replace(
         f"( {any_of(suffixes['spelling'])}{after_suffix})({unnumbered}) $", f"${{1}}{TAIL}{OPEN}${{2}}{CLOSE} "
     )
-    line = _respell(line, units).str.replace(f"(^| )(# |- |-?(?:PO )?BOX [^ ]{{1,2}} |-?(?:PO )?BOX {NUMBERED} )", f"${{1}}{TAIL}${{2}}")
+    line = _respell(line, units).str.replace(
+        f"(^| )(# |- |-?(?:PO )?BOX [^ ]{{1,2}} |-?(?:PO )?BOX {NUMBERED} )", f"${{1}}{TAIL}${{2}}"
+    )
     return line.str.replace(
         f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(never_numbered)}{after_suffix})"
         f"((?:NO )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
@@ -109,7 +117,9 @@ def _abbreviate(recipe: Recipe, head: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Ex
     spanish = any_of(recipe.table("street_word", kind="spanish")["spelling"])
     is_prose = name.str.contains(f"(?:^| )(?:OF|DE|DEL|{spanish})(?: |$)|(?:^| )(?:THE|LA|LAS|LOS|EL)$|^AVE ")
     is_english = number.is_not_null() & ~in_puerto_rico & ~is_prose
-    has_suffix = (use == "plain") | (~name.str.contains(is_direction) & ((use == "usual") | ((use == "rare") & is_english)))
+    has_suffix = (use == "plain") | (
+        ~name.str.contains(is_direction) & ((use == "usual") | ((use == "rare") & is_english))
+    )
     has_suffix = recipe.keep(has_suffix.fill_null(False))
     name = recipe.keep(pl.when(has_suffix).then(name).otherwise(core))
     is_street = has_suffix | number.is_not_null()
@@ -117,8 +127,12 @@ def _abbreviate(recipe: Recipe, head: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Ex
     # In SOUTH ST and in NORTH STREET EXT, the direction is the name.
     plain = any_of(_suffixes(recipe, "plain").filter(pl.col("abbreviation") != "HWY")["spelling"])
     may_shorten = is_street & ~name.str.contains(f"^[^ ]+ (?:OF|AND|&|{plain})(?: |$)")
-    pre = recipe.keep(recipe.look_up(only(may_shorten, name).str.extract("^([^ ]+) "), "usps_directional", "abbreviation"))
-    short_post = recipe.look_up(only(is_street & ~core.str.contains(is_direction), post), "usps_directional", "abbreviation")
+    pre = recipe.keep(
+        recipe.look_up(only(may_shorten, name).str.extract("^([^ ]+) "), "usps_directional", "abbreviation")
+    )
+    short_post = recipe.look_up(
+        only(is_street & ~core.str.contains(is_direction), post), "usps_directional", "abbreviation"
+    )
     words = [
         number,
         pl.coalesce(pre + name.str.replace("^[^ ]+", ""), name),

@@ -1,0 +1,3 @@
+from bmfkit.cli import main
+
+main()

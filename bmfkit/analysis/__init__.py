@@ -1,0 +1,1 @@
+"""From a built month to an answer."""

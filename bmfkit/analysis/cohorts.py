@@ -1,0 +1,145 @@
+"""A repeatable study list, from a small spec."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bmfkit import catalog
+from bmfkit.analysis.eins import parse_eins
+from bmfkit.analysis.filters import FIELDS, Filters
+from bmfkit.analysis.loading import checked_conditions, select
+from bmfkit.arguments import as_list
+from bmfkit.errors import DataError, UsageError, unknown
+from bmfkit.files import PathLike
+from bmfkit.manifest import Manifest
+from bmfkit.tabular.writing import check_format, write_table
+from bmfkit.transforms.identity.names import transform_organization_name
+from bmfkit.transforms.text import any_of
+from bmfkit.workspace import Workspace
+
+AREA_KEYS = ("state", "county", "city", "zip")
+KEYS: dict[str, tuple[type, ...]] = {
+    "name": (str,), "vintage": (str,), "min_rows": (int,), "require": (list, str), "one_per": (str,),
+    "columns": (list, str), "area": (dict,), "filters": (dict,), "exclude": (dict,),
+}  # fmt: skip
+TABLE_KEYS = {"area": AREA_KEYS, "filters": tuple(Filters.__annotations__), "exclude": ("eins", "names")}
+ONE_PER = {
+    "address": pl.when(pl.col("org_addr_street").is_not_null()).then(
+        pl.struct("org_addr_street", "org_addr_city", "org_addr_state", "org_addr_zip5")
+    ),
+    "parent": pl.col("group_exemption_number"),
+}
+Spec = PathLike | Mapping[str, Any]
+Step = Callable[[pl.LazyFrame], pl.LazyFrame]
+
+
+def cohort(spec: Spec, *, root: PathLike | None = None, output: PathLike | None = None) -> pl.DataFrame:
+    """The organizations that a TOML file, or a dict like it, describes. Fewer than its `min_rows` is an error.
+
+    With `output`, writes the list there, and beside it the table of `cohort_steps`.
+    """
+    return build_cohort(spec, root, output)[0]
+
+
+def cohort_steps(spec: Spec, *, root: PathLike | None = None) -> pl.DataFrame:
+    """How many rows each step of a cohort removes and leaves. Unlike `cohort`, it does not mind too few."""
+    return _narrow(_read(spec), root)[1]
+
+
+def steps_path(output: Path) -> Path:
+    return output.with_name(f"{output.stem}_steps.csv")
+
+
+def build_cohort(spec: Spec, root: PathLike | None, output: PathLike | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+    settings = _read(spec)
+    if output:
+        check_format(Path(output))
+    table, steps = _narrow(settings, root)
+    if (left := steps["left"][-1]) < (least := settings.get("min_rows", 1)):
+        trail = "".join(f"\n  {count:>9,} left after {step}" for step, count in steps.select("step", "left").rows())
+        raise DataError(f"The cohort has {left:,} rows, fewer than its min_rows of {least:,}. Loosen a step:{trail}")
+    rows = select(table, settings.get("columns")).collect()
+    if output:
+        write_table(rows, Path(output))
+        write_table(steps, steps_path(Path(output)))
+    return rows, steps
+
+
+def _read(spec: Spec) -> Mapping[str, Any]:
+    if not isinstance(spec, Mapping):
+        try:
+            spec = tomllib.loads(Path(spec).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot read the cohort spec {spec}: {error}") from error
+    for key, value in spec.items():
+        if key not in KEYS:
+            raise unknown("cohort key", key, KEYS)
+        if not isinstance(value, KEYS[key]):
+            raise UsageError(f"The cohort's {key} must be a {KEYS[key][0].__name__}, not {value!r}.")
+        for inner in value if key in TABLE_KEYS else ():
+            if inner not in TABLE_KEYS[key]:
+                raise unknown(f"key under [{key}]", inner, TABLE_KEYS[key])
+    if twice := set(spec.get("area", ())) & set(spec.get("filters", ())):
+        raise UsageError(f"The cohort gives {twice.pop()} under both [area] and [filters]. Keep one.")
+    if spec.get("one_per", "address") not in ONE_PER:
+        raise unknown("one_per", spec["one_per"], ONE_PER)
+    return spec
+
+
+def _narrow(spec: Mapping[str, Any], root: PathLike | None) -> tuple[pl.LazyFrame, pl.DataFrame]:
+    workspace = Workspace.at(root)
+    manifest = catalog.choose(workspace, spec.get("vintage"))
+    table = catalog.scan_processed(workspace, manifest)
+    counts = [(f"vintage {manifest.vintage}", 0, manifest.rows)]
+    for name, step in list(_steps(spec, table, manifest)):
+        table = step(table)
+        left = table.select(pl.len()).collect().item()
+        counts.append((name, counts[-1][2] - left, left))
+    return table, pl.DataFrame(counts, ["step", "removed", "left"], orient="row")
+
+
+def _steps(spec: Mapping[str, Any], table: pl.LazyFrame, manifest: Manifest) -> Iterator[tuple[str, Step]]:
+    def keep(condition: pl.Expr) -> Step:
+        return lambda rows: rows.filter(condition)
+
+    filters = spec.get("area", {}) | spec.get("filters", {})
+    for name, condition in checked_conditions(table, manifest, filters).items():
+        yield f"{name}: {', '.join(map(str, as_list(filters[name])))}", keep(condition)
+    fields = FIELDS | {name: pl.col(name) for name in table.collect_schema()}
+    for name in as_list(spec.get("require")):
+        if name not in fields:
+            raise unknown("required field", name, fields)
+        yield f"require {name}", keep(fields[name].is_not_null())
+    exclude = spec.get("exclude", {})
+    if eins := parse_eins(as_list(exclude.get("eins"))):
+        yield "exclude EINs", keep(~pl.col("ein").is_in(eins).fill_null(False))
+    if names := as_list(exclude.get("names")):
+        yield "exclude names", keep(~_is_named(names))
+    if "one_per" in spec:
+        yield f"one per {spec['one_per']}", partial(_one_per, spec["one_per"])
+
+
+def _is_named(phrases: list[str]) -> pl.Expr:
+    """Whether the name holds one of the phrases as whole words, both in the form for joining."""
+    typed = pl.DataFrame({"NAME": [str(phrase).replace("'", "") for phrase in phrases]})
+    blanks = dict.fromkeys(("EIN", "CITY", "STATE", "GROUP", "AFFILIATION"), pl.lit(None, pl.String))
+    keys = transform_organization_name(typed.with_columns(**blanks))["org_name_join"].drop_nulls()
+    pattern = f"(?:^| ){any_of(keys)}(?: |$)"
+    return (pl.col("org_name_join").str.contains(pattern) | pl.col("org_name_raw").str.contains(pattern)).fill_null(
+        False
+    )
+
+
+def _one_per(unit: str, table: pl.LazyFrame) -> pl.LazyFrame:
+    """Keeps the parent itself, else the largest revenue, else the first. A row with no address or group stands alone."""
+    is_parent = pl.col("affiliation_code").is_in([6, 8]).fill_null(False) & (unit == "parent")
+    ranked = table.with_row_index("row").select("row", "revenue_amount", key=ONE_PER[unit], is_parent=is_parent)
+    ranked = ranked.sort(
+        "is_parent", "revenue_amount", "row", descending=[True, True, False], nulls_last=True
+    ).collect()
+    kept = ranked.filter(pl.col("key").is_null() | pl.col("key").is_first_distinct())["row"]
+    return table.with_row_index("row").filter(pl.col("row").is_in(kept.implode())).drop("row")

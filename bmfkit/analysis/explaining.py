@@ -1,0 +1,151 @@
+"""One organization: for a person to read, and traced to its sources."""
+
+import datetime as dt
+import json
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from bmfkit import catalog
+from bmfkit.analysis.eins import parse_eins
+from bmfkit.analysis.enriching import find_records
+from bmfkit.analysis.loading import scope_note
+from bmfkit.errors import NotFoundError
+from bmfkit.files import PathLike
+from bmfkit.manifest import Manifest
+from bmfkit.transforms.as_filed import as_filed
+from bmfkit.transforms.dictionary import declared_columns
+from bmfkit.workspace import Workspace
+
+CHAPTERS_SHOWN = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Organization:
+    record: dict[str, Any]
+    chapters: pl.DataFrame
+    vintage: str
+    release_date: str
+    is_last_known: bool
+
+    def __repr__(self) -> str:
+        row = self.record
+
+        def joined(*parts: object, by: str = ", ") -> str:
+            return by.join(str(part) for part in parts if part)
+
+        facts = {
+            "EIN": row["ein"],
+            "Also known as": row["dba_name"],
+            "Address": row["org_addr_full"],
+            "In care of": row["in_care_of_name_clean"],
+            "Type": joined(row["exempt_organization_type"], (row["org_kind"] or "").replace("_", " ")),
+            "Purposes": row["all_classifications_string"],
+            "Foundation": row["foundation_code"] and row["foundation_code_definition"],
+            "Gifts": row["deductibility_code_definition"],
+            "Field": joined(row["ntee_code_clean"], row["ntee_code_definition"], by=" "),
+            "Activities": row["activity_code_definitions"],
+            "Exempt since": row["ruling_date"] and f"{row['ruling_date']:%B %Y}",
+            "Files": "Form 990-PF" if row["pf_filing_requirement_code"] else row["filing_requirement_code_definition"],
+            "Latest return": row["tax_period_ymd"] and f"year ending {row['tax_period_ymd']:%B %Y}",
+            **{
+                label: f"{'-' * (amount < 0)}${abs(amount):,}"
+                for label, name in (("Assets", "asset"), ("Income", "income"), ("Revenue", "revenue"))
+                if (amount := row[f"{name}_amount"]) is not None
+            },
+            "Group": row["group_exemption_number"]
+            and joined(row["group_exemption_number"], row["affiliation_code_definition"]),
+            "Parent": row["parent_ein"] and f"{row['org_parent_name']} ({row['parent_ein']})",
+            "Chapters": self.chapters.height and f"{self.chapters.height:,}",
+        }
+        lines = [
+            row["org_name_display"] or "(no name)",
+            *(f"  {label:<14}{fact}" for label, fact in facts.items() if fact),
+        ]
+        lines += [f"    {joined(*chapter)}" for chapter in self.chapters.head(CHAPTERS_SHOWN).rows()]
+        if self.chapters.height > CHAPTERS_SHOWN:
+            lines.append(f"    and more: bmfkit export --group {row['group_exemption_number']}")
+        when = "No longer listed. This is its last known record, from" if self.is_last_known else "From"
+        return "\n".join([*lines, f"{when} vintage {self.vintage} (released {self.release_date})."])
+
+
+def show(
+    ein: str | int,
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    last_known: bool = False,
+) -> Organization:
+    """One organization, with its parent or chapters. `last_known` falls back to the last record of one that has left."""
+    workspace = Workspace.at(root)
+    asked = catalog.choose(workspace, vintage, as_of)
+    row, manifest = _find(workspace, asked, ein, last_known)
+    record = row.row(0, named=True)
+    table = catalog.scan_processed(workspace, manifest)
+    name = pl.coalesce("dba_name", "org_name_display")
+    chapters = table.filter(parent_ein=record["ein"]).select(
+        "ein", name.alias("name"), "org_addr_city", "org_addr_state"
+    )
+    chapters = chapters if record["group_exemption_is_member"] and not record["parent_ein"] else chapters.clear()
+    return Organization(record, chapters.collect(), manifest.vintage, manifest.release_date, manifest != asked)
+
+
+def explain(
+    ein: str | int,
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    last_known: bool = False,
+) -> pl.DataFrame:
+    """A row for each of an organization's values, with its raw fields, transform, lookup tables and source file."""
+    workspace = Workspace.at(root)
+    row, manifest = _find(workspace, catalog.choose(workspace, vintage, as_of), ein, last_known)
+    values, raw = row.cast(pl.String).row(0, named=True), row.select(as_filed()).row(0, named=True)
+    lineage = declared_columns()
+    filed = [
+        " | ".join((field in manifest.fields and raw[field]) or "" for field in fields.split(", ")) or None
+        for fields in lineage["source_columns"]
+    ]
+    return lineage.select(
+        column="name",
+        value=pl.Series([values.get(name) for name in lineage["name"]], dtype=pl.String),
+        raw_fields="source_columns",
+        raw_values=pl.Series(filed, dtype=pl.String),
+        transform="transform",
+        lookup_tables="lookup_tables",
+        source_file=pl.lit(_source_file(workspace, manifest, values["ein"]), pl.String),
+    )
+
+
+def _find(
+    workspace: Workspace, manifest: Manifest, value: str | int, last_known: bool
+) -> tuple[pl.DataFrame, Manifest]:
+    ein = parse_eins([value])[0]
+    row = find_records(workspace, manifest, pl.Series([ein]), None, last_known)
+    if row.is_empty():
+        hint = " Nor is it in an earlier one." if last_known else " If it has left, try --last-known (last_known=True)."
+        raise NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{scope_note(manifest)}{hint}")
+    return row.drop("_ein", "bmf_vintage", "bmf_release_date"), catalog.choose(workspace, row["bmf_vintage"][0])
+
+
+def _source_file(workspace: Workspace, manifest: Manifest, ein: str) -> str | None:
+    """Rows keep their order, so a row's number tells its file."""
+    if not manifest.has_intact(workspace, "quality_report.json"):
+        return None
+    report = json.loads(workspace.output(manifest.vintage, "quality_report.json").read_text(encoding="utf-8"))
+    files, folder = report["reading"]["files"], PurePosixPath(manifest.source["files"][0]["path"]).parent
+    number = (
+        catalog.scan_processed(workspace, manifest)
+        .with_row_index()
+        .filter(ein=ein)
+        .select("index")
+        .collect()
+        .item(0, 0)
+    )
+    ends = accumulate(file["rows"] for file in files)
+    return next(str(folder / file["name"]) for file, end in zip(files, ends, strict=True) if number < end)

@@ -1,0 +1,44 @@
+"""A slice of a vintage as files."""
+
+import datetime as dt
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+import polars as pl
+
+from bmfkit.analysis.filters import FIELDS, Filters
+from bmfkit.analysis.loading import scan, select
+from bmfkit.files import PathLike
+from bmfkit.tabular.writing import check_format, write_table
+
+
+def export(
+    path: PathLike,
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    columns: str | Sequence[str] | None = None,
+    by_state: bool = False,
+    **filters: Unpack[Filters],
+) -> pl.DataFrame:
+    """Write what `load` would give as .csv, .parquet or .xlsx, and list each file with its rows.
+
+    With `by_state`, orgs.csv becomes orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows.
+    """
+    target = Path(path)
+    check_format(target)
+    table = scan(vintage, root=root, as_of=as_of, **filters)
+    parts = {target: table}
+    if by_state:
+        rows = pl.concat([select(table, columns), table.select(_state=FIELDS["state"])], how="horizontal").collect()
+        groups = rows.partition_by("_state", as_dict=True, include_key=False)
+        parts = {
+            target.with_stem(f"{target.stem}_{state or 'no_state'}"): part.lazy() for (state,), part in groups.items()
+        }
+    written = []
+    for file, part in sorted(parts.items()):
+        write_table(select(part, columns), file)
+        written.append((str(file), part.select(pl.len()).collect().item()))
+    return pl.DataFrame(written, {"path": pl.String, "rows": pl.Int64}, orient="row")

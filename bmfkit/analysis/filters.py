@@ -1,0 +1,190 @@
+"""The filters that every call and command shares. A value that cannot be valid is an error, never an empty frame."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypedDict
+
+import polars as pl
+
+from bmfkit.analysis.eins import parse_eins
+from bmfkit.arguments import as_list
+from bmfkit.errors import UsageError, unknown
+from bmfkit.lookups import bundled
+from bmfkit.transforms.classification import KINDS
+
+Values: TypeAlias = str | int | Iterable[str | int] | None
+
+
+class Filters(TypedDict, total=False):
+    """Each takes one value or several, in any letter case. A row must pass every filter, by any of its values."""
+
+    state: Values
+    city: Values
+    county: Values
+    zip: Values
+    ein: Values
+    kind: Values
+    subsection: Values
+    ntee: Values
+    subsector: Values
+    group: Values
+    ruling_year: Values
+    min_ruling_year: int | None
+    max_ruling_year: int | None
+    min_assets: float | None
+    max_assets: float | None
+    min_income: float | None
+    max_income: float | None
+    min_revenue: float | None
+    max_revenue: float | None
+
+
+#: What each short name stands for, in filters, in `count` and in cohorts.
+FIELDS = {
+    "state": pl.col("org_addr_state"),
+    "city": pl.col("org_addr_city"),
+    "zip": pl.col("org_addr_zip5"),
+    "kind": pl.col("org_kind"),
+    "subsection": pl.col("subsection_code"),
+    "ntee": pl.col("ntee_code_clean"),
+    "subsector": pl.col("nteev2_subsector"),
+    "group": pl.col("group_exemption_number"),
+    "ruling_year": pl.col("ruling_date").dt.year(),
+    "assets": pl.col("asset_amount"),
+    "income": pl.col("income_amount"),
+    "revenue": pl.col("revenue_amount"),
+}
+
+
+def conditions(filters: Mapping[str, Any], states_in_scope: Iterable[str]) -> dict[str, pl.Expr]:
+    """A condition for each filter that is set."""
+    for name in filters:
+        if name not in Filters.__annotations__:
+            raise unknown("filter", name, Filters.__annotations__)
+    given = {name: value for name, value in filters.items() if value is not None}
+    found = {}
+    for name, value in given.items():
+        if name.startswith(("min_", "max_")):
+            found[name] = _bound(name, given)
+        elif name == "ein":
+            found[name] = pl.col("ein").is_in(parse_eins(as_list(value, split=True)))
+        elif name == "county":
+            from bmfkit.analysis.geography import zips_of_counties
+
+            within = state_codes(given["state"]) if "state" in given else list(states_in_scope)
+            found[name] = FIELDS["zip"].is_in(zips_of_counties(as_list(value), within))
+        elif name in ("zip", "ntee"):
+            column, parse = (pl.col("org_addr_zip"), _zip) if name == "zip" else (FIELDS[name], _ntee)
+            found[name] = _starts_with_any(column, [parse(each) for each in as_list(value, split=True)])
+        else:
+            found[name] = FIELDS[name].is_in(_PARSERS[name](value))
+    return found
+
+
+def _key(value: object) -> str:
+    """One spelling for `501(c)(3)` and `501C3`, or `Public charity` and `public_charity`."""
+    return re.sub("[^a-z0-9]", "", str(value).lower())
+
+
+def _choose(what: str, value: Any, spellings: Iterable[tuple[Any, Any]], shown: Iterable[str]) -> list[Any]:
+    """The codes of the values, given (spelling, code) pairs."""
+    pairs = [(_key(spelling), code) for spelling, code in spellings]
+    is_one_name = isinstance(value, str) and any(
+        _key(value) == spelling for spelling, _ in pairs
+    )  # it may hold a comma
+    chosen = []
+    for each in as_list(value, split=not is_one_name):
+        if not (codes := [code for spelling, code in pairs if spelling == _key(each)]):
+            raise unknown(what, each, shown)
+        chosen += codes
+    return chosen
+
+
+def _by_code_or_label(what: str, table: str, value: Any) -> list[str]:
+    rows = bundled(table).rows()
+    return _choose(what, value, [(spelling, row[0]) for row in rows for spelling in row[:2]], [row[0] for row in rows])
+
+
+def state_codes(value: Any) -> list[str]:
+    return _by_code_or_label("state", "usps_state", value)
+
+
+def city_names(value: Any) -> list[str]:
+    names = [" ".join(str(each).upper().split()) for each in as_list(value, split=True)]
+    if not all(names):
+        raise UsageError("A city cannot be blank.")
+    # The IRS writes ST LOUIS and SAINT LOUIS, and no punctuation.
+    plain = [re.sub("[.']", "", name) for name in names]
+    swaps = [("ST ", "SAINT "), ("FT ", "FORT "), ("MT ", "MOUNT ")]
+    others = [
+        new + name.removeprefix(old)
+        for name in plain
+        for pair in swaps
+        for old, new in (pair, pair[::-1])
+        if name.startswith(old)
+    ]
+    return list(dict.fromkeys([*names, *plain, *others]))
+
+
+def _subsections(value: Any) -> list[int]:
+    rows = bundled("subsection_code").rows()
+    spellings = [
+        (each, int(code)) for code, label in rows for each in (code, int(code), label, label.removeprefix("501"))
+    ]
+    return _choose("subsection", value, spellings, [label for _, label in rows])
+
+
+def _digits(what: str, value: Any, pattern: str, example: str) -> list[str]:
+    texts = [str(each) for each in as_list(value, split=True)]
+    for text in texts:
+        if not re.fullmatch(pattern, text) or not text.strip("0"):
+            raise UsageError(f"{text!r} is not a {what}. Write it like {example}.")
+    return texts
+
+
+def _zip(value: object) -> str:
+    text = str(value).zfill(5) if isinstance(value, int) and value >= 1000 else str(value)  # a number has lost its zero
+    if not re.fullmatch("[0-9]{1,5}|[0-9]{5}-?[0-9]{4}", text):
+        raise UsageError(f"{value!r} is not a ZIP. Give a whole one, like 02138, or its first digits, like 021.")
+    return f"{text[:5]}-{text[-4:]}".removesuffix("-0000") if len(text) > 5 else text
+
+
+def _ntee(value: object) -> str:
+    prefix, codes = str(value).upper(), bundled("ntee_code")["code"]
+    if not (0 < len(prefix) <= 4 and codes.str.starts_with(prefix[:3]).any()):
+        near = codes.filter(codes.str.starts_with(prefix[:1] or "?")).to_list()
+        raise unknown(
+            "NTEE code or prefix", value, near if len(prefix) <= 4 and near else bundled("ntee_major_group")["code"]
+        )
+    return prefix[:3]
+
+
+def _starts_with_any(column: pl.Expr, prefixes: list[str]) -> pl.Expr:
+    lengths = {len(prefix) for prefix in prefixes}
+    return pl.any_horizontal(False, *(column.str.head(n).is_in([p for p in prefixes if len(p) == n]) for n in lengths))
+
+
+def _bound(name: str, given: Mapping[str, Any]) -> pl.Expr:
+    """Bounds are inclusive. A row without the value passes neither."""
+
+    def number(key: str) -> float:
+        text = re.sub("[$,_]", "", str(given[key]))
+        if not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?(e\+?[0-9]+)?", text):
+            raise UsageError(f"{key} must be a number, not {given[key]!r}.")
+        return float(text)
+
+    side, field = name.split("_", 1)
+    if side == "min" and f"max_{field}" in given and number(name) > number(f"max_{field}"):
+        raise UsageError(f"min_{field} is above max_{field}, so nothing could match.")
+    return FIELDS[field] >= number(name) if side == "min" else FIELDS[field] <= number(name)
+
+
+_PARSERS: dict[str, Callable[[Any], list[Any]]] = {
+    "state": state_codes,
+    "city": city_names,
+    "kind": lambda value: _choose("kind", value, [(kind, kind) for kind in KINDS], KINDS),
+    "subsection": _subsections,
+    "subsector": lambda value: _by_code_or_label("subsector", "nteev2_subsector", value),
+    "group": lambda value: [text.zfill(4) for text in _digits("group number", value, "[0-9]{1,4}", "0928")],
+    "ruling_year": lambda value: list(map(int, _digits("year", value, "(1[89]|2[01])[0-9]{2}", "1995"))),
+}

@@ -1,0 +1,100 @@
+"""A built vintage, filtered."""
+
+import datetime as dt
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import polars as pl
+
+from bmfkit import catalog
+from bmfkit.analysis.filters import FIELDS, Filters, city_names, conditions, state_codes
+from bmfkit.arguments import as_list
+from bmfkit.errors import NotFoundError, unknown, warn
+from bmfkit.files import PathLike
+from bmfkit.layout import Layout
+from bmfkit.manifest import Manifest
+from bmfkit.scope import ELSEWHERE, states
+from bmfkit.workspace import Workspace
+
+#: What lists of organizations show unless told otherwise.
+BRIEF = ["ein", "org_name_display", "org_addr_city", "org_addr_state", "org_kind", "ntee_code_clean", "revenue_amount"]
+
+
+def scan(
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    columns: str | Sequence[str] | None = None,
+    **filters: Unpack[Filters],
+) -> pl.LazyFrame:
+    """Like `load`, but a LazyFrame."""
+    workspace = Workspace.at(root)
+    return select(filtered(workspace, catalog.choose(workspace, vintage, as_of), filters), columns)
+
+
+def load(
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    columns: str | Sequence[str] | None = None,
+    **filters: Unpack[Filters],
+) -> pl.DataFrame:
+    """The processed table of a vintage: by default the newest, or the one in force on the date `as_of`.
+
+    Filters take one value or several, in any letter case: state, city, county, zip (or a prefix), ein, kind,
+    subsection, ntee (or a prefix), subsector, group and ruling_year. min_ and max_ go before assets, income, revenue
+    and ruling_year. For example: `load(state="PA", kind="public_charity", ntee="B4", min_revenue=1_000_000)`.
+    """
+    return scan(vintage, root=root, as_of=as_of, columns=columns, **filters).collect()
+
+
+def select(table: pl.LazyFrame, columns: str | Sequence[str] | None) -> pl.LazyFrame:
+    if not (names := as_list(columns, split=True)):
+        return table
+    valid = table.collect_schema().names()
+    for name in names:
+        if name.lower() not in valid:
+            raise unknown("column", name, valid)
+    return table.select(dict.fromkeys(name.lower() for name in names).keys())
+
+
+def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any]) -> pl.LazyFrame:
+    table = catalog.scan_processed(workspace, manifest)
+    return table.filter(True, *checked_conditions(table, manifest, filters).values())
+
+
+def checked_conditions(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any]) -> dict[str, pl.Expr]:
+    """The filters' conditions, having said where the vintage cannot give the whole answer."""
+    found = conditions(filters, manifest.scope.areas)
+    for state in state_codes(filters.get("state")):
+        area = state if state in states() else ELSEWHERE
+        if area not in manifest.scope.areas:
+            message = f"Vintage {manifest.vintage} covers {manifest.scope}, not {state}."
+            if area not in manifest.rows_by_area:
+                raise NotFoundError(f"{message} Build one that does, with `bmfkit run`.")
+            warn(f"{message} It has only a few stray rows from there.")
+    if "city" in found:
+        _check_cities(table, filters["city"])
+    if "kind" in found and (manifest.layout == Layout.LEGACY or "FOUNDATION" not in manifest.fields):
+        others = [condition for name, condition in found.items() if name != "kind"]
+        if unclassified := table.filter(FIELDS["kind"].is_null(), *others).select(pl.len()).collect().item():
+            warn(
+                f"{unclassified:,} rows have no foundation code, so their kind could not be classified. They are left out."
+            )
+    return found
+
+
+def _check_cities(table: pl.LazyFrame, value: Any) -> None:
+    cities = set(table.select(FIELDS["city"].unique().drop_nulls()).collect().to_series())
+    for city in as_list(value, split=True):
+        if cities.isdisjoint(names := city_names(city)):
+            nearest = " or ".join(difflib.get_close_matches(names[0], cities))
+            warn(f"No organization is in a city called {city!r}." + f" Did you mean {nearest}?" * bool(nearest))
+
+
+def scope_note(manifest: Manifest) -> str:
+    """To follow a message that something was not found."""
+    return "" if manifest.scope.national else f" That vintage covers only {manifest.scope}."

@@ -1,0 +1,77 @@
+"""SQL over the workspace, on duckdb."""
+
+import glob
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from bmfkit import catalog, lookups
+from bmfkit.analysis.reference import lookup
+from bmfkit.errors import UsageError
+from bmfkit.files import PathLike
+from bmfkit.manifest import Manifest
+from bmfkit.pipeline.run_log import runs
+from bmfkit.workspace import Workspace
+
+# Otherwise duckdb downloads extensions, and reads Python variables that are named like a table.
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+def sql(
+    query: str,
+    params: Sequence[Any] | Mapping[str, Any] | None = None,
+    *,
+    vintage: str | None = None,
+    root: PathLike | None = None,
+) -> pl.DataFrame:
+    """Run a duckdb query. Pass values as `params`, for `?` or `$name`, never by pasting them into the text.
+
+    The views are `bmf` (the newest vintage, or `vintage`), `bmf_all` (every vintage, with a `vintage` column),
+    `vintages`, `runs`, and each lookup table by its name.
+    """
+    workspace = Workspace.at(root)
+    frames: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name) for name in lookups.NAMES}
+    frames |= {"runs": partial(runs, root), "vintages": partial(catalog.vintages, root)}
+    mentioned = set(re.findall(r"\w+", query.lower()))
+    lists_views = bool(mentioned & {"tables", "duckdb_views"})
+    with duckdb.connect(config=SETTINGS) as connection:
+        try:
+            for name in frames if lists_views else mentioned & set(frames):
+                connection.register(name, frames[name]().to_arrow())
+            if lists_views or "bmf" in mentioned:
+                connection.execute(f"create view bmf as from {_file(workspace, catalog.choose(workspace, vintage))}")
+            if lists_views or "bmf_all" in mentioned:
+                months = [
+                    f"select {_quoted(each.vintage)} as vintage, * from {_file(workspace, each)}"
+                    for each in catalog.built(workspace)
+                ]
+                connection.execute(f"create view bmf_all as {' union all by name '.join(months)}")
+            result = connection.execute(query, params)
+            table = result.pl() if result and result.description else pl.DataFrame()
+        except duckdb.Error as error:
+            raise UsageError(f"The query failed. {error}") from error
+    return table.with_columns(_whole_numbers(column) for column in table if column.dtype == pl.Decimal(38, 0))
+
+
+def _file(workspace: Workspace, manifest: Manifest) -> str:
+    path = glob.escape(str(catalog.processed_path(workspace, manifest)))
+    return f"read_parquet({_quoted(path)}, hive_partitioning = false)"
+
+
+def _quoted(text: str) -> str:
+    """A view's definition cannot take parameters."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _whole_numbers(column: pl.Series) -> pl.Series:
+    """duckdb sums into 128 bits, which would arrive as decimals."""
+    narrow = column.cast(pl.Int64, strict=False)
+    return narrow if narrow.null_count() == column.null_count() else column

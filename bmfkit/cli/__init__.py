@@ -1,0 +1,56 @@
+"""The `bmfkit` command. Each subcommand is a thin shell over a library call, imported only when it runs."""
+
+import logging
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from bmfkit import __version__
+from bmfkit.cli import analysis, pipeline, timeline
+from bmfkit.cli.options import Root
+from bmfkit.cli.printing import say
+from bmfkit.errors import BmfError, BmfWarning
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for group in (pipeline, analysis, timeline):
+    app.add_typer(group.app)
+
+
+@app.callback(invoke_without_command=True)
+def bmfkit(
+    root: Root = None, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """The IRS Business Master File of tax-exempt organizations as a clean, typed, documented table.
+
+    Start with `bmfkit run`, or offline with `bmfkit run --sample`. Exit codes: 0 success, 1 a failed gate or bad data,
+    2 a wrong call.
+    """
+    if version:
+        print(f"bmfkit {__version__}")
+        raise typer.Exit
+    if root:
+        os.environ["BMFKIT_ROOT"] = str(root)
+
+
+def main() -> None:
+    warnings.simplefilter("default", BmfWarning)
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
+    try:
+        app(prog_name="bmfkit")
+    except BmfError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except Exception as error:
+        from polars.exceptions import ComputeError
+
+        if not isinstance(error, OSError | ComputeError):
+            raise
+        if "Broken pipe" not in str(error):  # `| head` has seen enough
+            say(
+                f"Error: {str(error).splitlines()[0]}\nIf a file of the workspace is at fault, `bmfkit verify` names it."
+            )
+        sys.exit(1)

@@ -1,0 +1,187 @@
+"""Commands that answer questions about a built month."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import bmfkit
+from bmfkit.cli import options as shared
+from bmfkit.cli.options import Format, pairs, with_filters
+from bmfkit.cli.printing import emit, printable, say
+
+app = typer.Typer()
+
+
+@app.command()
+@with_filters
+def export(
+    filters: dict[str, Any],
+    file: Annotated[
+        Path | None, Argument(help="A .csv, .parquet or .xlsx file. Default: CSV on standard output.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="The same as FILE.")] = None,
+    by_state: Annotated[
+        bool, Option("--by-state", help="Write one file for each state, as FILE_AK and so on.")
+    ] = False,
+    columns: shared.Columns = None,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+) -> None:
+    """Write the organizations that pass the filters."""
+    if target := file or output:
+        written = bmfkit.export(target, vintage, root=root, as_of=as_of, columns=columns, by_state=by_state, **filters)
+        say("\n".join(f"Wrote {rows:,} rows to {path}" for path, rows in written.rows()) or "No rows, so no files.")
+    elif by_state:
+        raise bmfkit.UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
+    else:
+        bmfkit.scan(vintage, root=root, as_of=as_of, columns=columns, **filters).sink_csv(sys.stdout.buffer)
+
+
+@app.command()
+@with_filters
+def count(
+    filters: dict[str, Any],
+    by: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Filter names, like state,subsector, or any columns.")
+    ] = None,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
+) -> None:
+    """Count organizations and total their amounts, by group."""
+    emit(bmfkit.count(by, vintage, root=root, as_of=as_of, **filters), format, output)
+
+
+@app.command()
+def enrich(
+    file: Annotated[Path, Argument(help="Your table: CSV, xlsx or parquet.")],
+    on: Annotated[str | None, Option(help="Its EIN column. Default: the only one that fits.")] = None,
+    output: shared.Output = None,
+    columns: shared.Columns = None,
+    last_known: shared.LastKnown = False,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.CSV,
+) -> None:
+    """Add the IRS's record to each row of your own table."""
+    if output and output.exists() and file.exists() and output.samefile(file):
+        raise bmfkit.UsageError("The output would overwrite your file. Give it another name.")
+    table = bmfkit.enrich(file, on, vintage=vintage, root=root, as_of=as_of, columns=columns, last_known=last_known)
+    emit(table, format, output)
+    match = [name for name in table.columns if name.startswith("bmf_match")][-1]
+    say(", ".join(f"{rows:,} {outcome}" for outcome, rows in table[match].value_counts(sort=True).rows()))
+
+
+@app.command()
+@with_filters
+def search(
+    filters: dict[str, Any],
+    text: Annotated[list[str], Argument(help="A name, as you remember it.")],
+    limit: Annotated[int, Option(help="How many to give.")] = 10,
+    columns: shared.Columns = None,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Find organizations by name."""
+    emit(
+        bmfkit.search(" ".join(text), limit=limit, vintage=vintage, root=root, as_of=as_of, columns=columns, **filters),
+        format,
+    )
+
+
+@app.command()
+def show(
+    ein: Annotated[str, Argument(help="In any spelling.")],
+    lineage: Annotated[
+        bool, Option("--lineage", help="Trace each value to its raw field, transform, lookups and file.")
+    ] = False,
+    last_known: shared.LastKnown = False,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+) -> None:
+    """Print one organization, with its parent or chapters."""
+    print(printable(bmfkit.show(ein, vintage, root=root, as_of=as_of, last_known=last_known)))
+    if lineage:
+        table = bmfkit.explain(ein, vintage, root=root, as_of=as_of, last_known=last_known)
+        print(printable(f"\nRead from {table['source_file'][0]}"))
+        for (transform,), rows in table.group_by("transform", maintain_order=True):
+            print(f"\n{transform}")
+            for column, value, fields, raw, _, tables, _ in rows.rows():
+                print(
+                    printable(
+                        f"  {column} = {value or 'null'}\n      from {fields} = {raw or 'null'}"
+                        + f"; lookups: {tables}" * bool(tables)
+                    )
+                )
+
+
+@app.command()
+def cohort(
+    spec: Annotated[Path, Argument(help="A TOML file. See docs/analysis.md.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: SPEC_cohort.csv, beside the spec.")] = None,
+    root: shared.Root = None,
+) -> None:
+    """Build a repeatable study list, and count what each step removes."""
+    from bmfkit.analysis.cohorts import build_cohort, steps_path
+
+    target = output or spec.with_name(f"{spec.stem}_cohort.csv")
+    rows, steps = build_cohort(spec, root, target)
+    emit(steps, Format.TABLE)
+    say(f"Wrote {rows.height:,} rows to {target}, and the steps to {steps_path(target)}")
+
+
+@app.command()
+def sql(
+    query: Annotated[str, Argument(help="duckdb SQL, or - to read it from standard input.")],
+    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A value for $NAME. May be repeated.")] = None,
+    vintage: shared.Vintage = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
+) -> None:
+    """Query the views bmf, bmf_all, vintages and runs, and the lookups."""
+    text = sys.stdin.read() if query == "-" else query
+    emit(bmfkit.sql(text, pairs(param, "--param") or None, vintage=vintage, root=root), format, output)
+
+
+@app.command()
+def dictionary(
+    text: Annotated[str | None, Argument(help="Keep the columns that mention this.")] = None,
+    root: Annotated[Path | None, Option(hidden=True)] = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Describe the columns."""
+    table = bmfkit.dictionary(text)
+    emit(table.select("name", "type", "description") if format == Format.TABLE else table, format)
+
+
+@app.command()
+def lookups(
+    name: Annotated[str | None, Argument(help="The table to print. Default: list them.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE.xlsx", help="Write them all to a workbook, a sheet each.")
+    ] = None,
+    lookups: shared.Lookups = None,
+    root: Annotated[Path | None, Option(hidden=True)] = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Show or export the code tables and word lists."""
+    from bmfkit.lookups import NAMES
+
+    if export:
+        bmfkit.export_lookups(export, lookups)
+        say(f"Wrote {len(NAMES)} sheets to {export}. Edit it, then run with --lookups {export}.")
+    elif name:
+        emit(bmfkit.lookup(name, lookups), format)
+    else:
+        print("\n".join(NAMES))

@@ -1,0 +1,117 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from bmfkit.errors import UsageError
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+Root = Annotated[Path | None, Option(help="The workspace. Default: $BMFKIT_ROOT, else the current folder.")]
+Vintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: the newest.")]
+AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: all.")]
+AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
+Columns = Annotated[list[str] | None, Option(metavar="A,B", help="The columns to give. See `bmfkit dictionary`.")]
+OutputFormat = Annotated[Format, Option("--format", help="How to print it.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet or .xlsx file instead.")]
+Lookups = Annotated[
+    Path | None, Option(metavar="FILE.xlsx|FOLDER", help="Override lookup tables and extend word lists.")
+]
+CheckpointDir = Annotated[Path | None, Option(help="Where the checkpoints are. Default: checkpoints/ under the root.")]
+Strict = Annotated[bool, Option(help="With --no-strict, a failed gate is recorded but does not stop the run.")]
+Accept = Annotated[list[str] | None, Option(metavar="GATE", help="Pass this gate, and record that. May be repeated.")]
+Tolerance = Annotated[list[str] | None, Option(metavar="GATE=NUMBER", help="Set a gate's tolerance. May be repeated.")]
+Force = Annotated[bool, Option("--force", help="Recompute everything, even what is fresh.")]
+Replace = Annotated[bool, Option("--replace", help="Allow replacing a vintage from another source or scope.")]
+LastKnown = Annotated[bool, Option("--last-known", help="For an EIN that has left, use its last record.")]
+
+
+def _several(help: str) -> Any:
+    return Annotated[list[str] | None, Option(metavar="A,B", help=help)]
+
+
+def _one(metavar: str, help: str) -> Any:
+    return Annotated[str | None, Option(metavar=metavar, help=help)]
+
+
+FILTERS = {
+    "state": _several("State codes or names."),
+    "city": _several("Cities."),
+    "county": Annotated[
+        list[str] | None, Option(metavar="NAME", help="A county's name or FIPS code, by ZIP. Needs the extra geo.")
+    ],
+    "zip": _several("ZIPs, or their first digits."),
+    "ein": _several("EINs."),
+    "kind": _several("public_charity, private_foundation, other_501c3 or other_exempt."),
+    "subsection": _several("Like 3 or '501(c)(3)'."),
+    "ntee": _several("NTEE codes, or their first characters."),
+    "subsector": _several("NTEE-V2 subsectors, like ART."),
+    "group": _several("Group exemption numbers."),
+    "ruling_year": _several("Years of the IRS's ruling."),
+    **{
+        f"{side}_{field}": _one("N", f"{field.replace('_', ' ').capitalize()} of at {word} this.")
+        for field in ("ruling_year", "assets", "income", "revenue")
+        for side, word in (("min", "least"), ("max", "most"))
+    },
+}
+ENDPOINTS = {
+    "irs_url": _one("URL", "The folder of the IRS's files. Or $BMFKIT_IRS_URL."),
+    "bucket": _one("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
+    "raw_prefix": _one("PREFIX", "Where its monthly files are. Or $BMFKIT_RAW_PREFIX."),
+    "legacy_prefix": _one("PREFIX", "Where its legacy files are. Or $BMFKIT_LEGACY_PREFIX."),
+    "s3_endpoint": _one("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT, or $AWS_ENDPOINT_URL."),
+}
+Command = Callable[..., None]
+
+
+def _bundle(parameter: str, options: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Give a command all of these options. It receives those that are set as one dict, under `parameter`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**arguments: Any) -> None:
+            chosen = {name: value for name in options if (value := arguments.pop(name)) is not None}
+            command(**arguments, **{parameter: chosen})
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = [
+            each.replace(kind=keyword)
+            for name, each in inspect.signature(command).parameters.items()
+            if name != parameter
+        ]
+        added = [inspect.Parameter(name, keyword, default=None, annotation=option) for name, option in options.items()]
+        vars(bundled)["__signature__"] = inspect.Signature(own + added)
+        bundled.__annotations__ = {each.name: each.annotation for each in own + added}
+        return bundled
+
+    return decorate
+
+
+with_filters = _bundle("filters", FILTERS)
+with_endpoints = _bundle("endpoints", ENDPOINTS)
+
+
+def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    for text in texts or []:
+        if "=" not in text:
+            raise UsageError(f"{option} takes NAME=VALUE, not {text!r}.")
+    return dict(text.split("=", 1) for text in texts or [])
+
+
+def tolerances(texts: list[str] | None) -> dict[str, float]:
+    given = pairs(texts, "--tolerance")
+    try:
+        return {name: float(value[:-1]) / 100 if value.endswith("%") else float(value) for name, value in given.items()}
+    except ValueError as error:
+        raise UsageError("A tolerance is a number, like nation_shrinks=0.1 or nation_shrinks=10%.") from error

@@ -1,0 +1,192 @@
+"""Commands that build months and look after the workspace."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import bmfkit
+from bmfkit.cli import options as shared
+from bmfkit.cli.options import Format, tolerances, with_endpoints
+from bmfkit.cli.printing import emit, printable, say, short
+from bmfkit.cli.terminal import showing_progress
+
+app = typer.Typer()
+
+
+@app.command()
+@with_endpoints
+def run(
+    endpoints: dict[str, Any],
+    year: Annotated[int | None, Option(help="With --month. Default: the IRS's current release.")] = None,
+    month: Annotated[int | None, Option(help="1 to 12.")] = None,
+    source: Annotated[
+        list[str] | None, Option(help="A file, a folder, s3://..., https://..., irs or nccs. May be repeated.")
+    ] = None,
+    state: Annotated[
+        list[str] | None, Option(metavar="WY,MT", help="Fetch these states from the IRS, not the nation.")
+    ] = None,
+    sample: Annotated[
+        bool, Option("--sample", help="Build a small made-up month, offline, in sample/ under the root.")
+    ] = False,
+    root: shared.Root = None,
+    lookups: shared.Lookups = None,
+    from_checkpoint: Annotated[
+        str | None, Option(metavar="STAGE", help="Reuse the checkpoints up to this one, and recompute the rest.")
+    ] = None,
+    stop_after: Annotated[str | None, Option(metavar="STAGE", help="Stop once this checkpoint is written.")] = None,
+    force: shared.Force = False,
+    force_stage: Annotated[
+        list[str] | None, Option(metavar="STAGE", help="Recompute this stage even if it is fresh.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
+    checkpoints: Annotated[bool, Option(help="With --no-checkpoints, none is reused or kept.")] = True,
+    checkpoint_dir: shared.CheckpointDir = None,
+    strict: shared.Strict = True,
+    accept: shared.Accept = None,
+    tolerance: shared.Tolerance = None,
+    replace: shared.Replace = False,
+    publish: Annotated[
+        str | None, Option(metavar="s3://BUCKET[/PREFIX]", help="Upload the month under NCCS's keys.")
+    ] = None,
+) -> None:
+    """Build one month, reusing whatever is fresh.
+
+    A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
+    without its number.
+    """
+    with showing_progress() as progress:
+        result = bmfkit.run(
+            year, month, source, root, state=state, sample=sample, lookups=lookups, from_checkpoint=from_checkpoint,
+            stop_after=stop_after, force=force, force_stage=force_stage, dry_run=dry_run, checkpoints=checkpoints,
+            checkpoint_dir=checkpoint_dir, strict=strict, accept=accept, tolerances=tolerances(tolerance), replace=replace,
+            publish=publish, endpoints=bmfkit.Endpoints(**endpoints), progress=progress,
+        )  # fmt: skip
+    if not result.report:
+        say(f"Dry run of {result.vintage}: nothing was written.")
+        return
+    say("")
+    for check in result.report.with_status("failed", "accepted", "warned"):
+        say(f"{check.name} {check.status}: {check.seen}.")
+    lines = result.report.reading["lines_read"] if result.report.reading else 0
+    say(
+        f"{result.vintage} {result.status}: {lines:,} rows in, {result.rows:,} out, in {sum(result.timings.values()):.1f} s"
+    )
+    shown = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
+    for path in [result.paths[name] for name in shown if name in result.paths] or list(result.paths.values()):
+        say(f"  {short(path)}")
+    if sample and result.status != "stopped":
+        say(f"Try: bmfkit count --by state --root {short(result.root)}")
+
+
+@app.command()
+def status(
+    vintage: shared.Vintage = None,
+    max_age: Annotated[
+        int | None, Option(metavar="DAYS", help="Exit with 1 if the newest release is older, or the last run failed.")
+    ] = None,
+    root: shared.Root = None,
+    lookups: shared.Lookups = None,
+    checkpoint_dir: shared.CheckpointDir = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List each checkpoint as fresh or stale, with the reason."""
+    table = bmfkit.status(vintage, root=root, lookups=lookups, checkpoint_dir=checkpoint_dir)
+    emit(table.fill_null("") if format == Format.TABLE else table, format)
+    if table.is_empty():
+        say("Nothing has been built here. Run `bmfkit run`.")
+    if max_age is not None and (problems := bmfkit.overdue(max_age, root)):
+        raise bmfkit.DataError(" ".join(problems))
+
+
+@app.command("list")
+@with_endpoints
+def list_vintages(
+    endpoints: dict[str, Any],
+    remote: Annotated[bool, Option("--remote", help="List those that the IRS and NCCS have.")] = False,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List the vintages that have been built."""
+    table = bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints)) if remote else bmfkit.vintages(root)
+    emit(table, format)
+    if table.is_empty():
+        say("No vintages. Build one with `bmfkit run`.")
+
+
+@app.command()
+def log(
+    last: Annotated[int, Option(min=1, help="How many of the latest runs.")] = 20,
+    phases: Annotated[bool, Option("--phases", help="Give a line for each phase.")] = False,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Show the runs, failed ones too."""
+    import polars as pl
+
+    table = bmfkit.runs(root).tail(last)
+    if phases:
+        table = table.select("started_at", "vintage", "phases").explode("phases").unnest("phases")
+    elif format == Format.TABLE:
+        cause = pl.col("error").str.replace_all(r"\s+", " ").str.head(200).fill_null("")
+        table = table.select("started_at", "vintage", "status", "rows", "seconds", cause)
+    emit(table.with_columns(pl.col("started_at").dt.strftime("%Y-%m-%dT%H:%M:%SZ")), format)
+
+
+@app.command()
+def validate(
+    file: Annotated[list[Path], Argument(help="Raw or processed files, or a folder.")],
+    lookups: shared.Lookups = None,
+    accept: shared.Accept = None,
+    tolerance: shared.Tolerance = None,
+    html: Annotated[Path | None, Option(help="Also write the report as a page.")] = None,
+    root: Annotated[Path | None, Option(hidden=True)] = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Check a file without a run. Exits with 1 if a gate fails."""
+    from bmfkit.files import write_text
+
+    report = bmfkit.validate(file, lookups=lookups, accept=accept or (), tolerances=tolerances(tolerance))
+    if html:
+        write_text(html, report.to_html())
+    if format == Format.CSV:
+        emit(report.to_frame(), format)
+    else:
+        print(json.dumps(report.to_dict(), indent=1) if format == Format.JSON else printable(report))
+    raise typer.Exit(not report.passed)
+
+
+@app.command()
+def verify(
+    vintage: shared.AnyVintage = None, root: shared.Root = None, format: shared.OutputFormat = Format.TABLE
+) -> None:
+    """Check the files against their manifests. Exits with 1 on a fault."""
+    table = bmfkit.verify(vintage, root=root)
+    faults = table.filter(table["status"].is_in(["missing", "changed"]))
+    if format != Format.TABLE or faults.height:
+        emit(faults if format == Format.TABLE else table, format)
+    if faults.height:
+        raise bmfkit.DataError(
+            f"{faults.height} of {table.height} files do not match. Rebuild outputs with `bmfkit run --year --month --force`; "
+            "restore raw files from a backup."
+        )
+    say(
+        f"{table.height} files checked: {table.filter(status='ok').height} match, {table.filter(status='pruned').height} pruned."
+    )
+
+
+@app.command()
+def prune(
+    yes: Annotated[bool, Option("--yes", help="Delete them.")] = False,
+    vintage: shared.AnyVintage = None,
+    root: shared.Root = None,
+    checkpoint_dir: shared.CheckpointDir = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List the checkpoints and intermediate files that can be rebuilt."""
+    table = bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes)
+    emit(table, format)
+    size = f"{table.height} files, {table['bytes'].sum() / 1e6:,.1f} MB"
+    say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")

@@ -1,0 +1,21 @@
+"""How bmfkit's own parquet files are laid out and read."""
+
+from pathlib import Path
+
+import polars as pl
+
+ROW_GROUP = 65_536
+
+
+def scan_file(path: Path) -> pl.LazyFrame:
+    """A folder named like [2026] or year=2026 is only a name."""
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def row_count(path: Path) -> int:
+    return int(scan_file(path).select(pl.len()).collect().item())
+
+
+def as_strings(table: pl.LazyFrame) -> pl.LazyFrame:
+    """Checkpoints hold repetitive text dictionary-encoded. Users get it as String."""
+    return table.with_columns((pl.selectors.enum() | pl.selectors.categorical()).cast(pl.String))

@@ -1,0 +1,1 @@
+"""The eleven phases, and the care of what they leave in the workspace."""

@@ -1,0 +1,1 @@
+"""Across months: what changed, what was true then, and every organization ever."""

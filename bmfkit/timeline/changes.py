@@ -1,0 +1,136 @@
+"""What changed between two vintages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from bmfkit import catalog
+from bmfkit.analysis.filters import Filters
+from bmfkit.analysis.loading import BRIEF, checked_conditions, select
+from bmfkit.arguments import as_list
+from bmfkit.errors import NotFoundError, warn
+from bmfkit.files import PathLike, atomic
+from bmfkit.manifest import Manifest
+from bmfkit.scope import area_of
+from bmfkit.tabular.writing import check_format, write_table
+from bmfkit.timeline.fields import KINDS, NEW, Comparison
+from bmfkit.timeline.releases import months_of
+from bmfkit.workspace import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class Diff:
+    old: str
+    new: str
+    added: pl.DataFrame
+    removed: pl.DataFrame
+    changed: pl.DataFrame  # ein, field, old, new, kind, org_name_display
+    note: str | None = None
+
+    @property
+    def summary(self) -> pl.DataFrame:
+        """Organizations added, removed and changed, then those with each kind of change."""
+        counts = {"added": self.added.height, "removed": self.removed.height, "changed": self.changed["ein"].n_unique()}
+        counts |= {f"changed: {kind}": self.changed.filter(kind=kind)["ein"].n_unique() for kind in KINDS}
+        return pl.DataFrame({"change": list(counts), "organizations": list(counts.values())})
+
+    def export(self, path: PathLike) -> list[Path]:
+        """Write a workbook with three sheets, or three files: changes.csv becomes changes_added.csv and so on."""
+        target, tables = Path(path), {"added": self.added, "removed": self.removed, "changed": self.changed}
+        check_format(target)
+        if target.suffix.lower() == ".xlsx":
+            from bmfkit.tabular.spreadsheets import write_workbook
+
+            with atomic(target) as draft:
+                write_workbook(draft, tables)
+            return [target]
+        files = {target.with_stem(f"{target.stem}_{name}"): table for name, table in tables.items()}
+        for file, table in files.items():
+            write_table(table, file)
+        return list(files)
+
+    def __repr__(self) -> str:
+        lines = [f"{count:>10,} {change}" for change, count in self.summary.rows()]
+        return "\n".join([f"From {self.old} to {self.new}", *lines, *filter(None, [self.note])])
+
+
+def diff(
+    old: str | None = None,
+    new: str | None = None,
+    *,
+    root: PathLike | None = None,
+    columns: str | Sequence[str] | None = None,
+    **filters: Unpack[Filters],
+) -> Diff:
+    """Compare what the IRS said in two vintages, by default the last two. Give a watch list as `ein`.
+
+    An organization is included if it passes the filters in either. `columns` are those of `.added` and `.removed`.
+    """
+    workspace = Workspace.at(root)
+    after = catalog.choose(workspace, new)
+    before = catalog.choose(workspace, old) if old else _previous(workspace, after)
+    covered, note = _common_ground(before, after)
+    comparison = Comparison(before, after)
+    tables = [catalog.scan_processed(workspace, manifest) for manifest in (before, after)]
+    shown = select(tables[0], ["ein", *(as_list(columns, split=True) or BRIEF)]).collect_schema().names()
+    was, now = (
+        _keys(table, manifest, filters, covered) for table, manifest in zip(tables, (before, after), strict=True)
+    )
+
+    def only_in(keys: pl.DataFrame, others: pl.DataFrame, table: pl.LazyFrame) -> pl.LazyFrame:
+        alone = keys.filter("is_wanted", "is_covered").join(others, on="ein", how="anti")
+        return _rows(table.select(shown), alone["row"])
+
+    both = was.join(now, on="ein", suffix=NEW).filter(pl.col("is_wanted") | pl.col(f"is_wanted{NEW}"))
+    old_rows = _rows(tables[0].select("ein", *comparison.columns), both["row"])
+    new_rows = _rows(tables[1].select("ein", "org_name_display", *comparison.columns), both[f"row{NEW}"])
+    pairs = old_rows.join(new_rows, on="ein", suffix=NEW).filter(comparison.any_differs()).collect()
+    changed = comparison.changes(pairs).join(pairs.select("ein", "org_name_display"), on="ein", maintain_order="left")
+    added, removed = pl.collect_all([only_in(now, was, tables[1]), only_in(was, now, tables[0])])
+    return Diff(before.vintage, after.vintage, added, removed, changed, note)
+
+
+def _previous(workspace: Workspace, after: Manifest) -> Manifest:
+    """The latest vintage of an earlier release, preferring one that covers as much."""
+    months = months_of(catalog.built(workspace))
+    position = [month.vintage for month in months].index(after.vintage)
+    earlier = [month.manifest for month in months[:position] if month.release != months[position].release]
+    if not earlier:
+        raise NotFoundError(f"There is no release before {after.vintage} to compare with. Build one with `bmfkit run`.")
+    overlapping = [manifest for manifest in earlier if manifest.scope.shared_with(after.scope)]
+    return (
+        [manifest for manifest in overlapping if not manifest.scope.is_small_part_of(after.scope)]
+        or overlapping
+        or earlier
+    )[-1]
+
+
+def _common_ground(before: Manifest, after: Manifest) -> tuple[pl.Expr, str | None]:
+    """Where absence from one vintage means something."""
+    if before.scope == after.scope:
+        return pl.lit(True), None
+    scopes = f"{before.vintage} covers {before.scope}, and {after.vintage} covers {after.scope}"
+    if not (shared := before.scope.shared_with(after.scope)):
+        raise NotFoundError(f"{scopes}. They share no state, so they cannot be compared.")
+    note = f"{scopes}. Only the states that both cover are compared, so a move across their border looks like an entry or exit."
+    warn(note)
+    return area_of(pl.col("org_addr_state_raw")).is_in(shared), note
+
+
+def _keys(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any], covered: pl.Expr) -> pl.DataFrame:
+    """The first row of each EIN."""
+    wanted = pl.all_horizontal(True, *checked_conditions(table, manifest, filters).values()).fill_null(False)
+    keys = (
+        table.with_row_index("row")
+        .select("row", "ein", is_wanted=wanted, is_covered=covered)
+        .drop_nulls("ein")
+        .collect()
+    )
+    return keys.filter(pl.col("ein").is_first_distinct())
+
+
+def _rows(table: pl.LazyFrame, numbers: pl.Series) -> pl.LazyFrame:
+    return table.with_row_index("row").filter(pl.col("row").is_in(numbers.implode())).drop("row")

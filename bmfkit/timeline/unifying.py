@@ -1,0 +1,136 @@
+"""One row for each EIN ever seen."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import polars as pl
+from filelock import FileLock
+
+from bmfkit import catalog
+from bmfkit.analysis.loading import select
+from bmfkit.errors import DataError, warn
+from bmfkit.files import PathLike, atomic, code_digest, digest
+from bmfkit.layout import Layout
+from bmfkit.parquet import ROW_GROUP, scan_file
+from bmfkit.scope import area_of
+from bmfkit.timeline.ledger import LEDGER, STATE, fold
+from bmfkit.timeline.releases import Month, months_of
+from bmfkit.workspace import Workspace
+
+CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
+
+
+def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rules: bool = False) -> Path:
+    """Bring the unified table's file up to date with the workspace's vintages, and give its path.
+
+    Later months are added to what is there. An earlier or replaced month, or `force`, rebuilds it, to the same result.
+    """
+    workspace = Workspace.at(root)
+    months = months_of(catalog.built(workspace))
+    _check_rules(months, allow_mixed_rules)
+    wanted = [_identity(month) for month in months]
+    if force or _folded(workspace.unified) != wanted:
+        with FileLock(workspace.lock("unify")):
+            folded = [] if force else _folded(workspace.unified)
+            if folded != wanted:
+                _write(workspace, months, len(folded) if folded == wanted[: len(folded)] else 0)
+    return workspace.unified
+
+
+def unified(
+    *, root: PathLike | None = None, columns: str | Sequence[str] | None = None, allow_mixed_rules: bool = False
+) -> pl.DataFrame:
+    """A row for each EIN ever seen: its newest record, when it was listed, and whether it still is.
+
+    It is brought up to date first. For a LazyFrame, use `pl.scan_parquet(unify())`.
+    """
+    return select(scan_file(unify(root=root, allow_mixed_rules=allow_mixed_rules)), columns).collect()
+
+
+def births_and_exits(*, root: PathLike | None = None, allow_mixed_rules: bool = False) -> pl.DataFrame:
+    """Organizations by the year in which they first appeared, and in which they left for good.
+
+    Those in the first vintage to cover their state are `already_listed`, not births.
+    """
+    table = scan_file(unify(root=root, allow_mixed_rules=allow_mixed_rules))
+    manifests = catalog.built(Workspace.at(root))
+    first_to_cover = {area: manifest.vintage for manifest in reversed(manifests) for area in manifest.scope.areas}
+    first = pl.col("first_vintage_ym")
+    was_there = first <= area_of(pl.col(STATE)).replace_strict(first_to_cover, default=first)
+    entries = table.group_by(year=_year(first)).agg(already_listed=was_there.sum(), births=(~was_there).sum())
+    exits = table.group_by(year=_year(pl.col("exit_vintage_ym"))).agg(exits=pl.len())
+    years = pl.LazyFrame({"year": sorted({int(manifest.vintage[:4]) for manifest in manifests})}, {"year": pl.Int32})
+    counts = years.join(entries, on="year", how="left").join(exits, on="year", how="left").fill_null(0).cast(pl.Int32)
+    return counts.with_columns(net=pl.col("births") - pl.col("exits")).sort("year").collect()
+
+
+def _year(vintage: pl.Expr) -> pl.Expr:
+    return vintage.str.head(4).cast(pl.Int32)
+
+
+def _check_rules(months: Sequence[Month], allowed: bool) -> None:
+    latest = max((month.manifest for month in reversed(months)), key=lambda manifest: manifest.built_at)
+    if others := [month.vintage for month in months if month.manifest.rules != latest.rules]:
+        message = f"{', '.join(others)} and {latest.vintage} were built under different rules (code or lookups)."
+        if not allowed:
+            raise DataError(
+                f"{message} Rebuild with `bmfkit backfill --source workspace`, or pass --allow-mixed-rules."
+            )
+        warn(f"{message} The unified table mixes them.")
+
+
+def _identity(month: Month) -> str:
+    manifest = month.manifest
+    return digest([CODE, month.vintage, month.release, manifest.build, manifest.layout, asdict(manifest.scope)])
+
+
+def _folded(path: Path) -> list[str]:
+    """The months that the file holds; none if it is missing or damaged."""
+    with suppress(OSError, KeyError, ValueError, pl.exceptions.PolarsError):
+        return list(json.loads(pl.read_parquet_metadata(path)["bmfkit"])["months"])
+    return []
+
+
+def _write(workspace: Workspace, months: list[Month], done: int) -> None:
+    """Fold the months after the first `done` into the ledger, then fetch each EIN's newest record from where it is."""
+    ledger = pl.DataFrame(schema=LEDGER)
+    holders: list[tuple[pl.LazyFrame, list[str]]] = []
+    if done:
+        before = scan_file(workspace.unified)
+        ledger = before.with_row_index("row").select(LEDGER.names()).collect()
+        holders.append((before, [month.vintage for month in months[:done]]))
+    for month in months[done:]:
+        table = catalog.scan_processed(workspace, month.manifest)
+        ledger = fold(ledger, month, table)
+        holders.append((table, [month.vintage]))
+
+    first, last = pl.col("first_vintage_ym"), pl.col("last_vintage_ym")
+    legacy = [month.vintage for month in months if month.manifest.layout == Layout.LEGACY]
+    own_columns = [
+        first,
+        last,
+        _year(first).alias("first_year_in_bmf"),
+        _year(last).alias("last_year_in_bmf"),
+        pl.col("bmf_vintages_observed"),
+        pl.when(last.is_in(legacy)).then(pl.lit("legacy")).otherwise(pl.lit("current")).alias("bmf_source"),
+        pl.col("exit_vintage_ym").is_null().alias("is_active"),
+        pl.col(
+            "exit_vintage_ym", "gap_count", "earliest_ruling_date", "last_known_ntee_code", "last_known_ntee_vintage_ym"
+        ),
+    ]
+    record_columns = holders[-1][0].collect_schema().names()
+    parts = []
+    for table, vintages in reversed(holders):
+        own = ledger.filter(last.is_in(vintages)).sort("row")
+        records = table.select(record_columns).with_row_index("row").filter(pl.col("row").is_in(own["row"].implode()))
+        parts.append(pl.concat([records.drop("row"), own.lazy().select(own_columns)], how="horizontal", strict=True))
+    footer = {"bmfkit": json.dumps({"months": list(map(_identity, months)), "vintages": [m.vintage for m in months]})}
+    for litter in workspace.unified.parent.glob(".*.tmp"):
+        litter.unlink()
+    with atomic(workspace.unified) as draft:
+        pl.concat(parts, how="diagonal", parallel=False).sink_parquet(
+            draft, compression="snappy", row_group_size=ROW_GROUP, metadata=footer
+        )
