@@ -22,7 +22,9 @@ WORD_LISTS = frozenset({
 })  # fmt: skip
 
 # The key is the first column, except here.
-TWO_COLUMN_KEYS = frozenset({"placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"})
+TWO_COLUMN_KEYS = frozenset(
+    {"name_phrase", "placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"}
+)
 
 
 @cache

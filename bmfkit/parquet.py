@@ -18,4 +18,4 @@ def row_count(path: Path) -> int:
 
 def as_strings(table: pl.LazyFrame) -> pl.LazyFrame:
     """Checkpoints hold repetitive text dictionary-encoded. Users get it as String."""
-    return table.with_columns((pl.selectors.enum() | pl.selectors.categorical()).cast(pl.String))
+    return table.with_columns(pl.selectors.enum().cast(pl.String))

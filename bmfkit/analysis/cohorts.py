@@ -80,7 +80,7 @@ def _read(spec: Spec) -> Mapping[str, Any]:
             raise unknown("cohort key", key, KEYS)
         if not isinstance(value, KEYS[key]):
             raise UsageError(f"The cohort's {key} must be a {KEYS[key][0].__name__}, not {value!r}.")
-        for inner in value if key in TABLE_KEYS else ():
+        for inner in spec[key] if key in TABLE_KEYS else ():
             if inner not in TABLE_KEYS[key]:
                 raise unknown(f"key under [{key}]", inner, TABLE_KEYS[key])
     if twice := set(spec.get("area", ())) & set(spec.get("filters", ())):
@@ -135,11 +135,11 @@ def _is_named(phrases: list[str]) -> pl.Expr:
 
 
 def _one_per(unit: str, table: pl.LazyFrame) -> pl.LazyFrame:
-    """Keeps the parent itself, else the largest revenue, else the first. A row with no address or group stands alone."""
+    """Keeps the parent, else the largest revenue, else the first. A row with no address or group stands alone."""
     is_parent = pl.col("affiliation_code").is_in([6, 8]).fill_null(False) & (unit == "parent")
     ranked = table.with_row_index("row").select("row", "revenue_amount", key=ONE_PER[unit], is_parent=is_parent)
-    ranked = ranked.sort(
+    best_first = ranked.sort(
         "is_parent", "revenue_amount", "row", descending=[True, True, False], nulls_last=True
     ).collect()
-    kept = ranked.filter(pl.col("key").is_null() | pl.col("key").is_first_distinct())["row"]
+    kept = best_first.filter(pl.col("key").is_null() | pl.col("key").is_first_distinct())["row"]
     return table.with_row_index("row").filter(pl.col("row").is_in(kept.implode())).drop("row")

@@ -46,5 +46,5 @@ def count(
     figures += [pl.when(FIELDS[name].count() > 0).then(FIELDS[name].sum()).alias(f"total_{name}") for name in TOTALS]
     if not keys:
         return table.select(figures).collect()
-    counts = table.group_by(**keys).agg(figures)
+    counts = table.group_by(key.alias(name) for name, key in keys.items()).agg(figures)
     return counts.sort("count", *keys, descending=[True, *[False] * len(keys)], nulls_last=True).collect()

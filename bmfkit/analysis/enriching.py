@@ -106,13 +106,14 @@ def _free_name(name: str, taken: set[str]) -> str:
 
 def _as_text(frame: Any, on: str | None) -> pl.DataFrame:
     """The pandas columns that may hold the EIN. They can mix types, so they cross over as text."""
-    columns = [(str(name), values) for name, values in frame.items() if on not in frame.columns or name == on]
-    return pl.DataFrame({
-        name: pl.Series(values.to_numpy())
-        if values.dtype == "float32"
-        else pl.Series([None if blank else str(value) for value, blank in zip(values, values.isna(), strict=True)], dtype=pl.String)
-        for name, values in columns
-    })  # fmt: skip
+
+    def convert(values: Any) -> pl.Series:
+        if values.dtype == "float32":
+            return pl.Series(values.to_numpy())
+        cells = zip(values, values.isna(), strict=True)
+        return pl.Series([None if is_blank else str(value) for value, is_blank in cells], dtype=pl.String)
+
+    return pl.DataFrame({str(name): convert(values) for name, values in frame.items() if on not in frame or name == on})
 
 
 def _beside_pandas(frame: Any, added: pl.DataFrame) -> Any:

@@ -80,7 +80,7 @@ def show(
     as_of: str | dt.date | None = None,
     last_known: bool = False,
 ) -> Organization:
-    """One organization, with its parent or chapters. `last_known` falls back to the last record of one that has left."""
+    """One organization, with its parent or chapters. For one that has left, `last_known` gives its last record."""
     workspace = Workspace.at(root)
     asked = catalog.choose(workspace, vintage, as_of)
     row, manifest = _find(workspace, asked, ein, last_known)

@@ -11,7 +11,7 @@ from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Frame
 
 ADDED = ("county_name", "county_fips", "latitude", "longitude")
-COUNTY_WORDS = re.compile(r" (county|parish|borough|census area|city and borough|municipality|municipio)$")
+COUNTY_WORDS = re.compile(r" (county|parish|borough|census area|city and borough|municipality|municipio)$", re.IGNORECASE)
 
 
 @cache
@@ -26,7 +26,8 @@ def places() -> pl.DataFrame:
     rows = [
         (
             place["zip_code"], place["state"], place["county"] or None,
-            fips(place["county"], place["state"]) if place["county"] else None, float(place["lat"] or 0), float(place["long"] or 0),
+            fips(place["county"], place["state"]) if place["county"] else None,
+            float(place["lat"] or 0), float(place["long"] or 0),
         )
         for place in zipcodes.list_all()
     ]  # fmt: skip
@@ -69,13 +70,13 @@ def zips_of_counties(counties: Sequence[object], states: Sequence[str]) -> list[
         else:
             fits = [row for row in within if _plain(name) in (_plain(row[0]), COUNTY_WORDS.sub("", _plain(row[0])))]
         if not fits:
-            raise unknown("county", county, [row[0] for row in within])
+            raise unknown("county", county, [COUNTY_WORDS.sub("", row[0]) for row in within])
         if len(found_in := sorted({row[1] for row in fits})) > 1:
             raise UsageError(f"{', '.join(found_in)} each have a {name}. Add the state, as in '{name}, {found_in[0]}'.")
         is_it = pl.col("county_name").is_in([row[0] for row in fits]) | pl.col("county_fips").is_in(
             [row[2] for row in fits if row[2]]
         )
-        zips += known.filter(is_it, state=found_in[0])["zip"]
+        zips += known.filter(is_it, state=found_in[0])["zip"].to_list()
     return zips
 
 

@@ -81,9 +81,7 @@ def checked_conditions(table: pl.LazyFrame, manifest: Manifest, filters: Mapping
     if "kind" in found and (manifest.layout == Layout.LEGACY or "FOUNDATION" not in manifest.fields):
         others = [condition for name, condition in found.items() if name != "kind"]
         if unclassified := table.filter(FIELDS["kind"].is_null(), *others).select(pl.len()).collect().item():
-            warn(
-                f"{unclassified:,} rows have no foundation code, so their kind could not be classified. They are left out."
-            )
+            warn(f"{unclassified:,} rows could not be classified by kind, for lack of a code. They are left out.")
     return found
 
 

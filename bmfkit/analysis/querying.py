@@ -54,8 +54,8 @@ def sql(
                     for each in catalog.built(workspace)
                 ]
                 connection.execute(f"create view bmf_all as {' union all by name '.join(months)}")
-            result = connection.execute(query, params)
-            table = result.pl() if result and result.description else pl.DataFrame()
+            result = connection.sql(query, params=params)
+            table: pl.DataFrame = result.pl() if result is not None else pl.DataFrame()
         except duckdb.Error as error:
             raise UsageError(f"The query failed. {error}") from error
     return table.with_columns(_whole_numbers(column) for column in table if column.dtype == pl.Decimal(38, 0))

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Unpack
 
 import polars as pl
@@ -140,7 +141,7 @@ def _score(weights: dict[str, float], name: list[str]) -> float:
     """Mostly how much of the query the name has; then how little else; then how alike the order is."""
     if not name:
         return 0
-    pairs = [first + second for first, second in zip(name, name[1:], strict=False)]  # FOOD BANK for FOODBANK
+    pairs = [first + second for first, second in pairwise(name)]  # FOOD BANK for FOODBANK
     likeness = {word: max(_likeness(word, other) for other in (*name, *pairs)) for word in weights}
     found = sum(weights[word] * value for word, value in likeness.items()) / sum(weights.values())
     explained = min(1, sum(len(word) for word, value in likeness.items() if value) / sum(map(len, name)))

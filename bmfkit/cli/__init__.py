@@ -50,7 +50,5 @@ def main() -> None:
         if not isinstance(error, OSError | ComputeError):
             raise
         if "Broken pipe" not in str(error):  # `| head` has seen enough
-            say(
-                f"Error: {str(error).splitlines()[0]}\nIf a file of the workspace is at fault, `bmfkit verify` names it."
-            )
+            say(f"Error: {str(error).splitlines()[0]}\nIf a stored file is at fault, `bmfkit verify` names it.")
         sys.exit(1)

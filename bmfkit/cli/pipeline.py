@@ -61,8 +61,8 @@ def run(
         result = bmfkit.run(
             year, month, source, root, state=state, sample=sample, lookups=lookups, from_checkpoint=from_checkpoint,
             stop_after=stop_after, force=force, force_stage=force_stage, dry_run=dry_run, checkpoints=checkpoints,
-            checkpoint_dir=checkpoint_dir, strict=strict, accept=accept, tolerances=tolerances(tolerance), replace=replace,
-            publish=publish, endpoints=bmfkit.Endpoints(**endpoints), progress=progress,
+            checkpoint_dir=checkpoint_dir, strict=strict, accept=accept, tolerances=tolerances(tolerance),
+            replace=replace, publish=publish, endpoints=bmfkit.Endpoints(**endpoints), progress=progress,
         )  # fmt: skip
     if not result.report:
         say(f"Dry run of {result.vintage}: nothing was written.")
@@ -71,9 +71,7 @@ def run(
     for check in result.report.with_status("failed", "accepted", "warned"):
         say(f"{check.name} {check.status}: {check.seen}.")
     lines = result.report.reading["lines_read"] if result.report.reading else 0
-    say(
-        f"{result.vintage} {result.status}: {lines:,} rows in, {result.rows:,} out, in {sum(result.timings.values()):.1f} s"
-    )
+    say(f"{result.vintage} {result.status}: {lines:,} rows in, {result.rows:,} out, in {result.seconds:.1f} s")
     shown = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
     for path in [result.paths[name] for name in shown if name in result.paths] or list(result.paths.values()):
         say(f"  {short(path)}")
@@ -169,12 +167,10 @@ def verify(
         emit(faults if format == Format.TABLE else table, format)
     if faults.height:
         raise bmfkit.DataError(
-            f"{faults.height} of {table.height} files do not match. Rebuild outputs with `bmfkit run --year --month --force`; "
-            "restore raw files from a backup."
+            f"{faults.height} of {table.height} files do not match. Rebuild outputs with `bmfkit run --force`, "
+            "giving --year and --month. Restore raw files from a backup."
         )
-    say(
-        f"{table.height} files checked: {table.filter(status='ok').height} match, {table.filter(status='pruned').height} pruned."
-    )
+    say(f"{table.filter(status='ok').height} files match, and {table.filter(status='pruned').height} were pruned.")
 
 
 @app.command()
@@ -188,5 +184,5 @@ def prune(
     """List the checkpoints and intermediate files that can be rebuilt."""
     table = bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes)
     emit(table, format)
-    size = f"{table.height} files, {table['bytes'].sum() / 1e6:,.1f} MB"
+    size = f"{table.height} files, {sum(table['bytes']) / 1e6:,.1f} MB"
     say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")

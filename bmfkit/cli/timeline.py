@@ -76,9 +76,8 @@ def unify(
     path = bmfkit.unify(root=root, force=force, allow_mixed_rules=allow_mixed_rules)
     emit(bmfkit.births_and_exits(root=root, allow_mixed_rules=allow_mixed_rules), format)
     flags = scan_file(path).select("is_active", "gap_count").collect()
-    say(
-        f"{flags.height:,} EINs, {flags['is_active'].sum():,} active, {(flags['gap_count'] > 0).sum():,} with a gap: {short(path)}"
-    )
+    active, with_gap = flags["is_active"].sum(), (flags["gap_count"] > 0).sum()
+    say(f"{flags.height:,} EINs, {active:,} active, {with_gap:,} with a gap: {short(path)}")
     if output:
         write_table(scan_file(path), output)
 
@@ -106,8 +105,8 @@ def backfill(
     """Build the months that are missing or stale. It can be resumed."""
     with showing_progress() as progress:
         table = bmfkit.backfill(
-            start, end, source, root=root, keep_all=keep_all, force=force, replace=replace, lookups=lookups, strict=strict,
-            accept=accept, tolerances=tolerances(tolerance), workers=workers, scheduler=scheduler,
+            start, end, source, root=root, keep_all=keep_all, force=force, replace=replace, lookups=lookups,
+            strict=strict, accept=accept, tolerances=tolerances(tolerance), workers=workers, scheduler=scheduler,
             endpoints=bmfkit.Endpoints(**endpoints), progress=progress,
         )  # fmt: skip
     say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))

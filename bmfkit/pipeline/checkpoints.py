@@ -97,7 +97,7 @@ def _checksum(path: Path, seal: str) -> tuple[str, int]:
 def side_by_side(checkpoints: Sequence[Checkpoint]) -> pl.LazyFrame:
     """The raw columns, then each stage's. Repetitive text is Enum here; `as_strings` gives the declared types."""
     raw, *stages = checkpoints
-    return pl.concat([raw.scan(), *(stage.scan().drop("EIN") for stage in stages)], how="horizontal", strict=True)
+    return pl.concat([raw.scan(), *(stage.scan().drop("EIN") for stage in stages)], how="horizontal")
 
 
 def read_through(folder: Path, vintage: str, last: str) -> list[Checkpoint]:

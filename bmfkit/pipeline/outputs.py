@@ -64,10 +64,10 @@ def _sink(table: pl.LazyFrame, name: str, path: Path) -> pl.LazyFrame:
     # Enums are written three times as fast, to the same pages. Only the schema in the footer says they are text.
     schema = as_strings(table.clear()).collect().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     footer = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
-    # Snappy is read over twice as fast as zstd, and statistics let a lookup by EIN skip most row groups.
+    # LZ4 is read over twice as fast as zstd, and statistics let a lookup by EIN skip most row groups.
     is_queried = name == "processed.parquet"
     return table.sink_parquet(
-        path, compression="snappy", statistics=is_queried, row_group_size=ROW_GROUP, metadata=footer, lazy=True
+        path, compression="lz4", statistics=is_queried, row_group_size=ROW_GROUP, metadata=footer, lazy=True
     )
 
 

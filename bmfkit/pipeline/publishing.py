@@ -21,6 +21,7 @@ CONTENT_TYPES = {
     ".json": "application/json",
     ".html": "text/html",
 }
+SLOWEST_BYTES_PER_SECOND = 50_000  # the read timeout does not cover a server that stalls before it takes the body
 
 
 def publish(build: Build, phase: Phase, destination: str) -> None:
@@ -43,6 +44,7 @@ def publish(build: Build, phase: Phase, destination: str) -> None:
                     callback=s3.reporting_to(report),
                     ContentType=CONTENT_TYPES[path.suffix],
                     Metadata=metadata,
+                    timeout=120 + size / SLOWEST_BYTES_PER_SECOND,
                 )
         uploaded += 1
         phase.bytes += size

@@ -18,7 +18,7 @@ from bmfkit.pipeline.checkpoints import Checkpoint
 from bmfkit.pipeline.fingerprints import Fingerprint
 from bmfkit.quality.reading import account_of
 from bmfkit.sources.raw_store import Capture
-from bmfkit.sources.reader import RawReader, in_irs_spelling
+from bmfkit.sources.reader import RawReader
 from bmfkit.sources.repeats import exact_repeats, without_rows
 from bmfkit.workspace import Workspace
 
@@ -42,7 +42,7 @@ def write_raw(path: Path, workspace: Workspace, capture: Capture, fingerprint: F
         return {"capture": asdict(capture), "reading": reading, "exclusions": base64.b64encode(packed).decode()}
 
     with atomic(path) as draft:
-        checkpoints.sink(draft, in_irs_spelling(register_io_source(batches, schema=reader.schema)), fingerprint, notes)
+        checkpoints.sink(draft, register_io_source(batches, schema=reader.schema), fingerprint, notes)
         if failures:
             raise failures[0]
         repeats = exact_repeats(scan_file(draft))

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -28,9 +29,9 @@ PHASE = pl.Struct({
     "bytes": pl.Int64, "seconds": pl.Float64,
 })  # fmt: skip
 SCHEMA = pl.Schema({
-    "started_at": pl.String(), "vintage": pl.String(), "status": pl.String(), "verdict": pl.String(), "rows": pl.Int64(),
-    "seconds": pl.Float64(), "error": pl.String(), "options": pl.String(), "source": pl.List(pl.String),
-    "phases": pl.List(PHASE),
+    "started_at": pl.String(), "vintage": pl.String(), "status": pl.String(), "verdict": pl.String(),
+    "rows": pl.Int64(), "seconds": pl.Float64(), "error": pl.String(), "options": pl.String(),
+    "source": pl.List(pl.String), "phases": pl.List(PHASE),
 })  # fmt: skip
 
 
@@ -78,7 +79,7 @@ def logged(workspace: Workspace, options: "Options") -> Iterator[RunRecord]:
         yield record
     except BaseException as error:
         record.status, record.error = "failed", str(error) or type(error).__name__
-        if isinstance(error, OSError) or (isinstance(error, pl.exceptions.PolarsError) and "os error" in str(error)):
+        if _is_disk_trouble(error):
             raise BmfError(
                 f"Cannot read or write in {workspace.root}: {str(error).splitlines()[0]}. No vintage was harmed. "
                 "Free some space (see `bmfkit prune`) or mend the permissions, and run again."
@@ -89,6 +90,12 @@ def logged(workspace: Workspace, options: "Options") -> Iterator[RunRecord]:
             _append(workspace, record.to_dict())
             _discard(record.marker)
         lock.release()
+
+
+def _is_disk_trouble(error: BaseException) -> bool:
+    """polars reports a failed write as its own error, and one inside a parquet footer as a "transport error"."""
+    is_from_polars = isinstance(error, pl.exceptions.PolarsError)
+    return isinstance(error, OSError) or (is_from_polars and bool(re.search("os error|transport error", str(error))))
 
 
 def _append(workspace: Workspace, record: dict[str, Any]) -> None:
@@ -104,9 +111,10 @@ def _discard(marker: Path) -> None:
 
 
 def _log_killed_runs(workspace: Workspace) -> None:
-    for marker in workspace.lock("log").parent.glob("run-*.json"):
-        with suppress(Timeout, OSError), FileLock(marker.with_suffix(".lock"), timeout=0):
-            _append(workspace, json.loads(marker.read_text(encoding="utf-8")))
+    for lock in workspace.lock("log").parent.glob("run-*.lock"):
+        with suppress(Timeout, OSError), FileLock(lock, timeout=0):
+            if (marker := lock.with_suffix(".json")).exists():
+                _append(workspace, json.loads(marker.read_text(encoding="utf-8")))
             _discard(marker)
 
 

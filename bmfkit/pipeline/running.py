@@ -48,8 +48,12 @@ class RunResult:
         """Seconds, by phase."""
         return {phase.name: phase.seconds for phase in self.phases}
 
+    @property
+    def seconds(self) -> float:
+        return sum(self.timings.values())
+
     def __repr__(self) -> str:
-        headline = f"{self.vintage} {self.status}: {self.rows:,} rows in {sum(self.timings.values()):.1f} s"
+        headline = f"{self.vintage} {self.status}: {self.rows:,} rows in {self.seconds:.1f} s"
         return "\n".join([headline, *(f"  {phase}" for phase in self.phases)])
 
     def _repr_html_(self) -> str:

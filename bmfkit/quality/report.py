@@ -56,8 +56,8 @@ class Report:
     @classmethod
     def read(cls, path: Path) -> "Report":
         fields = json.loads(path.read_text(encoding="utf-8"))
-        fields = {name: fields[name] for name in cls.__dataclass_fields__}
-        return cls(**fields | {"checks": [Check(**check) for check in fields["checks"]]})
+        fields["checks"] = [Check(**check) for check in fields["checks"]]
+        return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
 
     def with_status(self, *statuses: str) -> list[Check]:
         return [check for status in statuses for check in self.checks if check.status == status]

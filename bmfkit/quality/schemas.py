@@ -48,7 +48,7 @@ def schema_of(columns: Sequence[Column]) -> "pa.DataFrameSchema":
 
 def _check(rule: Rule, data: Any) -> pl.LazyFrame:
     frame: pl.LazyFrame = data.lazyframe
-    return frame.select(rule.holds(pl.col(data.key)))
+    return frame.select(rule.holds(pl.col(data.key)).fill_null(True))
 
 
 def breaks_schema(column: Column, values: pl.Expr) -> pl.Expr:

@@ -18,8 +18,9 @@ from bmfkit.quality.reading import account_of
 from bmfkit.quality.report import Check, Report
 from bmfkit.scope import Scope
 from bmfkit.sources.raw_store import is_the_nation
-from bmfkit.sources.reader import RawReader, in_irs_spelling, list_files
+from bmfkit.sources.reader import RawReader, list_files
 from bmfkit.sources.repeats import exact_repeats, without_rows
+from bmfkit.sources.spelling import in_irs_spelling
 from bmfkit.tabular.headers import normal_name
 from bmfkit.tabular.reading import read_table
 from bmfkit.tabular.records import Records
@@ -50,9 +51,7 @@ def validate(
         if _is_processed_file(files[0]):
             return replace(_of_frame(pl.concat(map(read_table, files)).lazy(), tables, policy), vintage=vintage)
         reader = RawReader(files, strict=False)
-        raw = (
-            in_irs_spelling(pl.concat([pl.DataFrame(schema=reader.schema), *reader.batches()]).lazy()).collect().lazy()
-        )
+        raw = reader.read()
     except DataError as error:
         return Report.of_unreadable(vintage, error)
     repeats = exact_repeats(raw)
@@ -74,7 +73,7 @@ def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
     if is_raw or not any(column.name in present for column in columns):
         fields = [name for name in IRS_COLUMNS if name in present]
         raw = frame.select(name if name in fields else pl.lit(None).alias(name) for name in IRS_COLUMNS)
-        table = transform(in_irs_spelling(raw), lookups).collect()
+        table = transform(in_irs_spelling(raw.collect()).lazy(), lookups).collect()
     else:
         if problems := _type_problems(frame, columns):
             seen = f"Missing, or of the wrong type: {', '.join(row['column'] for row in problems)}"

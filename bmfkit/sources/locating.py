@@ -106,12 +106,10 @@ def remote_vintages(root: PathLike | None = None, endpoints: Endpoints | None = 
     endpoints = endpoints or Endpoints()
     rows: list[tuple[str, str]] = []
     failures = []
-    for name, months in (
-        ("irs", lambda: [irs.current_release(endpoints).vintage]),
-        ("nccs", lambda: nccs.available(endpoints)),
-    ):
+    for name in ("irs", "nccs"):
         try:
-            rows += [(vintage, name) for vintage in months()]
+            months = [irs.current_release(endpoints).vintage] if name == "irs" else nccs.available(endpoints)
+            rows += [(vintage, name) for vintage in months]
         except (TransferError, NotFoundError) as error:
             failures.append(error)
     if len(failures) == 2:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from bmfkit.errors import NotFoundError
 from bmfkit.lookups import bundled
@@ -29,6 +30,13 @@ def mirrored(endpoints: Endpoints, vintage: str, irs_has: str | None = None) -> 
     raise NotFoundError(f"There is no {vintage}: {url} is missing or refused. {nearest} See `bmfkit list --remote`.")
 
 
+def _keys_in(filesystem: Any, folder: str) -> list[str]:
+    try:
+        return list(filesystem.ls(folder))  # find() and glob() would take a refusal for an empty folder
+    except FileNotFoundError:
+        return []
+
+
 def available(endpoints: Endpoints) -> list[str]:
     """The months in the bucket. Where listing is refused: those known to be published, and later ones that answer."""
     filesystem = s3.connect(endpoints, anonymous=True)
@@ -36,7 +44,7 @@ def available(endpoints: Endpoints) -> list[str]:
     folders = {url_of(endpoints, vintage).rpartition("/")[0] for vintage in known}
     with s3.transferring(f"reach the bucket {endpoints.bucket}"):
         try:
-            urls = {f"s3://{key}" for folder in folders for key in filesystem.find(folder, maxdepth=1)}
+            urls = {f"s3://{key}" for folder in folders for key in _keys_in(filesystem, folder)}
         except PermissionError:
             this_month = dt.date.today().isoformat()[:7]
             later = [shift(known[-1], n + 1) for n in range(month_number(this_month) - month_number(known[-1]))]

@@ -39,7 +39,7 @@ class Capture:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Capture":
-        return cls(**fields | {"files": [StoredFile(**file) for file in fields["files"]]})
+        return replace(cls(**fields), files=[StoredFile(**file) for file in fields["files"]])
 
     @property
     def sha256(self) -> str:

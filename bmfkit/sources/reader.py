@@ -9,17 +9,16 @@ import polars as pl
 
 from bmfkit.errors import DataError, UsageError
 from bmfkit.files import PathLike, code_digest
-from bmfkit.layout import IRS_COLUMNS, MIRROR_COLUMNS, NUMERIC_COLUMNS, Layout, required_columns
+from bmfkit.layout import IRS_COLUMNS, MIRROR_COLUMNS, Layout, required_columns
 from bmfkit.sources.dialects import legacy_fields, null_markers
 from bmfkit.sources.layouts import known_names, match_header
+from bmfkit.sources.spelling import in_irs_spelling
 from bmfkit.tabular.records import LINE, MALFORMED, Exclusion, Records
 from bmfkit.tabular.unpacking import DATA_SUFFIXES, Member, is_data_name, members
-from bmfkit.transforms.numbers import restored
-from bmfkit.transforms.text import filed
 
 CODE = code_digest(
     "tabular/*.py", "sources/dialects.py", "sources/layouts.py", "sources/reader.py", "sources/repeats.py",
-    "layout.py", "transforms/numbers.py", "transforms/text.py",
+    "sources/spelling.py",    "layout.py", "transforms/numbers.py", "transforms/text.py",
 )  # fmt: skip
 
 
@@ -42,11 +41,11 @@ def read_raw(source: PathLike | Sequence[PathLike], *, strict: bool = True) -> p
     unless `strict=False` fills it with nulls.
     """
     reader = RawReader(list_files(source), strict=strict)
-    batches = [pl.DataFrame(schema=reader.schema), *reader.batches()]
+    rows = reader.read()
     for exclusion in reader.exclusions:
         if exclusion.reason == MALFORMED:
             raise exclusion.error()
-    return in_irs_spelling(pl.concat(batches).lazy()).collect()
+    return rows.collect()
 
 
 def list_files(source: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -68,11 +67,6 @@ def list_files(source: PathLike | Sequence[PathLike]) -> list[Path]:
     return files
 
 
-def in_irs_spelling(rows: pl.LazyFrame) -> pl.LazyFrame:
-    names = rows.collect_schema().names()
-    return rows.select((restored if name in (*NUMERIC_COLUMNS, "ZIP") else filed)(name).alias(name) for name in names)
-
-
 class RawReader:
     """Streams files as batches under the IRS's column names, and keeps an account of every line."""
 
@@ -85,6 +79,10 @@ class RawReader:
         self._first = next(self._files)
         extras = MIRROR_COLUMNS if self._first.match.layout == Layout.MIRROR else ()
         self.schema = pl.Schema(dict.fromkeys((*IRS_COLUMNS, *extras), pl.String))
+
+    def read(self) -> pl.LazyFrame:
+        """Every row, in memory."""
+        return pl.concat([pl.DataFrame(schema=self.schema), *self.batches()]).lazy()
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for file in chain([self._first], self._files):
@@ -102,8 +100,10 @@ class RawReader:
                 account.rows += batch.height
                 account.fields = [name for name in IRS_COLUMNS if name in batch.columns]
                 self._line_numbers.append(batch.select(line=LINE, file=pl.lit(len(self.accounts) - 1, pl.UInt16)))
-                yield batch.select(
-                    name if name in batch.columns else pl.lit(None, pl.String).alias(name) for name in self.schema
+                yield in_irs_spelling(
+                    batch.select(
+                        name if name in batch.columns else pl.lit(None, pl.String).alias(name) for name in self.schema
+                    )
                 )
             account.lines = file.records.lines_read
             self.exclusions += file.records.exclusions

@@ -117,10 +117,10 @@ def _download(url: str, announced: httpx.Headers, ends_with_newline: bool, targe
         if target.stat().st_size < size or (ends_with_newline and not last.endswith(b"\n")):
             raise PassingFault(f"The download of {shown} stopped short, at {target.stat().st_size:,} bytes. Try again.")
         # Without a length or chunks, a dropped connection looks like the end. Only a second copy can tell.
-        if not (size or "content-length" in response.headers or "transfer-encoding" in response.headers):
-            if (content := sha256(target)) not in unconfirmed:
-                unconfirmed.add(content)
-                raise PassingFault(f"{shown} gives no length, and no two downloads of it agreed. Try again.")
+        is_framed = size or "content-length" in response.headers or "transfer-encoding" in response.headers
+        if not is_framed and (content := sha256(target)) not in unconfirmed:
+            unconfirmed.add(content)
+            raise PassingFault(f"{shown} gives no length, and no two downloads of it agreed. Try again.")
 
     with progress.task(target.name, size or None) as report:
         attempt(report)

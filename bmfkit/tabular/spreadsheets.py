@@ -29,9 +29,12 @@ MAX_EXACT_NUMBER = 10**15
 @contextmanager
 def _workbook(path: Path) -> Iterator[openpyxl.Workbook]:
     try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # about styles, which are not read
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
-                yield workbook
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles, which are not read
+            path.open("rb") as file,
+            closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook,
+        ):
+            yield workbook
     except (BadZipFile, ParseError, KeyError) as error:
         raise DataError(f"{path.name} is not a readable workbook ({error}). Save it again as .xlsx.") from error
 

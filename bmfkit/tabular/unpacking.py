@@ -20,6 +20,7 @@ MAX_LINE_BYTES = 4 * MIB
 MAX_UNPACKED_BYTES = 8192 * MIB
 MAX_EXPANSION = 100  # real files unpack to about four times their size
 ALWAYS_ALLOWED_BYTES = 256 * MIB
+CHUNK_BYTES = MIB
 BLOCK_BYTES = 16 * MIB
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".zip", ".xlsx", ".parquet")
@@ -101,11 +102,11 @@ def _chunks(member: Member, expect: Collection[str], sheet: str | None) -> Itera
 
 def _as_utf8(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
     decoder = None
-    for chunk in iter(partial(file.read, MIB), b""):
+    for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
         if decoder is None and not chunk.isascii():
             import chardet
 
-            encoding = chardet.detect(chunk, max_bytes=MIB, include_encodings=ENCODINGS)["encoding"]
+            encoding = chardet.detect(chunk, max_bytes=CHUNK_BYTES, include_encodings=ENCODINGS)["encoding"]
             decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
         yield decoder.decode(chunk).encode() if decoder else chunk
     if decoder:

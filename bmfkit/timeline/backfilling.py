@@ -17,7 +17,7 @@ import polars as pl
 from bmfkit import catalog
 from bmfkit.arguments import as_list
 from bmfkit.errors import BmfError, NotFoundError, TransferError, UsageError
-from bmfkit.files import PathLike
+from bmfkit.files import PathLike, sha256
 from bmfkit.lookups import LookupSource, load_lookups
 from bmfkit.pipeline import runner
 from bmfkit.pipeline.build import Build
@@ -29,7 +29,7 @@ from bmfkit.progress import Progress
 from bmfkit.quality.judging import Policy
 from bmfkit.sources.endpoints import Endpoints
 from bmfkit.sources.locating import held_copy
-from bmfkit.sources.offers import combined_hash, local_file
+from bmfkit.sources.offers import combined_hash
 from bmfkit.sources.reader import list_files
 from bmfkit.tabular.unpacking import is_data_name
 from bmfkit.vintage import parse_vintage, vintage_in
@@ -71,7 +71,8 @@ def backfill(
         raise UsageError("--from must not be after --to, and --workers must be at least 1.")
     options = Options(
         lookups=lookups, force=force, replace=replace, strict=strict, checkpoints=keep_all, lean=not keep_all,
-        policy=Policy(as_list(accept, split=True), dict(tolerances or {})), endpoints=endpoints or Endpoints(), trigger="backfill",
+        policy=Policy(as_list(accept, split=True), dict(tolerances or {})), endpoints=endpoints or Endpoints(),
+        trigger="backfill",
     )  # fmt: skip
     rules = current_rules(load_lookups(lookups))
     offered = _months(workspace, str(source), options.endpoints)
@@ -107,7 +108,7 @@ def _for_month(options: Options, vintage: str, sources: list[str]) -> Options:
 def _month(
     workspace: Workspace, options: Options, rules: str, pool: Executor, progress: Progress
 ) -> Generator[Outcome | None]:
-    """Yields None once the month is with a worker. Resumed, it waits for the worker, concludes, and yields the outcome."""
+    """Yields None once a worker has the month. Resumed, it waits for the worker, concludes, and yields the outcome."""
     vintage, is_submitted = str(options.vintage), False
     outcome: Outcome
     try:
@@ -149,9 +150,9 @@ def _rows_if_fresh(workspace: Workspace, options: Options, rules: str) -> int | 
     manifest = catalog.find(workspace, str(options.vintage))
     if not manifest or options.force or manifest.rules != rules or (options.strict and manifest.verdict != "passed"):
         return None
-    if options.sources not in ([], ["nccs"]):
-        if combined_hash([local_file(path).stamp for path in list_files(options.sources)]) != manifest.source["sha256"]:
-            return None
+    files = [] if options.sources in ([], ["nccs"]) else list_files(options.sources)
+    if files and combined_hash(list(map(sha256, files))) != manifest.source["sha256"]:
+        return None
     needed = [
         "processed.parquet",
         "quality_report.json",

@@ -115,7 +115,7 @@ def _common_ground(before: Manifest, after: Manifest) -> tuple[pl.Expr, str | No
     scopes = f"{before.vintage} covers {before.scope}, and {after.vintage} covers {after.scope}"
     if not (shared := before.scope.shared_with(after.scope)):
         raise NotFoundError(f"{scopes}. They share no state, so they cannot be compared.")
-    note = f"{scopes}. Only the states that both cover are compared, so a move across their border looks like an entry or exit."
+    note = f"{scopes}. Entries and exits are counted only in the states that both cover."
     warn(note)
     return area_of(pl.col("org_addr_state_raw")).is_in(shared), note
 

@@ -12,8 +12,8 @@ KINDS = {
     "address": ("STREET", "CITY", "STATE", "ZIP"),
     "classification": ("CLASSIFICATION", "ACTIVITY", "NTEE_CD", "ORGANIZATION"),
     "filing": (
-        "TAX_PERIOD", "ASSET_CD", "INCOME_CD", "FILING_REQ_CD", "PF_FILING_REQ_CD", "ACCT_PD", "ASSET_AMT", "INCOME_AMT",
-        "REVENUE_AMT",
+        "TAX_PERIOD", "ASSET_CD", "INCOME_CD", "FILING_REQ_CD", "PF_FILING_REQ_CD", "ACCT_PD", "ASSET_AMT",
+        "INCOME_AMT", "REVENUE_AMT",
     ),
     "minor": ("ICO",),
 }  # fmt: skip

@@ -19,6 +19,7 @@ def fold(ledger: pl.DataFrame, month: Month, table: pl.LazyFrame) -> pl.DataFram
     listed = listed.drop_nulls("ein").collect().filter(pl.col("ein").is_first_distinct()).lazy()
     is_listed, this = pl.col("new_row").is_not_null(), pl.lit(month.vintage)
     last, exited = pl.col("last_vintage_ym"), pl.col("exit_vintage_ym")
+    leaves_now = pl.when(month.would_list(pl.col(STATE), last)).then(this)
 
     def plus_one(name: str, since: pl.Expr) -> pl.Expr:
         is_new_release = ~since.is_in(month.same_release)
@@ -31,7 +32,7 @@ def fold(ledger: pl.DataFrame, month: Month, table: pl.LazyFrame) -> pl.DataFram
         last_vintage_ym=pl.when(is_listed).then(this).otherwise(last),
         bmf_vintages_observed=plus_one("bmf_vintages_observed", last.fill_null("")),
         gap_count=plus_one("gap_count", exited),
-        exit_vintage_ym=pl.when(~is_listed).then(pl.coalesce(exited, pl.when(month.would_list(pl.col(STATE), last)).then(this))),
+        exit_vintage_ym=pl.when(~is_listed).then(pl.coalesce(exited, leaves_now)),
         earliest_ruling_date=pl.min_horizontal("earliest_ruling_date", "ruling_date"),
         last_known_ntee_code=pl.coalesce("ntee_code_clean", "last_known_ntee_code"),
         last_known_ntee_vintage_ym=pl.when(pl.col("ntee_code_clean").is_not_null()).then(this).otherwise("last_known_ntee_vintage_ym"),

@@ -126,7 +126,7 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
     for table, vintages in reversed(holders):
         own = ledger.filter(last.is_in(vintages)).sort("row")
         records = table.select(record_columns).with_row_index("row").filter(pl.col("row").is_in(own["row"].implode()))
-        parts.append(pl.concat([records.drop("row"), own.lazy().select(own_columns)], how="horizontal", strict=True))
+        parts.append(pl.concat([records.drop("row"), own.lazy().select(own_columns)], how="horizontal"))
     footer = {"bmfkit": json.dumps({"months": list(map(_identity, months)), "vintages": [m.vintage for m in months]})}
     for litter in workspace.unified.parent.glob(".*.tmp"):
         litter.unlink()

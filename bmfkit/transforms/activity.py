@@ -75,7 +75,7 @@ def transform_ntee_code(recipe: Recipe) -> list[Column]:
             "ntee_code_major_group", pl.String, recipe.look_up(letter, "ntee_major_group"),
             "Name of the NTEE major group, the code's letter.",
         ),
-        Column("naics_code", pl.String, recipe.look_up(clean, "ntee_code", "naics"), "NAICS industry of the NTEE code."),
+        Column("naics_code", pl.String, recipe.look_up(clean, "ntee_code", "naics"), "NAICS industry, by NTEE code."),
         Column("ntee_code_definition", pl.String, recipe.look_up(clean, "ntee_code"), "Label of ntee_code_clean."),
         Column("nteev2_code", pl.String, v2_code, "NTEE-V2 field of work; Z99 if unclassified."),
         Column(

@@ -16,7 +16,9 @@ def is_canonical(name: str, text: pl.Expr) -> pl.Expr:
         return text.str.contains("^[0-9]{5}-[0-9]{4}$")
     if name in AMOUNTS:
         return text.str.contains("^(?:0|-?[1-9][0-9]*)$")
-    return (text.str.len_bytes() == WIDTHS[name]) & text.cast(pl.UInt32, strict=False).is_not_null() & (text >= "0")
+    # Three times as fast as a pattern. The cast would take a plus sign.
+    is_number = text.cast(pl.UInt32, strict=False).is_not_null() & ~text.str.starts_with("+")
+    return (text.str.len_bytes() == WIDTHS[name]) & (is_number | text.is_null())
 
 
 def restored(name: str, values: pl.Expr | None = None) -> pl.Expr:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 import polars as pl
 
@@ -64,7 +64,9 @@ class Recipe:
         earlier = list(self._steps)
 
         def join(frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
-            lent = _run(earlier, raw.filter(lender), raw).select(key, **dict(zip(names, values, strict=True)))
+            # Filtering on the expression itself would compute its rarely taken branches for every row.
+            lenders = raw.select(*self.inputs, lends=lender).filter("lends").unique()
+            lent = _run(earlier, lenders, raw).select(key, **dict(zip(names, values, strict=True)))
             return frame.join(lent.unique().unique(key, keep="none"), on=key, how="left", maintain_order="left")
 
         self._steps.append(join)
@@ -83,8 +85,8 @@ class Recipe:
         outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]
         if not self.transform.by_value:
             return _run(self._steps, frame, raw).with_columns(outputs).drop(self._origins)
-        keys = {SCRATCH + name: pl.col(name).cast(pl.String) for name in self.inputs}
-        distinct = raw.select(pl.col(self.inputs).cast(pl.String)).unique()
+        keys = {SCRATCH + name: pl.col(name) for name in self.inputs}
+        distinct = raw.select(self.inputs).unique()
         results = _run(self._steps, distinct, raw).select(*outputs, **keys)
         if compact:
             results = _as_enums(results.collect(), [c.name for c in self.columns if c.dtype is pl.String]).lazy()
@@ -117,6 +119,8 @@ class Transform(Protocol):
     declare: Declaration
     by_value: bool
 
+    def __hash__(self) -> int: ...
+
     def __call__(self, frame: Frame, lookups: LookupSource = None) -> Frame: ...
 
 
@@ -141,7 +145,7 @@ def code_transform(declare: Declaration) -> Transform:
 
 
 @lru_cache(maxsize=128)
-def recipe_for(transform: Any, lookups: Lookups) -> Recipe:
+def recipe_for(transform: Transform, lookups: Lookups) -> Recipe:
     return Recipe(transform, lookups)
 
 

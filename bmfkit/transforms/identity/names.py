@@ -111,9 +111,15 @@ def join_key(recipe: Recipe, name: pl.Expr) -> pl.Expr:
 
 def _write_out(recipe: Recipe, name: pl.Expr, position: str) -> pl.Expr:
     after = "$" if position == "end" else EDGE
-    for abbreviation, word, _ in recipe.table("name_abbreviation", position=position).rows():
-        name = name.str.replace_all(EDGE + pl.escape_regex(abbreviation) + after, word.upper().replace("$", "$$"))
-    return name
+    table, name = recipe.table("name_abbreviation", position=position), recipe.keep(name)
+    written = name
+    for abbreviation, word, _ in table.rows():
+        written = written.str.replace_all(EDGE + pl.escape_regex(abbreviation) + after, word.upper().replace("$", "$$"))
+    return (
+        pl.when(name.str.contains(any_of(table["abbreviation"]) + "$" * (position == "end")))
+        .then(written)
+        .otherwise(name)
+    )
 
 
 def _mend_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:

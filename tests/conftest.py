@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from factory import organizations, write
+from hypothesis import HealthCheck, settings
+
+import bmfkit
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# No default may reach the IRS, AWS or a metadata address. Nothing listens on this port.
+NOWHERE = "http://127.0.0.1:9"
+for name in [name for name in os.environ if name.startswith(("AWS_", "BMFKIT_")) and name != "BMFKIT_REAL_DATA"]:
+    del os.environ[name]
+os.environ |= {
+    "BMFKIT_IRS_URL": NOWHERE,
+    "AWS_ENDPOINT_URL": NOWHERE,
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_PROXY": "127.0.0.1",
+}
+REAL_DATA = Path(os.environ["BMFKIT_REAL_DATA"]).resolve() if os.environ.get("BMFKIT_REAL_DATA") else None
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    """Each test runs in a workspace of its own."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def real():
+    return REAL_DATA or pytest.skip("BMFKIT_REAL_DATA is not set")
+
+
+@pytest.fixture
+def build(root):
+    """Run a frame as a vintage."""
+
+    def build(frame=None, vintage="2026-04", **options):
+        source = write(organizations() if frame is None else frame, root / "in" / vintage / "eo.csv")
+        return bmfkit.run(source=source, **options)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def sample_root(tmp_path_factory):
+    return bmfkit.run(sample=True, root=tmp_path_factory.mktemp("sample")).root
+
+
+@pytest.fixture
+def sample(sample_root, monkeypatch):
+    """Makes the built sample the default workspace. Tests must not change it."""
+    monkeypatch.setenv("BMFKIT_ROOT", str(sample_root))
+    return sample_root
+
+
+@pytest.fixture
+def cli():
+    def cli(*arguments, code=0, **options):
+        command = [sys.executable, "-m", "bmfkit", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+        assert done.returncode == code, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return cli

@@ -1,0 +1,101 @@
+"""Write bmfkit/made_up_sample.csv. No organization or person in it exists, and the IRS issues no EIN that starts 07."""
+
+import csv
+import random
+from bisect import bisect_right
+from pathlib import Path
+
+from bmfkit.layout import IRS_COLUMNS
+
+ROWS = 900
+PLACES = [
+    *[("SEATTLE", "WA", "98104"), ("SPOKANE", "WA", "99201"), ("SEATTLE", "WA", "98122")] * 2,
+    *[("PHILADELPHIA", "PA", "19104"), ("PITTSBURGH", "PA", "15213"), ("ERIE", "PA", "16501")] * 3,
+    *[("PHOENIX", "AZ", "85009"), ("TUCSON", "AZ", "85701")] * 2,
+    *[("SANTA FE", "NM", "87501"), ("ALBUQUERQUE", "NM", "87102"), ("KEENE", "NH", "03431"), ("CASPER", "WY", "82601")],
+]
+STARTS = [
+    "ALDER",
+    "BRIAR",
+    "CEDAR",
+    "DUNE",
+    "ELK",
+    "FERN",
+    "GULL",
+    "HERON",
+    "IVY",
+    "LARK",
+    "MOSS",
+    "OTTER",
+    "QUILL",
+    "WREN",
+]
+ENDS = ["HOLLOW", "MERE", "WICK", "STEAD", "FORD", "GATE", "MOOR", "VALE"]
+# Name, NTEE code, subsection, classification, foundation code, and typical revenue as a power of ten.
+KINDS = [
+    ("{} COMMUNITY THEATER INC", "A65", "03", "1200", "16", 5.2),
+    ("FRIENDS OF THE {} MUSEUM", "A11", "03", "1000", "15", 4.7),
+    ("{} YOUTH ORCHESTRA", "A69Z", "03", "2000", "15", 5.0),
+    ("{} ELEMENTARY PTA", "B94", "03", "2000", "16", 4.3),
+    ("{} COLLEGE", "B420", "03", "2000", "11", 7.3),
+    ("{} LAND TRUST INC", "C34", "03", "1000", "15", 5.5),
+    ("{} ANIMAL RESCUE", "D20", "03", "4000", "15", 4.9),
+    ("{} MEMORIAL HOSPITAL", "E22", "03", "1000", "12", 7.7),
+    ("ST MARYS FOOD BANK OF {}", "K31", "03", "1000", "15", 6.0),
+    ("{} SENIOR HOUSING III INC", "L22", "03", "1000", "16", 5.8),
+    ("{} VOLUNTEER FIRE COMPANY", "M24", "04", "3000", "00", 5.1),
+    ("THE BOYS & GIRLS CLUB OF {} INC", "O23", "03", "1200", "15", 5.9),
+    ("{} FAMILY FOUNDATION", "T22", "03", "1000", "04", 5.4),
+    ("FIRST CHURCH OF {}", "X20", "03", "7000", "10", 0),
+    ("{} CHAMBER OF COMMERCE", "S41", "06", "3000", "00", 5.0),
+    ("{} CEMETERY ASSN", "", "13", "1000", "00", 4.0),
+]
+STREETS = [
+    "PO BOX {}",
+    "{} COURT STREET",
+    "{} NORTH MAIN ST SUITE 200",
+    "{} ISLAND VIEW DR",
+    "{} ELM AVE",
+    "RR 2 BOX {}",
+]
+BANDS = [1, 10_000, 25_000, 100_000, 500_000, 1_000_000, 5_000_000, 10_000_000, 50_000_000]
+
+
+def organization(number: int, chance: random.Random) -> dict[str, object]:
+    name, ntee, subsection, classification, foundation, size = chance.choice(KINDS)
+    city, state, zip_code = chance.choice(PLACES)
+    row: dict[str, object] = {
+        "EIN": f"07{number:07}",
+        "NAME": name.format(chance.choice(STARTS) + chance.choice(ENDS)),
+        "ICO": chance.choice(["", "% PAT MCSAMPLE", "% JANE Q EXAMPLE CPA", "% TREASURER"]),
+        "STREET": chance.choice(STREETS).format(chance.randrange(1, 4000)),
+        "CITY": city, "STATE": state, "ZIP": f"{zip_code}-{chance.randrange(10_000):04}",
+        "GROUP": "0000", "SUBSECTION": subsection, "AFFILIATION": 3, "CLASSIFICATION": classification,
+        "RULING": f"{int(chance.triangular(1940, 2026, 2025))}{chance.randint(1, 12):02}",
+        "DEDUCTIBILITY": 1 if subsection == "03" else 2, "FOUNDATION": foundation,
+        "ACTIVITY": "001029000" if foundation == "10" else "000000000", "ORGANIZATION": 1, "STATUS": "01",
+        "ASSET_CD": 0, "INCOME_CD": 0, "FILING_REQ_CD": "06", "PF_FILING_REQ_CD": int(foundation == "04"),
+        "ACCT_PD": chance.choice(["12", "12", "06"]), "NTEE_CD": ntee,
+    }  # fmt: skip
+    if size:
+        revenue = int(10 ** chance.gauss(size, 0.6))
+        assets, income = int(revenue * chance.uniform(0.3, 4)), int(revenue * chance.uniform(1, 1.3))
+        row |= {
+            "TAX_PERIOD": f"2024{row['ACCT_PD']}", "FILING_REQ_CD": "00" if foundation == "04" else "01",
+            "ASSET_AMT": assets, "INCOME_AMT": income, "REVENUE_AMT": revenue,
+            "ASSET_CD": bisect_right(BANDS, assets), "INCOME_CD": bisect_right(BANDS, income),
+        }  # fmt: skip
+    if number % 60 == 1:
+        row |= {"NAME": "MADE-UP ORDER OF THE SAMPLE", "GROUP": "0928", "AFFILIATION": 6 if number == 1 else 9}
+        row |= {"SORT_NAME": f"{number // 60} {city} LODGE" if number > 1 else ""}
+    if number % 300 == 0:
+        row |= {"STREET": "THE VALLEY", "CITY": "ANGUILLA", "STATE": "", "ZIP": "00000-0000"}
+    return row
+
+
+if __name__ == "__main__":
+    seeded = random.Random(0)
+    with (Path(__file__).parent.parent / "bmfkit" / "made_up_sample.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, IRS_COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(organization(number, seeded) for number in range(1, ROWS + 1))
