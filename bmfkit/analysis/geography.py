@@ -11,7 +11,9 @@ from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Frame
 
 ADDED = ("county_name", "county_fips", "latitude", "longitude")
-COUNTY_WORDS = re.compile(r" (county|parish|borough|census area|city and borough|municipality|municipio)$", re.IGNORECASE)
+COUNTY_WORDS = re.compile(
+    r" (county|parish|borough|census area|city and borough|municipality|municipio)$", re.IGNORECASE
+)
 
 
 @cache

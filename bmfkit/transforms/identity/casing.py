@@ -21,17 +21,13 @@ VOWEL = "[aeiouy]"
 ONSETS = [
     "",
     "[B-DF-HJ-NP-TV-Z]",
-    "(?:[BCFGKPS]l|[BCDFGKPTW]r|[CGKPRSTW]h|[DST]w|[GKS]n|S[ckmpqtv]|Pf)",
-    "(?:[CPST]hr|Sch|S[cpt]r|Spl)",
+    "(?:[BCFGKLPS]l|[BCDFGKPTVW]r|[BCGKPRSTWZ]h|[DGHKSTZ]w|[GKS]n|S[ckmpqtvz]|Bj|Pf)",
+    "(?:[CPST]hr|Chl|Sch|S[cpt]r|Spl)",
 ]
-CODAS = [
-    "",
-    "[a-z]",
-    "(?:[b-z]s|bb|c[hkt]|d[dt]|f[ft]|g[ghn]|h[lmnr]|l[dfklmnptz]|m[bmp]|n[cdghkntxz]|p[hpt]|r[b-dfgk-nprtxz]"
-    "|s[chkmpt]|t[htz]|w[dklnt]|x[tx]|zz)",
-    "(?:[cg]ht|[lnr](?:dt|ch|sh|th|tz|ph)|mph|pth|rgh|rld|rst|[st]ch"
-    "|(?:ck|ct|[fl]t|gg|l[dfklmp]|m[bp]|n[dgknt]|r[bdfklmnpt]|s[kt]|th|w[kln])s)",
-]
+TWO_CONSONANTS = "b[bt]|c[hkt]|d[dt]|f[ft]|g[ghnt]|h[lmnrt]|l[bdfklmnptz]|m[bmnp]|n[cdghkntxz]|p[fhpt]"
+TWO_CONSONANTS += "|r[b-dfgk-nprtxz]|s[chkmptz]|t[htz]|w[dgklnt]|x[tx]|zz"
+THREE_CONSONANTS = "[cg]ht|[lnr](?:ch|dt|ff|ph|sh|st|th|tz)|[fpx]th|mp[fh]|r(?:ck|gh|ld|nd|nt|tt)|[st]ch"
+CODAS = ["", "[a-z]", f"(?:[b-z]s|{TWO_CONSONANTS})", f"(?:(?:{TWO_CONSONANTS})s|{THREE_CONSONANTS})"]
 SHORTEST_BY_SHAPE = 4  # shorter ones are acronyms unless name_word lists them
 
 

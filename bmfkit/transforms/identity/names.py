@@ -26,7 +26,7 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     suffixes = recipe.table("legal_suffix")
     dropped = any_of(suffixes.filter(display="drop")["spelling"])
     spelled_out = recipe.keep(_write_out(recipe, name, "anywhere"))
-    short = recipe.keep(_write_out(recipe, spelled_out.str.replace(rf"(?:[ ,-]+{dropped}\.?)+$", ""), "end"))
+    short = recipe.keep(_write_out(recipe, spelled_out.str.replace(rf"(?:[ ,-]+{dropped}[.-]?)+$", ""), "end"))
     state = recipe.keep(_own_state_at_end(short))
 
     ein = recipe.keep(restored("EIN"))
@@ -36,7 +36,7 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     )
     display = recipe.keep(display)
 
-    suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})\.?$"))
+    suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})[.-]?$"))
     suffix = recipe.look_up(only(suffix.ne_missing(state), suffix), "legal_suffix", "suffix")  # CO may be Colorado
 
     affiliation = restored("AFFILIATION")

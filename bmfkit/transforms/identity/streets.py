@@ -12,7 +12,8 @@ from bmfkit.transforms.text import EDGE, any_of, only, swap
 
 TAIL, OPEN, CLOSE = "\x1f", "\x02", "\x03"  # marks: where the tail starts; around words to respell
 NUMBERED = "[A-Z]{0,2}-?[0-9][^ ]*"
-HOUSE_NUMBER = r"[NSEW]?[0-9]+(?:-?[A-Z]|-[0-9]+[A-Z]?| 1/2)?|ONE|TWO|THREE|FOUR|FIVE"
+SMALL_NUMBER = "ONE|TWO|THREE|FOUR|FIVE"
+HOUSE_NUMBER = f"[NSEW]?[0-9]+(?:-?[A-Z]|-[0-9]+[A-Z]?| 1/2)?|{SMALL_NUMBER}"
 ORDINAL = "[0-9]+(?:ST|ND|RD|TH)"
 
 
@@ -84,7 +85,7 @@ def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     line = line.str.replace_all(f" ({any_of(floors['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
     line = _respell(line, floors).str.replace_all(f"{EDGE}([0-9]+)(?:ST|ND|RD|TH) {floor} ($|[A-Z]{{3}})", "FL $1 $2")
     line = line.str.replace_all(
-        f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |[A-Z] )|([0-9][^ ]* ))", unit + " ${2}${3}"
+        f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |(?:[A-Z]|{SMALL_NUMBER}) )|([0-9][^ ]* ))", unit + " ${2}${3}"
     )
     line = line.str.replace(
         f"( {any_of(suffixes['spelling'])}{after_suffix})({unnumbered}) $", f"${{1}}{TAIL}{OPEN}${{2}}{CLOSE} "
@@ -94,7 +95,7 @@ def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     )
     return line.str.replace(
         f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(never_numbered)}{after_suffix})"
-        f"((?:NO )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
+        f"((?:NO |NUM )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
         f"${{1}}{TAIL}${{2}}",
     )
 
@@ -124,9 +125,10 @@ def _abbreviate(recipe: Recipe, head: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Ex
     name = recipe.keep(pl.when(has_suffix).then(name).otherwise(core))
     is_street = has_suffix | number.is_not_null()
 
-    # In SOUTH ST and in NORTH STREET EXT, the direction is the name.
+    # In SOUTH ST, NORTH STREET EXT and WEST POINT RD, the direction is the name.
     plain = any_of(_suffixes(recipe, "plain").filter(pl.col("abbreviation") != "HWY")["spelling"])
-    may_shorten = is_street & ~name.str.contains(f"^[^ ]+ (?:OF|AND|&|{plain})(?: |$)")
+    own_names = any_of(recipe.table("street_word", kind="own_name")["spelling"])
+    may_shorten = is_street & ~name.str.contains(f"^[^ ]+ (?:OF|AND|&|{plain})(?: |$)|^{own_names}$")
     pre = recipe.keep(
         recipe.look_up(only(may_shorten, name).str.extract("^([^ ]+) "), "usps_directional", "abbreviation")
     )

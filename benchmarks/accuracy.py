@@ -1,0 +1,55 @@
+"""Draw real names and streets to judge, and compare the streets with usaddress-scourgify.
+
+    python benchmarks/accuracy.py OUT_FOLDER [--seed N]
+
+Needs BMFKIT_REAL_DATA. Writes names.csv and streets.csv, 500 random rows each, and disagreements.csv.
+"""
+
+import argparse
+import os
+import random
+from pathlib import Path
+
+import polars as pl
+from scourgify import normalize_address_record
+
+import bmfkit
+
+DRAWN, COMPARED = 500, 20_000
+
+
+def scourgified(street: str, city: str, state: str, zip5: str) -> str | None:
+    try:
+        parts = normalize_address_record(f"{street}, {city}, {state} {zip5}")
+    except Exception:  # it has many ways to refuse
+        return None
+    return " ".join(filter(None, (parts["address_line_1"], parts["address_line_2"])))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    table = bmfkit.transform(bmfkit.read_raw(Path(os.environ["BMFKIT_REAL_DATA"]) / "irs/2026-04"))
+    table.sample(DRAWN, seed=arguments.seed).select("NAME", "org_name_display").write_csv(arguments.out / "names.csv")
+    table.sample(DRAWN, seed=arguments.seed + 1).select("STREET", "org_addr_street").write_csv(
+        arguments.out / "streets.csv"
+    )
+
+    streets = table.filter(~pl.col("org_addr_is_po_box"), ~pl.col("org_addr_is_missing"), pl.col("STATE").is_not_null())
+    streets = streets.sample(COMPARED, seed=arguments.seed)
+    theirs = [scourgified(*row) for row in streets.select("STREET", "CITY", "STATE", "org_addr_zip5").rows()]
+    both = streets.select("STREET", bmfkit="org_addr_street", scourgify=pl.Series(theirs, dtype=pl.String))
+    differing = both.filter(pl.col("bmfkit") != pl.col("scourgify"))
+    differing.write_csv(arguments.out / "disagreements.csv")
+    answered = both["scourgify"].count()
+    print(
+        f"Seed {arguments.seed}. Of {COMPARED:,} streets that are not boxes, scourgify refused {COMPARED - answered:,}."
+    )
+    print(f"It agrees on {1 - differing.height / answered:.1%} of the rest.")
+
+
+if __name__ == "__main__":
+    main()
