@@ -1,5 +1,6 @@
 """The `bmfkit` command. Each subcommand is a thin shell over a library call, imported only when it runs."""
 
+import io
 import logging
 import os
 import sys
@@ -36,6 +37,8 @@ def bmfkit(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # cron's locale may be ASCII
     warnings.simplefilter("default", BmfWarning)
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close

@@ -131,7 +131,7 @@ def cohort(
     output: Annotated[Path | None, Option("--output", "-o", help="Default: SPEC_cohort.csv, beside the spec.")] = None,
     root: shared.Root = None,
 ) -> None:
-    """Build a repeatable study list, and count what each step removes."""
+    """Build a repeatable study list from a spec."""
     from bmfkit.analysis.cohorts import build_cohort, steps_path
 
     target = output or spec.with_name(f"{spec.stem}_cohort.csv")
@@ -149,7 +149,10 @@ def sql(
     format: shared.OutputFormat = Format.TABLE,
     output: shared.Output = None,
 ) -> None:
-    """Query the views bmf, bmf_all, vintages and runs, and the lookups."""
+    """Query the workspace with SQL.
+
+    The views are bmf, bmf_all, vintages, runs, and each lookup table by its name.
+    """
     text = sys.stdin.read() if query == "-" else query
     emit(bmfkit.sql(text, pairs(param, "--param") or None, vintage=vintage, root=root), format, output)
 

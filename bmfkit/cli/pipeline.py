@@ -181,7 +181,10 @@ def prune(
     checkpoint_dir: shared.CheckpointDir = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """List the checkpoints and intermediate files that can be rebuilt."""
+    """List or delete the files that can be rebuilt.
+
+    These are checkpoints and intermediate files whose raw copy is intact. Raw and processed data are never touched.
+    """
     table = bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes)
     emit(table, format)
     size = f"{table.height} files, {sum(table['bytes']) / 1e6:,.1f} MB"

@@ -30,7 +30,7 @@ def diff(
     columns: shared.Columns = None,
     root: shared.Root = None,
 ) -> None:
-    """Summarize who was added, removed and changed between two vintages."""
+    """Show who was added, removed and changed."""
     if watch:
         from bmfkit.analysis.eins import read_eins
 
@@ -69,7 +69,10 @@ def unify(
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """Update the table of every EIN ever seen, and print births and exits."""
+    """Update the table of every EIN ever seen.
+
+    Prints births and exits by year.
+    """
     from bmfkit.parquet import scan_file
     from bmfkit.tabular.writing import write_table
 

@@ -91,7 +91,7 @@ def post_validate(build: Build, phase: Phase) -> None:
     elif set(evidence.rows_by_step.values()) == {phase.rows_read}:  # otherwise rows_preserved fails
         evidence.table = measure_table(side_by_side(list(build.checkpoints.values())), build.lookups)
     report = verdicts.enforce(build)
-    phase.note = f"{len(report.with_status('passed'))} of {len(report.checks)} checks found nothing"
+    phase.note = f"{len(report.with_status('passed'))} of {len(report.checks)} checks are clear"
 
 
 def write_intermediate(build: Build, phase: Phase) -> None:

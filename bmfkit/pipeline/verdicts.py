@@ -18,7 +18,8 @@ def enforce(build: Build) -> Report:
         policy = replace(policy, accept=[*policy.accept, *build.existing.accepted])
     if build.compares:
         _add_earlier_vintages(build)
-    build.report = report = judge(build.evidence, policy)
+    report = judge(build.evidence, policy)
+    build.report = report = replace(report, scope="a made-up sample") if build.options.sample else report
     failed = report.with_status("failed")
     if failed and (build.options.strict or any(check.severity == "fatal" for check in failed)):
         page = write_failure(build)

@@ -14,7 +14,7 @@ MOST_EXAMPLES = 10
 
 @dataclass(frozen=True)
 class Policy:
-    accept: Sequence[str] = ()
+    accept: Sequence[str] = field(default_factory=list)
     tolerances: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -40,7 +40,9 @@ def report_page(report: Report) -> str:
         charts = {
             "By type": _largest(counts["type"]),
             "By NTEE subsector": _largest(counts["subsector"]),
-            "By total assets": sorted(counts["size"], key=lambda bar: _first_number(bar["value"])),
+            "By total assets ($0 includes those with no return)": sorted(
+                counts["size"], key=lambda bar: _first_number(bar["value"])
+            ),
             "By state": _largest(counts["state"]),
         }
     return render("report.html", report=report, charts=charts, years=_every_year(counts.get("ruling_year", [])))

@@ -1,0 +1,62 @@
+"""Grow benchmark inputs from real rows. The organizations are made up; only the mix of values is real."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from bmfkit.layout import AMOUNTS
+
+MONTHLY_TURNOVER, MONTHLY_FILERS, MONTHLY_MOVERS = 0.006, 0.08, 0.02
+
+
+def population(real: pl.DataFrame, rows: int, seed: int, first_ein: int = 10_000_000) -> pl.DataFrame:
+    """Real rows drawn again and again, and varied so that about as many values are distinct as in the nation."""
+    chance = np.random.default_rng(seed)
+    table = real[chance.integers(real.height, size=rows)]
+
+    is_varied = pl.Series(chance.random(rows) < 0.9) & (table["AFFILIATION"] != "9")  # chapters share their names
+
+    def with_another_first_word(name: str) -> pl.Expr:
+        parts = pl.col(name).str.extract_groups("^(% )?([A-Z]+)(.*)$").struct
+        varied = parts[0].fill_null("") + parts[1].forward_fill().shuffle(seed) + parts[2]
+        return pl.coalesce(pl.when(is_varied).then(varied), name).alias(name)
+
+    eins = first_ein + np.sort(chance.choice(rows * 20, rows, replace=False))
+    table = table.with_columns(
+        *map(with_another_first_word, ("NAME", "ICO", "SORT_NAME")),
+        EIN=pl.Series(eins).cast(pl.String).str.zfill(9),
+    )
+    return refile(move(table, 0.85, chance), 0.85, chance)
+
+
+def move(table: pl.DataFrame, share: float, chance: np.random.Generator) -> pl.DataFrame:
+    number = pl.Series(chance.integers(1000, 9999, table.height)).cast(pl.String)
+    moves = pl.Series(chance.random(table.height) < share) & table["STATE"].is_not_null()
+    parts = pl.col("STREET").str.extract_groups("^([^0-9]*)[0-9]+(.*)$").struct
+    return table.with_columns(
+        STREET=pl.coalesce(pl.when(moves).then(parts[0] + number + parts[1]), "STREET"),
+        ZIP=pl.when(moves).then(pl.col("ZIP").str.head(6) + number.reverse()).otherwise("ZIP"),
+    )
+
+
+def refile(table: pl.DataFrame, share: float, chance: np.random.Generator) -> pl.DataFrame:
+    factor = pl.Series(np.where(chance.random(table.height) < share, chance.uniform(0.97, 1.03, table.height), 1))
+    return table.with_columns((pl.col(AMOUNTS).cast(pl.Int64) * factor).cast(pl.Int64).cast(pl.String))
+
+
+def write_months(real: pl.DataFrame, rows: int, seed: int, vintages: list[str], folder: Path) -> None:
+    """One file for each vintage. Each month some organizations leave, join, file and move."""
+    folder.mkdir(parents=True, exist_ok=True)
+    chance, step = np.random.default_rng(seed), int(rows * MONTHLY_TURNOVER)
+    everyone = population(real, rows + step * len(vintages), seed).sample(fraction=1, shuffle=True, seed=seed)
+    for number, vintage in enumerate(vintages):
+        everyone.slice(number * step, rows).sort("EIN").write_csv(folder / f"{vintage}.csv", line_terminator="\r\n")
+        everyone = refile(move(everyone, MONTHLY_MOVERS, chance), MONTHLY_FILERS, chance)
+
+
+def write_tenfold(real: pl.DataFrame, rows: int, seed: int, path: Path) -> None:
+    with path.open("wb") as file:
+        for part in range(10):
+            table = population(real, rows, seed + part, first_ein=10_000_000 + part * rows * 20)
+            table.write_csv(file, include_header=part == 0, line_terminator="\r\n")
