@@ -2,7 +2,7 @@
 
     python benchmarks/search_quality.py [--seed N]
 
-Needs BMFKIT_REAL_DATA. Only names that one organization alone has are drawn: no search can pick out one American Legion.
+Needs BMFKIT_REAL_DATA. Only names that one organization alone has are drawn, since no search can tell equals apart.
 """
 
 import argparse

@@ -202,9 +202,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             write_tenfold(real, options.rows, options.seed, source := Path(name) / f"{LAST}.csv")
             seconds, memory = command("run", "--source", source, "--root", name)
-        print(
-            f"\nTen times the rows: {seconds:.0f} s, {seconds / large['cold run']:.1f} times the cold run, in {memory:.2f} GiB."
-        )
+        print(f"\nTen times the rows: {seconds:.0f} s, {seconds / large['cold run']:.1f} cold runs, {memory:.2f} GiB.")
 
 
 if __name__ == "__main__":

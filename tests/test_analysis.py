@@ -88,7 +88,7 @@ def test_one_states_month_never_hides_a_wider_one(build):
 
 def test_count_shows_nulls_as_a_group_and_never_invents_a_zero(sample):
     counts = bmfkit.count("state")
-    assert (counts["count"].sum(), counts.filter(pl.col("state").is_null())["count"].item()) == (900, 3)
+    assert (counts["count"].sum(), counts.filter(pl.col("state").is_null())["count"].item()) == (900, 2)
     assert counts["total_revenue"].sum() == SAMPLE.select(REVENUE.sum()).item()
     assert bmfkit.count(ntee="X")["total_revenue"].to_list() == [None]
     assert bmfkit.count("county", state="WA").row(0)[:2] == ("King County", "53033")

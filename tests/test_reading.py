@@ -50,13 +50,19 @@ FORMS = {
     "lost zeros": as_bytes(NUMBERS.with_columns(pl.col("ZIP").str.replace("-", "").cast(pl.Int64))),
     "pandas floats": as_bytes(NUMBERS.cast({pl.Int64: pl.Float64}).with_row_index("")),
     "R": as_mirror(CLEAN).replace(b",100000,", b",1e+05,"),
-    "dollars": as_bytes(CLEAN.with_columns(pl.Series(name, [n and f"${int(n):,}" for n in CLEAN[name]]) for name in AMOUNTS)),
+    "dollars": as_bytes(
+        CLEAN.with_columns(pl.Series(name, [n and f"${int(n):,}" for n in CLEAN[name]]) for name in AMOUNTS)
+    ),
     "dashed EIN": as_bytes(CLEAN.with_columns(pl.col("EIN").str.replace("^..", "$0-"))),
     "padded": as_bytes(CLEAN.with_columns(pl.all().fill_null("") + " ")),
     "headers": as_bytes(CLEAN.select(reversed(IRS_COLUMNS)).rename(lambda name: name.replace("_", " ").title())),
     "two cases of a header": as_bytes(CLEAN.select(pl.lit("x").alias("ein"), pl.all())),
-    "long text beside": as_bytes(CLEAN.with_columns(mission=pl.when(pl.row_index() == 4).then(pl.lit("word, word\n" * 100_000)))),
-    "title and empty rows": "\n".join(['"Exempt organizations, April"', "", LINES[0], "," * 27, *LINES[1:], "", ""]).encode(),
+    "long text beside": as_bytes(
+        CLEAN.with_columns(mission=pl.when(pl.row_index() == 4).then(pl.lit("word, word\n" * 100_000)))
+    ),
+    "title and empty rows": "\n".join(
+        ['"Exempt organizations, April"', "", LINES[0], "," * 27, *LINES[1:], "", ""]
+    ).encode(),
     "no final line end": TEXT.rstrip().encode(),
     "CR": TEXT.replace("\n", "\r").encode(),
     "CRCRLF": TEXT.replace("\n", "\r\r\n").encode(),
@@ -70,7 +76,7 @@ FORMS = {
     "zip": zipped(**{"a.csv": as_bytes(CLEAN[:9]), "b.csv": as_bytes(CLEAN[9:]), "README.txt": "Hello"}),
     "xlsx": workbook(NUMBERS),
     "parquet": parquet(NUMBERS.cast({"TAX_PERIOD": pl.Float64})),
-}  # fmt: skip
+}
 
 
 @pytest.fixture

@@ -83,9 +83,9 @@ def test_history_as_of_last_known_and_the_unified_table(build):
 
     first = bmfkit.unified().filter(ein="07-0000001").cast(pl.String).row(0, named=True)
     expected = {
-        "org_name_raw": "RENAMED", "first_vintage_ym": "2024-11", "last_vintage_ym": "2025-02", "first_year_in_bmf": "2024",
-        "last_year_in_bmf": "2025", "bmf_vintages_observed": "2", "bmf_source": "current", "is_active": "false",
-        "gap_count": "1", "earliest_ruling_date": "1990-01-01", "last_known_ntee_code": "B94",
+        "org_name_raw": "RENAMED", "first_vintage_ym": "2024-11", "last_vintage_ym": "2025-02",
+        "first_year_in_bmf": "2024", "last_year_in_bmf": "2025", "bmf_vintages_observed": "2", "bmf_source": "current",
+        "is_active": "false", "gap_count": "1", "earliest_ruling_date": "1990-01-01", "last_known_ntee_code": "B94",
         "last_known_ntee_vintage_ym": "2024-11",
     }  # fmt: skip
     assert {name: first[name] for name in expected} == expected

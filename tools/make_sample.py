@@ -88,7 +88,7 @@ def organization(number: int, chance: random.Random) -> dict[str, object]:
     if number % 60 == 1:
         row |= {"NAME": "MADE-UP ORDER OF THE SAMPLE", "GROUP": "0928", "AFFILIATION": 6 if number == 1 else 9}
         row |= {"SORT_NAME": f"{number // 60} {city} LODGE" if number > 1 else ""}
-    if number % 300 == 0:
+    if number % 450 == 0:
         row |= {"STREET": "THE VALLEY", "CITY": "ANGUILLA", "STATE": "", "ZIP": "00000-0000"}
     return row
 

@@ -12,7 +12,7 @@ def _setting(variable: str, default: str | None) -> Any:
 
 @dataclass(frozen=True)
 class Endpoints:
-    """Each is taken from the call, else from its environment variable, else from the default."""
+    """Where to fetch from. Each address comes from the call, else its environment variable, else the default."""
 
     irs_url: str = _setting("BMFKIT_IRS_URL", "https://www.irs.gov/pub/irs-soi")
     bucket: str = _setting("BMFKIT_BUCKET", "nccsdata")

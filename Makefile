@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint wheel docs notebooks bench
+
+demo: .venv/base  ## Install, and build the made-up sample
+	$(BIN)/bmfkit run --sample
+
+test: .venv/dev  ## Every test. Those on real files need BMFKIT_REAL_DATA
+	$(BIN)/pytest -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+wheel: .venv/base  ## Build a wheel, install it afresh, and run it from another folder
+	rm -rf dist && $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && $(PYTHON) -m venv "$$away/venv" && \
+		"$$away/venv/bin/pip" install --quiet dist/*.whl && cd "$$away" && venv/bin/bmfkit run --sample && \
+		venv/bin/bmfkit count --by kind --root sample
+
+docs: .venv/base  ## Rewrite the generated parts of docs/
+	$(BIN)/python tools/generate_docs.py
+
+notebooks: .venv/dev  ## Run the notebooks, and save their outputs
+	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+
+bench: .venv/bench  ## Needs BMFKIT_REAL_DATA
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/search_quality.py
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev .venv/bench: .venv/base
+	$(BIN)/pip install --quiet --editable '.[$(@F)]'
+	touch $@
