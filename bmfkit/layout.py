@@ -18,6 +18,7 @@ WIDTHS = {
     "FILING_REQ_CD": 2, "PF_FILING_REQ_CD": 1, "ACCT_PD": 2,
 }  # fmt: skip
 NUMERIC_COLUMNS = (*WIDTHS, *AMOUNTS)
+DIGIT_COLUMNS = (*NUMERIC_COLUMNS, "ZIP")
 
 # Only these are in every legacy file.
 LEGACY_REQUIRED = ("EIN", "NAME", "CITY", "STATE", "ZIP", "SUBSECTION", "NTEE_CD")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-ROW_GROUP = 65_536
+ROW_GROUP = 131_072
 
 
 def scan_file(path: Path) -> pl.LazyFrame:

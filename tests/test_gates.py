@@ -146,8 +146,8 @@ def test_a_failed_reissue_leaves_the_good_month_and_its_report(build, root):
 def test_a_stage_that_loses_a_row_is_caught(build, monkeypatch):
     from bmfkit.pipeline import phases
 
-    apply = phases.apply
-    monkeypatch.setattr(phases, "apply", lambda *arguments, **options: apply(*arguments, **options).head(39))
+    add_columns = phases.add_columns
+    monkeypatch.setattr(phases, "add_columns", lambda *given, **options: add_columns(*given, **options).head(39))
     with pytest.raises(bmfkit.GateError, match="rows_preserved failed: 39 rows in 02_identity"):
         build(strict=False)
 

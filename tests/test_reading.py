@@ -7,8 +7,7 @@ import openpyxl
 import polars as pl
 import pytest
 from factory import as_bytes, as_legacy, as_mirror, edit, organizations, write
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from polars.testing import assert_frame_equal
 
 import bmfkit
@@ -158,6 +157,7 @@ REFUSED = {
     "damaged or cut short": gzip.compress(TEXT.encode())[:-20],
     "damaged or cut zip": FORMS["zip"][:-40],
     "run of zero bytes": TEXT.encode() + bytes(4096),
+    "over the limit of 16,384": b"EIN" + b",x" * 20_000,
     "is empty": b"\n",
     "lacks the column EIN": b"<html><body>Not found</body></html>",
     "2 columns named NAME": TEXT.replace("ICO", "NAME", 1).encode(),

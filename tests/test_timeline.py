@@ -6,8 +6,7 @@ from itertools import count
 import polars as pl
 import pytest
 from factory import as_legacy, as_mirror, edit, organizations, several_states, write
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from polars.testing import assert_frame_equal
 
 import bmfkit

@@ -5,8 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from factory import RAW_SCHEMA, SAMPLE, rows
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from polars.testing import assert_frame_equal
 
 import bmfkit

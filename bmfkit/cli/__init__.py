@@ -1,5 +1,7 @@
 """The `bmfkit` command. Each subcommand is a thin shell over a library call, imported only when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -42,6 +44,9 @@ def main() -> None:
     warnings.simplefilter("default", BmfWarning)
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
+    # The collector would spend a tenth of a small run going through the libraries' own objects, most of it at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="bmfkit")
     except BmfError as error:

@@ -53,8 +53,14 @@ def sink(path: Path, rows: pl.LazyFrame, fingerprint: Fingerprint, notes: Callab
     def footer(_: object) -> dict[str, str]:
         return {"bmfkit": json.dumps({"fingerprint": asdict(fingerprint), "notes": notes()}), "seal": BLANK_SEAL}
 
+    # Checkpoints are read twice and then pruned, so compressing them would cost more than it saves.
     rows.sink_parquet(
-        path, compression="lz4", statistics=False, row_group_size=ROW_GROUP, metadata=footer, optimizations=STREAMING
+        path,
+        compression="uncompressed",
+        statistics=False,
+        row_group_size=ROW_GROUP,
+        metadata=footer,
+        optimizations=STREAMING,
     )
     checksum, position = _checksum(path, BLANK_SEAL)
     with path.open("rb+") as file:

@@ -3,17 +3,17 @@
 import base64
 import datetime as dt
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from filelock import FileLock
 
 from bmfkit import __version__, catalog
 from bmfkit.errors import DataError
-from bmfkit.files import atomic, sha256, write_json, write_text
+from bmfkit.files import HashingWriter, atomic, sha256, write_json, write_text
 from bmfkit.layout import Layout
 from bmfkit.manifest import FORMAT_VERSION, Manifest, StoredFile
 from bmfkit.parquet import ROW_GROUP, as_strings, row_count
@@ -45,29 +45,30 @@ def stage_tables(build: Build) -> list[str]:
         return []
     table = side_by_side(list(build.checkpoints.values()))
     derived = table.select(column.name for column in all_columns(build.lookups))
-    with ExitStack() as drafts:
-        paths = {name: drafts.enter_context(atomic(_staged(build, name))) for name in needed}
+    with ExitStack() as stack:
+        drafts = {name: stack.enter_context(atomic(_staged(build, name))) for name in needed}
+        files = {name: HashingWriter(stack.enter_context(draft.open("wb"))) for name, draft in drafts.items()}
         pl.collect_all(
-            _sink(table if name.startswith("intermediate") else derived, name, path) for name, path in paths.items()
+            _sink(table if name.startswith("intermediate") else derived, name, file) for name, file in files.items()
         )
     rows = build.evidence.raw["rows"]
     for name in needed:
         if name.endswith(".parquet") and (written := row_count(_staged(build, name))) != rows:
             raise DataError(f"{name} came out with {written:,} rows, not {rows:,}. Run again with --force.")
-    _record(build, dict.fromkeys(needed, rows))
+        _record(build, name, files[name].hash.hexdigest(), rows)
     return needed
 
 
-def _sink(table: pl.LazyFrame, name: str, path: Path) -> pl.LazyFrame:
+def _sink(table: pl.LazyFrame, name: str, file: Any) -> pl.LazyFrame:
     if name.endswith(".csv"):
-        return table.sink_csv(path, check_extension=False, lazy=True)
+        return table.sink_csv(file, lazy=True)
     # Enums are written three times as fast, to the same pages. Only the schema in the footer says they are text.
     schema = as_strings(table.clear()).collect().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     footer = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
     # LZ4 is read over twice as fast as zstd, and statistics let a lookup by EIN skip most row groups.
     is_queried = name == "processed.parquet"
     return table.sink_parquet(
-        path, compression="lz4", statistics=is_queried, row_group_size=ROW_GROUP, metadata=footer, lazy=True
+        file, compression="lz4", statistics=is_queried, row_group_size=ROW_GROUP, metadata=footer, lazy=True
     )
 
 
@@ -78,7 +79,8 @@ def stage_documents(build: Build, report: Report) -> list[str]:
     write_text(_staged(build, "data_dictionary.csv"), _as_csv(dictionary))
     excluded = build.evidence.reading["lines_read"] - report.rows
     rows = dict.fromkeys(REPORT_FILES) | {"data_dictionary.csv": dictionary.height, "exclusions.csv": excluded}
-    _record(build, rows)
+    for name, count in rows.items():
+        _record(build, name, sha256(_staged(build, name)), count)
     return list(rows)
 
 
@@ -114,16 +116,10 @@ def _staged(build: Build, name: str) -> Path:
     return staged(build.workspace.output(build.vintage, name))
 
 
-def _record(build: Build, rows: Mapping[str, int | None]) -> None:
-    def describe(name: str) -> StoredFile:
-        target, file = build.workspace.output(build.vintage, name), _staged(build, name)
-        path = target.relative_to(build.workspace.root).as_posix()
-        return StoredFile(
-            path, sha256(file), file.stat().st_size, rows[name], rebuildable=name == "intermediate.parquet"
-        )
-
-    with ThreadPoolExecutor() as pool:
-        build.outputs |= zip(rows, pool.map(describe, rows), strict=True)
+def _record(build: Build, name: str, checksum: str, rows: int | None) -> None:
+    path = build.workspace.output(build.vintage, name).relative_to(build.workspace.root).as_posix()
+    size = _staged(build, name).stat().st_size
+    build.outputs[name] = StoredFile(path, checksum, size, rows, rebuildable=name == "intermediate.parquet")
 
 
 def manifest_of(build: Build, report: Report) -> Manifest:

@@ -15,15 +15,14 @@ from bmfkit.quality.report import Report
 from bmfkit.scope import Scope
 from bmfkit.sources import raw_store
 from bmfkit.sources.offers import Offer
-from bmfkit.transforms.recipe import apply
+from bmfkit.transforms.recipe import add_columns
 
 
 def extract(build: Build, phase: Phase) -> None:
     """Keep an untouched copy of the source."""
+    phase.status = "reused" if take_held_copy(build) else "done"
     replacing.check_source(build)
-    if take_held_copy(build):
-        phase.status = "reused"
-    elif isinstance(build.source, Offer):
+    if isinstance(build.source, Offer):
         build.source = raw_store.store(build.workspace, build.source, build.progress)
     files = build.capture.files
     phase.bytes = sum(file.bytes for file in files)
@@ -74,7 +73,7 @@ def transform(name: str, build: Build, phase: Phase) -> None:
     stage, raw = STAGE_BY_CHECKPOINT[name], build.checkpoints[RAW]
 
     def compute() -> Checkpoint:
-        table = apply(stage.transforms, raw.scan(), build.lookups, compact=True)
+        table = add_columns(stage.recipes(build.lookups), raw.scan(), compact=True)
         own = table.select("EIN", *(column.name for column in stage.columns(build.lookups)))
         return checkpoints.write(build.checkpoint_path(name), own, build.wanted(name))
 

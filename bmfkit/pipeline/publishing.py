@@ -35,7 +35,7 @@ def publish(build: Build, phase: Phase, destination: str) -> None:
         metadata = {"sha256": build.outputs[name].sha256 if name in build.outputs else sha256(path)}
         with s3.transferring(f"upload {url}"):
             there = s3.head(filesystem, url)
-            if there and (there["Metadata"], there["ContentLength"]) == (metadata, size):
+            if there and there["ContentLength"] == size and metadata["sha256"] in there["Metadata"].values():
                 continue
             with build.progress.task(path.name, size) as report:
                 filesystem.put_file(

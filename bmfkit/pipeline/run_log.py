@@ -95,7 +95,9 @@ def logged(workspace: Workspace, options: "Options") -> Iterator[RunRecord]:
 def _is_disk_trouble(error: BaseException) -> bool:
     """polars reports a failed write as its own error, and one inside a parquet footer as a "transport error"."""
     is_from_polars = isinstance(error, pl.exceptions.PolarsError)
-    return isinstance(error, OSError) or (is_from_polars and bool(re.search("os error|transport error", str(error))))
+    return isinstance(error, OSError) or (
+        is_from_polars and bool(re.search(r"os error|\[Errno|transport error", str(error)))
+    )
 
 
 def _append(workspace: Workspace, record: dict[str, Any]) -> None:

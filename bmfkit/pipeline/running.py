@@ -8,8 +8,7 @@ from bmfkit.arguments import as_list
 from bmfkit.errors import GateError, UsageError, warn
 from bmfkit.files import PACKAGE, PathLike
 from bmfkit.lookups import LookupSource, load_lookups
-from bmfkit.pipeline import checkpoints as checkpoint_files
-from bmfkit.pipeline import runner
+from bmfkit.pipeline import checkpoints as checkpoint_files, runner
 from bmfkit.pipeline.build import Build, Phase
 from bmfkit.pipeline.fingerprints import RAW, checkpoint_name
 from bmfkit.pipeline.freshness import latest_input

@@ -3,7 +3,7 @@
 A pass only counts. Example rows are fetched afterwards, for the counts that are not zero.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -17,6 +17,7 @@ from bmfkit.quality.unknown_codes import code_counts, unknown_codes
 from bmfkit.scope import area_of
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.stages import all_columns
+from bmfkit.transforms.text import only
 
 EXAMPLES = 5
 HEAD_ROWS = 2000
@@ -35,9 +36,9 @@ def measure_raw(raw: pl.LazyFrame) -> RawProfile:
     columns = schemas.raw_columns()
     # A foreign row's STATE is rightly blank, and its ZIP of zeros shows that it is one.
     abroad = pl.when(pl.col("STATE").is_null()).then(pl.col("ZIP").str.starts_with("00000")).alias("abroad")
-    flags = raw.select("STATE", abroad, pl.col(name for name in IRS_COLUMNS if name != "STATE").is_not_null())
-    by_state, suspects, eins = pl.collect_all([
-        flags.group_by("STATE").agg(pl.len(), pl.all().sum()),
+    presence = raw.select("STATE", abroad, pl.col(name for name in IRS_COLUMNS if name != "STATE").is_not_null())
+    by_state, flags, eins = pl.collect_all([
+        presence.group_by("STATE").agg(pl.len(), pl.all().sum()),
         _suspects(raw, columns),
         raw.select(pl.col("EIN").drop_nulls().hash()),
     ])  # fmt: skip
@@ -53,18 +54,19 @@ def measure_raw(raw: pl.LazyFrame) -> RawProfile:
         "rows_by_area": dict(by_area.select("area", "len").rows()),
         "filled_by_area": {name: dict(filled.select("area", name).rows()) for name in IRS_COLUMNS},
         "duplicate_eins": _finding(raw, repeats, pl.col("EIN").hash().is_in(shared), ["CITY", "TAX_PERIOD"]),
-        "schema_failures": _schema_failures(raw, columns, suspects, raw.head(HEAD_ROWS).collect()),
+        "schema_failures": _schema_failures(raw, columns, _flagged(flags), raw.head(HEAD_ROWS).collect()),
     }
 
 
 def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
     """Measure a table that has the raw and the derived columns."""
     columns, schema = all_columns(lookups), table.collect_schema()
-    text = [column.name for column in columns if schema[column.name] == pl.String]
-    others = pl.col(column.name for column in columns if column.name not in text)
+    text = [column for column in columns if schema[column.name] == pl.String]
+    compact = [column for column in columns if column not in text]
+    others = pl.col(column.name for column in compact)
     odd, lost = oddities(lookups), {column.parses: is_lost(column) for column in columns if column.parses}
     codes = code_counts(table, columns)
-    totals, filled, distinct, suspects, *tallies = pl.collect_all([
+    totals, filled, distinct, flags, *tallies = pl.collect_all([
         table.select(
             pl.len(),
             *(condition.sum().alias(name) for name, (condition, _) in odd.items()),
@@ -73,12 +75,16 @@ def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
         ),
         table.select(others.count()),
         table.select(others.n_unique() - others.has_nulls()),
-        _suspects(table, columns),
+        _suspects(table, compact),
         *(table.group_by(value.alias("value")).agg(rows=pl.len()) for value in BREAKDOWNS.values()),
         *codes.values(),
     ])  # fmt: skip
     total, head = totals.row(0, named=True), table.head(HEAD_ROWS).collect()
-    counts = {column.name: (column[0], distinct[column.name][0]) for column in filled} | _text_counts(table, text)
+    counts = {column.name: (column[0], distinct[column.name][0]) for column in filled}
+    suspects = _flagged(flags)
+    for some_counts, some_suspects in _measure_text(table, text):
+        counts |= some_counts
+        suspects |= some_suspects
 
     def profile(name: str) -> ColumnProfile:
         values, different = counts[name]
@@ -109,18 +115,17 @@ def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
     }
 
 
-def _text_counts(table: pl.LazyFrame, names: list[str]) -> dict[str, tuple[int, int]]:
-    """How many values each column has, and how many different ones.
+def _measure_text(table: pl.LazyFrame, columns: list[Column]) -> Iterator[tuple[dict[str, tuple[int, int]], set[str]]]:
+    """For a few columns at a time: how many values and how many different ones each has, and which are suspect.
 
     Counting 64-bit hashes spares keeping the text. A collision in a national column is a one in ten million chance.
     """
-    counts: dict[str, tuple[int, int]] = {}
-    for start in range(0, len(names), TEXT_COLUMNS_AT_ONCE):
-        text = pl.col(names[start : start + TEXT_COLUMNS_AT_ONCE])
-        hashes = table.select(pl.when(text.is_not_null()).then(text.hash())).collect()
+    for start in range(0, len(columns), TEXT_COLUMNS_AT_ONCE):
+        some = columns[start : start + TEXT_COLUMNS_AT_ONCE]
+        text = pl.col(column.name for column in some)
+        hashes, flags = pl.collect_all([table.select(only(text.is_not_null(), text.hash())), _suspects(table, some)])
         distinct = hashes.lazy().select(pl.all().drop_nulls().n_unique()).collect(engine="in-memory")
-        counts |= {column.name: (column.count(), distinct[column.name][0]) for column in hashes}
-    return counts
+        yield {column.name: (column.count(), distinct[column.name][0]) for column in hashes}, _flagged(flags)
 
 
 def _finding(table: pl.LazyFrame, count: int, condition: pl.Expr, fields: list[str]) -> Finding:
@@ -140,11 +145,13 @@ def _suspects(table: pl.LazyFrame, columns: Sequence[Column]) -> pl.LazyFrame:
     return table.select(has_any(column) for column in columns if column.rule or not column.nullable)
 
 
-def _schema_failures(
-    table: pl.LazyFrame, columns: Sequence[Column], suspects: pl.DataFrame, head: pl.DataFrame
-) -> Finding:
+def _flagged(flags: pl.DataFrame) -> set[str]:
+    return {flag.name for flag in flags if flag[0]}
+
+
+def _schema_failures(table: pl.LazyFrame, columns: Sequence[Column], suspects: set[str], head: pl.DataFrame) -> Finding:
     """pandera gets the first rows and a few with each bad value, since it would keep every one of millions."""
-    flagged = [column for column in columns if column.name in suspects and suspects[column.name][0]]
+    flagged = [column for column in columns if column.name in suspects]
     bad = {column.name: table.filter(schemas.breaks_schema(column, pl.col(column.name))) for column in flagged}
     counts = {name: rows.select(pl.len()).collect().item() for name, rows in bad.items()}
     witnesses = pl.concat([head.lazy(), *(rows.head(EXAMPLES) for rows in bad.values())])

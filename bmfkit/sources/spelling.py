@@ -2,18 +2,15 @@
 
 import polars as pl
 
-from bmfkit.layout import NUMERIC_COLUMNS
-from bmfkit.transforms.numbers import is_canonical, restored
-from bmfkit.transforms.text import filed
-
-DIGIT_COLUMNS = (*NUMERIC_COLUMNS, "ZIP")
+from bmfkit.layout import DIGIT_COLUMNS
+from bmfkit.transforms.numbers import is_canonical, spelled
 
 
 def in_irs_spelling(batch: pl.DataFrame) -> pl.DataFrame:
     """Only the columns that need it are respelled, so a clean file pays for no more than a look."""
     text = batch.cast(pl.String)
     odd = [flag.name for flag in text.select(_is_odd(name).any() for name in text.columns) if flag[0]]
-    mended = {name: restored(name) if name in DIGIT_COLUMNS else filed(name) for name in odd}
+    mended = {name: spelled(name) for name in odd}
     return text.lazy().with_columns(**mended).collect() if odd else text
 
 

@@ -9,6 +9,7 @@ from bmfkit.tabular.unpacking import MAX_LINE_BYTES
 
 DELIMITERS = ",;\t|"
 SEARCHED_LINES = 50
+MAX_COLUMNS = 16_384  # as in Excel
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
@@ -26,7 +27,7 @@ def normal_name(name: object) -> str:
 
 
 def expected_count(cells: Sequence[object], expect: Collection[str]) -> int:
-    return len({normal_name(cell) for cell in cells} & {normal_name(name) for name in expect})
+    return len({normal_name(cell) for cell in cells[:MAX_COLUMNS]} & {normal_name(name) for name in expect})
 
 
 def header_index(rows: Sequence[Sequence[object]], expect: Collection[str]) -> int:

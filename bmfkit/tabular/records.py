@@ -12,7 +12,7 @@ from typing import NamedTuple
 import polars as pl
 
 from bmfkit.errors import DataError
-from bmfkit.tabular.headers import SEARCHED_LINES, find_header
+from bmfkit.tabular.headers import MAX_COLUMNS, SEARCHED_LINES, find_header
 from bmfkit.tabular.unpacking import MAX_LINE_BYTES, Member, text_blocks
 
 LINE = "__line"
@@ -48,6 +48,8 @@ class Records:
         self._top = pl.read_lines(self._first, n_rows=SEARCHED_LINES).to_series().to_list()
         self.header = find_header(self._top, expect)
         self._width, self._delimiter = len(self.header.names), self.header.delimiter
+        if self._width > MAX_COLUMNS:
+            raise DataError(f"{self.name} has {self._width:,} columns, over the limit of {MAX_COLUMNS:,}.")
         self._key: int | None = None
 
     def batches(self, positions: Sequence[int], key: int | None = None) -> Iterator[pl.DataFrame]:

@@ -4,9 +4,9 @@ import polars as pl
 
 from bmfkit.transforms.codes import joined
 from bmfkit.transforms.columns import Column, matches, one_of
-from bmfkit.transforms.numbers import digits, restored, unless_zeros
+from bmfkit.transforms.numbers import digits, unless_zeros
 from bmfkit.transforms.recipe import Recipe, code_transform
-from bmfkit.transforms.text import filed, only
+from bmfkit.transforms.text import only
 
 UNCLASSIFIED_SUBSECTOR, UNCLASSIFIED_CODE, REGULAR_TYPE = "UNU", "Z99", "RG"
 NTEE_SHAPED = "^(?i)(?:[A-Z](?:[0-9][0-9A-Z]{0,3})?|0+)$"
@@ -25,7 +25,7 @@ def ntee_stem(code: pl.Expr) -> pl.Expr:
 @code_transform
 def transform_bmf_activity_code(recipe: Recipe) -> list[Column]:
     """Label the activity codes, which the IRS assigned until it moved to the NTEE."""
-    packed = recipe.keep(unless_zeros(digits("ACTIVITY", restored("ACTIVITY"))))
+    packed = recipe.keep(unless_zeros(digits("ACTIVITY", pl.col("ACTIVITY"))))
     codes = [recipe.keep(code) for code in activity_slots(packed)]
     labels = joined([recipe.look_up(code, "activity_code") for code in codes])
     categories = joined([recipe.look_up(code, "activity_code", "category") for code in codes])
@@ -42,7 +42,7 @@ def transform_bmf_activity_code(recipe: Recipe) -> list[Column]:
 @code_transform
 def transform_ntee_code(recipe: Recipe) -> list[Column]:
     """Clean and label the NTEE code, and give its NAICS and NTEE-V2 equivalents."""
-    raw = recipe.keep(filed("NTEE_CD"))
+    raw = pl.col("NTEE_CD")
     stem = ntee_stem(raw)
     clean = recipe.keep(only(stem.is_in(recipe.table("ntee_code")["code"].implode()), stem))
     letter, number = clean.str.slice(0, 1), clean.str.slice(1, 2)

@@ -4,7 +4,7 @@ import polars as pl
 
 from bmfkit.transforms.codes import code_and_label, joined
 from bmfkit.transforms.columns import Column, matches, one_of
-from bmfkit.transforms.numbers import digits, restored, unless_zeros
+from bmfkit.transforms.numbers import digits, unless_zeros
 from bmfkit.transforms.recipe import Recipe, code_transform
 
 KINDS = ("public_charity", "private_foundation", "other_501c3", "other_exempt")
@@ -24,8 +24,8 @@ def classification_label(table: pl.DataFrame, subsection: pl.Expr, code: pl.Expr
 @code_transform
 def transform_bmf_subsection_classification_codes(recipe: Recipe) -> list[Column]:
     """Label the section of the tax code that grants the exemption, and the purposes within it."""
-    subsection = recipe.keep(restored("SUBSECTION"))
-    packed = recipe.keep(digits("CLASSIFICATION", restored("CLASSIFICATION")))
+    subsection = pl.col("SUBSECTION")
+    packed = recipe.keep(digits("CLASSIFICATION", pl.col("CLASSIFICATION")))
     table = recipe.table("subsection_classification_code")
     labels = joined([classification_label(table, subsection, code) for code in classification_slots(packed)])
     code, label = code_and_label(
@@ -59,8 +59,8 @@ def transform_bmf_deductibility_code(recipe: Recipe) -> list[Column]:
 @code_transform
 def transform_bmf_foundation_code(recipe: Recipe) -> list[Column]:
     """Label the foundation status, and tell public charities from private foundations."""
-    subsection = restored("SUBSECTION").cast(pl.Int32, strict=False)
-    foundation = recipe.keep(restored("FOUNDATION"))
+    subsection = pl.col("SUBSECTION").cast(pl.Int32, strict=False)
+    foundation = pl.col("FOUNDATION")
     kind = (
         pl.when(subsection != 3)
         .then(pl.lit("other_exempt"))

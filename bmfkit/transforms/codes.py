@@ -3,14 +3,13 @@
 import polars as pl
 
 from bmfkit.transforms.columns import Column
-from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Recipe
 from bmfkit.transforms.text import blank_as_null
 
 
 def code_and_label(recipe: Recipe, field: str, name: str, meaning: str, label_name: str | None = None) -> list[Column]:
     """A code as an integer, and its label from the lookup table called `name`. An unknown code keeps its value."""
-    code = recipe.keep(restored(field))
+    code = pl.col(field)
     label = recipe.look_up(code, name)
     return [
         Column(name, pl.Int32, code.cast(pl.Int32, strict=False), meaning, parses=field, codes=name),

@@ -4,12 +4,11 @@ import polars as pl
 
 from bmfkit.transforms.codes import code_and_label
 from bmfkit.transforms.columns import Column
-from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
 
 
 def _amount(field: str, name: str, description: str) -> list[Column]:
-    return [Column(name, pl.Int64, restored(field).cast(pl.Int64, strict=False), description, parses=field)]
+    return [Column(name, pl.Int64, pl.col(field).cast(pl.Int64, strict=False), description, parses=field)]
 
 
 @code_transform

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from bmfkit.layout import AMOUNTS, WIDTHS
-from bmfkit.transforms.text import blank_as_null, only
+from bmfkit.layout import AMOUNTS, DIGIT_COLUMNS, WIDTHS
+from bmfkit.transforms.text import blank_as_null, filed, only
 
 # ".000" is left out on purpose: 1.000 is a thousand in much of the world.
 ZERO_FRACTION = r"(?:[.,]00?|\.0{4,})?"
@@ -19,6 +19,11 @@ def is_canonical(name: str, text: pl.Expr) -> pl.Expr:
     # Three times as fast as a pattern. The cast would take a plus sign.
     is_number = text.cast(pl.UInt32, strict=False).is_not_null() & ~text.str.starts_with("+")
     return (text.str.len_bytes() == WIDTHS[name]) & (is_number | text.is_null())
+
+
+def spelled(name: str) -> pl.Expr:
+    """Any raw field as `read_raw` gives it: text, trimmed, with its zeros, and null if blank."""
+    return restored(name) if name in DIGIT_COLUMNS else filed(name)
 
 
 def restored(name: str, values: pl.Expr | None = None) -> pl.Expr:

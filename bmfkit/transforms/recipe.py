@@ -11,6 +11,7 @@ from bmfkit.errors import UsageError
 from bmfkit.layout import IRS_COLUMNS
 from bmfkit.lookups import Lookups, LookupSource, load_lookups
 from bmfkit.transforms.columns import Column
+from bmfkit.transforms.numbers import spelled
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Step = Callable[[pl.LazyFrame, pl.LazyFrame], pl.LazyFrame]  # (the frame so far, the raw frame) -> the next frame
@@ -149,16 +150,30 @@ def recipe_for(transform: Transform, lookups: Lookups) -> Recipe:
     return Recipe(transform, lookups)
 
 
-def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource, *, compact: bool = False) -> Frame:
-    """Add the transforms' columns. `compact` reads ahead to give repetitive text as Enum, which is quicker to write."""
+def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource) -> Frame:
+    """Add the transforms' columns. They see the raw fields in the IRS's spelling, but the frame keeps its own."""
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise UsageError(f"Expected a polars frame, not {type(frame).__name__}. Read the file with bmfkit.read_raw.")
     tables = load_lookups(lookups)
     recipes = [recipe_for(transform, tables) for transform in transforms]
     present = frame.collect_schema()
-    if missing := dict.fromkeys(name for recipe in recipes for name in recipe.inputs if name not in present):
+    inputs = dict.fromkeys(name for recipe in recipes for name in recipe.inputs)
+    if missing := [name for name in inputs if name not in present]:
         raise UsageError(f"The frame lacks the raw column {', '.join(missing)}. Read the file with bmfkit.read_raw.")
-    result = raw = frame.lazy().drop([column.name for recipe in recipes for column in recipe.columns], strict=False)
+    originals = {f"{SCRATCH}own_{name}": name for name in inputs}
+    raw = frame.lazy().drop([column.name for recipe in recipes for column in recipe.columns], strict=False)
+    raw = raw.with_columns(**originals, **{name: spelled(name) for name in inputs})
+    result = (
+        add_columns(recipes, raw)
+        .with_columns(pl.col(own).alias(name) for own, name in originals.items())
+        .drop(originals)
+    )
+    return result if isinstance(frame, pl.LazyFrame) else result.collect()
+
+
+def add_columns(recipes: Sequence[Recipe], raw: pl.LazyFrame, *, compact: bool = False) -> pl.LazyFrame:
+    """For rows already in the IRS's spelling. `compact` reads ahead, to give repetitive text as Enum."""
+    result = raw
     for recipe in recipes:
         result = recipe.add_to(result, raw, compact=compact)
-    return result if isinstance(frame, pl.LazyFrame) else result.collect()
+    return result

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bmfkit.transforms.columns import FIRST_OF_MONTH, Column, between
-from bmfkit.transforms.numbers import restored, year_month
+from bmfkit.transforms.numbers import year_month
 from bmfkit.transforms.recipe import Recipe, code_transform
 from bmfkit.transforms.text import only
 
@@ -11,7 +11,7 @@ from bmfkit.transforms.text import only
 @code_transform
 def transform_tax_period(recipe: Recipe) -> list[Column]:
     """Parse the month in which the period of the latest return ends."""
-    raw = recipe.keep(restored("TAX_PERIOD"))
+    raw = pl.col("TAX_PERIOD")
     date = year_month(raw)
     return [
         Column("tax_period_ym_str", pl.String, raw, "Last month of the latest return as filed, YYYYMM."),
@@ -26,6 +26,6 @@ def transform_tax_period(recipe: Recipe) -> list[Column]:
 @code_transform
 def transform_accounting_period(recipe: Recipe) -> list[Column]:
     """Parse the month in which the fiscal year ends."""
-    number = restored("ACCT_PD").cast(pl.Int32, strict=False)
+    number = pl.col("ACCT_PD").cast(pl.Int32, strict=False)
     month = only(number.is_between(1, 12), number)
     return [Column("accounting_period", pl.Int32, month, "Last month of the fiscal year.", between(1, 12), "ACCT_PD")]

@@ -8,9 +8,8 @@ from bmfkit.transforms.columns import NOT_BLANK, Column, matches, one_of
 from bmfkit.transforms.identity.mailboxes import PO_BOX, RURAL_ROUTE
 from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.identity.streets import standard_street
-from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Recipe, transform
-from bmfkit.transforms.text import any_of, blank_as_null, filed, only, tidy
+from bmfkit.transforms.text import any_of, blank_as_null, only, tidy
 
 
 class Address(NamedTuple):
@@ -23,7 +22,7 @@ class Address(NamedTuple):
 @transform
 def transform_address(recipe: Recipe) -> list[Column]:
     """Standardize the street, city, state and ZIP, and flag what kind of address it is."""
-    raw = Address(*map(recipe.keep, (filed("STREET"), filed("CITY"), filed("STATE"), restored("ZIP"))))
+    raw = Address(pl.col("STREET"), pl.col("CITY"), pl.col("STATE"), pl.col("ZIP"))
     line = unless_placeholder(recipe, tidy(raw.street), "street")
     place = unless_placeholder(recipe, tidy(raw.city), "city")
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bmfkit.transforms.columns import FIRST_OF_MONTH, Column, matches
-from bmfkit.transforms.numbers import digits, restored, unless_zeros, year_month
+from bmfkit.transforms.numbers import digits, unless_zeros, year_month
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
 
 
@@ -20,7 +20,7 @@ def group_number(raw: pl.Expr) -> pl.Expr:
 @transform
 def transform_ein(recipe: Recipe) -> list[Column]:
     """Format the Employer Identification Number."""
-    raw = recipe.keep(restored("EIN"))
+    raw = pl.col("EIN")
     return [
         Column("ein_raw", pl.String, raw, "EIN as filed, nine digits."),
         Column(
@@ -33,7 +33,7 @@ def transform_ein(recipe: Recipe) -> list[Column]:
 @code_transform
 def transform_bmf_group_exemption_number(recipe: Recipe) -> list[Column]:
     """Parse the number that a parent and its chapters share."""
-    raw = recipe.keep(restored("GROUP"))
+    raw = pl.col("GROUP")
     number = group_number(raw)
     return [
         Column("group_exemption_number_raw", pl.String, raw, "Group exemption number as filed; 0000 is none."),
@@ -48,7 +48,7 @@ def transform_bmf_group_exemption_number(recipe: Recipe) -> list[Column]:
 @code_transform
 def transform_bmf_ruling_date(recipe: Recipe) -> list[Column]:
     """Parse the month in which the IRS recognized the exemption."""
-    raw = recipe.keep(restored("RULING"))
+    raw = pl.col("RULING")
     date = year_month(raw)  # 190001 is a real ruling date, so no date can stand for "missing".
     return [
         Column("ruling_date_ym_str", pl.String, raw, "Ruling month as filed, YYYYMM."),

@@ -8,9 +8,8 @@ from bmfkit.transforms.columns import NOT_BLANK, Column, matches, one_of
 from bmfkit.transforms.identity.casing import cased
 from bmfkit.transforms.identity.identifiers import formatted_ein, group_number
 from bmfkit.transforms.identity.placeholders import unless_placeholder
-from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Recipe, transform
-from bmfkit.transforms.text import EDGE, any_of, blank_as_null, filed, only, tidy
+from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, tidy
 
 #: The IRS keeps a name as two lines of this width and joins them with a space, even inside a word.
 SEAM = 35
@@ -21,7 +20,7 @@ BEFORE_A_STATE = "OF|IN|COUNTY|CENTRAL|NORTHERN|SOUTHERN|EASTERN|WESTERN|(?:NORT
 @transform
 def transform_organization_name(recipe: Recipe) -> list[Column]:
     """Give the name in one form to print and one to join on, with its legal suffix and the parent's name."""
-    raw = recipe.keep(filed("NAME"))
+    raw = pl.col("NAME")
     name = recipe.keep(_mend_seam(recipe, raw))
     suffixes = recipe.table("legal_suffix")
     dropped = any_of(suffixes.filter(display="drop")["spelling"])
@@ -29,7 +28,7 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     short = recipe.keep(_write_out(recipe, spelled_out.str.replace(rf"(?:[ ,-]+{dropped}[.-]?)+$", ""), "end"))
     state = recipe.keep(_own_state_at_end(short))
 
-    ein = recipe.keep(restored("EIN"))
+    ein = pl.col("EIN")
     display = recipe.keep(cased(recipe, pl.coalesce(blank_as_null(short), name)))
     display = pl.coalesce(
         recipe.look_up(ein, "name_override", "name"), only(state.is_not_null(), display.str.head(-2) + state), display
@@ -39,9 +38,9 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})[.-]?$"))
     suffix = recipe.look_up(only(suffix.ne_missing(state), suffix), "legal_suffix", "suffix")  # CO may be Colorado
 
-    affiliation = restored("AFFILIATION")
+    affiliation = pl.col("AFFILIATION")
     parent_name, parent_ein = recipe.borrow(
-        display, formatted_ein(ein), lender=affiliation.is_in(PARENT_AFFILIATIONS), key=group_number(restored("GROUP"))
+        display, formatted_ein(ein), lender=affiliation.is_in(PARENT_AFFILIATIONS), key=group_number(pl.col("GROUP"))
     )
     is_chapter = recipe.keep(affiliation.is_in(CHAPTER_AFFILIATIONS))
     return [
@@ -72,7 +71,7 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
 @transform
 def transform_dba_name(recipe: Recipe) -> list[Column]:
     """Case the secondary name: a trade name, or a chapter's own name."""
-    raw = recipe.keep(filed("SORT_NAME"))
+    raw = pl.col("SORT_NAME")
     name = cased(recipe, unless_placeholder(recipe, tidy(raw), "dba"))
     return [
         Column("dba_name_raw", pl.String, raw, "Secondary name as filed."),
@@ -85,8 +84,8 @@ def transform_dba_name(recipe: Recipe) -> list[Column]:
 @transform
 def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
     """Clean the name of whoever mail is sent in care of."""
-    raw = recipe.keep(filed("ICO"))
-    marker = r"[% ]|(?:C ?/ ?[O0]|CO|(?:IN )?CARE OF|ATTN|ATTENTION)(?:[:.]? |[:.]|$)"
+    raw = pl.col("ICO")
+    marker = r"[% ]|C ?/ ?[O0]|(?:(?:IN )?CARE OF|ATTN|ATTENTION)(?:[:.]? |[:.]|$)"
     bare = tidy(raw).str.replace(f"^(?:{marker})+", "")
     name = recipe.keep(cased(recipe, unless_placeholder(recipe, bare, "in_care_of")).str.replace("^MS ", "Ms "))
     return [
@@ -137,7 +136,7 @@ def _mend_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
 
 def _own_state_at_end(name: pl.Expr) -> pl.Expr:
     """The row's state code where it ends the name as a place: PORTLAND ME, but not HELP ME."""
-    state = pl.col("STATE").cast(pl.String)
-    after_city = name.str.head(-3).str.ends_with(filed("CITY").str.to_uppercase())
+    state = pl.col("STATE")
+    after_city = name.str.head(-3).str.ends_with(pl.col("CITY").str.to_uppercase())
     is_place = (after_city | name.str.contains(f" (?:{BEFORE_A_STATE}) ..$")) & name.str.contains("[ -][A-Z]{2}$")
     return only(name.str.tail(2) == state, only(is_place, state))

@@ -1,0 +1,39 @@
+from . import transforms as transforms
+from .analysis.cohorts import cohort as cohort, cohort_steps as cohort_steps
+from .analysis.counting import count as count
+from .analysis.enriching import enrich as enrich
+from .analysis.explaining import explain as explain, show as show
+from .analysis.exporting import export as export
+from .analysis.geography import add_geography as add_geography
+from .analysis.loading import load as load, scan as scan
+from .analysis.querying import sql as sql
+from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
+from .analysis.searching import search as search
+from .catalog import vintages as vintages
+from .errors import (
+    BmfError as BmfError,
+    BmfWarning as BmfWarning,
+    DataError as DataError,
+    GateError as GateError,
+    NotFoundError as NotFoundError,
+    TransferError as TransferError,
+    UsageError as UsageError,
+)
+from .pipeline.checkpoints import load_checkpoint as load_checkpoint
+from .pipeline.freshness import overdue as overdue, status as status
+from .pipeline.run_log import runs as runs
+from .pipeline.running import run as run
+from .pipeline.upkeep import prune as prune, verify as verify
+from .quality.schemas import processed_schema as processed_schema, raw_schema as raw_schema
+from .quality.validating import validate as validate
+from .sources.endpoints import Endpoints as Endpoints
+from .sources.locating import remote_vintages as remote_vintages
+from .sources.reader import read_raw as read_raw
+from .timeline.backfilling import backfill as backfill
+from .timeline.changes import diff as diff
+from .timeline.histories import history as history
+from .timeline.unifying import births_and_exits as births_and_exits, unified as unified, unify as unify
+from .transforms.long_tables import activities as activities, classifications as classifications
+from .transforms.stages import transform as transform
+
+__version__: str

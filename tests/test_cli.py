@@ -1,0 +1,52 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+from factory import edit, organizations
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run --year 2026", "both --year and --month"),
+        ("run --year 2026 --month 13", "month from 1 to 12"),
+        ("run --from-checkpoint clasification", "Did you mean 03_classification"),
+        ("run --tolerance nation_shrinks", "NAME=VALUE"),
+        ("run --sample --publish s3://mine", "cannot be published"),
+        ("export out.json", "Cannot tell the format"),
+        ("count --by stat", "Did you mean state"),
+    ],
+)
+def test_a_wrong_call_exits_with_2(sample, cli, arguments, message):
+    assert message in cli(*arguments.split(), code=2).stderr
+
+
+def test_data_goes_to_standard_output_and_messages_to_standard_error(sample, cli, root):
+    (root / "mine.csv").write_text("name,ein\nCafé,70000002\n", encoding="utf-8")
+    done = cli("enrich", "mine.csv", "--columns", "org_kind", "--format", "json", env=os.environ | {"LC_ALL": "C"})
+    assert json.loads(done.stdout)[0]["name"] == "Café"
+    assert done.stderr == "1 matched\n"
+    assert "overwrite" in cli("enrich", "mine.csv", "-o", "mine.csv", code=2).stderr
+
+
+def test_a_name_cannot_steer_the_terminal(build, cli):
+    build(edit(organizations(), [0], NAME="EVIL \x1b[2J FUND"))
+    assert "\x1b" not in cli("sql", "select org_name_raw from bmf").stdout + cli("show", 70000001, "--lineage").stdout
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_log_gets_plain_lines(cli):
+    assert "\x1b" not in cli("run", "--sample").stderr
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "bmfkit", "run", "--sample"]
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    assert b"\x1b[" in shown
+    assert b"2026-04 unchanged: 900 rows in, 900 out" in shown
