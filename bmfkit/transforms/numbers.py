@@ -7,6 +7,7 @@ from bmfkit.transforms.text import blank_as_null, filed, only
 
 # ".000" is left out on purpose: 1.000 is a thousand in much of the world.
 ZERO_FRACTION = r"(?:[.,]00?|\.0{4,})?"
+WHOLE_NUMBER = "(?:0|-?[1-9][0-9]*)"
 EXCEL_GUARD = r"""^(?:="|')|"$"""  # ="042" and '042 are how people keep zeros in Excel
 
 
@@ -15,7 +16,7 @@ def is_canonical(name: str, text: pl.Expr) -> pl.Expr:
     if name == "ZIP":
         return text.str.contains("^[0-9]{5}-[0-9]{4}$")
     if name in AMOUNTS:
-        return text.str.contains("^(?:0|-?[1-9][0-9]*)$")
+        return text.str.contains(f"^{WHOLE_NUMBER}$")
     # Three times as fast as a pattern. The cast would take a plus sign.
     is_number = text.cast(pl.UInt32, strict=False).is_not_null() & ~text.str.starts_with("+")
     return (text.str.len_bytes() == WIDTHS[name]) & (is_number | text.is_null())
@@ -38,7 +39,13 @@ def restored(name: str, values: pl.Expr | None = None) -> pl.Expr:
     else:
         number = _whole_number(odd)
         mended = number if name in AMOUNTS else only(number >= 0, number).cast(pl.String).str.zfill(WIDTHS[name])
-    return pl.when(~is_canonical(name, text)).then(pl.coalesce(mended.cast(pl.String), trimmed)).otherwise(text)
+    respelled = pl.coalesce(mended.cast(pl.String), trimmed)
+    if name != "ZIP":  # Lost zeros and pandas's .0 come in every row of a file, so they get a quick way.
+        width = WIDTHS.get(name, 0)
+        plain = f"[0-9]{{1,{width}}}" if width else WHOLE_NUMBER
+        is_plain = text.str.contains(rf"^{plain}(?:\.0)?$")
+        respelled = pl.when(is_plain).then(text.str.strip_suffix(".0").str.zfill(width)).otherwise(respelled)
+    return pl.when(~is_canonical(name, text)).then(respelled).otherwise(text)
 
 
 def ein_digits(text: pl.Expr) -> pl.Expr:

@@ -85,13 +85,14 @@ def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     line = line.str.replace_all(f" ({any_of(floors['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
     line = _respell(line, floors).str.replace_all(f"{EDGE}([0-9]+)(?:ST|ND|RD|TH) {floor} ($|[A-Z]{{3}})", "FL $1 $2")
     line = line.str.replace_all(
-        f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |(?:[A-Z]|{SMALL_NUMBER}) )|([0-9][^ ]* ))", unit + " ${2}${3}"
+        f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |(?:[A-Z]|{SMALL_NUMBER}|{_directions(recipe)}) )|([0-9][^ ]* ))",
+        unit + " ${2}${3}",
     )
     line = line.str.replace(
         f"( {any_of(suffixes['spelling'])}{after_suffix})({unnumbered}) $", f"${{1}}{TAIL}{OPEN}${{2}}{CLOSE} "
     )
     line = _respell(line, units).str.replace(
-        f"(^| )(# |- |-?(?:PO )?BOX [^ ]{{1,2}} |-?(?:PO )?BOX {NUMBERED} )", f"${{1}}{TAIL}${{2}}"
+        f"(^| )(# |- |-?PO BOX |-?BOX (?:[A-Z]|{NUMBERED}) )", f"${{1}}{TAIL}${{2}}"
     )
     return line.str.replace(
         f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(never_numbered)}{after_suffix})"
