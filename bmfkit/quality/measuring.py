@@ -66,13 +66,14 @@ def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
     others = pl.col(column.name for column in compact)
     odd, lost = oddities(lookups), {column.parses: is_lost(column) for column in columns if column.parses}
     codes = code_counts(table, columns)
-    totals, filled, distinct, flags, *tallies = pl.collect_all([
-        table.select(
-            pl.len(),
-            *(condition.sum().alias(name) for name, (condition, _) in odd.items()),
-            *(condition.sum().alias(field) for field, condition in lost.items()),
-            *(pl.struct(total=pl.col(name).sum(), largest=pl.col(name).max()).alias(name) for name in AMOUNT_COLUMNS),
-        ),
+    # In one plan with the queries below, this one would make polars hold most of the table.
+    totals = table.select(
+        pl.len(),
+        *(condition.sum().alias(name) for name, (condition, _) in odd.items()),
+        *(condition.sum().alias(field) for field, condition in lost.items()),
+        *(pl.struct(total=pl.col(name).sum(), largest=pl.col(name).max()).alias(name) for name in AMOUNT_COLUMNS),
+    ).collect()
+    filled, distinct, flags, *tallies = pl.collect_all([
         table.select(others.count()),
         table.select(others.n_unique() - others.has_nulls()),
         _suspects(table, compact),

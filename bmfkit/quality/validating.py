@@ -57,7 +57,7 @@ def validate(
     repeats = exact_repeats(raw)
     raw = without_rows(raw, repeats)
     reading, _ = account_of(reader, repeats)
-    table = transform(raw, tables).collect().lazy()
+    table = transform(raw.collect(), tables).lazy()
     return _report(table, reading, tables, policy, vintage, is_the_nation(file.name for file in files))
 
 
@@ -73,7 +73,7 @@ def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
     if is_raw or not any(column.name in present for column in columns):
         fields = [name for name in IRS_COLUMNS if name in present]
         raw = frame.select(name if name in fields else pl.lit(None).alias(name) for name in IRS_COLUMNS)
-        table = transform(in_irs_spelling(raw.collect()).lazy(), lookups).collect()
+        table = transform(in_irs_spelling(raw.collect()), lookups)
     else:
         if problems := _type_problems(frame, columns):
             seen = f"Missing, or of the wrong type: {', '.join(row['column'] for row in problems)}"

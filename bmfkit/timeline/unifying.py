@@ -1,6 +1,7 @@
 """One row for each EIN ever seen."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -128,9 +129,21 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
         records = table.select(record_columns).with_row_index("row").filter(pl.col("row").is_in(own["row"].implode()))
         parts.append(pl.concat([records.drop("row"), own.lazy().select(own_columns)], how="horizontal"))
     footer = {"bmfkit": json.dumps({"months": list(map(_identity, months)), "vintages": [m.vintage for m in months]})}
-    for litter in workspace.unified.parent.glob(".*.tmp"):
-        litter.unlink()
-    with atomic(workspace.unified) as draft:
-        pl.concat(parts, how="diagonal", parallel=False).sink_parquet(
-            draft, compression="snappy", row_group_size=ROW_GROUP, metadata=footer
-        )
+    _sink(parts, workspace.unified, footer)
+
+
+def _sink(parts: list[pl.LazyFrame], target: Path, footer: dict[str, str]) -> None:
+    """A few rows picked from a month keep all of its text in memory, so each older part is put on disk by itself."""
+    scratch = target.parent / ".scratch"
+    shutil.rmtree(scratch, ignore_errors=True)
+    newest, *older = parts
+    files = [scratch / f"{number}.parquet" for number in range(len(older))]
+    try:
+        for part, file in zip(older, files, strict=True):
+            part.sink_parquet(file, compression="lz4", statistics=False, row_group_size=ROW_GROUP // 8, mkdir=True)
+        with atomic(scratch / target.name) as draft:
+            whole = pl.concat([newest, *map(scan_file, files)], how="diagonal")
+            whole.sink_parquet(draft, compression="lz4", row_group_size=ROW_GROUP, metadata=footer)
+        (scratch / target.name).replace(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -160,15 +160,15 @@ def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource) 
     inputs = dict.fromkeys(name for recipe in recipes for name in recipe.inputs)
     if missing := [name for name in inputs if name not in present]:
         raise UsageError(f"The frame lacks the raw column {', '.join(missing)}. Read the file with bmfkit.read_raw.")
+    frame = frame.drop([column.name for recipe in recipes for column in recipe.columns], strict=False)
+    spellings = {name: spelled(name) for name in inputs}
+    if isinstance(frame, pl.DataFrame):  # apart, so that no join has to carry the other transforms' columns
+        raw = frame.lazy().select(**spellings).collect().lazy()
+        added = [add_columns([recipe], raw).drop(inputs).collect() for recipe in recipes]
+        return frame.hstack([column for columns in added for column in columns])
     originals = {f"{SCRATCH}own_{name}": name for name in inputs}
-    raw = frame.lazy().drop([column.name for recipe in recipes for column in recipe.columns], strict=False)
-    raw = raw.with_columns(**originals, **{name: spelled(name) for name in inputs})
-    result = (
-        add_columns(recipes, raw)
-        .with_columns(pl.col(own).alias(name) for own, name in originals.items())
-        .drop(originals)
-    )
-    return result if isinstance(frame, pl.LazyFrame) else result.collect()
+    result = add_columns(recipes, frame.with_columns(**originals, **spellings))
+    return result.with_columns(**{name: own for own, name in originals.items()}).drop(originals)
 
 
 def add_columns(recipes: Sequence[Recipe], raw: pl.LazyFrame, *, compact: bool = False) -> pl.LazyFrame:

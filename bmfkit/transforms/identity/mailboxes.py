@@ -16,6 +16,7 @@ def standard_mailboxes(recipe: Recipe, line: pl.Expr) -> pl.Expr:
         return any_of(recipe.table("street_word", kind=kind)["spelling"])
 
     number, box = "[ #-]*0*([0-9]+)", "[ -]*(?:BOX|BX|BUZON)[ #-]*"
+    # HC-06 BOX 9, RURAL ROUTE 3
     for kind, route in (("contract_route", "HC"), ("rural_route", "RR")):
         line = line.str.replace(f"(^| ){words(kind)}{number}{box}", f"${{1}}{route} ${{2}} BOX ")
         line = line.str.replace(f"^{words(kind)}{number} ", f"{route} ${{1}} ")

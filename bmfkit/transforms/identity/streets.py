@@ -54,7 +54,7 @@ def _respell(line: pl.Expr, table: pl.DataFrame) -> pl.Expr:
 
 
 def _is_settled(recipe: Recipe, street: pl.Expr) -> pl.Expr:
-    """Four lines in five arrive in standard form, and skip the work."""
+    """Most lines arrive in standard form, and skip the work."""
     suffix = any_of(_suffixes(recipe, "plain", "usual")["abbreviation"])
     standard = f"^(?:PO BOX [0-9]+|[0-9]+ (?:(?:[A-Z]+|{ORDINAL}) ){{1,3}}{suffix}(?: [NS]?[EW]| [NS])?"
     standard += "(?: (?:STE|APT|UNIT) [0-9]+)?)$"
@@ -80,20 +80,23 @@ def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     after_suffix = f"(?: {_directions(recipe)})? "
     # A number after ROAD or HIGHWAY may be the road's own.
     never_numbered = suffixes.filter(~pl.col("abbreviation").is_in(["RD", "HWY", "LOOP"]))["spelling"]
+    unit_id = f"(?:{NUMBERED}|[A-Z]|{SMALL_NUMBER}|{_directions(recipe)})"
     unit = f"{TAIL}{OPEN}${{1}}{CLOSE}"
 
+    # FOURTH FLOOR and 4TH FLOOR become FL 4.
     line = line.str.replace_all(f" ({any_of(floors['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
     line = _respell(line, floors).str.replace_all(f"{EDGE}([0-9]+)(?:ST|ND|RD|TH) {floor} ($|[A-Z]{{3}})", "FL $1 $2")
-    line = line.str.replace_all(
-        f"{EDGE}({numbered})(?:(?: #| NO)? ({NUMBERED} |(?:[A-Z]|{SMALL_NUMBER}|{_directions(recipe)}) )|([0-9][^ ]* ))",
-        unit + " ${2}${3}",
-    )
+    # SUITE # 200, APT6
+    line = line.str.replace_all(f"{EDGE}({numbered})(?:(?: #| NO)? ({unit_id} )|([0-9][^ ]* ))", unit + " ${2}${3}")
+    # REAR is a unit in ELM ST REAR, but FRONT is none in OCEAN FRONT.
     line = line.str.replace(
         f"( {any_of(suffixes['spelling'])}{after_suffix})({unnumbered}) $", f"${{1}}{TAIL}{OPEN}${{2}}{CLOSE} "
     )
+    # Then # 12, a dash, or a box.
     line = _respell(line, units).str.replace(
         f"(^| )(# |- |-?PO BOX |-?BOX (?:[A-Z]|{NUMBERED}) )", f"${{1}}{TAIL}${{2}}"
     )
+    # A bare unit, as in ELM STREET 200 or ELM STREET B. But W AVENUE B is a name, and N, E, S and W are directions.
     return line.str.replace(
         f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(never_numbered)}{after_suffix})"
         f"((?:NO |NUM )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
