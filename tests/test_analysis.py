@@ -209,6 +209,7 @@ def test_a_cohort_accounts_for_every_row(sample, root):
     }  # fmt: skip
     rows = bmfkit.cohort(spec, output="arts.csv")
     steps = pl.read_csv("arts_steps.csv")
+    assert_frame_equal(steps, bmfkit.cohort_steps(spec))
     assert (steps["removed"].sum(), steps["left"][-1]) == (900 - rows.height, pl.read_csv("arts.csv").height)
     assert not rows["org_name_join"].str.contains("ORCHESTRA").any()
     assert bmfkit.cohort({"one_per": "parent", "filters": {"group": 928}})["ein"].to_list() == ["07-0000001"]
