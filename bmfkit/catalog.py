@@ -12,7 +12,7 @@ from bmfkit.files import PathLike
 from bmfkit.manifest import Manifest
 from bmfkit.parquet import scan_file
 from bmfkit.swap import finish_swaps
-from bmfkit.vintage import neighbours, parse_vintage
+from bmfkit.vintage import neighbours, parse_vintage, run_command
 from bmfkit.workspace import SAMPLE_FOLDER, Workspace
 
 
@@ -65,7 +65,7 @@ def choose(workspace: Workspace, vintage: str | None = None, as_of: str | dt.dat
         name = parse_vintage(vintage)
         raise NotFoundError(
             f"Vintage {name} has not been built. {neighbours(name, (other.vintage for other in found))} "
-            f"To build it, run `bmfkit run --year {name[:4]} --month {int(name[5:])}`."
+            f"To build it, run `{run_command(name)}`."
         )
     in_force = [manifest for manifest in found if not as_of or manifest.release_date <= _day(as_of).isoformat()]
     if not in_force:
@@ -97,8 +97,7 @@ def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
     if not path.exists() or path.stat().st_size != output.bytes:
         if (latest := find(workspace, manifest.vintage)) and latest != manifest:  # a run has just replaced it
             return processed_path(workspace, latest)
-        year, month = manifest.vintage.split("-")
-        raise DataError(f"{path} is missing or damaged. Rebuild it: `bmfkit run --year {year} --month {int(month)}`.")
+        raise DataError(f"{path} is missing or damaged. Rebuild it: `{run_command(manifest.vintage)}`.")
     return path
 
 

@@ -16,6 +16,11 @@ def row_count(path: Path) -> int:
     return int(scan_file(path).select(pl.len()).collect().item())
 
 
+def rows_at(table: pl.LazyFrame, numbers: pl.Series) -> pl.LazyFrame:
+    """The rows with these numbers, in the table's own order."""
+    return table.with_row_index("row").filter(pl.col("row").is_in(numbers.implode())).drop("row")
+
+
 def as_strings(table: pl.LazyFrame) -> pl.LazyFrame:
     """Checkpoints hold repetitive text dictionary-encoded. Users get it as String."""
     return table.with_columns(pl.selectors.enum().cast(pl.String))

@@ -47,6 +47,11 @@ def posting_day(vintage: str) -> dt.date:
     return eighth + dt.timedelta((calendar.TUESDAY - eighth.weekday()) % 7)
 
 
+def run_command(vintage: str) -> str:
+    """The command that builds a vintage, for messages."""
+    return f"bmfkit run --year {vintage[:4]} --month {int(vintage[5:])}"
+
+
 def neighbours(vintage: str, others: Iterable[str]) -> str:
     """A sentence that names the nearest vintage on each side."""
     others = sorted(others)

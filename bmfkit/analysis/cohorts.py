@@ -16,6 +16,7 @@ from bmfkit.arguments import as_list
 from bmfkit.errors import DataError, UsageError, unknown
 from bmfkit.files import PathLike
 from bmfkit.manifest import Manifest
+from bmfkit.parquet import rows_at
 from bmfkit.tabular.writing import check_format, write_table
 from bmfkit.transforms.identity.names import transform_organization_name
 from bmfkit.transforms.text import any_of
@@ -142,4 +143,4 @@ def _one_per(unit: str, table: pl.LazyFrame) -> pl.LazyFrame:
         "is_parent", "revenue_amount", "row", descending=[True, True, False], nulls_last=True
     ).collect()
     kept = best_first.filter(pl.col("key").is_null() | pl.col("key").is_first_distinct())["row"]
-    return table.with_row_index("row").filter(pl.col("row").is_in(kept.implode())).drop("row")
+    return rows_at(table, kept)

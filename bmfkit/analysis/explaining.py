@@ -1,7 +1,6 @@
 """One organization: for a person to read, and traced to its sources."""
 
 import datetime as dt
-import json
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import PurePosixPath
@@ -16,6 +15,7 @@ from bmfkit.analysis.loading import scope_note
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
 from bmfkit.manifest import Manifest
+from bmfkit.quality.report import Report
 from bmfkit.transforms.as_filed import as_filed
 from bmfkit.transforms.dictionary import declared_columns
 from bmfkit.workspace import Workspace
@@ -135,10 +135,10 @@ def _find(
 
 def _source_file(workspace: Workspace, manifest: Manifest, ein: str) -> str | None:
     """Rows keep their order, so a row's number tells its file."""
-    if not manifest.has_intact(workspace, "quality_report.json"):
+    report = Report.stored_with(manifest, workspace)
+    if not (report and report.reading):
         return None
-    report = json.loads(workspace.output(manifest.vintage, "quality_report.json").read_text(encoding="utf-8"))
-    files, folder = report["reading"]["files"], PurePosixPath(manifest.source["files"][0]["path"]).parent
+    files, folder = report.reading["files"], PurePosixPath(manifest.source["files"][0]["path"]).parent
     number = (
         catalog.scan_processed(workspace, manifest)
         .with_row_index()

@@ -14,7 +14,7 @@ from bmfkit.errors import DataError, NotFoundError
 from bmfkit.files import PathLike, atomic
 from bmfkit.parquet import ROW_GROUP, as_strings, row_count, scan_file
 from bmfkit.pipeline.fingerprints import CHECKPOINTS, Fingerprint, checkpoint_name
-from bmfkit.vintage import parse_vintage, vintage_in
+from bmfkit.vintage import parse_vintage, run_command, vintage_in
 from bmfkit.workspace import Workspace, stem
 
 BLANK_SEAL = "bmfkit-seal:" + "0" * 32
@@ -109,7 +109,7 @@ def side_by_side(checkpoints: Sequence[Checkpoint]) -> pl.LazyFrame:
 def read_through(folder: Path, vintage: str, last: str) -> list[Checkpoint]:
     """The checkpoints up to `last`, fresh or not, provided that they are whole and hold the same rows."""
     found: list[Checkpoint] = []
-    advice = f"Rebuild it with `bmfkit run --year {vintage[:4]} --month {int(vintage[5:])}`."
+    advice = f"Rebuild it with `{run_command(vintage)}`."
     for name in CHECKPOINTS[: CHECKPOINTS.index(last) + 1]:
         path = checkpoint_path(folder, vintage, name)
         checkpoint = read(path)

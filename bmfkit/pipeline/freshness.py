@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from bmfkit import catalog
-from bmfkit.files import PathLike, sha256
+from bmfkit.files import PathLike
 from bmfkit.lookups import LookupSource, load_lookups
 from bmfkit.pipeline import checkpoints
 from bmfkit.pipeline.fingerprints import CHECKPOINTS, Fingerprint
 from bmfkit.pipeline.run_log import FAILURES, runs
 from bmfkit.sources import raw_store
-from bmfkit.sources.offers import combined_hash
+from bmfkit.sources.offers import hash_of_files
 from bmfkit.vintage import parse_vintage
 from bmfkit.workspace import Workspace
 
@@ -61,11 +61,7 @@ def latest_input(workspace: Workspace, vintage: str, used: str) -> str | None:
         if capture.locations in places:
             originals = [Path(location) for location in capture.locations if "://" not in location]
             for paths in (originals, capture.paths(workspace)):
-                if (
-                    paths
-                    and all(path.is_file() for path in paths)
-                    and (now := combined_hash(list(map(sha256, paths)))) != used
-                ):
+                if paths and all(path.is_file() for path in paths) and (now := hash_of_files(paths)) != used:
                     return now
             return used
     return None

@@ -22,7 +22,6 @@ class Options:
     stop_after: str | None = None
     force: bool = False
     force_stages: list[str] = field(default_factory=list)
-    dry_run: bool = False
     checkpoints: bool = True
     checkpoint_dir: Path | None = None
     strict: bool = True

@@ -29,9 +29,8 @@ def extract(build: Build, phase: Phase) -> None:
     phase.note = f"{len(files)} file{'s' * (len(files) > 1)}, {phase.bytes / 1e6:,.1f} MB, source: {build.capture.kind}"
 
     existing = build.existing
-    is_unchanged = existing and existing.build == build.key() and not build.options.recomputes_any
-    if existing and is_unchanged and existing.has_intact(build.workspace, "quality_report.json"):
-        build.standing_report = Report.read(build.workspace.output(build.vintage, "quality_report.json"))
+    if existing and existing.build == build.key() and not build.options.recomputes_any:
+        build.standing_report = Report.stored_with(existing, build.workspace)
 
 
 def take_held_copy(build: Build) -> bool:

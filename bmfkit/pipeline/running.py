@@ -20,7 +20,7 @@ from bmfkit.quality.pages import render
 from bmfkit.quality.report import Report
 from bmfkit.sources.endpoints import Endpoints
 from bmfkit.sources.locating import locate
-from bmfkit.sources.offers import Offer, local_file
+from bmfkit.sources.offers import NOT_FETCHED, Offer, local_file
 from bmfkit.sources.raw_store import Capture
 from bmfkit.vintage import vintage_of
 from bmfkit.workspace import SAMPLE_FOLDER, Workspace
@@ -108,7 +108,6 @@ def run(
         stop_after=checkpoint_name(stop_after) if stop_after else None,
         force=force,
         force_stages=[checkpoint_name(name) for name in as_list(force_stage, split=True)],
-        dry_run=dry_run,
         checkpoints=checkpoints,
         checkpoint_dir=folder,
         strict=strict,
@@ -164,11 +163,8 @@ def _checkpointed_source(workspace: Workspace, options: Options) -> Capture:
     )
     vintage = given.vintage if given else options.vintage or checkpoint_files.default_vintage(workspace, folder)
     capture = Capture.from_json(checkpoint_files.read_through(folder, vintage, RAW)[0].notes["capture"])
-    if (given.sha256 if given else latest_input(workspace, vintage, capture.sha256)) not in (
-        None,
-        "unknown",
-        capture.sha256,
-    ):
+    current = given.sha256 if given else latest_input(workspace, vintage, capture.sha256)
+    if current not in (None, NOT_FETCHED, capture.sha256):
         warn("Reusing the checkpoints as asked, but they are stale: the input changed.")
     return capture
 

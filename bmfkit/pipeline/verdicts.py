@@ -40,8 +40,7 @@ def _add_earlier_vintages(build: Build) -> None:
     overlapping = [manifest for manifest in earlier if evidence.scope.shared_with(manifest.scope)]
     evidence.earlier = sorted(overlapping, key=lambda manifest: manifest.vintage, reverse=True)
     evidence.previous_raw = evidence.previous_table = None
-    if evidence.earlier and evidence.earlier[0].has_intact(build.workspace, "quality_report.json"):
-        previous = Report.read(build.workspace.output(evidence.earlier[0].vintage, "quality_report.json"))
+    if evidence.earlier and (previous := Report.stored_with(evidence.earlier[0], build.workspace)):
         evidence.previous_raw, evidence.previous_table = previous.pre_validation, previous.post_validation
 
 

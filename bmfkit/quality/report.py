@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import polars as pl
 
-from bmfkit.manifest import FORMAT_VERSION
+from bmfkit.manifest import FORMAT_VERSION, Manifest
 from bmfkit.quality.profiles import RawProfile, Reading, Row, TableProfile
+from bmfkit.workspace import Workspace
 
 Status = Literal["failed", "accepted", "warned", "passed"]
 URGENCY = ("failed", "accepted", "warned", "passed")
@@ -58,6 +59,12 @@ class Report:
         fields = json.loads(path.read_text(encoding="utf-8"))
         fields["checks"] = [Check(**check) for check in fields["checks"]]
         return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
+
+    @classmethod
+    def stored_with(cls, manifest: Manifest, workspace: Workspace) -> "Report | None":
+        """A built vintage's report, unless it has been lost or changed."""
+        name = "quality_report.json"
+        return cls.read(workspace.output(manifest.vintage, name)) if manifest.has_intact(workspace, name) else None
 
     def with_status(self, *statuses: str) -> list[Check]:
         return [check for status in statuses for check in self.checks if check.status == status]

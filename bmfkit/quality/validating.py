@@ -67,7 +67,8 @@ def _is_processed_file(path: Path) -> bool:
 
 
 def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
-    present = frame.collect_schema().names()
+    schema = frame.collect_schema()
+    present = schema.names()
     columns = all_columns(lookups)
     is_raw = "EIN" in present and not all(column.name in present for column in columns)
     if is_raw or not any(column.name in present for column in columns):
@@ -82,7 +83,7 @@ def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
                 "processed_schema", "error", "failed", 0, len(problems), seen, "the declared columns", advice, problems
             )
             return Report(None, [failure])
-        typed = frame.with_columns(_typed(column, frame.collect_schema()) for column in columns)
+        typed = frame.with_columns(_typed(column, schema) for column in columns)
         table = (typed if "EIN" in present else typed.with_columns(as_filed())).collect()
         fields = list(IRS_COLUMNS)
     # A frame no longer says which layout it came from, but only the legacy one has neither of these.

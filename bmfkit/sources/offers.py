@@ -9,6 +9,8 @@ from pathlib import Path
 from bmfkit.files import digest, sha256
 from bmfkit.progress import Progress
 
+NOT_FETCHED = "unknown"
+
 
 @dataclass(frozen=True)
 class OfferedFile:
@@ -33,7 +35,7 @@ class Offer:
     @property
     def sha256(self) -> str:
         """Of the content. That of a remote source is unknown until it is fetched, and equals no real one."""
-        return combined_hash(self.stamps) if self.kind in ("local", "sample") else "unknown"
+        return combined_hash(self.stamps) if self.kind in ("local", "sample") else NOT_FETCHED
 
     @property
     def stamps(self) -> list[str | None]:
@@ -42,6 +44,10 @@ class Offer:
 
 def combined_hash(hashes: Sequence[str | None]) -> str:
     return str(hashes[0]) if len(hashes) == 1 else digest(hashes, length=64)
+
+
+def hash_of_files(paths: Sequence[Path]) -> str:
+    return combined_hash([sha256(path) for path in paths])
 
 
 def local_file(path: Path) -> OfferedFile:

@@ -57,7 +57,7 @@ class Capture:
 
     def as_it_stands(self, workspace: Workspace) -> "Capture":
         """This capture with the hashes that its files have now, in case someone has edited them."""
-        return replace(self, files=[_describe(workspace, path) for path in self.paths(workspace)])
+        return replace(self, files=[_describe(workspace, path, sha256(path)) for path in self.paths(workspace)])
 
 
 def is_the_nation(file_names: Iterable[str]) -> bool:
@@ -68,8 +68,8 @@ def _receipt(workspace: Workspace, vintage: str) -> Path:
     return workspace.raw(vintage).with_suffix(".json")
 
 
-def _describe(workspace: Workspace, path: Path) -> StoredFile:
-    return StoredFile(path.relative_to(workspace.root).as_posix(), sha256(path), path.stat().st_size)
+def _describe(workspace: Workspace, path: Path, content_hash: str) -> StoredFile:
+    return StoredFile(path.relative_to(workspace.root).as_posix(), content_hash, path.stat().st_size)
 
 
 def captures(workspace: Workspace, vintage: str) -> list[Capture]:
@@ -117,10 +117,7 @@ def store(workspace: Workspace, offer: Offer, progress: Progress) -> Capture:
         folder = _settle(incoming, home, hashes)
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
-    files = [
-        StoredFile((folder / name).relative_to(workspace.root).as_posix(), hashes[name], (folder / name).stat().st_size)
-        for name in names
-    ]
+    files = [_describe(workspace, folder / name, hashes[name]) for name in names]
     now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
     capture = Capture(offer.vintage, offer.kind, offer.locations, offer.stamps, offer.release_date, now, files)
     recorded = [asdict(each) for each in (*captures(workspace, offer.vintage), capture)]

@@ -13,7 +13,7 @@ from bmfkit.layout import IRS_COLUMNS, MIRROR_COLUMNS, Layout, required_columns
 from bmfkit.sources.dialects import legacy_fields, null_markers
 from bmfkit.sources.layouts import known_names, match_header
 from bmfkit.sources.spelling import in_irs_spelling
-from bmfkit.tabular.records import LINE, MALFORMED, Exclusion, Records
+from bmfkit.tabular.records import LINE, Exclusion, Records, refuse_malformed
 from bmfkit.tabular.unpacking import DATA_SUFFIXES, Member, is_data_name, members
 
 CODE = code_digest(
@@ -42,9 +42,7 @@ def read_raw(source: PathLike | Sequence[PathLike], *, strict: bool = True) -> p
     """
     reader = RawReader(list_files(source), strict=strict)
     rows = reader.read()
-    for exclusion in reader.exclusions:
-        if exclusion.reason == MALFORMED:
-            raise exclusion.error()
+    refuse_malformed(reader.exclusions)
     return rows.collect()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from bmfkit.errors import DataError
-from bmfkit.tabular.records import LINE, MALFORMED, Records
+from bmfkit.tabular.records import LINE, Records, refuse_malformed
 from bmfkit.tabular.unpacking import members
 
 
@@ -29,9 +29,7 @@ def read_table(path: Path, expect: Collection[str] = (), sheet: str | None = Non
     records = Records(member, expect)
     names = _unique(records.header.names)
     batches = [batch.drop(LINE) for batch in records.batches(range(len(names)))]
-    for exclusion in records.exclusions:
-        if exclusion.reason == MALFORMED:
-            raise exclusion.error()
+    refuse_malformed(records.exclusions)
     if not batches:
         return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
     table = pl.concat(batches).with_columns(pl.all().replace("", None))

@@ -34,6 +34,13 @@ class Exclusion(NamedTuple):
         )
 
 
+def refuse_malformed(exclusions: list[Exclusion]) -> None:
+    """For readers that give only a table, and so have nowhere to list the lines left out."""
+    for exclusion in exclusions:
+        if exclusion.reason == MALFORMED:
+            raise exclusion.error()
+
+
 class Records:
     """One delimited table. `lines_read` leaves out the header, a title and empty rows."""
 

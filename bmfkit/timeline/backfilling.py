@@ -17,7 +17,7 @@ import polars as pl
 from bmfkit import catalog
 from bmfkit.arguments import as_list
 from bmfkit.errors import BmfError, NotFoundError, TransferError, UsageError
-from bmfkit.files import PathLike, sha256
+from bmfkit.files import PathLike
 from bmfkit.lookups import LookupSource, load_lookups
 from bmfkit.pipeline import runner
 from bmfkit.pipeline.build import Build
@@ -29,7 +29,7 @@ from bmfkit.progress import Progress
 from bmfkit.quality.judging import Policy
 from bmfkit.sources.endpoints import Endpoints
 from bmfkit.sources.locating import held_copy
-from bmfkit.sources.offers import combined_hash
+from bmfkit.sources.offers import hash_of_files
 from bmfkit.sources.reader import list_files
 from bmfkit.tabular.unpacking import is_data_name
 from bmfkit.vintage import parse_vintage, vintage_in
@@ -151,7 +151,7 @@ def _rows_if_fresh(workspace: Workspace, options: Options, rules: str) -> int | 
     if not manifest or options.force or manifest.rules != rules or (options.strict and manifest.verdict != "passed"):
         return None
     files = [] if options.sources in ([], ["nccs"]) else list_files(options.sources)
-    if files and combined_hash(list(map(sha256, files))) != manifest.source["sha256"]:
+    if files and hash_of_files(files) != manifest.source["sha256"]:
         return None
     needed = [
         "processed.parquet",

@@ -14,6 +14,7 @@ from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, warn
 from bmfkit.files import PathLike, atomic
 from bmfkit.manifest import Manifest
+from bmfkit.parquet import rows_at
 from bmfkit.scope import area_of
 from bmfkit.tabular.writing import check_format, write_table
 from bmfkit.timeline.fields import KINDS, NEW, Comparison
@@ -82,11 +83,11 @@ def diff(
 
     def only_in(keys: pl.DataFrame, others: pl.DataFrame, table: pl.LazyFrame) -> pl.LazyFrame:
         alone = keys.filter("is_wanted", "is_covered").join(others, on="ein", how="anti")
-        return _rows(table.select(shown), alone["row"])
+        return rows_at(table.select(shown), alone["row"])
 
     both = was.join(now, on="ein", suffix=NEW).filter(pl.col("is_wanted") | pl.col(f"is_wanted{NEW}"))
-    old_rows = _rows(tables[0].select("ein", *comparison.columns), both["row"])
-    new_rows = _rows(tables[1].select("ein", "org_name_display", *comparison.columns), both[f"row{NEW}"])
+    old_rows = rows_at(tables[0].select("ein", *comparison.columns), both["row"])
+    new_rows = rows_at(tables[1].select("ein", "org_name_display", *comparison.columns), both[f"row{NEW}"])
     pairs = old_rows.join(new_rows, on="ein", suffix=NEW).filter(comparison.any_differs()).collect()
     changed = comparison.changes(pairs).join(pairs.select("ein", "org_name_display"), on="ein", maintain_order="left")
     added, removed = pl.collect_all([only_in(now, was, tables[1]), only_in(was, now, tables[0])])
@@ -130,7 +131,3 @@ def _keys(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any], c
         .collect()
     )
     return keys.filter(pl.col("ein").is_first_distinct())
-
-
-def _rows(table: pl.LazyFrame, numbers: pl.Series) -> pl.LazyFrame:
-    return table.with_row_index("row").filter(pl.col("row").is_in(numbers.implode())).drop("row")

@@ -15,7 +15,7 @@ from bmfkit.analysis.loading import select
 from bmfkit.errors import DataError, warn
 from bmfkit.files import PathLike, atomic, code_digest, digest
 from bmfkit.layout import Layout
-from bmfkit.parquet import ROW_GROUP, scan_file
+from bmfkit.parquet import ROW_GROUP, rows_at, scan_file
 from bmfkit.scope import area_of
 from bmfkit.timeline.ledger import LEDGER, STATE, fold
 from bmfkit.timeline.releases import Month, months_of
@@ -126,8 +126,8 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
     parts = []
     for table, vintages in reversed(holders):
         own = ledger.filter(last.is_in(vintages)).sort("row")
-        records = table.select(record_columns).with_row_index("row").filter(pl.col("row").is_in(own["row"].implode()))
-        parts.append(pl.concat([records.drop("row"), own.lazy().select(own_columns)], how="horizontal"))
+        records = rows_at(table.select(record_columns), own["row"])
+        parts.append(pl.concat([records, own.lazy().select(own_columns)], how="horizontal"))
     footer = {"bmfkit": json.dumps({"months": list(map(_identity, months)), "vintages": [m.vintage for m in months]})}
     _sink(parts, workspace.unified, footer)
 
