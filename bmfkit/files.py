@@ -68,5 +68,9 @@ def digest(value: Any, length: int = 16) -> str:
 
 def code_digest(*patterns: str) -> str:
     """Hash the package's files that match. Call it at import, since a notebook runs old code over newer files."""
-    paths = sorted({path for pattern in patterns for path in PACKAGE.glob(pattern)})
+    paths = []
+    for pattern in patterns:
+        if not (found := sorted(PACKAGE.glob(pattern))):
+            raise FileNotFoundError(f"No file of bmfkit matches {pattern}. Was it moved?")
+        paths += found
     return digest([path.read_text(encoding="utf-8") for path in paths])

@@ -1,16 +1,16 @@
 """The record of a built vintage. A vintage exists when its manifest does."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bmfkit.errors import DataError
+from bmfkit import documents, format_1
 from bmfkit.files import sha256
+from bmfkit.rules import Rules
 from bmfkit.scope import Scope
 from bmfkit.workspace import Workspace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = documents.FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Manifest:
     layout: str
     fields: list[str]  # the IRS columns that the source has
     source: dict[str, Any]
-    rules: str  # a hash of the code and lookups that decide values
+    rules: Rules
     build: str  # a hash of everything that decides the outputs
     verdict: str
     accepted: list[str]
@@ -53,14 +53,8 @@ class Manifest:
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        try:
-            fields = json.loads(path.read_text(encoding="utf-8"))
-            if fields["format_version"] <= FORMAT_VERSION:
-                outputs = {name: StoredFile(**output) for name, output in fields["outputs"].items()}
-                return cls(**fields | {"scope": Scope(**fields["scope"]), "outputs": outputs})
-        except (ValueError, KeyError, TypeError) as error:
-            raise DataError(f"{path} is damaged ({error}). Delete it and run that month again.") from error
-        raise DataError(f"{path} was written by a newer bmfkit (format {fields['format_version']}). Upgrade bmfkit.")
+        advice = "Delete it and run that month again."
+        return documents.read(path, cls, if_damaged=advice, from_format_1=format_1.manifest)
 
     def has_intact(self, workspace: Workspace, *names: str) -> bool:
         recorded_in = workspace.output(self.vintage, "manifest.json")

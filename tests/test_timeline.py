@@ -101,8 +101,8 @@ def test_two_vintages_of_one_release_count_once(build):
 def test_older_rules_are_never_silently_mixed_with_newer(build):
     build(BASE, "2026-03", lookups={"status_code": bundled("status_code").with_columns(label=pl.lit("Old"))})
     build(BASE[1:])
-    with pytest.raises(bmfkit.DataError, match="different rules"):
-        bmfkit.unified()
+    with pytest.warns(bmfkit.BmfWarning, match="different rules"):
+        assert bmfkit.unified().height == BASE.height
     assert bmfkit.backfill(source="workspace")["status"].to_list() == ["built", "fresh"]
     assert "Old" not in bmfkit.unified()["status_code_definition"]
 

@@ -1,13 +1,15 @@
 """What a checkpoint was made from, hashed part by part, so that a stale one can say why it is stale."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import polars as pl
 
 from bmfkit.errors import unknown
 from bmfkit.files import digest
+from bmfkit.layout import Layout
 from bmfkit.lookups import BUNDLED, Lookups
 from bmfkit.manifest import FORMAT_VERSION
+from bmfkit.rules import Rules
 from bmfkit.sources import reader
 from bmfkit.transforms.stages import STAGES
 
@@ -58,10 +60,7 @@ class Fingerprint:
         return (self.input, self.reader) == (other.input, other.reader)
 
 
-def rules_digest(fingerprints: list[Fingerprint]) -> str:
-    """What decides a value, given the input: equal for any two vintages built under the same rules."""
-    return digest([asdict(fingerprint) | {"input": None, "polars": None} for fingerprint in fingerprints])
-
-
-def current_rules(lookups: Lookups) -> str:
-    return rules_digest([Fingerprint.of(name, "", lookups) for name in CHECKPOINTS])
+def current_rules(lookups: Lookups, layout: str) -> Rules:
+    versions = {f"{layout} reader": reader.VERSIONS[Layout(layout)]} | {stage.name: stage.version for stage in STAGES}
+    tables = {table: lookups.digest(table) for stage in STAGES for table in stage.tables()}
+    return Rules({name: str(version) for name, version in versions.items()}, tables)

@@ -19,7 +19,7 @@ from bmfkit.manifest import FORMAT_VERSION, Manifest, StoredFile
 from bmfkit.parquet import ROW_GROUP, as_strings, row_count
 from bmfkit.pipeline.build import Build
 from bmfkit.pipeline.checkpoints import side_by_side
-from bmfkit.pipeline.fingerprints import RAW, rules_digest
+from bmfkit.pipeline.fingerprints import RAW, current_rules
 from bmfkit.pipeline.raw_checkpoint import exclusions_of
 from bmfkit.quality.pages import index_page
 from bmfkit.quality.reading import EXCLUSIONS
@@ -149,7 +149,7 @@ def manifest_of(build: Build, report: Report) -> Manifest:
             "sha256": capture.sha256,
             "files": list(map(asdict, capture.files)),
         },
-        rules=rules_digest(build.fingerprints()),
+        rules=current_rules(build.lookups, layout),
         build=build.key(),
         verdict=report.verdict,
         accepted=[check.name for check in report.with_status("accepted")],

@@ -18,8 +18,11 @@ from bmfkit.tabular.unpacking import DATA_SUFFIXES, Member, is_data_name, member
 
 CODE = code_digest(
     "tabular/*.py", "sources/dialects.py", "sources/layouts.py", "sources/reader.py", "sources/repeats.py",
-    "sources/spelling.py",    "layout.py", "transforms/numbers.py", "transforms/text.py",
+    "sources/spelling.py", "layout.py", "transforms/numbers.py", "transforms/text.py", "quality/reading.py",
+    "pipeline/raw_checkpoint.py",
 )  # fmt: skip
+#: Raise a layout's version when the same file would be read as other values.
+VERSIONS = {Layout.IRS: 1, Layout.MIRROR: 1, Layout.LEGACY: 1}
 
 
 @dataclass

@@ -18,7 +18,7 @@ from bmfkit import catalog
 from bmfkit.arguments import as_list
 from bmfkit.errors import BmfError, NotFoundError, TransferError, UsageError
 from bmfkit.files import PathLike
-from bmfkit.lookups import LookupSource, load_lookups
+from bmfkit.lookups import Lookups, LookupSource, load_lookups
 from bmfkit.pipeline import runner
 from bmfkit.pipeline.build import Build
 from bmfkit.pipeline.fingerprints import current_rules
@@ -74,7 +74,7 @@ def backfill(
         policy=Policy(as_list(accept, split=True), dict(tolerances or {})), endpoints=endpoints or Endpoints(),
         trigger="backfill",
     )  # fmt: skip
-    rules = current_rules(load_lookups(lookups))
+    rules = load_lookups(lookups)
     offered = _months(workspace, str(source), options.endpoints)
     if not (months := {vintage: sources for vintage, sources in sorted(offered.items()) if first <= vintage <= last}):
         has = f"It has {min(offered)} to {max(offered)}." if offered else "Name each file or subfolder like 2026-04."
@@ -106,7 +106,7 @@ def _for_month(options: Options, vintage: str, sources: list[str]) -> Options:
 
 
 def _month(
-    workspace: Workspace, options: Options, rules: str, pool: Executor, progress: Progress
+    workspace: Workspace, options: Options, rules: Lookups, pool: Executor, progress: Progress
 ) -> Generator[Outcome | None]:
     """Yields None once a worker has the month. Resumed, it waits for the worker, concludes, and yields the outcome."""
     vintage, is_submitted = str(options.vintage), False
@@ -146,9 +146,14 @@ def _prepare(build: Build) -> tuple[Build, BmfError | None]:
     return build, None
 
 
-def _rows_if_fresh(workspace: Workspace, options: Options, rules: str) -> int | None:
+def _rows_if_fresh(workspace: Workspace, options: Options, rules: Lookups) -> int | None:
     manifest = catalog.find(workspace, str(options.vintage))
-    if not manifest or options.force or manifest.rules != rules or (options.strict and manifest.verdict != "passed"):
+    if (
+        not manifest
+        or options.force
+        or manifest.rules.changes_to(current_rules(rules, manifest.layout))
+        or (options.strict and manifest.verdict != "passed")
+    ):
         return None
     files = [] if options.sources in ([], ["nccs"]) else list_files(options.sources)
     if files and hash_of_files(files) != manifest.source["sha256"]:

@@ -12,13 +12,14 @@ from filelock import FileLock
 
 from bmfkit import catalog
 from bmfkit.analysis.loading import select
-from bmfkit.errors import DataError, warn
+from bmfkit.errors import warn
 from bmfkit.files import PathLike, atomic, code_digest, digest
 from bmfkit.layout import Layout
 from bmfkit.parquet import ROW_GROUP, rows_at, scan_file
 from bmfkit.scope import area_of
 from bmfkit.timeline.ledger import LEDGER, STATE, fold
 from bmfkit.timeline.releases import Month, months_of
+from bmfkit.wording import listed
 from bmfkit.workspace import Workspace
 
 CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
@@ -31,7 +32,8 @@ def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rule
     """
     workspace = Workspace.at(root)
     months = months_of(catalog.built(workspace))
-    _check_rules(months, allow_mixed_rules)
+    if not allow_mixed_rules:
+        _warn_of_mixed_rules(months)
     wanted = [_identity(month) for month in months]
     if force or _folded(workspace.unified) != wanted:
         with FileLock(workspace.lock("unify")):
@@ -72,15 +74,13 @@ def _year(vintage: pl.Expr) -> pl.Expr:
     return vintage.str.head(4).cast(pl.Int32)
 
 
-def _check_rules(months: Sequence[Month], allowed: bool) -> None:
+def _warn_of_mixed_rules(months: Sequence[Month]) -> None:
     latest = max((month.manifest for month in reversed(months)), key=lambda manifest: manifest.built_at)
-    if others := [month.vintage for month in months if month.manifest.rules != latest.rules]:
-        message = f"{', '.join(others)} and {latest.vintage} were built under different rules (code or lookups)."
-        if not allowed:
-            raise DataError(
-                f"{message} Rebuild with `bmfkit backfill --source workspace`, or pass --allow-mixed-rules."
-            )
-        warn(f"{message} The unified table mixes them.")
+    if others := [month.vintage for month in months if month.manifest.rules.changes_to(latest.rules)]:
+        warn(
+            f"{listed(others)} and {latest.vintage} were built under different rules, so a cleaned value or a label "
+            "can depend on the month it is from. To bring them up to date: `bmfkit backfill --source workspace`."
+        )
 
 
 def _identity(month: Month) -> str:

@@ -18,10 +18,14 @@ SHARED_CODE = ("layout.py", "lookups.py", *(f"transforms/{name}.py" for name in 
 class Stage:
     name: str
     transforms: list[Transform]
+    #: Raise it when the same rows would give other values. Stored months then count as outdated.
+    version: int = 1
     code: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.code = code_digest(f"transforms/{self.name}.py", f"transforms/{self.name}/*.py", *SHARED_CODE)
+        self.code = code_digest(
+            "transforms/identity/*.py" if self.name == "identity" else f"transforms/{self.name}.py", *SHARED_CODE
+        )
 
     def recipes(self, lookups: Lookups = BUNDLED) -> list[Recipe]:
         return [recipe_for(transform, lookups) for transform in self.transforms]

@@ -1,0 +1,47 @@
+"""The JSON files of a workspace: manifests, receipts and reports. Each says which format it is in."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from bmfkit.errors import DataError
+from bmfkit.files import atomic
+
+FORMAT_VERSION = 2
+
+T = TypeVar("T")
+Fields = dict[str, Any]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def read(path: Path, kind: type[T], *, if_damaged: str, from_format_1: Callable[[Fields], Fields] | None = None) -> T:
+    """The file as a `kind`, in today's format. Keys that this release does not know are ignored."""
+    content = path.read_bytes()
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).format_version
+        if version == 1 and from_format_1:
+            return msgspec.convert(from_format_1(msgspec.json.decode(content)), kind)
+        if version <= FORMAT_VERSION:
+            return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        raise DataError(f"{path} is damaged ({error}). {if_damaged}") from error
+    raise DataError(f"{path} was written by a newer bmfkit (format {version}). Upgrade bmfkit.")
+
+
+def fields_of(value: object) -> Fields:
+    fields: Fields = msgspec.to_builtins(value, enc_hook=str)
+    return {"format_version": FORMAT_VERSION} | fields
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(fields_of(value)), indent=1) + b"\n"
+
+
+def write(path: Path, value: object) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(encode(value))
