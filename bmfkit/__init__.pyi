@@ -9,7 +9,9 @@ from .analysis.loading import load as load, scan as scan
 from .analysis.querying import sql as sql
 from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
 from .analysis.searching import search as search
-from .catalog import vintages as vintages
+from .datasets.bmf.reader import read_raw as read_raw
+from .datasets.bmf.sources import remote_vintages as remote_vintages
+from .datasets.bmf.validation import validate as validate
 from .errors import (
     BmfError as BmfError,
     BmfWarning as BmfWarning,
@@ -19,16 +21,14 @@ from .errors import (
     TransferError as TransferError,
     UsageError as UsageError,
 )
+from .fetch.endpoints import Endpoints as Endpoints
 from .pipeline.checkpoints import load_checkpoint as load_checkpoint
 from .pipeline.freshness import overdue as overdue, status as status
 from .pipeline.run_log import runs as runs
 from .pipeline.running import run as run
 from .pipeline.upkeep import prune as prune, verify as verify
 from .quality.schemas import processed_schema as processed_schema, raw_schema as raw_schema
-from .quality.validating import validate as validate
-from .sources.endpoints import Endpoints as Endpoints
-from .sources.locating import remote_vintages as remote_vintages
-from .sources.reader import read_raw as read_raw
+from .store.catalog import vintages as vintages
 from .timeline.backfilling import backfill as backfill
 from .timeline.changes import diff as diff
 from .timeline.histories import history as history

@@ -67,8 +67,8 @@ def load_lookups(source: LookupSource = None) -> Lookups:
 
 
 def _read_tables(path: Path) -> Iterator[tuple[str, pl.DataFrame]]:
-    from bmfkit.tabular.reading import read_table
-    from bmfkit.tabular.spreadsheets import sheet_names
+    from bmfkit.tables.reading import read_table
+    from bmfkit.tables.spreadsheets import sheet_names
 
     if not path.exists():
         raise UsageError(f"No lookups at {path}. Give an .xlsx workbook or a folder of CSV files.")

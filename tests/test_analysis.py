@@ -8,7 +8,7 @@ from factory import SAMPLE, as_legacy, edit, organizations, several_states, writ
 from polars.testing import assert_frame_equal
 
 import bmfkit
-from bmfkit.tabular import spreadsheets
+from bmfkit.tables import spreadsheets
 
 raw = pl.col
 REVENUE = raw("REVENUE_AMT").cast(pl.Int64)

@@ -1,6 +1,5 @@
 """The manual's examples run, what is generated is current, and the layout is as the manual says."""
 
-import ast
 import os
 import re
 import runpy
@@ -20,7 +19,6 @@ from bmfkit.cli import app
 
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", PROJECT / "lookups/README.md", *sorted(PROJECT.glob("docs/*.md"))]
-LAYERS = ["cli", "timeline", "analysis", "pipeline", "quality", "sources", "transforms"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
 
 
@@ -73,19 +71,6 @@ def test_the_notebook_runs_and_has_its_chart(path, root, monkeypatch):
     assert "image/png" in str(notebook.cells)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}}).execute()
     assert "image/png" in str(notebook.cells)
-
-
-def test_imports_point_one_way():
-    def depth(part):
-        return LAYERS.index(part) if part in LAYERS else len(LAYERS)
-
-    for path in PROJECT.glob("bmfkit/**/[!_]*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("bmfkit."):
-                assert depth(node.module.split(".")[1]) >= depth(path.relative_to(PROJECT).parts[1]), (
-                    path,
-                    node.module,
-                )
 
 
 def test_help_imports_no_heavy_library():

@@ -11,9 +11,9 @@ from hypothesis import given, settings, strategies as st
 from polars.testing import assert_frame_equal
 
 import bmfkit
+from bmfkit.datasets.bmf.reader import RawReader
 from bmfkit.layout import AMOUNTS, IRS_COLUMNS, WIDTHS
-from bmfkit.sources.reader import RawReader
-from bmfkit.tabular import unpacking
+from bmfkit.tables import unpacking
 
 CLEAN = edit(edit(organizations(30), [2], NAME='NIÑOS, "LOS" CAFÉ’S'), [3], ASSET_AMT="100000", ZIP="02138-0000")
 TEXT = CLEAN.write_csv()

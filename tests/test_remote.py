@@ -47,7 +47,7 @@ def s3(moto, monkeypatch):
     }.items():
         client.put_object(Bucket="nccsdata", Key=key, Body=body, ACL="public-read")
     with serving(Gatekeeper, upstream=moto, client=client, refuses_listing=True, refused_uploads=()) as server:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        monkeypatch.setenv("BMFKIT_S3_ENDPOINT", server.url)
         yield server
 
 

@@ -11,8 +11,8 @@ import polars as pl
 import pytest
 
 import bmfkit
+from bmfkit.datasets.bmf.reader import VERSIONS
 from bmfkit.files import code_digest
-from bmfkit.sources.reader import VERSIONS
 from bmfkit.transforms.stages import STAGES
 
 FROZEN = Path(__file__).with_name("frozen")

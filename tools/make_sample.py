@@ -1,4 +1,4 @@
-"""Write bmfkit/made_up_sample.csv. No organization or person in it exists, and the IRS issues no EIN that starts 07."""
+"""Write made_up_sample.csv. No organization or person in it exists, and the IRS issues no EIN that starts 07."""
 
 import csv
 import random
@@ -95,7 +95,7 @@ def organization(number: int, chance: random.Random) -> dict[str, object]:
 
 if __name__ == "__main__":
     seeded = random.Random(0)
-    with (Path(__file__).parent.parent / "bmfkit" / "made_up_sample.csv").open("w", newline="") as file:
+    with (Path(__file__).parent.parent / "bmfkit" / "datasets/bmf/made_up_sample.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, IRS_COLUMNS, lineterminator="\n")
         writer.writeheader()
         writer.writerows(organization(number, seeded) for number in range(1, ROWS + 1))

@@ -8,19 +8,19 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.filters import FIELDS, Filters
 from bmfkit.analysis.loading import checked_conditions, select
 from bmfkit.arguments import as_list
 from bmfkit.errors import DataError, UsageError, unknown
 from bmfkit.files import PathLike
-from bmfkit.manifest import Manifest
 from bmfkit.parquet import rows_at
-from bmfkit.tabular.writing import check_format, write_table
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
+from bmfkit.tables.writing import check_format, write_table
 from bmfkit.transforms.identity.names import transform_organization_name
 from bmfkit.transforms.text import any_of
-from bmfkit.workspace import Workspace
 
 AREA_KEYS = ("state", "county", "city", "zip")
 KEYS: dict[str, tuple[type, ...]] = {

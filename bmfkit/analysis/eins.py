@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from bmfkit.errors import UsageError
-from bmfkit.tabular.headers import normal_name
-from bmfkit.tabular.reading import read_table
+from bmfkit.tables.headers import normal_name
+from bmfkit.tables.reading import read_table
 from bmfkit.transforms.identity.identifiers import formatted_ein
 from bmfkit.transforms.numbers import restored
 

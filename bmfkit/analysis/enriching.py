@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.analysis.eins import EIN_HEADINGS, ein_column, normal_eins
 from bmfkit.analysis.loading import scope_note, select
 from bmfkit.errors import UsageError, unknown, warn
 from bmfkit.files import PathLike
-from bmfkit.manifest import Manifest
-from bmfkit.tabular.headers import normal_name
-from bmfkit.tabular.reading import read_table
-from bmfkit.workspace import Workspace
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
+from bmfkit.tables.headers import normal_name
+from bmfkit.tables.reading import read_table
 
 
 def enrich(

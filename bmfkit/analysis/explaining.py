@@ -8,17 +8,17 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.enriching import find_records
 from bmfkit.analysis.loading import scope_note
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
-from bmfkit.manifest import Manifest
 from bmfkit.quality.report import Report
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
 from bmfkit.transforms.as_filed import as_filed
 from bmfkit.transforms.dictionary import declared_columns
-from bmfkit.workspace import Workspace
 
 CHAPTERS_SHOWN = 10
 

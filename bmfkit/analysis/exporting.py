@@ -10,7 +10,7 @@ import polars as pl
 from bmfkit.analysis.filters import FIELDS, Filters
 from bmfkit.analysis.loading import scan, select
 from bmfkit.files import PathLike
-from bmfkit.tabular.writing import check_format, write_table
+from bmfkit.tables.writing import check_format, write_table
 
 
 def export(

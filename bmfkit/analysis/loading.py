@@ -7,15 +7,15 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.analysis.filters import FIELDS, Filters, city_names, conditions, state_codes
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, unknown, warn
 from bmfkit.files import PathLike
 from bmfkit.layout import Layout
-from bmfkit.manifest import Manifest
 from bmfkit.scope import ELSEWHERE, states
-from bmfkit.workspace import Workspace
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
 
 #: What lists of organizations show unless told otherwise.
 BRIEF = ["ein", "org_name_display", "org_addr_city", "org_addr_state", "org_kind", "ntee_code_clean", "revenue_amount"]

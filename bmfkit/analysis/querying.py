@@ -9,13 +9,14 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from bmfkit import catalog, lookups
+from bmfkit import lookups
 from bmfkit.analysis.reference import lookup
 from bmfkit.errors import UsageError
 from bmfkit.files import PathLike
-from bmfkit.manifest import Manifest
 from bmfkit.pipeline.run_log import runs
-from bmfkit.workspace import Workspace
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
 
 # Otherwise duckdb downloads extensions, and reads Python variables that are named like a table.
 SETTINGS: dict[str, Any] = {

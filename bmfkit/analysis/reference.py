@@ -35,7 +35,7 @@ def lookup(name: str, lookups: LookupSource = None) -> pl.DataFrame:
 
 def export_lookups(path: PathLike, lookups: LookupSource = None) -> None:
     """Write every lookup table to a workbook, a sheet each, to edit and pass back as `lookups`."""
-    from bmfkit.tabular.spreadsheets import write_workbook
+    from bmfkit.tables.spreadsheets import write_workbook
 
     if Path(path).suffix.lower() != ".xlsx":
         raise UsageError(f"The lookups are exported as a workbook, so {path} must end with .xlsx.")

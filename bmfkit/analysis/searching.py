@@ -16,14 +16,14 @@ import polars as pl
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA
 
-from bmfkit import catalog
 from bmfkit.analysis.filters import Filters
 from bmfkit.analysis.loading import BRIEF, checked_conditions, scope_note, select
 from bmfkit.errors import UsageError, warn
 from bmfkit.files import PathLike
 from bmfkit.lookups import bundled
+from bmfkit.store import catalog
+from bmfkit.store.workspace import Workspace
 from bmfkit.transforms.text import EDGE, any_of
-from bmfkit.workspace import Workspace
 
 FILLERS = frozenset({"THE", "OF", "AND", "FOR", "IN", "AT", "A", "INC", "INCORPORATED", "LLC", "LTD"})
 MOST_WORDS = 16

@@ -31,7 +31,7 @@ def emit(table: "pl.DataFrame", format: Format, output: Path | None = None) -> N
     import polars as pl
 
     if output:
-        from bmfkit.tabular.writing import write_table
+        from bmfkit.tables.writing import write_table
 
         write_table(table, output)
         say(f"Wrote {table.height:,} rows to {output}")

@@ -74,7 +74,7 @@ def unify(
     Prints births and exits by year.
     """
     from bmfkit.parquet import scan_file
-    from bmfkit.tabular.writing import write_table
+    from bmfkit.tables.writing import write_table
 
     path = bmfkit.unify(root=root, force=force, allow_mixed_rules=allow_mixed_rules)
     emit(bmfkit.births_and_exits(root=root, allow_mixed_rules=allow_mixed_rules), format)

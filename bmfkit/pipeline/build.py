@@ -6,18 +6,18 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from bmfkit.fetch.offers import Offer
 from bmfkit.files import code_digest, digest
 from bmfkit.lookups import Lookups
-from bmfkit.manifest import Manifest, StoredFile
 from bmfkit.pipeline.checkpoints import Checkpoint, checkpoint_path
 from bmfkit.pipeline.fingerprints import CHECKPOINTS, Fingerprint
 from bmfkit.pipeline.options import Options
 from bmfkit.progress import Progress
 from bmfkit.quality.evidence import Evidence
 from bmfkit.quality.report import Report
-from bmfkit.sources.offers import Offer
-from bmfkit.sources.raw_store import Capture
-from bmfkit.workspace import Workspace, stem
+from bmfkit.store.manifest import Manifest, StoredFile
+from bmfkit.store.raw_copies import Capture
+from bmfkit.store.workspace import Workspace, stem
 
 OUTPUT_CODE = code_digest(
     "quality/*.py", "quality/templates/*", "pipeline/outputs.py", "transforms/dictionary.py", "scope.py"

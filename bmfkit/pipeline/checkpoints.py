@@ -9,13 +9,13 @@ from typing import Any
 import polars as pl
 import xxhash
 
-from bmfkit import catalog
 from bmfkit.errors import DataError, NotFoundError
 from bmfkit.files import PathLike, atomic
 from bmfkit.parquet import ROW_GROUP, as_strings, row_count, scan_file
 from bmfkit.pipeline.fingerprints import CHECKPOINTS, Fingerprint, checkpoint_name
+from bmfkit.store import catalog
+from bmfkit.store.workspace import Workspace, stem
 from bmfkit.vintage import parse_vintage, run_command, vintage_in
-from bmfkit.workspace import Workspace, stem
 
 BLANK_SEAL = "bmfkit-seal:" + "0" * 32
 # Sharing one scan between a join's two sides would hold the whole input in memory until the small side is done.

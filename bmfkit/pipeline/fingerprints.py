@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from bmfkit.datasets.bmf import reader
 from bmfkit.errors import unknown
 from bmfkit.files import digest
 from bmfkit.layout import Layout
 from bmfkit.lookups import BUNDLED, Lookups
-from bmfkit.manifest import FORMAT_VERSION
-from bmfkit.rules import Rules
-from bmfkit.sources import reader
+from bmfkit.store.manifest import FORMAT_VERSION
+from bmfkit.store.rules import Rules
 from bmfkit.transforms.stages import STAGES
 
 RAW = "01_raw"

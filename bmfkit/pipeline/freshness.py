@@ -5,16 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit import catalog
+from bmfkit.fetch.offers import hash_of_files
 from bmfkit.files import PathLike
 from bmfkit.lookups import LookupSource, load_lookups
 from bmfkit.pipeline import checkpoints
 from bmfkit.pipeline.fingerprints import CHECKPOINTS, Fingerprint
 from bmfkit.pipeline.run_log import FAILURES, runs
-from bmfkit.sources import raw_store
-from bmfkit.sources.offers import hash_of_files
+from bmfkit.store import catalog, raw_copies
+from bmfkit.store.workspace import Workspace
 from bmfkit.vintage import parse_vintage
-from bmfkit.workspace import Workspace
 
 STATUS_SCHEMA = {"vintage": pl.String, "checkpoint": pl.String, "status": pl.String, "reason": pl.String}
 
@@ -55,7 +54,7 @@ def status(
 
 def latest_input(workspace: Workspace, vintage: str, used: str) -> str | None:
     """The hash that the input has now, given that it had the hash `used`. None if no copy is left to tell by."""
-    captures = raw_store.captures(workspace, vintage)
+    captures = raw_copies.captures(workspace, vintage)
     places = [capture.locations for capture in captures if capture.sha256 == used]
     for capture in reversed(captures):
         if capture.locations in places:

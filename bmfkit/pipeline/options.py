@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from bmfkit.errors import UsageError
+from bmfkit.fetch.endpoints import Endpoints, without_secrets
 from bmfkit.lookups import LookupSource
 from bmfkit.pipeline.fingerprints import CHECKPOINTS
 from bmfkit.quality.judging import Policy
-from bmfkit.sources.endpoints import Endpoints, without_secrets
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,25 @@ from typing import Any
 import polars as pl
 from filelock import FileLock
 
-from bmfkit import __version__, catalog
+from bmfkit import __version__
 from bmfkit.errors import DataError
 from bmfkit.files import HashingWriter, atomic, sha256, write_json, write_text
 from bmfkit.layout import Layout
-from bmfkit.manifest import FORMAT_VERSION, Manifest, StoredFile
 from bmfkit.parquet import ROW_GROUP, as_strings, row_count
 from bmfkit.pipeline.build import Build
 from bmfkit.pipeline.checkpoints import side_by_side
 from bmfkit.pipeline.fingerprints import RAW, current_rules
 from bmfkit.pipeline.raw_checkpoint import exclusions_of
+from bmfkit.quality.accounts import EXCLUSIONS
 from bmfkit.quality.pages import index_page
-from bmfkit.quality.reading import EXCLUSIONS
 from bmfkit.quality.report import Report
-from bmfkit.swap import staged
+from bmfkit.store import catalog
+from bmfkit.store.manifest import FORMAT_VERSION, Manifest, StoredFile
+from bmfkit.store.swap import staged
+from bmfkit.store.workspace import Workspace
 from bmfkit.transforms.dictionary import declared_columns
 from bmfkit.transforms.stages import all_columns
 from bmfkit.vintage import posting_day, shift
-from bmfkit.workspace import Workspace
 
 TABLES = ("intermediate.parquet", "processed.parquet", "processed.csv")
 REPORT_FILES = ("quality_report.json", "quality_report.html", "exclusions.csv")

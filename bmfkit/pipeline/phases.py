@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from bmfkit import swap
 from bmfkit.errors import DataError, warn
+from bmfkit.fetch.offers import Offer
 from bmfkit.pipeline import checkpoints, outputs, replacing, verdicts
 from bmfkit.pipeline.build import Build, Phase
 from bmfkit.pipeline.checkpoints import Checkpoint, side_by_side
@@ -13,8 +13,7 @@ from bmfkit.quality.evidence import Evidence
 from bmfkit.quality.measuring import measure_raw, measure_table
 from bmfkit.quality.report import Report
 from bmfkit.scope import Scope
-from bmfkit.sources import raw_store
-from bmfkit.sources.offers import Offer
+from bmfkit.store import raw_copies, swap
 from bmfkit.transforms.recipe import add_columns
 
 
@@ -23,7 +22,7 @@ def extract(build: Build, phase: Phase) -> None:
     phase.status = "reused" if take_held_copy(build) else "done"
     replacing.check_source(build)
     if isinstance(build.source, Offer):
-        build.source = raw_store.store(build.workspace, build.source, build.progress)
+        build.source = raw_copies.store(build.workspace, build.source, build.progress)
     files = build.capture.files
     phase.bytes = sum(file.bytes for file in files)
     phase.note = f"{len(files)} file{'s' * (len(files) > 1)}, {phase.bytes / 1e6:,.1f} MB, source: {build.capture.kind}"
@@ -37,7 +36,7 @@ def take_held_copy(build: Build) -> bool:
     """Make the workspace's own copy the build's source, if there is one."""
     source = build.source
     if isinstance(source, Offer):
-        build.source = raw_store.already_held(build.workspace, source) or source
+        build.source = raw_copies.already_held(build.workspace, source) or source
     elif not build.options.from_checkpoint:
         build.source = source.as_it_stands(build.workspace)
         if build.source != source:

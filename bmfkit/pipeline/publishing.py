@@ -1,8 +1,8 @@
 """Uploading a built vintage under NCCS's keys."""
 
+from bmfkit.fetch import s3
 from bmfkit.files import sha256
 from bmfkit.pipeline.build import Build, Phase
-from bmfkit.sources import s3
 
 # The manifest is last, so that whoever sees it can count on the rest.
 UPLOADS = [

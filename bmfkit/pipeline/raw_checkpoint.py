@@ -10,17 +10,17 @@ from typing import Any
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from bmfkit.datasets.bmf.reader import RawReader
 from bmfkit.errors import BmfError
 from bmfkit.files import atomic
 from bmfkit.parquet import scan_file
 from bmfkit.pipeline import checkpoints
 from bmfkit.pipeline.checkpoints import Checkpoint
 from bmfkit.pipeline.fingerprints import Fingerprint
-from bmfkit.quality.reading import account_of
-from bmfkit.sources.raw_store import Capture
-from bmfkit.sources.reader import RawReader
-from bmfkit.sources.repeats import exact_repeats, without_rows
-from bmfkit.workspace import Workspace
+from bmfkit.quality.accounts import account_of
+from bmfkit.quality.repeats import exact_repeats, without_rows
+from bmfkit.store.raw_copies import Capture
+from bmfkit.store.workspace import Workspace
 
 
 def write_raw(path: Path, workspace: Workspace, capture: Capture, fingerprint: Fingerprint) -> Checkpoint:

@@ -2,7 +2,7 @@
 
 from bmfkit.errors import UsageError
 from bmfkit.pipeline.build import Build
-from bmfkit.sources import raw_store
+from bmfkit.store import raw_copies
 
 ADVICE = "To replace it, add --replace (replace=True). To keep both, use another --root."
 
@@ -12,7 +12,7 @@ def check_source(build: Build) -> None:
     existing, source = build.existing, build.source
     if not existing or build.options.replace or existing.source["sha256"] == source.sha256:
         return
-    captures = raw_store.captures(build.workspace, build.vintage)
+    captures = raw_copies.captures(build.workspace, build.vintage)
     places = [capture.locations for capture in captures if capture.sha256 == existing.source["sha256"]]
     if source.locations not in places:
         before = places[-1][0] if places else existing.source["kind"]

@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 
 from bmfkit.errors import BmfError
 from bmfkit.files import PathLike, write_json
-from bmfkit.manifest import FORMAT_VERSION
-from bmfkit.workspace import Workspace
+from bmfkit.store.manifest import FORMAT_VERSION
+from bmfkit.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from bmfkit.pipeline.build import Build

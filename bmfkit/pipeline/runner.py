@@ -7,11 +7,11 @@ from functools import partial
 
 from filelock import FileLock, Timeout
 
-from bmfkit import catalog, swap
 from bmfkit.pipeline import checkpoints, phases
 from bmfkit.pipeline.build import Build, Phase
 from bmfkit.pipeline.fingerprints import CHECKPOINTS, RAW, STAGE_BY_CHECKPOINT
-from bmfkit.workspace import stem
+from bmfkit.store import catalog, swap
+from bmfkit.store.workspace import stem
 
 # Each phase's name, the checkpoint that it leaves, and its work.
 PHASES: list[tuple[str, str | None, Callable[[Build, Phase], None]]] = [

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bmfkit.arguments import as_list
+from bmfkit.datasets.bmf.sources import locate
 from bmfkit.errors import GateError, UsageError, warn
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import NOT_FETCHED, Offer, local_file
 from bmfkit.files import PACKAGE, PathLike
 from bmfkit.lookups import LookupSource, load_lookups
 from bmfkit.pipeline import checkpoints as checkpoint_files, runner
@@ -18,14 +21,11 @@ from bmfkit.progress import Progress
 from bmfkit.quality.judging import Policy
 from bmfkit.quality.pages import render
 from bmfkit.quality.report import Report
-from bmfkit.sources.endpoints import Endpoints
-from bmfkit.sources.locating import locate
-from bmfkit.sources.offers import NOT_FETCHED, Offer, local_file
-from bmfkit.sources.raw_store import Capture
+from bmfkit.store.raw_copies import Capture
+from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
 from bmfkit.vintage import vintage_of
-from bmfkit.workspace import SAMPLE_FOLDER, Workspace
 
-SAMPLE_FILE = PACKAGE / "made_up_sample.csv"
+SAMPLE_FILE = PACKAGE / "datasets/bmf/made_up_sample.csv"
 SAMPLE_VINTAGE = "2026-04"
 
 

@@ -5,14 +5,13 @@ from pathlib import Path
 import polars as pl
 from filelock import FileLock
 
-from bmfkit import catalog
 from bmfkit.files import PathLike
-from bmfkit.manifest import Manifest, StoredFile
 from bmfkit.pipeline.checkpoints import checkpoint_path, checkpointed_vintages, read
 from bmfkit.pipeline.fingerprints import CHECKPOINTS
-from bmfkit.sources import raw_store
+from bmfkit.store import catalog, raw_copies
+from bmfkit.store.manifest import Manifest, StoredFile
+from bmfkit.store.workspace import Workspace, stem
 from bmfkit.vintage import parse_vintage
-from bmfkit.workspace import Workspace, stem
 
 
 def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.DataFrame:
@@ -20,7 +19,7 @@ def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.Da
     workspace = Workspace.at(root)
     rows = []
     for manifest in [catalog.choose(workspace, vintage)] if vintage else catalog.built(workspace):
-        copies = [file for capture in raw_store.captures(workspace, manifest.vintage) for file in capture.files]
+        copies = [file for capture in raw_copies.captures(workspace, manifest.vintage) for file in capture.files]
         for file in dict.fromkeys([*_sources(manifest), *copies, *manifest.outputs.values()]):
             if (workspace.root / file.path).exists():
                 finding = "ok" if file.is_intact(workspace.root) else "changed"
@@ -72,7 +71,7 @@ def _rebuildable(workspace: Workspace, folder: Path, vintage: str) -> list[Path]
     inputs = {path: made_from for path, made_from in inputs.items() if path.exists()}
     held = {
         capture.sha256
-        for capture in (raw_store.captures(workspace, vintage) if inputs else [])
+        for capture in (raw_copies.captures(workspace, vintage) if inputs else [])
         if all(file.is_intact(workspace.root) for file in capture.files)
     }
     return [path for path, made_from in inputs.items() if made_from in held or (made_from is None and held)]

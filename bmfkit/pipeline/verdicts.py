@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from bmfkit import catalog
 from bmfkit.errors import GateError
 from bmfkit.pipeline import outputs
 from bmfkit.pipeline.build import Build
 from bmfkit.quality.judging import judge
 from bmfkit.quality.report import Report
+from bmfkit.store import catalog
 
 
 def enforce(build: Build) -> Report:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from bmfkit.layout import Layout
-from bmfkit.manifest import Manifest
 from bmfkit.quality.evidence import Evidence, Outcome, gate, share
 from bmfkit.quality.profiles import RawProfile, Row
 from bmfkit.scope import SIZEABLE_ROWS
+from bmfkit.store.manifest import Manifest
 from bmfkit.vintage import month_number
 
 LONGEST_GAP_IN_MONTHS = 6

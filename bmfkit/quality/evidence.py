@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bmfkit.manifest import Manifest
 from bmfkit.quality.profiles import RawProfile, Reading, Row, TableProfile
 from bmfkit.scope import Scope
+from bmfkit.store.manifest import Manifest
 
 Severity = Literal["fatal", "error", "warning"]  # an error can be accepted; a fatal failure cannot
 

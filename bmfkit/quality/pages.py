@@ -7,11 +7,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bmfkit.manifest import Manifest
 from bmfkit.quality.change_gates import total
 from bmfkit.quality.profiles import Row
 from bmfkit.quality.report import Report
-from bmfkit.workspace import stem
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import stem
 
 MOST_BARS = 12
 

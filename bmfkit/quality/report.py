@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import polars as pl
 
-from bmfkit.manifest import FORMAT_VERSION, Manifest
 from bmfkit.quality.profiles import RawProfile, Reading, Row, TableProfile
-from bmfkit.workspace import Workspace
+from bmfkit.store.manifest import FORMAT_VERSION, Manifest
+from bmfkit.store.workspace import Workspace
 
 Status = Literal["failed", "accepted", "warned", "passed"]
 URGENCY = ("failed", "accepted", "warned", "passed")

@@ -4,9 +4,9 @@ from bmfkit.layout import Layout, required_columns
 from bmfkit.lookups import bundled
 from bmfkit.quality.evidence import Evidence, Outcome, gate, share
 from bmfkit.quality.profiles import Finding, Row
+from bmfkit.quality.repeats import EXACT_REPEAT
 from bmfkit.scope import SIZEABLE_ROWS, states
-from bmfkit.sources.repeats import EXACT_REPEAT
-from bmfkit.tabular.records import MALFORMED
+from bmfkit.tables.records import MALFORMED
 
 GET_AGAIN = "Get the source again."
 NOTHING: Finding = {"count": 0, "examples": []}

@@ -14,9 +14,12 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.arguments import as_list
+from bmfkit.datasets.bmf.reader import list_files
+from bmfkit.datasets.bmf.sources import held_copy
 from bmfkit.errors import BmfError, NotFoundError, TransferError, UsageError
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import hash_of_files
 from bmfkit.files import PathLike
 from bmfkit.lookups import Lookups, LookupSource, load_lookups
 from bmfkit.pipeline import runner
@@ -27,13 +30,10 @@ from bmfkit.pipeline.run_log import logged
 from bmfkit.pipeline.running import start as start_build
 from bmfkit.progress import Progress
 from bmfkit.quality.judging import Policy
-from bmfkit.sources.endpoints import Endpoints
-from bmfkit.sources.locating import held_copy
-from bmfkit.sources.offers import hash_of_files
-from bmfkit.sources.reader import list_files
-from bmfkit.tabular.unpacking import is_data_name
+from bmfkit.store import catalog
+from bmfkit.store.workspace import Workspace
+from bmfkit.tables.unpacking import is_data_name
 from bmfkit.vintage import parse_vintage, vintage_in
-from bmfkit.workspace import Workspace
 
 Outcome = tuple[str, str, int | None, str | None]
 OUTCOMES = {"vintage": pl.String, "status": pl.String, "rows": pl.Int64, "error": pl.String}
@@ -173,7 +173,7 @@ def _months(workspace: Workspace, source: str, endpoints: Endpoints) -> dict[str
         held: dict[str, list[str]] = {name: [] for name in names if name and held_copy(workspace, name)}
         if source == "workspace":
             return held
-        from bmfkit.sources import nccs
+        from bmfkit.datasets.bmf import nccs
 
         return {vintage: ["nccs"] for vintage in nccs.available(endpoints)} | held
     if not (folder := Path(source).expanduser()).is_dir():

@@ -7,19 +7,19 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.analysis.filters import Filters
 from bmfkit.analysis.loading import BRIEF, checked_conditions, select
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, warn
 from bmfkit.files import PathLike, atomic
-from bmfkit.manifest import Manifest
 from bmfkit.parquet import rows_at
 from bmfkit.scope import area_of
-from bmfkit.tabular.writing import check_format, write_table
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
+from bmfkit.tables.writing import check_format, write_table
 from bmfkit.timeline.fields import KINDS, NEW, Comparison
 from bmfkit.timeline.releases import months_of
-from bmfkit.workspace import Workspace
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +43,7 @@ class Diff:
         target, tables = Path(path), {"added": self.added, "removed": self.removed, "changed": self.changed}
         check_format(target)
         if target.suffix.lower() == ".xlsx":
-            from bmfkit.tabular.spreadsheets import write_workbook
+            from bmfkit.tables.spreadsheets import write_workbook
 
             with atomic(target) as draft:
                 write_workbook(draft, tables)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bmfkit.layout import IRS_COLUMNS, Layout
-from bmfkit.manifest import Manifest
+from bmfkit.store.manifest import Manifest
 from bmfkit.transforms.as_filed import CARRIERS, in_filed_form
 
 KINDS = {

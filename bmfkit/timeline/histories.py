@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from bmfkit import catalog
 from bmfkit.analysis.eins import parse_eins
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
+from bmfkit.store import catalog
+from bmfkit.store.workspace import Workspace
 from bmfkit.timeline.fields import NEW, Comparison
 from bmfkit.timeline.releases import Month, months_of
 from bmfkit.transforms.as_filed import CARRIERS
-from bmfkit.workspace import Workspace
 
 EVENTS = pl.Schema(dict.fromkeys(("vintage", "event", "field", "old", "new", "kind"), pl.String))
 

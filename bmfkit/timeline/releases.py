@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from bmfkit.catalog import is_narrow
-from bmfkit.manifest import Manifest
 from bmfkit.scope import area_of
+from bmfkit.store.catalog import is_narrow
+from bmfkit.store.manifest import Manifest
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from pathlib import Path
 import polars as pl
 from filelock import FileLock
 
-from bmfkit import catalog
 from bmfkit.analysis.loading import select
 from bmfkit.errors import warn
 from bmfkit.files import PathLike, atomic, code_digest, digest
 from bmfkit.layout import Layout
 from bmfkit.parquet import ROW_GROUP, rows_at, scan_file
 from bmfkit.scope import area_of
+from bmfkit.store import catalog
+from bmfkit.store.workspace import Workspace
 from bmfkit.timeline.ledger import LEDGER, STATE, fold
 from bmfkit.timeline.releases import Month, months_of
 from bmfkit.wording import listed
-from bmfkit.workspace import Workspace
 
 CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
 

@@ -25,7 +25,7 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
         elif path.suffix.lower() == ".parquet":
             rows.sink_parquet(draft)
         else:
-            from bmfkit.tabular.spreadsheets import check_fits, write_workbook
+            from bmfkit.tables.spreadsheets import check_fits, write_workbook
 
             check_fits(rows.select(pl.len()).collect().item())
             write_workbook(draft, {"bmf": rows.collect()})

@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from bmfkit.errors import DataError
-from bmfkit.tabular.records import LINE, Records, refuse_malformed
-from bmfkit.tabular.unpacking import members
+from bmfkit.tables.records import LINE, Records, refuse_malformed
+from bmfkit.tables.unpacking import members
 
 
 def read_table(path: Path, expect: Collection[str] = (), sheet: str | None = None) -> pl.DataFrame:
@@ -22,7 +22,7 @@ def read_table(path: Path, expect: Collection[str] = (), sheet: str | None = Non
         except pl.exceptions.ComputeError as error:
             raise DataError(f"{path.name} is damaged or cut short ({error}). Get the file again.") from error
     if member.kind == "xlsx":
-        from bmfkit.tabular.spreadsheets import sheet_columns
+        from bmfkit.tables.spreadsheets import sheet_columns
 
         names, columns = sheet_columns(path, expect, sheet)
         return pl.DataFrame([column.alias(name) for name, column in zip(_unique(names), columns, strict=True)])

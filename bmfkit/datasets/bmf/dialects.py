@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from bmfkit.datasets.bmf.header import LEGACY_ACTIVITIES
 from bmfkit.layout import AMOUNTS, NUMERIC_COLUMNS
-from bmfkit.sources.layouts import LEGACY_ACTIVITIES
 from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.text import filed, only
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from bmfkit.datasets.bmf.reader import check_header
 from bmfkit.errors import TransferError, unknown
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import Offer
 from bmfkit.scope import ELSEWHERE, states
-from bmfkit.sources.endpoints import Endpoints
-from bmfkit.sources.offers import Offer
-from bmfkit.sources.raw_store import NATIONAL_FILES
+from bmfkit.store.raw_copies import NATIONAL_FILES
 
 
 def file_names(areas: Sequence[str]) -> list[str]:
@@ -21,19 +22,19 @@ def file_names(areas: Sequence[str]) -> list[str]:
 
 def current_release(endpoints: Endpoints, areas: Sequence[str] = ()) -> Offer:
     """The vintage comes from Last-Modified, never from the clock: some months have no release."""
-    from bmfkit.sources.web import web_file
+    from bmfkit.fetch.web import web_file
 
     urls = [f"{endpoints.irs_url.rstrip('/')}/{name}" for name in file_names(areas)]
     with ThreadPoolExecutor(4) as pool:
-        files = list(pool.map(partial(web_file, ends_with_newline=True), urls))
-    dates = [file.modified for file in files if file.modified]
+        files = list(pool.map(partial(web_file, check=check_header, ends_with_newline=True), urls))
+    dates = [file.modified[:10] for file in files if file.modified]
     if len(dates) < len(files):
         raise TransferError(
             f"{endpoints.irs_url} did not say when its files were modified, so their month is unknown. It may be "
             "serving an error page. Try again later, or download the files and give them with --source."
         )
     if len({date[:7] for date in dates}) > 1:
-        listing = ", ".join(f"{file.name} {file.modified}" for file in files)
+        listing = ", ".join(f"{file.name} {date}" for file, date in zip(files, dates, strict=True))
         raise TransferError(
             f"The IRS's files are from different releases ({listing}). It is mid-posting: try again later."
         )

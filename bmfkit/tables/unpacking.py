@@ -83,7 +83,7 @@ def text_blocks(member: Member, expect: Collection[str] = (), sheet: str | None 
 
 def _chunks(member: Member, expect: Collection[str], sheet: str | None) -> Iterator[bytes]:
     if member.kind == "xlsx":
-        from bmfkit.tabular.spreadsheets import sheet_as_csv
+        from bmfkit.tables.spreadsheets import sheet_as_csv
 
         yield from sheet_as_csv(member.path, expect, sheet)
     elif member.kind == "parquet":

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from bmfkit.tabular.unpacking import MAX_LINE_BYTES
+from bmfkit.tables.unpacking import MAX_LINE_BYTES
 
 DELIMITERS = ",;\t|"
 SEARCHED_LINES = 50

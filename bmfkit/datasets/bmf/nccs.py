@@ -4,11 +4,12 @@ import datetime as dt
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from bmfkit.datasets.bmf.reader import check_header
 from bmfkit.errors import NotFoundError
+from bmfkit.fetch import s3
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import Offer
 from bmfkit.lookups import bundled
-from bmfkit.sources import s3
-from bmfkit.sources.endpoints import Endpoints
-from bmfkit.sources.offers import Offer
 from bmfkit.vintage import FIRST_CURRENT_VINTAGE, month_number, neighbours, shift, vintage_in
 
 
@@ -24,7 +25,7 @@ def url_of(endpoints: Endpoints, vintage: str) -> str:
 
 def mirrored(endpoints: Endpoints, vintage: str, irs_has: str | None = None) -> Offer:
     url = url_of(endpoints, vintage)
-    if file := s3.s3_file(s3.connect(endpoints, anonymous=True), url):
+    if file := s3.s3_file(s3.connect(endpoints, anonymous=True), url, check_header):
         return Offer(vintage, "nccs", [file])
     nearest = neighbours(vintage, [*available(endpoints), *filter(None, [irs_has])])
     raise NotFoundError(f"There is no {vintage}: {url} is missing or refused. {nearest} See `bmfkit list --remote`.")

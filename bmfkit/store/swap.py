@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from bmfkit.files import write_json
-from bmfkit.manifest import Manifest
-from bmfkit.workspace import OUTPUT_FOLDERS, Workspace, stem
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import OUTPUT_FOLDERS, Workspace, stem
 
 MANIFEST = "manifest.json"
 

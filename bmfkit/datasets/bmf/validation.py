@@ -6,25 +6,25 @@ from pathlib import Path
 
 import polars as pl
 
+from bmfkit.datasets.bmf.reader import RawReader, list_files
+from bmfkit.datasets.bmf.spelling import in_irs_spelling
 from bmfkit.errors import DataError
 from bmfkit.files import PathLike
 from bmfkit.layout import IRS_COLUMNS, Layout
 from bmfkit.lookups import Lookups, LookupSource, load_lookups
+from bmfkit.quality.accounts import account_of
 from bmfkit.quality.evidence import Evidence
 from bmfkit.quality.judging import Policy, judge
 from bmfkit.quality.measuring import measure_raw, measure_table
 from bmfkit.quality.profiles import Reading, Row
-from bmfkit.quality.reading import account_of
+from bmfkit.quality.repeats import exact_repeats, without_rows
 from bmfkit.quality.report import Check, Report
 from bmfkit.scope import Scope
-from bmfkit.sources.raw_store import is_the_nation
-from bmfkit.sources.reader import RawReader, list_files
-from bmfkit.sources.repeats import exact_repeats, without_rows
-from bmfkit.sources.spelling import in_irs_spelling
-from bmfkit.tabular.headers import normal_name
-from bmfkit.tabular.reading import read_table
-from bmfkit.tabular.records import Records
-from bmfkit.tabular.unpacking import members
+from bmfkit.store.raw_copies import is_the_nation
+from bmfkit.tables.headers import normal_name
+from bmfkit.tables.reading import read_table
+from bmfkit.tables.records import Records
+from bmfkit.tables.unpacking import members
 from bmfkit.transforms.as_filed import CARRIERS, as_filed
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.stages import all_columns, transform

@@ -13,12 +13,11 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ex
 
 from bmfkit import __version__
 from bmfkit.errors import DataError, NotFoundError, TransferError
+from bmfkit.fetch.endpoints import without_secrets
+from bmfkit.fetch.offers import Check, OfferedFile
 from bmfkit.files import sha256
 from bmfkit.progress import Progress
-from bmfkit.sources.endpoints import without_secrets
-from bmfkit.sources.offers import OfferedFile
-from bmfkit.sources.reader import check_header
-from bmfkit.tabular.unpacking import MAX_UNPACKED_BYTES
+from bmfkit.tables.unpacking import MAX_UNPACKED_BYTES
 
 HEADERS = {"User-Agent": f"bmfkit/{__version__}", "Accept-Encoding": "identity"}
 TIMEOUT = httpx.Timeout(30, connect=4)
@@ -37,12 +36,12 @@ with_retries = retry(
 )
 
 
-def web_file(url: str, *, ends_with_newline: bool = False) -> OfferedFile:
+def web_file(url: str, check: Check, *, ends_with_newline: bool = False) -> OfferedFile:
     """Ask what is at the address, without downloading it."""
     headers = _headers(url)
     name = PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".") or "download.csv"
     stamp = " ".join(filter(None, (headers.get("last-modified"), headers.get("etag"))))
-    fetch = partial(_download, url, headers, ends_with_newline)
+    fetch = partial(_download, url, check, headers, ends_with_newline)
     sized = f"{stamp} {headers.get('content-length', '')}".strip()
     return OfferedFile(name, without_secrets(url), sized if stamp else None, fetch, _modified(headers))
 
@@ -89,12 +88,14 @@ def _headers(url: str) -> httpx.Headers:
 
 def _modified(headers: httpx.Headers) -> str | None:
     try:
-        return parsedate_to_datetime(headers.get("last-modified", "")).astimezone(dt.UTC).date().isoformat()
+        return parsedate_to_datetime(headers.get("last-modified", "")).astimezone(dt.UTC).isoformat()
     except ValueError:
         return None
 
 
-def _download(url: str, announced: httpx.Headers, ends_with_newline: bool, target: Path, progress: Progress) -> None:
+def _download(
+    url: str, check: Check, announced: httpx.Headers, ends_with_newline: bool, target: Path, progress: Progress
+) -> None:
     shown, unconfirmed = without_secrets(url), set[str]()
     size = int(announced.get("content-length") or 0) if "content-encoding" not in announced else 0
 
@@ -109,7 +110,7 @@ def _download(url: str, announced: httpx.Headers, ends_with_newline: bool, targe
                 if file.tell() > MAX_UNPACKED_BYTES:
                     raise DataError(f"{shown} is larger than the limit of {MAX_UNPACKED_BYTES >> 30} GiB.")
         try:
-            check_header(target)
+            check(target)
         except DataError as error:
             raise PassingFault(f"{shown} sent something other than the data, perhaps an error page: {error}") from error
         if _modified(response.headers) not in (None, _modified(announced)):

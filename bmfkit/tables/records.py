@@ -12,8 +12,8 @@ from typing import NamedTuple
 import polars as pl
 
 from bmfkit.errors import DataError
-from bmfkit.tabular.headers import MAX_COLUMNS, SEARCHED_LINES, find_header
-from bmfkit.tabular.unpacking import MAX_LINE_BYTES, Member, text_blocks
+from bmfkit.tables.headers import MAX_COLUMNS, SEARCHED_LINES, find_header
+from bmfkit.tables.unpacking import MAX_LINE_BYTES, Member, text_blocks
 
 LINE = "__line"
 MALFORMED, REPEATED_HEADER = "malformed", "repeated header"

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit import catalog
+from bmfkit.datasets.bmf import irs
+from bmfkit.datasets.bmf.reader import check_header, list_files
 from bmfkit.errors import NotFoundError, TransferError, UsageError, warn
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import Offer, OfferedFile, local_file
 from bmfkit.files import PathLike
-from bmfkit.sources import irs, raw_store
-from bmfkit.sources.endpoints import Endpoints
-from bmfkit.sources.offers import Offer, OfferedFile, local_file
-from bmfkit.sources.raw_store import Capture
-from bmfkit.sources.reader import list_files
+from bmfkit.store import catalog, raw_copies
+from bmfkit.store.raw_copies import Capture
+from bmfkit.store.workspace import Workspace
 from bmfkit.vintage import FIRST_CURRENT_VINTAGE, vintage_in
-from bmfkit.workspace import Workspace
 
 
 def locate(
@@ -38,7 +38,7 @@ def locate(
             current = None  # the bucket may still answer; if not, its message says so
     if current and current.vintage == vintage:
         return current
-    from bmfkit.sources import nccs
+    from bmfkit.datasets.bmf import nccs
 
     month = vintage or max(nccs.available(endpoints), default=None)
     if month is None:
@@ -48,7 +48,7 @@ def locate(
 
 def held_copy(workspace: Workspace, vintage: str, states: Sequence[str] = ()) -> Offer | Capture | None:
     """The copy that the vintage was built from, else the latest, else files put into its raw folder by hand."""
-    recorded = raw_store.captures(workspace, vintage)
+    recorded = raw_copies.captures(workspace, vintage)
     held = [capture for capture in recorded if all(path.exists() for path in capture.paths(workspace))]
     if states:
         held = [capture for capture in held if [p.name for p in capture.paths(workspace)] == irs.file_names(states)]
@@ -56,7 +56,7 @@ def held_copy(workspace: Workspace, vintage: str, states: Sequence[str] = ()) ->
         held = [capture for capture in held if capture.sha256 == manifest.source["sha256"]] or held
     if held:
         return held[-1]
-    by_hand = [] if states or recorded else raw_store.unrecorded_files(workspace, vintage)
+    by_hand = [] if states or recorded else raw_copies.unrecorded_files(workspace, vintage)
     return Offer(vintage, "local", [local_file(path) for path in by_hand]) if by_hand else None
 
 
@@ -84,16 +84,16 @@ def _from_files(vintage: str | None, sources: Sequence[str], endpoints: Endpoint
 
 def _offered(source: str, endpoints: Endpoints) -> list[OfferedFile]:
     if source.startswith(("http://", "https://")):
-        from bmfkit.sources.web import web_file
+        from bmfkit.fetch.web import web_file
 
-        return [web_file(source)]
+        return [web_file(source, check_header)]
     if not source.startswith("s3://"):
         return [local_file(path) for path in list_files(source)]
-    from bmfkit.sources import s3
+    from bmfkit.fetch import s3
 
-    file = s3.s3_file(s3.connect(endpoints, anonymous=True), source)
+    file = s3.s3_file(s3.connect(endpoints, anonymous=True), source, check_header)
     if not file and not source.startswith(f"s3://{endpoints.bucket}/"):  # a private bucket
-        file = s3.s3_file(s3.connect(endpoints, anonymous=False), source)
+        file = s3.s3_file(s3.connect(endpoints, anonymous=False), source, check_header)
     if not file:
         raise NotFoundError(f"{source} is missing or refused. Give the key of one file.")
     return [file]
@@ -101,7 +101,7 @@ def _offered(source: str, endpoints: Endpoints) -> list[OfferedFile]:
 
 def remote_vintages(root: PathLike | None = None, endpoints: Endpoints | None = None) -> pl.DataFrame:
     """The months that can be fetched, where from, and whether the workspace has built them."""
-    from bmfkit.sources import nccs
+    from bmfkit.datasets.bmf import nccs
 
     endpoints = endpoints or Endpoints()
     rows: list[tuple[str, str]] = []

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from bmfkit.datasets.bmf.reader import RawReader
 from bmfkit.layout import IRS_COLUMNS, Layout
 from bmfkit.quality.profiles import Finding, Reading
-from bmfkit.sources.reader import RawReader
-from bmfkit.sources.repeats import EXACT_REPEAT
+from bmfkit.quality.repeats import EXACT_REPEAT
 
 EXCLUSIONS = pl.Schema(
     {"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String}

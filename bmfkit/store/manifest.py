@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bmfkit import documents, format_1
 from bmfkit.files import sha256
-from bmfkit.rules import Rules
 from bmfkit.scope import Scope
-from bmfkit.workspace import Workspace
+from bmfkit.store import documents, format_1
+from bmfkit.store.rules import Rules
+from bmfkit.store.workspace import Workspace
 
 FORMAT_VERSION = documents.FORMAT_VERSION
 

@@ -9,11 +9,11 @@ import polars as pl
 
 from bmfkit.errors import DataError, NotFoundError, UsageError
 from bmfkit.files import PathLike
-from bmfkit.manifest import Manifest
 from bmfkit.parquet import scan_file
-from bmfkit.swap import finish_swaps
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.swap import finish_swaps
+from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
 from bmfkit.vintage import neighbours, parse_vintage, run_command
-from bmfkit.workspace import SAMPLE_FOLDER, Workspace
 
 
 def manifests(workspace: Workspace) -> list[Manifest]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bmfkit.errors import DataError
 from bmfkit.layout import IRS_COLUMNS, MIRROR_COLUMNS, Layout
 from bmfkit.lookups import bundled
-from bmfkit.tabular.headers import normal_name
+from bmfkit.tables.headers import normal_name
 
 LEGACY_ACTIVITIES = ("ACTIV1", "ACTIV2", "ACTIV3")
 

@@ -12,10 +12,9 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from fsspec.callbacks import Callback
 
 from bmfkit.errors import DataError, TransferError
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import Check, OfferedFile
 from bmfkit.progress import Progress
-from bmfkit.sources.endpoints import Endpoints
-from bmfkit.sources.offers import OfferedFile
-from bmfkit.sources.reader import check_header
 
 ABSENT = (FileNotFoundError, PermissionError)  # where listing is refused, a missing key answers 403
 
@@ -61,14 +60,14 @@ def head(filesystem: Any, url: str) -> dict[str, Any] | None:
         return None
 
 
-def s3_file(filesystem: Any, url: str) -> OfferedFile | None:
+def s3_file(filesystem: Any, url: str, check: Check) -> OfferedFile | None:
     with transferring(f"reach {url}"):
         found = head(filesystem, url)
     if found is None:
         return None
     size = found["ContentLength"]
     return OfferedFile(
-        PurePosixPath(url).name, url, f"{found.get('ETag')} {size}", partial(_download, filesystem, url, size)
+        PurePosixPath(url).name, url, f"{found.get('ETag')} {size}", partial(_download, filesystem, url, check, size)
     )
 
 
@@ -76,12 +75,12 @@ def reporting_to(report: Callable[[int], None]) -> Any:
     return Callback(hooks={"progress": lambda size, value: report(value)})
 
 
-def _download(filesystem: Any, url: str, size: int, target: Path, progress: Progress) -> None:
+def _download(filesystem: Any, url: str, check: Check, size: int, target: Path, progress: Progress) -> None:
     with progress.task(target.name, size) as report, transferring(f"download {url}"):
         filesystem.get_file(url, str(target), callback=reporting_to(report))
     if target.stat().st_size != size:
         raise TransferError(f"The download of {url} has {target.stat().st_size:,} of {size:,} bytes. Try again.")
     try:
-        check_header(target)
+        check(target)
     except DataError as error:
         raise TransferError(f"{url} is not the data: {error}") from error

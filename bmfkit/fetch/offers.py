@@ -10,6 +10,8 @@ from bmfkit.files import digest, sha256
 from bmfkit.progress import Progress
 
 NOT_FETCHED = "unknown"
+#: Raises DataError unless a downloaded file starts like the data.
+Check = Callable[[Path], object]
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class OfferedFile:
     location: str  # a path, or a URL without secrets
     stamp: str | None  # changes whenever the content does; None if the source gives nothing to tell by
     fetch: Callable[[Path, Progress], object]
-    modified: str | None = None
+    modified: str | None = None  # when a server says that it last changed, in ISO form and UTC
 
 
 @dataclass(frozen=True)

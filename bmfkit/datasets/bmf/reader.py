@@ -7,20 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
+from bmfkit.datasets.bmf.dialects import legacy_fields, null_markers
+from bmfkit.datasets.bmf.header import known_names, match_header
+from bmfkit.datasets.bmf.spelling import in_irs_spelling
 from bmfkit.errors import DataError, UsageError
 from bmfkit.files import PathLike, code_digest
 from bmfkit.layout import IRS_COLUMNS, MIRROR_COLUMNS, Layout, required_columns
-from bmfkit.sources.dialects import legacy_fields, null_markers
-from bmfkit.sources.layouts import known_names, match_header
-from bmfkit.sources.spelling import in_irs_spelling
-from bmfkit.tabular.records import LINE, Exclusion, Records, refuse_malformed
-from bmfkit.tabular.unpacking import DATA_SUFFIXES, Member, is_data_name, members
+from bmfkit.tables.records import LINE, Exclusion, Records, refuse_malformed
+from bmfkit.tables.unpacking import DATA_SUFFIXES, Member, is_data_name, members
 
-CODE = code_digest(
-    "tabular/*.py", "sources/dialects.py", "sources/layouts.py", "sources/reader.py", "sources/repeats.py",
-    "sources/spelling.py", "layout.py", "transforms/numbers.py", "transforms/text.py", "quality/reading.py",
-    "pipeline/raw_checkpoint.py",
-)  # fmt: skip
+CODE = code_digest("tables/*.py", "datasets/bmf/*.py", "quality/accounts.py", "quality/repeats.py", "layout.py")
 #: Raise a layout's version when the same file would be read as other values.
 VERSIONS = {Layout.IRS: 1, Layout.MIRROR: 1, Layout.LEGACY: 1}
 

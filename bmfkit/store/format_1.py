@@ -1,6 +1,6 @@
 """What bmfkit 0.1.0 stored, in today's terms. Nothing is rewritten until its month is built or judged again."""
 
-from bmfkit.documents import Fields
+from bmfkit.store.documents import Fields
 
 #: 0.1.0 recorded one hash of its code and lookups. This is its value with the bundled tables, whose digests follow.
 BUNDLED_RULES = "3f2f2d99e710c919"

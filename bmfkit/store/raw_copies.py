@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from bmfkit.errors import DataError
+from bmfkit.fetch.offers import Offer, combined_hash
 from bmfkit.files import flush, sha256, write_json
-from bmfkit.manifest import FORMAT_VERSION, StoredFile
 from bmfkit.progress import Progress
-from bmfkit.sources.offers import Offer, combined_hash
-from bmfkit.tabular.unpacking import is_data_name
-from bmfkit.workspace import Workspace
+from bmfkit.store.manifest import FORMAT_VERSION, StoredFile
+from bmfkit.store.workspace import Workspace
+from bmfkit.tables.unpacking import is_data_name
 
 NATIONAL_FILES = ["eo1", "eo2", "eo3", "eo4"]
 

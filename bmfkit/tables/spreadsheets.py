@@ -19,7 +19,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.utils import get_column_letter
 
 from bmfkit.errors import DataError, UsageError
-from bmfkit.tabular.headers import SEARCHED_LINES, expected_count, header_index
+from bmfkit.tables.headers import SEARCHED_LINES, expected_count, header_index
 
 MAX_ROWS = 1_048_576 - 1  # Excel's limit, less the header
 MAX_CELL_CHARACTERS = 32_767

@@ -1,0 +1,1 @@
+"""Moving bytes from the web and S3. Nothing here knows a dataset."""

@@ -1,1 +1,0 @@
-"""Where the file comes from, and how each of its layouts is read."""
