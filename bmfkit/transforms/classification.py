@@ -3,7 +3,7 @@
 import polars as pl
 
 from bmfkit.transforms.codes import code_and_label, joined
-from bmfkit.transforms.columns import Column, matches, one_of
+from bmfkit.transforms.columns import Column, joined_from, matches, one_of
 from bmfkit.transforms.numbers import digits, unless_zeros
 from bmfkit.transforms.recipe import Recipe, code_transform
 
@@ -34,12 +34,22 @@ def transform_bmf_subsection_classification_codes(recipe: Recipe) -> list[Column
     return [
         code,
         Column(
-            "classification_code", pl.String, packed, "Up to four purposes, a digit each, padded with zeros.",
-            matches("[0-9]{4}"), parses="CLASSIFICATION",
+            "classification_code",
+            pl.String,
+            packed,
+            "Up to four purposes, a digit each, padded with zeros.",
+            matches("[0-9]{4}"),
+            parses="CLASSIFICATION",
         ),
         label,
-        Column("all_classifications_string", pl.String, labels, "Labels of the purposes, joined by semicolons."),
-    ]  # fmt: skip
+        Column(
+            "all_classifications_string",
+            pl.String,
+            labels,
+            "Labels of the purposes, joined by semicolons.",
+            joined_from(table["label"], "has each label from subsection_classification_code"),
+        ),
+    ]
 
 
 @code_transform
@@ -67,13 +77,12 @@ def transform_bmf_foundation_code(recipe: Recipe) -> list[Column]:
         .when((subsection == 3) & foundation.cast(pl.Int32, strict=False).is_not_null())
         .then(recipe.look_up(foundation, "foundation_code", "kind").fill_null("other_501c3"))
     )
+    kinds = [*KINDS, *recipe.table("foundation_code")["kind"]]  # a user's table may have kinds of its own
+    meaning = "Broad kind. Null without a subsection, or for a 501(c)(3) without a foundation code."
     return [
         *code_and_label(recipe, "FOUNDATION", "foundation_code", "Why a 501(c)(3) is or is not a private foundation."),
-        Column(
-            "org_kind", pl.String, kind,
-            "Broad kind. Null without a subsection, or for a 501(c)(3) without a foundation code.", one_of(KINDS),
-        ),
-    ]  # fmt: skip
+        Column("org_kind", pl.String, kind, meaning, one_of(kinds)),
+    ]
 
 
 @code_transform

@@ -8,6 +8,7 @@ from bmfkit.transforms.recipe import Recipe, code_transform, transform
 
 
 def _amount(field: str, name: str, description: str) -> list[Column]:
+    """An amount has no rule: any whole number is kept as filed, and a gate counts the negative assets."""
     return [Column(name, pl.Int64, pl.col(field).cast(pl.Int64, strict=False), description, parses=field)]
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from bmfkit.transforms.columns import FIRST_OF_MONTH, Column, between
+from bmfkit.transforms.columns import FIRST_OF_MONTH, NOT_BLANK, Column, between
 from bmfkit.transforms.numbers import year_month
 from bmfkit.transforms.recipe import Recipe, code_transform
 from bmfkit.transforms.text import only
@@ -14,13 +14,17 @@ def transform_tax_period(recipe: Recipe) -> list[Column]:
     raw = pl.col("TAX_PERIOD")
     date = year_month(raw)
     return [
-        Column("tax_period_ym_str", pl.String, raw, "Last month of the latest return as filed, YYYYMM."),
+        Column("tax_period_ym_str", pl.String, raw, "Last month of the latest return as filed, YYYYMM.", NOT_BLANK),
         Column(
-            "tax_period_ymd", pl.Date, date, "First day of the month in which the latest return's period ends.",
-            FIRST_OF_MONTH, parses="TAX_PERIOD",
+            "tax_period_ymd",
+            pl.Date,
+            date,
+            "First day of the month in which the latest return's period ends.",
+            FIRST_OF_MONTH,
+            parses="TAX_PERIOD",
         ),
         Column("tax_period_is_missing", pl.Boolean, date.is_null(), "True without a usable tax period."),
-    ]  # fmt: skip
+    ]
 
 
 @code_transform

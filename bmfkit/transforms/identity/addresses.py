@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from bmfkit.transforms.columns import NOT_BLANK, Column, matches, one_of
+from bmfkit.transforms.columns import NOT_BLANK, Column, matches, numbered_like, one_of
 from bmfkit.transforms.identity.mailboxes import PO_BOX, RURAL_ROUTE
 from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.identity.streets import standard_street
@@ -47,34 +47,42 @@ def transform_address(recipe: Recipe) -> list[Column]:
     zip_code = recipe.keep(only(is_usable, zip_code).str.strip_suffix("-0000"))
     last_line = blank_as_null(pl.concat_str(state, zip_code, separator=" ", ignore_nulls=True))
     full = blank_as_null(pl.concat_str(street, city, last_line, country, separator=", ", ignore_nulls=True))
+    zip5, zip4 = zip_code.str.slice(0, 5), blank_as_null(zip_code.str.slice(6))
+
+    def as_filed(name: str, field: pl.Expr, description: str) -> Column:
+        return Column(f"org_addr_{name}_raw", pl.String, field, description, NOT_BLANK)
 
     def flag(name: str, condition: pl.Expr, description: str) -> Column:
         return Column(f"org_addr_{name}", pl.Boolean, condition.fill_null(False), description)
 
     return [
-        Column("org_addr_street_raw", pl.String, raw.street, "Street line as filed. For a foreign row, the town."),
-        Column("org_addr_city_raw", pl.String, raw.city, "City as filed. For a foreign row, the country."),
-        Column("org_addr_state_raw", pl.String, raw.state, "State as filed."),
-        Column("org_addr_zip_raw", pl.String, raw.zip, "ZIP as filed."),
+        as_filed("street", raw.street, "Street line as filed. For a foreign row, the town."),
+        as_filed("city", raw.city, "City as filed. For a foreign row, the country."),
+        as_filed("state", raw.state, "State as filed."),
+        as_filed("zip", raw.zip, "ZIP as filed."),
         flag("has_special_chars", raw.street.str.contains("[#@&%*]"), "True if the filed street holds # @ & % or *."),
         flag("is_po_box", domestic.str.contains(PO_BOX), "True with a post office box anywhere in the line."),
         flag("is_rural_route", domestic.str.contains(RURAL_ROUTE), "True for a rural or highway contract route."),
         Column("org_addr_street", pl.String, street, "Street line in USPS form; null for a placeholder.", NOT_BLANK),
         Column("org_addr_city", pl.String, city, "City in upper case; null for a foreign row.", NOT_BLANK),
         Column(
-            "org_addr_state", pl.String, state, "USPS code of the state, territory or military post.",
-            one_of(recipe.table("usps_state")["code"]), parses="STATE",
+            "org_addr_state",
+            pl.String,
+            state,
+            "USPS code of the state, territory or military post.",
+            one_of(_state_codes(recipe).values()),
+            parses="STATE",
         ),
-        Column("org_addr_zip5", pl.String, zip_code.str.slice(0, 5), "Five-digit ZIP.", matches("[0-9]{5}"), "ZIP"),
-        Column("org_addr_zip4", pl.String, blank_as_null(zip_code.str.slice(6)), "ZIP extension.", matches("[0-9]{4}")),
+        Column("org_addr_zip5", pl.String, zip5, "Five-digit ZIP.", numbered_like("00000"), "ZIP"),
+        Column("org_addr_zip4", pl.String, zip4, "ZIP extension.", numbered_like("0000")),
         Column("org_addr_zip", pl.String, zip_code, "ZIP with any extension.", matches("[0-9]{5}(-[0-9]{4})?")),
         Column("org_addr_full", pl.String, full, "The address on one line, without its missing parts.", NOT_BLANK),
         flag("is_missing", street.is_null(), "True without a street line."),
         flag("missing_number", ~street.str.contains("[0-9]"), "True for a street line with no digit."),
         flag("state_invalid", raw.state.is_not_null() & state.is_null(), "True for a state that is not recognized."),
         flag("is_foreign", is_foreign, "True for an address outside the United States and its territories."),
-        Column("org_addr_country", pl.String, country, "For a foreign row, the country as filed."),
-    ]  # fmt: skip
+        Column("org_addr_country", pl.String, country, "For a foreign row, the country as filed.", NOT_BLANK),
+    ]
 
 
 def _state_codes(recipe: Recipe) -> dict[str, str]:

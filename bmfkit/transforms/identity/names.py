@@ -4,9 +4,9 @@ import string
 
 import polars as pl
 
-from bmfkit.transforms.columns import NOT_BLANK, Column, matches, one_of
+from bmfkit.transforms.columns import NOT_BLANK, Column, one_of
 from bmfkit.transforms.identity.casing import cased
-from bmfkit.transforms.identity.identifiers import formatted_ein, group_number
+from bmfkit.transforms.identity.identifiers import EIN_RULE, formatted_ein, group_number
 from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.recipe import Recipe, transform
 from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, tidy
@@ -44,28 +44,44 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     )
     is_chapter = recipe.keep(affiliation.is_in(CHAPTER_AFFILIATIONS))
     return [
-        Column("org_name_raw", pl.String, raw, "Name as filed."),
+        Column("org_name_raw", pl.String, raw, "Name as filed.", NOT_BLANK),
         Column(
-            "org_name_join", pl.String, pl.coalesce(join_key(recipe, spelled_out), name),
-            "Name for matching: upper case, without punctuation, a leading THE or legal suffixes.", NOT_BLANK,
+            "org_name_join",
+            pl.String,
+            pl.coalesce(join_key(recipe, spelled_out), name),
+            "Name for matching: upper case, without punctuation, a leading THE or legal suffixes.",
+            NOT_BLANK,
         ),
         Column(
-            "org_name_display", pl.String, display, "Name for print: cased, without INC, LLC, LTD, PC or NFP.",
-            NOT_BLANK, parses="NAME",
+            "org_name_display",
+            pl.String,
+            display,
+            "Name for print: cased, without INC, LLC, LTD, PC or NFP.",
+            NOT_BLANK,
+            parses="NAME",
         ),
         Column(
-            "org_parent_name", pl.String, only(is_chapter, parent_name),
+            "org_parent_name",
+            pl.String,
+            only(is_chapter, parent_name),
             "For a chapter, the display name of its group's parent; null if the file has no such row, or several.",
+            NOT_BLANK,
         ),
         Column(
-            "org_legal_suffix", pl.String, suffix, "Legal suffix that ends the name, in one spelling.",
+            "org_legal_suffix",
+            pl.String,
+            suffix,
+            "Legal suffix that ends the name, in one spelling.",
             one_of(suffixes["suffix"]),
         ),
         Column(
-            "parent_ein", pl.String, only(is_chapter, parent_ein), "For a chapter, the EIN of its group's parent.",
-            matches("[0-9]{2}-[0-9]{7}"),
+            "parent_ein",
+            pl.String,
+            only(is_chapter, parent_ein),
+            "For a chapter, the EIN of its group's parent.",
+            EIN_RULE,
         ),
-    ]  # fmt: skip
+    ]
 
 
 @transform
@@ -74,7 +90,7 @@ def transform_dba_name(recipe: Recipe) -> list[Column]:
     raw = pl.col("SORT_NAME")
     name = cased(recipe, unless_placeholder(recipe, tidy(raw), "dba"))
     return [
-        Column("dba_name_raw", pl.String, raw, "Secondary name as filed."),
+        Column("dba_name_raw", pl.String, raw, "Secondary name as filed.", NOT_BLANK),
         Column(
             "dba_name", pl.String, name, "Trade or chapter name, cased; null for placeholders and IRS notes.", NOT_BLANK
         ),
@@ -89,7 +105,7 @@ def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
     bare = tidy(raw).str.replace(f"^(?:{marker})+", "")
     name = recipe.keep(cased(recipe, unless_placeholder(recipe, bare, "in_care_of")).str.replace("^MS ", "Ms "))
     return [
-        Column("in_care_of_name_raw", pl.String, raw, "In-care-of line as filed."),
+        Column("in_care_of_name_raw", pl.String, raw, "In-care-of line as filed.", NOT_BLANK),
         Column(
             "in_care_of_name_clean", pl.String, name, "Who gets the mail, cased, without %, C/O or ATTN.", NOT_BLANK
         ),
