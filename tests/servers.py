@@ -1,8 +1,12 @@
 """Stand-ins on 127.0.0.1 for the IRS and for S3, with faults to inject."""
 
+import select
+import socket
+import struct
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler
 
 import httpx
 
@@ -43,6 +47,71 @@ class Irs(Quiet):
         return self.answer(200, body[:end], headers)
 
     do_HEAD = do_GET
+
+
+class OneFile(Quiet):
+    """Serves `server.body` with `server.headers` and ranges, as a web server or S3 does.
+
+    Each item of `server.script[method]` alters one answer, with any of these keys:
+    `status` (an error), `body`, `headers` (None removes one), `cut` (the bytes to send), `ignores` (request headers).
+    """
+
+    def do_GET(self):
+        step = next(self.server.script.get(self.command, iter(())), {})
+        if self.command == "GET":
+            self.server.requests.append(self.headers["Range"])
+        for name in step.get("ignores", ()):
+            del self.headers[name]
+        status, body = step.get("status", 200), step.get("body", self.server.body)
+        headers = self.server.headers | step.get("headers", {})
+        validators = (None, headers.get("ETag"), headers.get("Last-Modified"))
+        if self.headers["If-Match"] not in validators:
+            status = 412
+        if status != 200:
+            body = b"<Error><Code>Refused</Code><Message>Not now</Message></Error>"
+        elif self.headers["Range"] and self.headers["If-Range"] in validators:
+            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+            headers = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"} | headers
+            status, body = 206, body[start:]
+        headers = {name: value for name, value in ({"Content-Length": len(body)} | headers).items() if value}
+        with suppress(ConnectionError):  # the client may have heard enough
+            self.answer(status, memoryview(body)[: step.get("cut")], headers)
+
+    do_HEAD = do_GET
+
+
+class Handshake(StreamRequestHandler):
+    """Meets each TLS handshake with `server.fault`."""
+
+    def handle(self):
+        self.server.requests.append(self.server.fault)
+        if self.server.fault == "bad certificate":
+            with suppress(OSError):
+                self.server.tls.wrap_socket(self.connection, server_side=True).close()
+            return
+        self.connection.recv(65536)
+        if self.server.fault == "silence":
+            self.rfile.read()
+        if self.server.fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+
+
+class Socks(StreamRequestHandler):
+    """A SOCKS5 proxy to ports of 127.0.0.1, which answers a greeting with `server.greeting`."""
+
+    def handle(self):
+        self.rfile.read(3)
+        self.wfile.write(self.server.greeting)
+        if not (command := self.rfile.read(10)):
+            return
+        self.server.requests.append(port := int.from_bytes(command[-2:]))
+        with socket.create_connection(("127.0.0.1", port)) as upstream, suppress(ConnectionError):
+            self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
+            other = {self.connection: upstream, upstream: self.connection}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
 
 
 class Gatekeeper(Quiet):

@@ -20,7 +20,7 @@ SMALL = {"accept": "national_row_floor"}
 def irs(monkeypatch):
     files = {f"eo{number}.csv": (as_bytes(part), APRIL) for number, part in enumerate(NATION.iter_slices(52), 1)}
     files["eo_wy.csv"] = (as_bytes(organizations()), APRIL)
-    monkeypatch.setattr("tenacity.wait_exponential.__call__", lambda *_, **__: 0)
+    monkeypatch.setattr("bmfkit.fetch.retries.sleep", lambda _: None)
     with serving(Irs, files=files, faults={}, gives_length=True) as server:
         monkeypatch.setenv("BMFKIT_IRS_URL", server.url)
         yield server
@@ -86,7 +86,7 @@ def test_a_lasting_fault_never_becomes_a_raw_file(irs, root, fault):
     with pytest.raises(bmfkit.TransferError, match=r"eo3\.csv"):
         bmfkit.run()
     assert raw_files(root) == []
-    assert irs.requests.count("eo3.csv") <= 4
+    assert irs.requests.count("eo3.csv") <= 7
 
 
 def test_files_from_different_releases_are_refused(irs):

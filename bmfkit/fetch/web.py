@@ -1,127 +1,167 @@
 """Files over HTTP."""
 
-import datetime as dt
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from email.utils import parsedate_to_datetime
+import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import httpx
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from bmfkit import __version__
-from bmfkit.errors import DataError, NotFoundError, TransferError
+from bmfkit.errors import DataError, TransferError
+from bmfkit.fetch.archives import TooLarge, check_complete, check_size, gunzip
 from bmfkit.fetch.endpoints import without_secrets
+from bmfkit.fetch.http import check_status, request
 from bmfkit.fetch.offers import Check, OfferedFile
+from bmfkit.fetch.retries import PassingFault, Patience, http_date
 from bmfkit.files import sha256
 from bmfkit.progress import Progress
-from bmfkit.tables.unpacking import MAX_UNPACKED_BYTES
-
-HEADERS = {"User-Agent": f"bmfkit/{__version__}", "Accept-Encoding": "identity"}
-TIMEOUT = httpx.Timeout(30, connect=4)
-ATTEMPTS = 4
 
 
-class PassingFault(TransferError):
-    """A failure that another attempt may not meet."""
-
-
-with_retries = retry(
-    retry=retry_if_exception_type(PassingFault),
-    stop=stop_after_attempt(ATTEMPTS),
-    wait=wait_exponential(0.25),
-    reraise=True,
-)
-
-
-def web_file(url: str, check: Check, *, ends_with_newline: bool = False) -> OfferedFile:
-    """Ask what is at the address, without downloading it."""
-    headers = _headers(url)
+def web_file(
+    url: str, check: Check, *, ends_with_newline: bool = False, progress: Progress | None = None
+) -> OfferedFile:
+    """Ask what is at the address, without downloading it. `progress` is told of any wait for the answer."""
+    headers = Patience(progress or Progress()).run(partial(_headers, url))
     name = PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".") or "download.csv"
-    stamp = " ".join(filter(None, (headers.get("last-modified"), headers.get("etag"))))
-    fetch = partial(_download, url, check, headers, ends_with_newline)
-    sized = f"{stamp} {headers.get('content-length', '')}".strip()
-    return OfferedFile(name, without_secrets(url), sized if stamp else None, fetch, _modified(headers))
+
+    def fetch(target: Path, progress: Progress) -> None:
+        with progress.task(target.name, _size(headers) or None) as report:
+            _Download(url, headers, check, ends_with_newline, target, progress, report).run()
+
+    return OfferedFile(name, without_secrets(url), _stamp(headers), fetch, _modified(headers))
 
 
-@contextmanager
-def _request(method: str, url: str) -> Iterator[httpx.Response]:
-    shown = without_secrets(url)
-    try:
-        with httpx.stream(method, url, headers=HEADERS, timeout=TIMEOUT, follow_redirects=True) as response:
-            yield response
-    except (
-        httpx.ConnectError,
-        httpx.ConnectTimeout,
-        httpx.ProxyError,
-        httpx.UnsupportedProtocol,
-        httpx.InvalidURL,
-    ) as error:
-        raise TransferError(
-            f"Cannot reach {shown} ({error}). Check the network, or give local files with --source."
-        ) from error
-    except httpx.HTTPError as error:
-        raise PassingFault(f"The download of {shown} broke off ({error}). Try again.") from error
-
-
-def _check_status(response: httpx.Response, url: str) -> None:
-    status = response.status_code
-    message = f"{without_secrets(url)} answered {status} {response.reason_phrase}."
-    if status in (404, 410):
-        raise NotFoundError(f"{message} Check the address.")
-    if status != 200:
-        raise (PassingFault if status >= 500 or status in (408, 429) else TransferError)(f"{message} Try again later.")
-
-
-@with_retries
 def _headers(url: str) -> httpx.Headers:
-    with _request("HEAD", url) as response:
+    with request("HEAD", url) as response:
         if response.status_code not in (403, 405, 501):  # signed URLs and some servers allow only GET
-            _check_status(response, url)
+            check_status(response, url)
             return response.headers
-    with _request("GET", url) as response:
-        _check_status(response, url)
+    with request("GET", url) as response:
+        check_status(response, url)
         return response.headers
 
 
+def _stamp(headers: httpx.Headers) -> str | None:
+    version = " ".join(filter(None, (headers.get("last-modified"), headers.get("etag"))))
+    return f"{version} {headers.get('content-length', '')}".strip() if version else None
+
+
 def _modified(headers: httpx.Headers) -> str | None:
-    try:
-        return parsedate_to_datetime(headers.get("last-modified", "")).astimezone(dt.UTC).isoformat()
-    except ValueError:
+    moment = http_date(headers.get("last-modified"))
+    return moment.isoformat() if moment else None
+
+
+def _is_gzipped(headers: httpx.Headers) -> bool:
+    """Some servers compress although we ask them not to."""
+    return headers.get("content-encoding", "").lower() in ("gzip", "x-gzip")
+
+
+def _size(headers: httpx.Headers) -> int:
+    """Of the file, or 0 if the server does not say."""
+    return 0 if _is_gzipped(headers) else int(headers.get("content-length", 0))
+
+
+def _strong_validator(headers: httpx.Headers) -> str | None:
+    """What proves that two answers are parts of the same bytes (RFC 9110, 13.1.5)."""
+    if _is_gzipped(headers):  # another answer may be compressed differently
         return None
+    if etag := headers.get("etag"):
+        return None if etag.startswith("W/") else str(etag)
+    # A file may change twice within the second that its date names.
+    modified, now = http_date(headers.get("last-modified")), http_date(headers.get("date"))
+    return headers["last-modified"] if modified and now and modified < now else None
 
 
-def _download(
-    url: str, check: Check, announced: httpx.Headers, ends_with_newline: bool, target: Path, progress: Progress
-) -> None:
-    shown, unconfirmed = without_secrets(url), set[str]()
-    size = int(announced.get("content-length") or 0) if "content-encoding" not in announced else 0
+class _Download:
+    """The attempts at one file, each of which goes on from the last where it can."""
 
-    @with_retries
-    def attempt(report: Callable[[int], None]) -> None:
-        last = b""
-        with _request("GET", url) as response, target.open("wb") as file:
-            _check_status(response, url)
-            for last in response.iter_bytes():
-                file.write(last)
-                report(file.tell())
-                if file.tell() > MAX_UNPACKED_BYTES:
-                    raise DataError(f"{shown} is larger than the limit of {MAX_UNPACKED_BYTES >> 30} GiB.")
+    def __init__(
+        self,
+        url: str,
+        announced: httpx.Headers,
+        check: Check,
+        ends_with_newline: bool,
+        target: Path,
+        progress: Progress,
+        report: Callable[[int], None],
+    ) -> None:
+        self.url, self.shown, self.announced = url, without_secrets(url), announced
+        self.check, self.ends_with_newline = check, ends_with_newline
+        self.target, self.report = target, report
+        self.patience = Patience(progress, has_answered=True, tick=lambda: report(self.received))
+        self.received = 0
+        self.size = 0  # of the whole, if a resumed answer has told it
+        self.validator: str | None = None  # of the bytes received; without one, the next attempt starts again
+        self.unconfirmed: set[str] = set()
+
+    def run(self) -> None:
+        self.patience.run(self._attempt)
+
+    def _attempt(self) -> None:
+        headers = self._receive()
+        if self.received < self.size:  # a server may send less of a range than was asked for
+            raise self._stopped_short()
+        self.validator = None  # if what came is wrong, adding to it will not help
+        self._check_content(headers)
+        if _modified(headers) not in (None, _modified(self.announced)):
+            raise TransferError(
+                f"{self.shown} changed during the download, so a release is being posted. Try again later."
+            )
+        self._check_end(headers)
+
+    def _receive(self) -> httpx.Headers:
+        rest = {"Range": f"bytes={self.received}-", "If-Range": self.validator} if self.validator else None
+        with request("GET", self.url, rest) as response:
+            if rest and response.status_code in (206, 416):
+                self._resume(response.headers)
+            else:
+                check_status(response, self.url)
+                self.received, self.size, self.validator = 0, 0, _strong_validator(response.headers)
+            with self.target.open("ab" if self.received else "wb") as file:
+                for chunk in response.iter_raw():  # httpx's own gzip decoder accepts a cut stream
+                    self.received += file.write(chunk)
+                    check_size(self.shown, self.received)
+                    self.patience.keep(self.received if self.validator else 0)
+                    self.report(self.received)
+        return response.headers
+
+    def _resume(self, headers: httpx.Headers) -> None:
+        # Some servers honor Range but not If-Range, so the answer must itself show that it fits.
+        span = re.fullmatch(rf"bytes {self.received}-\d+/(\d+)", headers.get("content-range", ""))
+        if not span or _strong_validator(headers) != self.validator:
+            self.validator = None
+            raise PassingFault(f"The download of {self.shown} could not be resumed.")
+        self.size = int(span[1])
+
+    def _check_content(self, headers: httpx.Headers) -> None:
         try:
-            check(target)
+            if _is_gzipped(headers):
+                gunzip(self.target)
+            check_complete(self.target)
+            self.check(self.target)
+        except TooLarge:
+            raise
         except DataError as error:
-            raise PassingFault(f"{shown} sent something other than the data, perhaps an error page: {error}") from error
-        if _modified(response.headers) not in (None, _modified(announced)):
-            raise TransferError(f"{shown} changed during the download, so a release is being posted. Try again later.")
-        if target.stat().st_size < size or (ends_with_newline and not last.endswith(b"\n")):
-            raise PassingFault(f"The download of {shown} stopped short, at {target.stat().st_size:,} bytes. Try again.")
-        # Without a length or chunks, a dropped connection looks like the end. Only a second copy can tell.
-        is_framed = size or "content-length" in response.headers or "transfer-encoding" in response.headers
-        if not is_framed and (content := sha256(target)) not in unconfirmed:
-            unconfirmed.add(content)
-            raise PassingFault(f"{shown} gives no length, and no two downloads of it agreed. Try again.")
+            if _size(headers) and _stamp(headers) and _stamp(headers) == _stamp(self.announced):  # the file, and whole
+                raise TransferError(f"{self.shown} is not the data: {error}") from error
+            raise PassingFault(f"{self.shown} sent a cut file or an error page, not the data: {error}") from error
 
-    with progress.task(target.name, size or None) as report:
-        attempt(report)
+    def _check_end(self, headers: httpx.Headers) -> None:
+        size = _size(self.announced)
+        if self.target.stat().st_size < size or (self.ends_with_newline and _last_byte(self.target) != b"\n"):
+            raise self._stopped_short()
+        # Without a length or chunks, a dropped connection looks like the end. Only a second copy can tell.
+        is_framed = size or self.size or "content-length" in headers or "transfer-encoding" in headers
+        if not is_framed and (content := sha256(self.target)) not in self.unconfirmed:
+            self.unconfirmed.add(content)
+            raise PassingFault(f"{self.shown} gives no length, and no two downloads of it have agreed.")
+
+    def _stopped_short(self) -> PassingFault:
+        return PassingFault(f"The download of {self.shown} stopped short, at {self.received:,} bytes.")
+
+
+def _last_byte(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        return file.read()

@@ -25,7 +25,7 @@ def url_of(endpoints: Endpoints, vintage: str) -> str:
 
 def mirrored(endpoints: Endpoints, vintage: str, irs_has: str | None = None) -> Offer:
     url = url_of(endpoints, vintage)
-    if file := s3.s3_file(s3.connect(endpoints, anonymous=True), url, check_header):
+    if file := s3.s3_file(s3.connect(endpoints, anonymous=True, reading=url), url, check_header):
         return Offer(vintage, "nccs", [file])
     nearest = neighbours(vintage, [*available(endpoints), *filter(None, [irs_has])])
     raise NotFoundError(f"There is no {vintage}: {url} is missing or refused. {nearest} See `bmfkit list --remote`.")
@@ -40,17 +40,20 @@ def _keys_in(filesystem: Any, folder: str) -> list[str]:
 
 def available(endpoints: Endpoints) -> list[str]:
     """The months in the bucket. Where listing is refused: those known to be published, and later ones that answer."""
-    filesystem = s3.connect(endpoints, anonymous=True)
+    filesystem = s3.connect(endpoints, anonymous=True, reading=endpoints.bucket)
+    return s3.patiently(f"reach the bucket {endpoints.bucket}", lambda: _months_in(filesystem, endpoints))
+
+
+def _months_in(filesystem: Any, endpoints: Endpoints) -> list[str]:
     known = bundled("nccs_month")["vintage"].sort().to_list()
     folders = {url_of(endpoints, vintage).rpartition("/")[0] for vintage in known}
-    with s3.transferring(f"reach the bucket {endpoints.bucket}"):
-        try:
-            urls = {f"s3://{key}" for folder in folders for key in _keys_in(filesystem, folder)}
-        except PermissionError:
-            this_month = dt.date.today().isoformat()[:7]
-            later = [shift(known[-1], n + 1) for n in range(month_number(this_month) - month_number(known[-1]))]
-            with ThreadPoolExecutor(8) as pool:
-                answers = list(pool.map(lambda vintage: s3.head(filesystem, url_of(endpoints, vintage)), later))
-            return known + [vintage for vintage, answer in zip(later, answers, strict=True) if answer]
+    try:
+        urls = {f"s3://{key}" for folder in folders for key in _keys_in(filesystem, folder)}
+    except PermissionError:
+        this_month = dt.date.today().isoformat()[:7]
+        later = [shift(known[-1], n + 1) for n in range(month_number(this_month) - month_number(known[-1]))]
+        with ThreadPoolExecutor(8) as pool:
+            answers = list(pool.map(lambda vintage: s3.head(filesystem, url_of(endpoints, vintage)), later))
+        return known + [vintage for vintage, answer in zip(later, answers, strict=True) if answer]
     named = {vintage_in(url.rpartition("/")[2]) for url in urls}
     return sorted(vintage for vintage in named if vintage and url_of(endpoints, vintage) in urls)
