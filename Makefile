@@ -13,6 +13,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 wheel: .venv/base  ## Build a wheel, install it afresh, and run it from another folder
 	rm -rf dist && $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .

@@ -6,12 +6,17 @@ from .analysis.explaining import explain as explain, show as show
 from .analysis.exporting import export as export
 from .analysis.geography import add_geography as add_geography
 from .analysis.loading import load as load, scan as scan
+from .analysis.preview import preview as preview
 from .analysis.querying import sql as sql
 from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
 from .analysis.searching import search as search
 from .datasets.bmf.reader import read_raw as read_raw
 from .datasets.bmf.sources import remote_vintages as remote_vintages
-from .datasets.bmf.validation import validate as validate
+from .datasets.bmf.validation import (
+    processed_schema as processed_schema,
+    raw_schema as raw_schema,
+    validate as validate,
+)
 from .errors import (
     BmfError as BmfError,
     BmfWarning as BmfWarning,
@@ -22,14 +27,17 @@ from .errors import (
     UsageError as UsageError,
 )
 from .fetch.endpoints import Endpoints as Endpoints
-from .pipeline.checkpoints import load_checkpoint as load_checkpoint
-from .pipeline.freshness import overdue as overdue, status as status
-from .pipeline.run_log import runs as runs
-from .pipeline.running import run as run
-from .pipeline.upkeep import prune as prune, verify as verify
-from .quality.schemas import processed_schema as processed_schema, raw_schema as raw_schema
-from .store.catalog import vintages as vintages
-from .timeline.backfilling import backfill as backfill
+from .pipeline.backfill import backfill as backfill
+from .pipeline.log import runs as runs
+from .pipeline.remove import remove as remove
+from .pipeline.runner import run as run
+from .pipeline.status import (
+    load_checkpoint as load_checkpoint,
+    overdue as overdue,
+    status as status,
+    vintages as vintages,
+)
+from .store.upkeep import prune as prune, verify as verify
 from .timeline.changes import diff as diff
 from .timeline.histories import history as history
 from .timeline.unifying import births_and_exits as births_and_exits, unified as unified, unify as unify

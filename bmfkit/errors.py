@@ -1,8 +1,11 @@
 """Expected failures. Each message says what is wrong and what to do; the command prints it without a traceback."""
 
 import difflib
+import inspect
+import traceback
 import warnings
 from collections.abc import Iterable
+from itertools import takewhile
 
 
 class BmfError(Exception):
@@ -38,7 +41,10 @@ class BmfWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, BmfWarning, stacklevel=2)
+    """Warn at the caller's own line. Python shows a warning once for each line, and every answer must carry its own."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = list(takewhile(lambda frame: str(frame.f_globals.get("__name__")).startswith("bmfkit."), frames))
+    warnings.warn(message, BmfWarning, stacklevel=len(ours) + 1)
 
 
 def unknown(what: str, value: object, valid: Iterable[str]) -> UsageError:

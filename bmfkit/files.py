@@ -1,10 +1,12 @@
 """Whole-file writes and hashes."""
 
+import glob
 import hashlib
 import json
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -13,11 +15,25 @@ PathLike: TypeAlias = str | os.PathLike[str]
 PACKAGE = Path(__file__).parent
 
 
+def draft_of(target: Path) -> Path:
+    """A hidden name beside the target, which no other writer has."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".{target.name.lstrip('.')}.{uuid.uuid4().hex[:8]}.tmp")
+
+
+def clear_drafts(target: Path) -> None:
+    """Delete what an interrupted writer left. The caller holds a lock that keeps other writers away."""
+    for draft in target.parent.glob(f".{glob.escape(target.name.lstrip('.'))}.*.tmp"):
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
+
+
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Give a path to write to, which becomes `target` in one step if the block ends well."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name.lstrip('.')}.{uuid.uuid4().hex[:8]}.tmp")
+    draft = draft_of(target)
     try:
         yield draft
         flush(draft)
@@ -37,28 +53,44 @@ def write_text(target: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def write_json(target: Path, value: Any) -> None:
-    write_text(target, json.dumps(value, indent=1, default=str) + "\n")
-
-
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class HashingWriter:
-    """Hashes what is written to a file, which spares reading gigabytes back."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.hash = hashlib.sha256()
+class _Outlet:
+    def __init__(self, file: BinaryIO, observe: Callable[[bytes], object] | None) -> None:
+        self._file, self._observe = file, observe
+        self.failure: OSError | None = None
 
     def write(self, chunk: bytes) -> int:
-        self.hash.update(chunk)
-        return self._file.write(chunk)
+        if self._observe:
+            self._observe(chunk)
+        try:
+            written = self._file.write(chunk)
+            self._file.flush()
+        except OSError as error:
+            self.failure = error
+            raise
+        return written
 
     def flush(self) -> None:
-        self._file.flush()
+        """Each write has been flushed."""
+
+
+@contextmanager
+def outlet(file: BinaryIO, observe: Callable[[bytes], object] | None = None) -> Iterator[Any]:
+    """A file for polars to write to. `observe` sees each chunk, so a hash need not read gigabytes back.
+
+    polars reports a full disk or a closed pipe as an error of its own. This raises the OSError behind it.
+    """
+    wrapped = _Outlet(file, observe)
+    try:
+        yield wrapped
+    except Exception:
+        if wrapped.failure:
+            raise wrapped.failure from None
+        raise
 
 
 def digest(value: Any, length: int = 16) -> str:

@@ -22,6 +22,7 @@ DIGIT_COLUMNS = (*NUMERIC_COLUMNS, "ZIP")
 
 # Only these are in every legacy file.
 LEGACY_REQUIRED = ("EIN", "NAME", "CITY", "STATE", "ZIP", "SUBSECTION", "NTEE_CD")
+LEGACY_CHARITIES_ONLY = ("1989-06",)
 
 
 class Layout(StrEnum):

@@ -49,16 +49,34 @@ class Lookups:
 
     def digest(self, name: str) -> str:
         """A hash of the table's content, so that saving it again without an edit changes nothing."""
-        return digest(self[name].sort(key_columns(name)).write_csv())
+        return _digest(name, self.overrides[name]) if name in self.overrides else _bundled_digest(name)
+
+    def own_rows(self, name: str) -> pl.DataFrame:
+        """What the user has to keep of a table: nothing if it is as bundled, and of a word list only what is new."""
+        if self.digest(name) == _bundled_digest(name):
+            return self[name].clear()
+        if name not in WORD_LISTS:
+            return self[name]
+        return self[name].join(bundled(name), bundled(name).columns, "anti", nulls_equal=True, maintain_order="left")
+
+
+def _digest(name: str, table: pl.DataFrame) -> str:
+    return digest(table.sort(key_columns(name)).write_csv())
+
+
+@cache
+def _bundled_digest(name: str) -> str:
+    return _digest(name, bundled(name))
 
 
 BUNDLED = Lookups({})
+ONLY_BUNDLED = "bundled"
 LookupSource: TypeAlias = Lookups | Mapping[str, pl.DataFrame] | PathLike | None
 
 
 def load_lookups(source: LookupSource = None) -> Lookups:
     """The bundled tables, overridden by a workbook, a folder of CSV files, or frames by table name."""
-    if source is None:
+    if source is None or source == ONLY_BUNDLED:
         return BUNDLED
     if isinstance(source, Lookups):
         return source

@@ -4,7 +4,7 @@ An area is a state, DC, Puerto Rico, or XX: the other territories, military post
 publishes together.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,6 +16,7 @@ ELSEWHERE = "XX"
 SIZEABLE_ROWS = 1000
 NEARLY_EVERY_STATE = 45
 STRAY_SHARE = 0.01
+DELISTED, CLOSED_OR_MOVED = "delisted", "closed or moved"
 
 
 @cache
@@ -31,10 +32,15 @@ def area_of(state: pl.Expr) -> pl.Expr:
     return pl.when(code.is_in(states())).then(code).otherwise(pl.lit(ELSEWHERE)).alias("area")
 
 
+def areas_of(codes: Iterable[str]) -> list[str]:
+    return [code if code in states() else ELSEWHERE for code in codes]
+
+
 @dataclass(frozen=True)
 class Scope:
     national: bool
     areas: list[str]
+    only_charities: bool = False
 
     @classmethod
     def of(cls, rows_by_area: Mapping[str, int], *, from_national_source: bool) -> "Scope":
@@ -48,12 +54,19 @@ class Scope:
     def shared_with(self, other: "Scope") -> list[str]:
         return [area for area in self.areas if area in other.areas]
 
-    def is_small_part_of(self, other: "Scope") -> bool:
-        if self.national or other.national:
-            return not self.national
-        return set(self.areas) <= set(other.areas) and len(self.areas) * 2 <= len(other.areas)
+    def covers(self, areas: Iterable[str]) -> bool:
+        return set(areas) <= set(self.areas)
+
+    def is_wider_than(self, other: "Scope") -> bool:
+        """Whether it has all that the other has, and more."""
+        return self.covers(other.areas) and not other.covers(self.areas)
+
+    @property
+    def absence(self) -> str:
+        """What it proves of an organization that a vintage of this scope no longer lists it."""
+        return DELISTED if self.national else CLOSED_OR_MOVED
 
     def __str__(self) -> str:
-        if self.national:
-            return "the nation"
-        return ", ".join(self.areas) if len(self.areas) <= 8 else f"{len(self.areas)} states and areas"
+        many = f"{len(self.areas)} states and areas"
+        place = "the nation" if self.national else ", ".join(self.areas) if len(self.areas) <= 8 else many
+        return f"charities in {place}" if self.only_charities else place

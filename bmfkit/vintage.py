@@ -1,4 +1,4 @@
-"""A vintage is one month's release, written "2026-04"."""
+"""A vintage is one month's release, written "2026-04". NCCS's of that name can stand beside it as "2026-04-nccs"."""
 
 import calendar
 import datetime as dt
@@ -9,6 +9,7 @@ from bmfkit.errors import UsageError
 
 FIRST_YEAR = 1989
 FIRST_CURRENT_VINTAGE = "2023-01"  # NCCS has earlier months only in its legacy layout
+SECOND_NAME = "-nccs"
 IN_A_NAME = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})[-_](0[1-9]|1[0-2])(?![0-9])")
 
 
@@ -21,9 +22,18 @@ def vintage_of(year: int, month: int) -> str:
 
 
 def parse_vintage(text: object) -> str:
-    if not (found := re.fullmatch(r"([0-9]{4})[-_/]?([0-9]{1,2})", str(text).strip())):
+    if not (found := re.fullmatch(r"([0-9]{4})[-_/]?([0-9]{1,2})([-_]nccs)?", str(text).strip().lower())):
         raise UsageError(f"{text!r} is not a vintage. Write it as year and month, like 2026-04.")
-    return vintage_of(int(found[1]), int(found[2]))
+    return vintage_of(int(found[1]), int(found[2])) + (SECOND_NAME if found[3] else "")
+
+
+def month_of(vintage: str) -> str:
+    return vintage.removesuffix(SECOND_NAME)
+
+
+def is_future(vintage: str) -> bool:
+    """Whether the month has yet to begin anywhere on earth."""
+    return month_of(vintage) > (dt.datetime.now(dt.UTC) + dt.timedelta(hours=14)).isoformat()[:7]
 
 
 def vintage_in(name: str) -> str | None:
@@ -33,7 +43,7 @@ def vintage_in(name: str) -> str | None:
 
 
 def month_number(vintage: str) -> int:
-    return int(vintage[:4]) * 12 + int(vintage[5:]) - 1
+    return int(vintage[:4]) * 12 + int(vintage[5:7]) - 1
 
 
 def shift(vintage: str, months: int) -> str:
@@ -49,6 +59,8 @@ def posting_day(vintage: str) -> dt.date:
 
 def run_command(vintage: str) -> str:
     """The command that builds a vintage, for messages."""
+    if (month := month_of(vintage)) != vintage:
+        return f"bmfkit backfill --source workspace --from {month} --to {month}"
     return f"bmfkit run --year {vintage[:4]} --month {int(vintage[5:])}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 import bmfkit
-from bmfkit.pipeline.running import SAMPLE_FILE, SAMPLE_VINTAGE
+from bmfkit.datasets.bmf.sources import SAMPLE_FILE, SAMPLE_VINTAGE
 from bmfkit.vintage import shift
 
 
@@ -20,6 +20,7 @@ def write_months(folder: Path) -> None:
 
     for back in range(12):
         vintage = shift(SAMPLE_VINTAGE, -back)
+        month = month.filter(pl.col("RULING") < vintage.replace("-", ""))
         month.sort("EIN").write_csv(folder / f"{vintage}.csv")
         revoked = month.filter(some(0.03 if vintage.endswith("-08") else 0.003))  # the IRS revokes in bulk each August
         revoked = revoked.with_columns(

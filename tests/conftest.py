@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ from factory import organizations, write
 from hypothesis import HealthCheck, settings
 
 import bmfkit
+from bmfkit.files import PACKAGE
+from bmfkit.lookups import FOLDER
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
@@ -52,6 +55,26 @@ def build(root):
         return bmfkit.run(source=source, **options)
 
     return build
+
+
+@pytest.fixture
+def edited_bmfkit(root):
+    """Run a script under a copy of the package with these (file, old, new) edits, and give what it prints."""
+
+    def run(script, *edits):
+        shutil.rmtree(root / "code", ignore_errors=True)
+        shutil.copytree(PACKAGE, root / "code/bmfkit")
+        shutil.copytree(FOLDER, root / "code/lookups")
+        for file, old, new in edits:
+            path = root / "code/bmfkit" / file
+            assert old in path.read_text()
+            path.write_text(path.read_text().replace(old, new, 1))
+        command = [sys.executable, "-W", "error::UserWarning", "-c", f"import bmfkit\n{script}"]
+        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": "code"}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from bmfkit.datasets.bmf.sources import SAMPLE_FILE
 from bmfkit.layout import IRS_COLUMNS
-from bmfkit.pipeline.running import SAMPLE_FILE
 
 SAMPLE = pl.read_csv(SAMPLE_FILE, infer_schema=False)
 RAW_SCHEMA = dict.fromkeys(IRS_COLUMNS, pl.String)
@@ -17,6 +17,7 @@ def rows(*records):
 def organizations(count=40, state="WY", first=1):
     """Sound rows of one state, with consecutive EINs."""
     independent = SAMPLE.filter(pl.col("STATE").is_not_null(), GROUP="0000")
+    independent = independent.with_columns(RULING=pl.min_horizontal("RULING", pl.lit("198812")))  # fit for any vintage
     table = independent[[number % independent.height for number in range(first, first + count)]]
     eins = pl.Series([f"07{number:07}" for number in range(first, first + count)], dtype=pl.String)
     return table.with_columns(EIN=eins, STATE=pl.lit(state), ZIP=pl.lit("82601-1234"))

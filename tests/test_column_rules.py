@@ -124,7 +124,13 @@ def test_unknown_codes_and_junk_break_no_rule():
 
 @pytest.mark.parametrize("label", ["Mine; (a.k.a. [ours]) | $1*\\", None])
 def test_a_users_labels_break_no_rule(label):
-    tables = {name: bundled(name) for stage in STAGES for name in stage.tables() if "label" in bundled(name)}
+    tables = {
+        name: bundled(name)
+        for stage in STAGES
+        for recipe in stage.recipes()
+        for name in recipe.tables
+        if "label" in bundled(name)
+    }
     mine = {
         name: table.with_columns(label=pl.col("label") + pl.lit(label, pl.String)) for name, table in tables.items()
     }

@@ -40,9 +40,9 @@ def test_the_examples_run(page, workspace, root):
     shutil.copytree(workspace, root, dirs_exist_ok=True)
     names, path = {}, f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
-        if language == "python":
+        if language == "python" and not code.startswith("# my_"):
             exec(compile(code, page.name, "exec"), names)
-        elif language == "toml":
+        elif language == "toml" or code.startswith("# my_"):
             Path(code.split()[1]).write_text(code)
         elif language == "sh":
             done = subprocess.run(["sh", "-ec", code], env=os.environ | {"PATH": path}, capture_output=True, text=True)

@@ -136,18 +136,21 @@ def test_gates_run_on_reused_checkpoints(build):
 
 def test_a_failed_reissue_leaves_the_good_month_and_its_report(build, root):
     good = build(STATE)
-    before = {path: path.read_bytes() for name, path in good.paths.items() if not name[0].isdigit()}
+    before = {
+        path: path.read_bytes() for name, path in good.paths.items() if not name[0].isdigit() and "html" not in name
+    }
     with pytest.raises(bmfkit.GateError, match="untouched"):
         build(FAULTS["blank_fields"])
     assert before == {path: path.read_bytes() for path in before}
+    assert "bmf_2026_04_quality_report_failed.html" in good.paths["quality_report_html"].read_text()
     assert (root / "docs/quality-reports/bmf_2026_04_quality_report_failed.html").exists()
 
 
 def test_a_stage_that_loses_a_row_is_caught(build, monkeypatch):
-    from bmfkit.pipeline import phases
+    from bmfkit.pipeline import stages
 
-    add_columns = phases.add_columns
-    monkeypatch.setattr(phases, "add_columns", lambda *given, **options: add_columns(*given, **options).head(39))
+    add_columns = stages.add_columns
+    monkeypatch.setattr(stages, "add_columns", lambda *given, **options: add_columns(*given, **options).head(39))
     with pytest.raises(bmfkit.GateError, match="rows_preserved failed: 39 rows in 02_identity"):
         build(strict=False)
 
@@ -191,3 +194,29 @@ def test_validate_takes_any_output(sample, name):
 
 def test_validate_names_a_missing_derived_column(sample):
     assert "org_kind" in bmfkit.validate(bmfkit.load().drop("org_kind")).with_status("failed")[0].seen
+
+
+def test_a_loss_is_banded_by_its_size():
+    loss = edit(edit(organizations(2), [0, 1], INCOME_AMT="-30000", INCOME_CD="3"), [1], INCOME_CD="1")
+    (check,) = (check for check in bmfkit.validate(loss).checks if check.name == "band_mismatch")
+    assert [row["EIN"] for row in check.examples] == ["070000002"]
+
+
+def test_a_code_is_new_only_in_its_first_month(build):
+    odd = edit(organizations(), [0], FOUNDATION="77")
+    assert "new_codes" in names(build(odd, "2026-03").report, "warned")
+    assert "new_codes" not in names(build(odd).report, "warned")
+
+
+@pytest.mark.parametrize("emptied", [everywhere, pl.col("STATE") == "MT"])
+def test_losing_most_of_a_columns_values_fails(build, emptied):
+    whole = several_states(["WY", "MT", "ID"], 1000)
+    build(whole, "2026-03")
+    with pytest.raises(bmfkit.GateError, match="column_shrinks failed: ASSET_AMT went from"):
+        build(edit(whole, emptied & (pl.row_index() % 5 > 0), ASSET_AMT=None))
+
+
+@pytest.mark.parametrize("vintage", ["1995-08", "1996-06"])
+def test_the_two_digit_years_of_old_rulings_are_read(build, vintage):
+    build(as_legacy(edit(edit(organizations(3), range(3), RULING="9412"), [1], RULING="312")), vintage)
+    assert bmfkit.load()["ruling_date"].cast(pl.String).to_list() == ["1994-12-01", "1903-12-01", "1994-12-01"]

@@ -167,3 +167,67 @@ def test_publishing_never_follows_a_failed_gate(s3, build, strict):
     with pytest.raises(bmfkit.GateError):
         build(edit(organizations(), [0], EIN="x"), publish="s3://mine/bmf", strict=strict)
     assert s3.requests == []
+
+
+def test_the_nation_takes_one_states_place_without_being_asked(irs):
+    irs.files["eo_wy.csv"] = (as_bytes(NATION.filter(STATE="WY")), APRIL)
+    bmfkit.run(state="WY")
+    assert bmfkit.run(**SMALL).rows == bmfkit.run(2026, 4).rows == NATION.height
+
+
+def test_states_that_are_asked_for_are_no_loss(irs):
+    for state in ("WY", "MT", "ID"):
+        irs.files[f"eo_{state.lower()}.csv"] = (as_bytes(NATION.filter(STATE=state)), "Mon, 09 Mar 2026 04:00:00 GMT")
+    bmfkit.run(state="WY,MT,ID")
+    irs.files |= {name: (body, APRIL) for name, (body, _) in irs.files.items()}
+    assert bmfkit.run(state="WY,MT").report.passed
+
+
+def test_a_server_that_goes_back_in_time_or_far_ahead_changes_nothing(irs, root):
+    first = irs.files["eo_wy.csv"]
+    bmfkit.run(state="WY")
+    irs.files["eo_wy.csv"] = (as_bytes(organizations(41)), "Mon, 13 Apr 2026 18:00:00 GMT")
+    bmfkit.run(state="WY")
+    for older in (first, (as_bytes(organizations(42)), "Mon, 06 Apr 2026 04:00:00 GMT")):
+        irs.files["eo_wy.csv"] = older
+        with pytest.raises(bmfkit.DataError, match="dated earlier"):
+            bmfkit.run(state="WY")
+    irs.files["eo_wy.csv"] = (first[0], "Mon, 13 Apr 2099 04:00:00 GMT")
+    with pytest.raises(bmfkit.DataError, match="future"):
+        bmfkit.run(state="WY")
+    assert (bmfkit.run(2026, 4).rows, bmfkit.vintages().height, len(raw_files(root))) == (41, 1, 3)
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_the_irs_release_and_the_mirror_of_the_same_name_are_both_kept(irs, s3):
+    s3.refuses_listing = False
+    s3.client.put_object(
+        Bucket="nccsdata", Key="raw/bmf/2026-04-BMF.csv", Body=as_mirror(NATION[1:]), ACL="public-read"
+    )
+    both = [("2026-04-nccs", "2026-03"), ("2026-04", "2026-04")]
+    bmfkit.backfill("2026-04", root="a", **SMALL)
+    bmfkit.run(root="a", **SMALL)
+    assert bmfkit.backfill("2026-04", root="a")["status"].to_list() == ["fresh", "fresh"]
+    bmfkit.run(state="WY", root="b", strict=False)
+    assert bmfkit.backfill("2026-04", root="b", **SMALL)["status"].to_list() == ["built", "fresh"]
+    for workspace in ("a", "b"):
+        assert bmfkit.vintages(workspace).select("vintage", "release").rows() == both
+
+
+def test_publishing_never_overwrites_a_wider_month_unasked(s3, build):
+    build(several_states(["WY", "MT"], 20), publish="s3://mine/bmf", root="a")
+    s3.requests.clear()
+    with pytest.raises(bmfkit.UsageError, match="covers MT, WY, and this one only WY"):
+        build(publish="s3://mine/bmf", root="b")
+    assert uploads(s3) == []
+    build(publish="s3://mine/bmf", root="b", replace=True)
+    assert uploads(s3)[-1].endswith("manifest.json")
+
+
+def test_a_legacy_month_is_published_under_nccs_legacy_keys(s3, build):
+    build(as_legacy(organizations()), "2016-08", publish="s3://mine/bmf", outputs="csv")
+    assert uploads(s3)[:3] == [
+        "intermediate/bmf-legacy/2016_08/bmf_legacy_2016_08_quality_report.json",
+        "processed/bmf-legacy/2016_08/bmf_legacy_2016_08_processed.parquet",
+        "processed/bmf-legacy/2016_08/bmf_legacy_2016_08_processed.csv",
+    ]

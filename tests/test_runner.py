@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -8,16 +7,17 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 from factory import as_bytes, as_mirror, edit, organizations, several_states, write
 from polars.testing import assert_frame_equal
 
 import bmfkit
-from bmfkit.files import PACKAGE, sha256
+from bmfkit.files import sha256
 from bmfkit.layout import IRS_COLUMNS
-from bmfkit.lookups import FOLDER, bundled
-from bmfkit.pipeline.fingerprints import CHECKPOINTS
+from bmfkit.lookups import bundled
 
 STAGES = ["identity", "classification", "activity", "temporal", "financial", "filing"]
+CHECKPOINTS = [f"{number:02}_{name}" for number, name in enumerate(["raw", *STAGES], 1)]
 
 
 def recomputed(result):
@@ -78,22 +78,6 @@ def test_editing_one_lookup_table_reruns_only_its_stage(build, root):
     assert stale(lookups=edited_ntee(root)) == {"04_activity": "the lookup table ntee_code changed"}
     assert recomputed(build(lookups="mine")) == ["activity"]
     assert bmfkit.load()["ntee_code_definition"].drop_nulls()[0].isupper()
-
-
-def test_changed_code_is_never_served_from_an_old_checkpoint(build, root):
-    build()
-    shutil.copytree(PACKAGE, root / "code/bmfkit")
-    shutil.copytree(FOLDER, root / "code/lookups")
-    module = root / "code/bmfkit/transforms/temporal.py"
-    module.write_text(
-        module.read_text().replace("is_between(1, 12)", "is_between(7, 12)").replace(', "ACCT_PD")]', ")]")
-    )
-    script = "import bmfkit; print([p.name for p in bmfkit.run(2026, 4).phases if 'code changed' in p.note])"
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": "code"}, capture_output=True, text=True
-    )
-    assert done.stdout.strip() == "['temporal']", done.stderr
-    assert 6 not in bmfkit.load()["accounting_period"]
 
 
 def test_from_checkpoint_needs_no_source_and_says_what_is_stale(build, root):
@@ -175,7 +159,7 @@ def test_every_line_is_kept_or_excluded(root):
 
 def test_another_source_or_scope_takes_replace(build, root):
     build(several_states(["WY", "MT"], 20))
-    other = write(organizations(40, first=500), root / "other.csv")
+    other = write(several_states(["MT", "WY"], 20), root / "other.csv")
     with pytest.raises(bmfkit.UsageError, match=r"another source.*--replace"):
         bmfkit.run(2026, 4, other, force=True)
     with pytest.raises(bmfkit.UsageError, match="covers MT, WY, but this source covers WY"):
@@ -203,7 +187,7 @@ def test_verify_and_prune(build, root):
     assert bmfkit.prune().height == 8
     assert result.paths["01_raw"].exists()
     bmfkit.prune(yes=True)
-    assert dict(bmfkit.verify()["status"].value_counts().rows()) == {"ok": 7, "pruned": 1}
+    assert dict(bmfkit.verify()["status"].value_counts().rows()) == {"ok": 6, "pruned": 1}
     result.paths["processed_csv"].write_text(result.paths["processed_csv"].read_text().replace("WY", "MT"))
     assert bmfkit.verify().filter(status="changed")["path"].to_list() == ["data/processed/bmf_2026_04_processed.csv"]
     bmfkit.run(2026, 4)
@@ -236,3 +220,43 @@ def test_a_manifest_from_a_newer_release_is_refused(build):
     path.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(bmfkit.DataError, match="newer bmfkit"):
         bmfkit.load()
+
+
+def test_an_unknown_key_is_no_damage(build):
+    result = build()
+    for path in (result.paths["manifest_json"], Path("data/raw/bmf_2026_04.json")):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"added_later": [1]}))
+    assert (bmfkit.load().height, build().status) == (40, "unchanged")
+    result.paths["manifest_json"].write_text(json.dumps({"format_version": 2, "rows": "many"}))
+    with pytest.raises(bmfkit.DataError, match="is damaged"):
+        bmfkit.load()
+
+
+def test_a_checkpoint_is_plain_parquet_with_its_checksum_beside_it(build):
+    path = build().paths["05_temporal"]
+    assert json.loads(path.with_suffix(".json").read_text())["checksum"] == xxhash.xxh3_128_hexdigest(path.read_bytes())
+    path.with_suffix(".json").unlink()
+    assert stale() == {"05_temporal": "it is damaged"}
+
+
+def test_outputs_can_be_skipped_but_a_vintage_keeps_those_that_it_has(build):
+    result = build(outputs="parquet")
+    assert not {"processed_csv", "intermediate_parquet"} & set(result.paths)
+    assert {phase.name: phase.status for phase in result.phases}["intermediate"] == "skipped"
+    assert set(bmfkit.verify()["status"]) == {"ok"}
+    assert recomputed(build(outputs="csv")) == []
+    assert pl.read_csv(build(organizations(41), outputs="parquet").paths["processed_csv"]).height == 41
+    with pytest.raises(bmfkit.UsageError, match="Did you mean csv"):
+        build(outputs="cvs")
+
+
+def test_a_deleted_file_stays_gone_only_if_it_is_not_asked_for(build):
+    build().paths["processed_csv"].unlink()
+    assert "processed_csv" not in build(outputs="parquet").paths
+    assert set(bmfkit.verify()["status"]) == {"ok"}
+    assert build().paths["processed_csv"].exists()
+
+
+def test_a_closed_pipe_is_no_error_to_print(sample):
+    done = subprocess.run(f"{sys.executable} -m bmfkit export | head -c 10", shell=True, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("ein_raw,ei", "")

@@ -54,7 +54,8 @@ def test_vintages_of_different_states_report_no_false_exits(build):
         assert bmfkit.diff("2026-02", "2026-03").removed["ein"].to_list() == ["07-0000005"]
     with pytest.raises(bmfkit.NotFoundError, match="share no state"):
         bmfkit.diff("2026-03", "2026-04")
-    assert bmfkit.unified()["is_active"].all()
+    gone = bmfkit.unified().filter(~pl.col("is_active"))
+    assert gone.select("ein", "exit_reason").rows() == [("07-0000005", "closed or moved")]
 
 
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
@@ -100,7 +101,7 @@ def test_two_vintages_of_one_release_count_once(build):
 
 def test_older_rules_are_never_silently_mixed_with_newer(build):
     build(BASE, "2026-03", lookups={"status_code": bundled("status_code").with_columns(label=pl.lit("Old"))})
-    build(BASE[1:])
+    build(BASE[1:], lookups="bundled")
     with pytest.warns(bmfkit.BmfWarning, match="different rules"):
         assert bmfkit.unified().height == BASE.height
     assert bmfkit.backfill(source="workspace")["status"].to_list() == ["built", "fresh"]

@@ -9,7 +9,8 @@ import typer
 import bmfkit
 from bmfkit.cli import app
 from bmfkit.cli.options import ENDPOINTS, FILTERS
-from bmfkit.quality.judging import GATES
+from bmfkit.datasets.bmf.gates import GATES
+from bmfkit.transforms.dictionary import described
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -25,7 +26,7 @@ def summary(documented: object) -> str:
 
 def columns() -> str:
     sections = []
-    for (stage,), rows in bmfkit.dictionary().group_by("stage", maintain_order=True):
+    for (stage,), rows in described().group_by("stage", maintain_order=True):
         listed = rows.select("name", "type", "description", "source_columns").rows()
         transforms = ", ".join(f"`{name}`" for name in rows["transform"].unique(maintain_order=True))
         body = table(["Column", "Type", "Meaning", "From"], [(f"`{name}`", *rest) for name, *rest in listed])
@@ -34,7 +35,7 @@ def columns() -> str:
 
 
 def gates() -> str:
-    rows = [(f"`{gate.name}`", gate.severity, f"{gate.tolerance:g}", summary(gate.test)) for gate in GATES.values()]
+    rows = [(f"`{gate.name}`", gate.severity, f"{gate.tolerance:g}", summary(gate.test)) for gate in GATES]
     return table(["Gate", "Severity", "Tolerance", "Passes if"], rows)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.filters import FIELDS, Filters
-from bmfkit.analysis.loading import checked_conditions, select
+from bmfkit.analysis.loading import checked_conditions, choose, select
 from bmfkit.arguments import as_list
 from bmfkit.errors import DataError, UsageError, unknown
 from bmfkit.files import PathLike
@@ -93,7 +93,7 @@ def _read(spec: Spec) -> Mapping[str, Any]:
 
 def _narrow(spec: Mapping[str, Any], root: PathLike | None) -> tuple[pl.LazyFrame, pl.DataFrame]:
     workspace = Workspace.at(root)
-    manifest = catalog.choose(workspace, spec.get("vintage"))
+    manifest = choose(workspace, spec.get("vintage"), None, spec.get("area", {}) | spec.get("filters", {}))
     table = catalog.scan_processed(workspace, manifest)
     counts = [(f"vintage {manifest.vintage}", 0, manifest.rows)]
     for name, step in list(_steps(spec, table, manifest)):

@@ -16,6 +16,7 @@ from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
 from bmfkit.tables.headers import normal_name
 from bmfkit.tables.reading import read_table
+from bmfkit.wording import counted
 
 
 def enrich(
@@ -58,12 +59,12 @@ def find_records(
     """The first row for each EIN that is found, under `_ein`, with the vintage that it was found in."""
     searched = [manifest]
     if last_known:
-        everything = catalog.manifests(workspace)
-        searched += reversed(everything[: everything.index(manifest)])
+        searched += [each for each in reversed(catalog.history(workspace)) if each.order < manifest.order]
     wanted, found = eins.drop_nulls().unique(), []
+    asked = select(catalog.scan_processed(workspace, manifest), columns).collect_schema()
     for each in searched:
         table = catalog.scan_processed(workspace, each)
-        names = select(table, columns).collect_schema().names()
+        names = [name for name in asked if name in table.collect_schema()]
         rows = table.filter(pl.col("ein").is_in(wanted.implode())).select(*names, _ein="ein").collect()
         dated = {
             "bmf_vintage": pl.lit(each.vintage),
@@ -72,7 +73,7 @@ def find_records(
         found.append(rows.filter(pl.col("_ein").is_first_distinct()).with_columns(**dated))
         if (wanted := wanted.filter(~wanted.is_in(rows["_ein"].implode()))).is_empty():
             break
-    return pl.concat(found)
+    return pl.concat(found, how="diagonal_relaxed")
 
 
 def _matches(
@@ -88,8 +89,11 @@ def _matches(
     )
     dates = ["bmf_vintage", "bmf_release_date"]
     rows = rows.select(match.alias("bmf_match"), *(dates if last_known else []), pl.exclude("_ein", *dates))
-    if (missed := (rows["bmf_match"] == "not_found").sum()) and not manifest.scope.national:
-        warn(f"{missed:,} rows were not found in {manifest.vintage}.{scope_note(manifest)}")
+    if (missed := rows.filter(bmf_match="not_found").height) and not manifest.scope.national:
+        warn(f"{counted(missed, 'row was', 'rows were')} not found in {manifest.vintage}.{scope_note(manifest)}")
+    if (gone := rows.filter(bmf_match="last_known").height) and not manifest.scope.national:
+        earlier = counted(gone, "organization is", "organizations are")
+        warn(f"{earlier} known only from before {manifest.vintage}: closed, or now outside {manifest.scope}.")
     return rows
 
 

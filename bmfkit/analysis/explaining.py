@@ -14,11 +14,12 @@ from bmfkit.analysis.loading import scope_note
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
 from bmfkit.quality.report import Report
+from bmfkit.scope import areas_of
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
 from bmfkit.transforms.as_filed import as_filed
-from bmfkit.transforms.dictionary import declared_columns
+from bmfkit.transforms.dictionary import described
 
 CHAPTERS_SHOWN = 10
 
@@ -30,6 +31,7 @@ class Organization:
     vintage: str
     release_date: str
     is_last_known: bool
+    absence: str | None = None  # for a last known record, what is known of it since
 
     def __repr__(self) -> str:
         row = self.record
@@ -68,7 +70,7 @@ class Organization:
         lines += [f"    {joined(*chapter)}" for chapter in self.chapters.head(CHAPTERS_SHOWN).rows()]
         if self.chapters.height > CHAPTERS_SHOWN:
             lines.append(f"    and more: bmfkit export --group {row['group_exemption_number']}")
-        when = "No longer listed. This is its last known record, from" if self.is_last_known else "From"
+        when = f"{self.absence}. This is its last known record, from" if self.is_last_known else "From"
         return "\n".join([*lines, f"{when} vintage {self.vintage} (released {self.release_date})."])
 
 
@@ -91,7 +93,16 @@ def show(
         "ein", name.alias("name"), "org_addr_city", "org_addr_state"
     )
     chapters = chapters if record["group_exemption_is_member"] and not record["parent_ein"] else chapters.clear()
-    return Organization(record, chapters.collect(), manifest.vintage, manifest.release_date, manifest != asked)
+    absence = _absence(asked, record["org_addr_state_raw"]) if manifest != asked else None
+    return Organization(record, chapters.collect(), manifest.vintage, manifest.release_date, manifest != asked, absence)
+
+
+def _absence(asked: Manifest, state: str) -> str:
+    if asked.scope.national:
+        return "No longer listed"
+    if asked.scope.covers(areas_of([state])):
+        return f"No longer listed in {asked.scope}: it has {asked.scope.absence}"
+    return f"It may still be listed, since {asked.vintage} covers only {asked.scope}"
 
 
 def explain(
@@ -106,9 +117,10 @@ def explain(
     workspace = Workspace.at(root)
     row, manifest = _find(workspace, catalog.choose(workspace, vintage, as_of), ein, last_known)
     values, raw = row.cast(pl.String).row(0, named=True), row.select(as_filed()).row(0, named=True)
-    lineage = declared_columns()
+    lineage = described(manifest)
+    inputs = values | {field: raw[field] for field in manifest.fields}
     filed = [
-        " | ".join((field in manifest.fields and raw[field]) or "" for field in fields.split(", ")) or None
+        " | ".join(inputs.get(field) or "" for field in fields.split(", ")) or None
         for fields in lineage["source_columns"]
     ]
     return lineage.select(
@@ -130,7 +142,7 @@ def _find(
     if row.is_empty():
         hint = " Nor is it in an earlier one." if last_known else " If it has left, try --last-known (last_known=True)."
         raise NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{scope_note(manifest)}{hint}")
-    return row.drop("_ein", "bmf_vintage", "bmf_release_date"), catalog.choose(workspace, row["bmf_vintage"][0])
+    return row.drop("_ein", "bmf_vintage", "bmf_release_date"), catalog.named(workspace, row["bmf_vintage"][0])
 
 
 def _source_file(workspace: Workspace, manifest: Manifest, ein: str) -> str | None:
@@ -138,7 +150,7 @@ def _source_file(workspace: Workspace, manifest: Manifest, ein: str) -> str | No
     report = Report.stored_with(manifest, workspace)
     if not (report and report.reading):
         return None
-    files, folder = report.reading["files"], PurePosixPath(manifest.source["files"][0]["path"]).parent
+    files, folder = report.reading["files"], PurePosixPath(manifest.source.files[0].path).parent
     number = (
         catalog.scan_processed(workspace, manifest)
         .with_row_index()

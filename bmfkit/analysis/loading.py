@@ -12,7 +12,7 @@ from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, unknown, warn
 from bmfkit.files import PathLike
 from bmfkit.layout import Layout
-from bmfkit.scope import ELSEWHERE, states
+from bmfkit.scope import areas_of
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
@@ -31,7 +31,7 @@ def scan(
 ) -> pl.LazyFrame:
     """Like `load`, but a LazyFrame."""
     workspace = Workspace.at(root)
-    return select(filtered(workspace, catalog.choose(workspace, vintage, as_of), filters), columns)
+    return select(filtered(workspace, choose(workspace, vintage, as_of, filters), filters), columns)
 
 
 def load(
@@ -49,6 +49,16 @@ def load(
     and ruling_year. For example: `load(state="PA", kind="public_charity", ntee="B4", min_revenue=1_000_000)`.
     """
     return scan(vintage, root=root, as_of=as_of, columns=columns, **filters).collect()
+
+
+def choose(
+    workspace: Workspace, vintage: str | None, as_of: str | dt.date | None, filters: Mapping[str, Any]
+) -> Manifest:
+    return catalog.choose(workspace, vintage, as_of, areas_asked(filters))
+
+
+def areas_asked(filters: Mapping[str, Any]) -> list[str]:
+    return areas_of(state_codes(filters.get("state")))
 
 
 def select(table: pl.LazyFrame, columns: str | Sequence[str] | None) -> pl.LazyFrame:
@@ -70,7 +80,7 @@ def checked_conditions(table: pl.LazyFrame, manifest: Manifest, filters: Mapping
     """The filters' conditions, having said where the vintage cannot give the whole answer."""
     found = conditions(filters, manifest.scope.areas)
     for state in state_codes(filters.get("state")):
-        area = state if state in states() else ELSEWHERE
+        (area,) = areas_of([state])
         if area not in manifest.scope.areas:
             message = f"Vintage {manifest.vintage} covers {manifest.scope}, not {state}."
             if area not in manifest.rows_by_area:

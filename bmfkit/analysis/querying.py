@@ -13,7 +13,8 @@ from bmfkit import lookups
 from bmfkit.analysis.reference import lookup
 from bmfkit.errors import UsageError
 from bmfkit.files import PathLike
-from bmfkit.pipeline.run_log import runs
+from bmfkit.pipeline.log import runs
+from bmfkit.pipeline.status import vintages
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
@@ -35,12 +36,12 @@ def sql(
 ) -> pl.DataFrame:
     """Run a duckdb query. Pass values as `params`, for `?` or `$name`, never by pasting them into the text.
 
-    The views are `bmf` (the newest vintage, or `vintage`), `bmf_all` (every vintage, with a `vintage` column),
-    `vintages`, `runs`, and each lookup table by its name.
+    The views are `bmf` (the default vintage, or `vintage`), `bmf_all` (every vintage that passed, with a `vintage`
+    column), `vintages`, `runs`, and each lookup table by its name.
     """
     workspace = Workspace.at(root)
-    frames: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name) for name in lookups.NAMES}
-    frames |= {"runs": partial(runs, root), "vintages": partial(catalog.vintages, root)}
+    frames: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name, root=root) for name in lookups.NAMES}
+    frames |= {"runs": partial(runs, root), "vintages": partial(vintages, root)}
     mentioned = set(re.findall(r"\w+", query.lower()))
     lists_views = bool(mentioned & {"tables", "duckdb_views"})
     with duckdb.connect(config=SETTINGS) as connection:
@@ -52,7 +53,7 @@ def sql(
             if lists_views or "bmf_all" in mentioned:
                 months = [
                     f"select {_quoted(each.vintage)} as vintage, * from {_file(workspace, each)}"
-                    for each in catalog.built(workspace)
+                    for each in catalog.history(workspace)
                 ]
                 connection.execute(f"create view bmf_all as {' union all by name '.join(months)}")
             result = connection.sql(query, params=params)

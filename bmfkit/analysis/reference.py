@@ -6,14 +6,22 @@ import polars as pl
 
 from bmfkit.errors import UsageError, unknown
 from bmfkit.files import PathLike, atomic
-from bmfkit.lookups import NAMES, LookupSource, load_lookups
-from bmfkit.transforms.dictionary import declared_columns
+from bmfkit.lookups import NAMES, LookupSource
+from bmfkit.store import catalog
+from bmfkit.store.kept_lookups import in_force
+from bmfkit.store.workspace import Workspace
+from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.stages import all_columns
 
 
-def dictionary(text: str | None = None) -> pl.DataFrame:
-    """The processed table's columns, with types, descriptions and lineage. `text` keeps those that mention it."""
-    table = declared_columns()
+def dictionary(text: str | None = None, *, vintage: str | None = None, root: PathLike | None = None) -> pl.DataFrame:
+    """A vintage's columns, with types, descriptions and lineage. `text` keeps those that mention it.
+
+    Before any vintage has been built, these are the bundled columns.
+    """
+    workspace = Workspace.at(root)
+    built = [catalog.named(workspace, vintage)] if vintage else catalog.manifests(workspace)
+    table = described(catalog.default(built) if built else None)
     if not text:
         return table
     searched = pl.concat_str("name", "description", "source_columns", "stage", separator=" ").str.to_lowercase()
@@ -23,9 +31,9 @@ def dictionary(text: str | None = None) -> pl.DataFrame:
     return found
 
 
-def lookup(name: str, lookups: LookupSource = None) -> pl.DataFrame:
-    """A lookup table. Its codes have the type of the column that holds them, so that it can be joined on."""
-    table = load_lookups(lookups)[name.strip().lower()]
+def lookup(name: str, lookups: LookupSource = None, *, root: PathLike | None = None) -> pl.DataFrame:
+    """A lookup table as the workspace uses it. Its codes have the type of their column, so that it can be joined on."""
+    table = in_force(Workspace.at(root), lookups)[name.strip().lower()]
     is_numbered = any(column.codes == name.strip().lower() for column in all_columns())
     numbers = {"code": pl.Int32, "lowest": pl.Int64, "highest": pl.Int64} if is_numbered else {}
     return table.with_columns(
@@ -33,12 +41,12 @@ def lookup(name: str, lookups: LookupSource = None) -> pl.DataFrame:
     )
 
 
-def export_lookups(path: PathLike, lookups: LookupSource = None) -> None:
+def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLike | None = None) -> None:
     """Write every lookup table to a workbook, a sheet each, to edit and pass back as `lookups`."""
     from bmfkit.tables.spreadsheets import write_workbook
 
     if Path(path).suffix.lower() != ".xlsx":
         raise UsageError(f"The lookups are exported as a workbook, so {path} must end with .xlsx.")
-    tables = load_lookups(lookups)
+    tables = in_force(Workspace.at(root), lookups)
     with atomic(Path(path)) as draft:
         write_workbook(draft, {name: tables[name] for name in NAMES})

@@ -17,7 +17,7 @@ from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA
 
 from bmfkit.analysis.filters import Filters
-from bmfkit.analysis.loading import BRIEF, checked_conditions, scope_note, select
+from bmfkit.analysis.loading import BRIEF, checked_conditions, choose, scope_note, select
 from bmfkit.errors import UsageError, warn
 from bmfkit.files import PathLike
 from bmfkit.lookups import bundled
@@ -50,7 +50,7 @@ def search(
     if not 0 < len(query) <= MOST_WORDS or len(text) > 20 * MOST_WORDS or limit < 1:
         raise UsageError(f"Search for a name of 1 to {MOST_WORDS} words, with a limit of at least 1.")
     workspace = Workspace.at(root)
-    manifest = catalog.choose(workspace, vintage, as_of)
+    manifest = choose(workspace, vintage, as_of, filters)
     table = catalog.scan_processed(workspace, manifest)
     shown = select(table, columns or [*BRIEF[:2], "dba_name", *BRIEF[2:]])
     rows = table.with_row_index("row").filter(True, *checked_conditions(table, manifest, filters).values())

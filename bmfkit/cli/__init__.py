@@ -1,6 +1,7 @@
 """The `bmfkit` command. Each subcommand is a thin shell over a library call, imported only when it runs."""
 
 import atexit
+import functools
 import gc
 import io
 import logging
@@ -42,7 +43,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # cron's locale may be ASCII
     warnings.simplefilter("default", BmfWarning)
-    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    say_once = functools.cache(say)
+    warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
     # The collector would spend a tenth of a small run going through the libraries' own objects, most of it at exit.
     gc.set_threshold(100_000)
@@ -52,11 +54,12 @@ def main() -> None:
     except BmfError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)
+    except BrokenPipeError:  # `| head` has seen enough
+        sys.exit(1)
     except Exception as error:
         from polars.exceptions import ComputeError
 
         if not isinstance(error, OSError | ComputeError):
             raise
-        if "Broken pipe" not in str(error):  # `| head` has seen enough
-            say(f"Error: {str(error).splitlines()[0]}\nIf a stored file is at fault, `bmfkit verify` names it.")
+        say(f"Error: {str(error).splitlines()[0]}\nIf a stored file is at fault, `bmfkit verify` names it.")
         sys.exit(1)

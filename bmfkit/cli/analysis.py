@@ -10,7 +10,7 @@ from typer import Argument, Option
 import bmfkit
 from bmfkit.cli import options as shared
 from bmfkit.cli.options import Format, pairs, with_filters
-from bmfkit.cli.printing import emit, printable, say
+from bmfkit.cli.printing import emit, print_csv, printable, say
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def export(
     elif by_state:
         raise bmfkit.UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
     else:
-        bmfkit.scan(vintage, root=root, as_of=as_of, columns=columns, **filters).sink_csv(sys.stdout.buffer)
+        print_csv(bmfkit.scan(vintage, root=root, as_of=as_of, columns=columns, **filters))
 
 
 @app.command()
@@ -160,11 +160,12 @@ def sql(
 @app.command()
 def dictionary(
     text: Annotated[str | None, Argument(help="Keep the columns that mention this.")] = None,
-    root: Annotated[Path | None, Option(hidden=True)] = None,
+    vintage: shared.Vintage = None,
+    root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """Describe the columns."""
-    table = bmfkit.dictionary(text)
+    table = bmfkit.dictionary(text, vintage=vintage, root=root)
     emit(table.select("name", "type", "description") if format == Format.TABLE else table, format)
 
 
@@ -175,16 +176,16 @@ def lookups(
         Path | None, Option(metavar="FILE.xlsx", help="Write them all to a workbook, a sheet each.")
     ] = None,
     lookups: shared.Lookups = None,
-    root: Annotated[Path | None, Option(hidden=True)] = None,
+    root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """Show or export the code tables and word lists."""
     from bmfkit.lookups import NAMES
 
     if export:
-        bmfkit.export_lookups(export, lookups)
+        bmfkit.export_lookups(export, lookups, root=root)
         say(f"Wrote {len(NAMES)} sheets to {export}. Edit it, then run with --lookups {export}.")
     elif name:
-        emit(bmfkit.lookup(name, lookups), format)
+        emit(bmfkit.lookup(name, lookups, root=root), format)
     else:
         print("\n".join(NAMES))

@@ -19,21 +19,31 @@ class Format(StrEnum):
 
 
 Root = Annotated[Path | None, Option(help="The workspace. Default: $BMFKIT_ROOT, else the current folder.")]
-Vintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: the newest.")]
+Vintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: the newest that passed.")]
 AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: all.")]
 AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
 Columns = Annotated[list[str] | None, Option(metavar="A,B", help="The columns to give. See `bmfkit dictionary`.")]
 OutputFormat = Annotated[Format, Option("--format", help="How to print it.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet or .xlsx file instead.")]
 Lookups = Annotated[
-    Path | None, Option(metavar="FILE.xlsx|FOLDER", help="Override lookup tables and extend word lists.")
+    str | None,
+    Option(
+        metavar="FILE.xlsx|FOLDER|bundled", help="Override lookup tables and extend word lists. `bundled` undoes it."
+    ),
 ]
 CheckpointDir = Annotated[Path | None, Option(help="Where the checkpoints are. Default: checkpoints/ under the root.")]
 Strict = Annotated[bool, Option(help="With --no-strict, a failed gate is recorded but does not stop the run.")]
 Accept = Annotated[list[str] | None, Option(metavar="GATE", help="Pass this gate, and record that. May be repeated.")]
 Tolerance = Annotated[list[str] | None, Option(metavar="GATE=NUMBER", help="Set a gate's tolerance. May be repeated.")]
+Outputs = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Of parquet, csv and intermediate. A vintage keeps those that it has.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")]
+Yes = Annotated[bool, Option("--yes", help="Delete them.")]
 Force = Annotated[bool, Option("--force", help="Recompute everything, even what is fresh.")]
-Replace = Annotated[bool, Option("--replace", help="Allow replacing a vintage from another source or scope.")]
+Replace = Annotated[
+    bool, Option("--replace", help="Let a source that is no reissue and no wider take a vintage's place.")
+]
 LastKnown = Annotated[bool, Option("--last-known", help="For an EIN that has left, use its last record.")]
 
 
@@ -70,7 +80,7 @@ ENDPOINTS = {
     "bucket": _one("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
     "raw_prefix": _one("PREFIX", "Where its monthly files are. Or $BMFKIT_RAW_PREFIX."),
     "legacy_prefix": _one("PREFIX", "Where its legacy files are. Or $BMFKIT_LEGACY_PREFIX."),
-    "s3_endpoint": _one("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT, or $AWS_ENDPOINT_URL."),
+    "s3_endpoint": _one("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT."),
 }
 Command = Callable[..., None]
 

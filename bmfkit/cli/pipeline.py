@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,6 +12,10 @@ from bmfkit.cli import options as shared
 from bmfkit.cli.options import Format, tolerances, with_endpoints
 from bmfkit.cli.printing import emit, printable, say, short
 from bmfkit.cli.terminal import showing_progress
+from bmfkit.wording import counted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 app = typer.Typer()
 
@@ -33,6 +37,7 @@ def run(
     ] = False,
     root: shared.Root = None,
     lookups: shared.Lookups = None,
+    outputs: shared.Outputs = None,
     from_checkpoint: Annotated[
         str | None, Option(metavar="STAGE", help="Reuse the checkpoints up to this one, and recompute the rest.")
     ] = None,
@@ -41,7 +46,7 @@ def run(
     force_stage: Annotated[
         list[str] | None, Option(metavar="STAGE", help="Recompute this stage even if it is fresh.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
+    dry_run: shared.DryRun = False,
     checkpoints: Annotated[bool, Option(help="With --no-checkpoints, none is reused or kept.")] = True,
     checkpoint_dir: shared.CheckpointDir = None,
     strict: shared.Strict = True,
@@ -55,15 +60,33 @@ def run(
     """Build one month, reusing whatever is fresh.
 
     A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
-    without its number.
+    without its number, or the name of one of your own transforms files. The workspace keeps the tables of --lookups.
     """
     with showing_progress() as progress:
         result = bmfkit.run(
-            year, month, source, root, state=state, sample=sample, lookups=lookups, from_checkpoint=from_checkpoint,
-            stop_after=stop_after, force=force, force_stage=force_stage, dry_run=dry_run, checkpoints=checkpoints,
-            checkpoint_dir=checkpoint_dir, strict=strict, accept=accept, tolerances=tolerances(tolerance),
-            replace=replace, publish=publish, endpoints=bmfkit.Endpoints(**endpoints), progress=progress,
-        )  # fmt: skip
+            year,
+            month,
+            source,
+            root,
+            state=state,
+            sample=sample,
+            lookups=lookups,
+            outputs=outputs,
+            from_checkpoint=from_checkpoint,
+            stop_after=stop_after,
+            force=force,
+            force_stage=force_stage,
+            dry_run=dry_run,
+            checkpoints=checkpoints,
+            checkpoint_dir=checkpoint_dir,
+            strict=strict,
+            accept=accept,
+            tolerances=tolerances(tolerance),
+            replace=replace,
+            publish=publish,
+            endpoints=bmfkit.Endpoints(**endpoints),
+            progress=progress,
+        )
     if not result.report:
         say(f"Dry run of {result.vintage}: nothing was written.")
         return
@@ -71,7 +94,7 @@ def run(
     for check in result.report.with_status("failed", "accepted", "warned"):
         say(f"{check.name} {check.status}: {check.seen}.")
     lines = result.report.reading["lines_read"] if result.report.reading else 0
-    say(f"{result.vintage} {result.status}: {lines:,} rows in, {result.rows:,} out, in {result.seconds:.1f} s")
+    say(f"{result.vintage} {result.status}: {counted(lines, 'row')} in, {result.rows:,} out, in {result.seconds:.1f} s")
     shown = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
     for path in [result.paths[name] for name in shown if name in result.paths] or list(result.paths.values()):
         say(f"  {short(path)}")
@@ -112,6 +135,11 @@ def list_vintages(
     emit(table, format)
     if table.is_empty():
         say("No vintages. Build one with `bmfkit run`.")
+    elif not remote and (outdated := table.filter("is_outdated").height):
+        say(
+            f"{counted(outdated, 'vintage was', 'vintages were')} built under other rules than today's. "
+            "To bring all up to date: `bmfkit backfill --source workspace`. Add --dry-run to see why."
+        )
 
 
 @app.command()
@@ -140,13 +168,13 @@ def validate(
     accept: shared.Accept = None,
     tolerance: shared.Tolerance = None,
     html: Annotated[Path | None, Option(help="Also write the report as a page.")] = None,
-    root: Annotated[Path | None, Option(hidden=True)] = None,
+    root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """Check a file without a run. Exits with 1 if a gate fails."""
     from bmfkit.files import write_text
 
-    report = bmfkit.validate(file, lookups=lookups, accept=accept or (), tolerances=tolerances(tolerance))
+    report = bmfkit.validate(file, lookups=lookups, accept=accept or (), tolerances=tolerances(tolerance), root=root)
     if html:
         write_text(html, report.to_html())
     if format == Format.CSV:
@@ -170,12 +198,14 @@ def verify(
             f"{faults.height} of {table.height} files do not match. Rebuild outputs with `bmfkit run --force`, "
             "giving --year and --month. Restore raw files from a backup."
         )
-    say(f"{table.filter(status='ok').height} files match, and {table.filter(status='pruned').height} were pruned.")
+    say(f"{table.filter(status='ok').height} files match. Pruned: {table.filter(status='pruned').height}.")
+    for path in table.filter(status="absent")["path"]:
+        say(f"{path} is not here. No vintage rests on that copy.")
 
 
 @app.command()
 def prune(
-    yes: Annotated[bool, Option("--yes", help="Delete them.")] = False,
+    yes: shared.Yes = False,
     vintage: shared.AnyVintage = None,
     root: shared.Root = None,
     checkpoint_dir: shared.CheckpointDir = None,
@@ -185,7 +215,44 @@ def prune(
 
     These are checkpoints and intermediate files whose raw copy is intact. Raw and processed data are never touched.
     """
-    table = bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes)
+    _tell_of_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes), format, yes)
+
+
+@app.command()
+def remove(
+    vintage: Annotated[str, Argument(help="Like 2026-04.")],
+    yes: shared.Yes = False,
+    root: shared.Root = None,
+    checkpoint_dir: shared.CheckpointDir = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List or delete one vintage's files, all but its raw copy.
+
+    It also takes a month that failed off the report site. To build the vintage again, run with its --year and --month.
+    """
+    _tell_of_deletions(bmfkit.remove(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes), format, yes)
+
+
+@app.command()
+def preview(
+    vintage: shared.Vintage = None,
+    lookups: shared.Lookups = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Show what today's code, lookups and transforms would change in a built vintage."""
+    table = bmfkit.preview(vintage, lookups=lookups, root=root)
+    if format != Format.TABLE:
+        emit(table, format)
+        return
+    for column, change, rows, *examples in table.rows():
+        print(f"{column}: {change}, in {counted(rows, 'row')}")
+        for old, new, ein in zip(*examples, strict=True):
+            print(printable(f"    {ein}  {'null' if old is None else old}  ->  {'null' if new is None else new}"))
+    say("This was a preview: nothing was written." if table.height else "A rebuild would change no value.")
+
+
+def _tell_of_deletions(table: "pl.DataFrame", format: Format, yes: bool) -> None:
     emit(table, format)
-    size = f"{table.height} files, {sum(table['bytes']) / 1e6:,.1f} MB"
+    size = f"{counted(table.height, 'file')}, {sum(table['bytes']) / 1e6:,.1f} MB"
     say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bmfkit.cli.options import Format
+from bmfkit.files import outlet
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,9 +44,14 @@ def emit(table: "pl.DataFrame", format: Format, output: Path | None = None) -> N
             pl.struct(v=name).struct.json_encode().str.slice(5).str.head(-1).alias(name) for name in nested
         )
         if format == Format.CSV:
-            flat.write_csv(sys.stdout.buffer)
+            print_csv(flat.lazy())
         else:
             _print_aligned(flat)
+
+
+def print_csv(table: "pl.LazyFrame") -> None:
+    with outlet(sys.stdout.buffer) as sink:
+        table.sink_csv(sink)
 
 
 def _print_aligned(table: "pl.DataFrame") -> None:

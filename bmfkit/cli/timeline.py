@@ -61,7 +61,7 @@ def history(
 def unify(
     force: shared.Force = False,
     allow_mixed_rules: Annotated[
-        bool, Option("--allow-mixed-rules", help="Allow vintages built by different code or lookups.")
+        bool, Option("--allow-mixed-rules", help="Do not warn of vintages built under different rules.")
     ] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also write it to a .csv, .parquet or .xlsx file.")
@@ -78,9 +78,11 @@ def unify(
 
     path = bmfkit.unify(root=root, force=force, allow_mixed_rules=allow_mixed_rules)
     emit(bmfkit.births_and_exits(root=root, allow_mixed_rules=allow_mixed_rules), format)
-    flags = scan_file(path).select("is_active", "gap_count").collect()
+    flags = scan_file(path).select("is_active", "gap_count", "exit_reason").collect()
     active, with_gap = flags["is_active"].sum(), (flags["gap_count"] > 0).sum()
-    say(f"{flags.height:,} EINs, {active:,} active, {with_gap:,} with a gap: {short(path)}")
+    reasons = flags["exit_reason"].drop_nulls().value_counts().sort("exit_reason").rows()
+    gone = "".join(f"{count:,} {reason}, " for reason, count in reasons)
+    say(f"{flags.height:,} EINs, {active:,} active, {gone}{with_gap:,} with a gap: {short(path)}")
     if output:
         write_table(scan_file(path), output)
 
@@ -93,6 +95,8 @@ def backfill(
     end: Annotated[str | None, Option("--to", metavar="YYYY-MM", help="Default: its last.")] = None,
     source: Annotated[str, Option(help="nccs, a folder of months, or workspace for the raw copies held.")] = "nccs",
     keep_all: Annotated[bool, Option("--keep-all", help="Also keep checkpoints, intermediate files and CSV.")] = False,
+    outputs: shared.Outputs = None,
+    dry_run: shared.DryRun = False,
     workers: Annotated[int | None, Option(help="How many months to prepare at once.")] = None,
     scheduler: Annotated[
         str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
@@ -105,13 +109,29 @@ def backfill(
     accept: shared.Accept = None,
     tolerance: shared.Tolerance = None,
 ) -> None:
-    """Build the months that are missing or stale. It can be resumed."""
+    """Build the months that are missing or outdated. It can be resumed."""
     with showing_progress() as progress:
         table = bmfkit.backfill(
-            start, end, source, root=root, keep_all=keep_all, force=force, replace=replace, lookups=lookups,
-            strict=strict, accept=accept, tolerances=tolerances(tolerance), workers=workers, scheduler=scheduler,
-            endpoints=bmfkit.Endpoints(**endpoints), progress=progress,
-        )  # fmt: skip
+            start,
+            end,
+            source,
+            root=root,
+            keep_all=keep_all,
+            outputs=outputs,
+            dry_run=dry_run,
+            force=force,
+            replace=replace,
+            lookups=lookups,
+            strict=strict,
+            accept=accept,
+            tolerances=tolerances(tolerance),
+            workers=workers,
+            scheduler=scheduler,
+            endpoints=bmfkit.Endpoints(**endpoints),
+            progress=progress,
+        )
     say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
+    if dry_run:
+        say("Dry run: nothing was written.")
     if failed := table.filter(status="failed")["vintage"].to_list():
         raise bmfkit.DataError(f"These months failed, for the reasons above: {', '.join(failed)}")

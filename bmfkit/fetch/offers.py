@@ -26,7 +26,7 @@ class OfferedFile:
 @dataclass(frozen=True)
 class Offer:
     vintage: str
-    kind: str  # irs, nccs, url or local
+    kind: str  # local, url, sample, or the name of a service, like irs
     files: Sequence[OfferedFile]
     release_date: str | None = None
 
@@ -40,16 +40,20 @@ class Offer:
         return combined_hash(self.stamps) if self.kind in ("local", "sample") else NOT_FETCHED
 
     @property
+    def modified(self) -> list[str | None]:
+        return [file.modified for file in self.files]
+
+    @property
+    def local_paths(self) -> list[Path]:
+        return [Path(location) for location in self.locations if "://" not in location]
+
+    @property
     def stamps(self) -> list[str | None]:
         return [file.stamp for file in self.files]
 
 
 def combined_hash(hashes: Sequence[str | None]) -> str:
     return str(hashes[0]) if len(hashes) == 1 else digest(hashes, length=64)
-
-
-def hash_of_files(paths: Sequence[Path]) -> str:
-    return combined_hash([sha256(path) for path in paths])
 
 
 def local_file(path: Path) -> OfferedFile:

@@ -1,1 +1,1 @@
-"""The eleven phases, and the care of what they leave in the workspace."""
+"""Building vintages. Start with runner.py, which has a run from end to end."""

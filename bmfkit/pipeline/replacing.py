@@ -1,27 +1,58 @@
-"""A vintage is replaced from another source, or by another scope, only when the user says so."""
+"""When a source may take a built vintage's place. Anything else takes --replace."""
 
-from bmfkit.errors import UsageError
-from bmfkit.pipeline.build import Build
-from bmfkit.store import raw_copies
+from bmfkit.errors import DataError, UsageError
+from bmfkit.pipeline import log
+from bmfkit.pipeline.plan import Plan
+from bmfkit.scope import Scope
+from bmfkit.store import kept_lookups, raw_copies
+from bmfkit.store.raw_copies import Capture
+from bmfkit.vintage import is_future
 
 ADVICE = "To replace it, add --replace (replace=True). To keep both, use another --root."
 
 
-def check_source(build: Build) -> None:
-    """New content at the same place is a reissue, and the same content from anywhere is no change."""
-    existing, source = build.existing, build.source
-    if not existing or build.options.replace or existing.source["sha256"] == source.sha256:
+def check_replacement(plan: Plan, scope: Scope | None = None) -> None:
+    """A reissue may, which is new content at the same place, and so may a wider source.
+
+    Until the source has been read, its `scope` is unknown, and only what is certain is refused.
+    """
+    existing, source = plan.existing, plan.copy or plan.offer
+    if not existing or not source or plan.same_input or plan.request.replace:
         return
-    captures = raw_copies.captures(build.workspace, build.vintage)
-    places = [capture.locations for capture in captures if capture.sha256 == existing.source["sha256"]]
-    if source.locations not in places:
-        before = places[-1][0] if places else existing.source["kind"]
-        raise UsageError(
-            f"{build.vintage} was built from another source ({before}), not {source.locations[0]}. {ADVICE}"
+    copies, built = raw_copies.captures(plan.slot), raw_copies.built_from(plan.slot.workspace, existing)
+    name = plan.slot.vintage
+    since_built = copies[copies.index(built) :] if built in copies else copies
+    is_superseded = plan.input in {each.sha256 for each in copies} - {each.sha256 for each in since_built}
+    if is_superseded and not plan.offer:
+        raise UsageError(f"{name} has since been built from a later copy than this one. {ADVICE}")
+    is_reissue = source.locations in [each.locations for each in (built, *copies) if each.sha256 == built.sha256]
+    if is_reissue and plan.copy and _is_older(plan.copy, built):
+        raise DataError(
+            f"{source.locations[0]} is dated earlier than the copy that {name} was built from, so the server may be "
+            f"out of date. It was saved, but not built. Try again later. {ADVICE}"
         )
+    if scope.is_wider_than(existing.scope) if scope else not existing.scope.national:
+        return
+    if scope and scope != existing.scope:
+        raise UsageError(f"{name} covers {existing.scope}, but this source covers {scope}. {ADVICE}")
+    if not is_reissue:
+        before = built.locations[0] if built.locations else built.kind
+        raise UsageError(f"{name} was built from another source ({before}), not {source.locations[0]}. {ADVICE}")
 
 
-def check_scope(build: Build) -> None:
-    existing, scope = build.existing, build.evidence.scope
-    if existing and not build.options.replace and existing.scope != scope:
-        raise UsageError(f"{build.vintage} covers {existing.scope}, but this source covers {scope}. {ADVICE}")
+def _is_older(copy: Capture, built: Capture) -> bool:
+    dates = [*zip(copy.modified, built.modified, strict=False), (copy.release_date, built.release_date)]
+    return any(new and old and new < old and not is_future(old[:7]) for new, old in dates)
+
+
+def check_lookups(plan: Plan) -> None:
+    """bmfkit 0.1.0 did not keep the tables that it was given. Only its log tells that there were some."""
+    existing, request = plan.existing, plan.request
+    if not existing or existing.rules.lookups is not None or request.gave_lookups:
+        return
+    given = log.lookups_given(request.workspace, existing.vintage)
+    if given and not kept_lookups.were_chosen(request.workspace):
+        raise UsageError(
+            f"{existing.vintage} was built with lookups of your own ({given}), which the workspace does not hold. "
+            "Give them once more with --lookups, and it will keep them. To drop them, give --lookups bundled."
+        )

@@ -1,100 +1,195 @@
-"""Orders the phases."""
+"""A run, from end to end: locate the source, then plan, execute, judge and commit."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from bmfkit.pipeline import checkpoints, phases
-from bmfkit.pipeline.build import Build, Phase
-from bmfkit.pipeline.fingerprints import CHECKPOINTS, RAW, STAGE_BY_CHECKPOINT
+from bmfkit.arguments import as_list
+from bmfkit.errors import BmfError, UsageError, warn
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import NOT_FETCHED
+from bmfkit.files import PathLike, clear_drafts
+from bmfkit.lookups import LookupSource
+from bmfkit.pipeline import log
+from bmfkit.pipeline.commit import commit, reject
+from bmfkit.pipeline.execute import Staged, execute, stops
+from bmfkit.pipeline.judge import judge
+from bmfkit.pipeline.locate import Source, latest_source, locate
+from bmfkit.pipeline.phases import Phases
+from bmfkit.pipeline.plan import plan
+from bmfkit.pipeline.request import Request
+from bmfkit.pipeline.result import RunResult, planned
+from bmfkit.progress import Progress
+from bmfkit.quality import site
+from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, swap
-from bmfkit.store.workspace import stem
-
-# Each phase's name, the checkpoint that it leaves, and its work.
-PHASES: list[tuple[str, str | None, Callable[[Build, Phase], None]]] = [
-    ("extraction", None, phases.extract),
-    ("pre-validation", RAW, phases.pre_validate),
-    *((stage.name, name, partial(phases.transform, name)) for name, stage in STAGE_BY_CHECKPOINT.items()),
-    ("post-validation", None, phases.post_validate),
-    ("intermediate", None, phases.write_intermediate),
-    ("processed", None, phases.write_processed),
-]
+from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
+from bmfkit.vintage import SECOND_NAME, vintage_of
 
 
-def prepare(build: Build) -> None:
-    """Every phase but the last. Nothing that readers can see changes."""
-    _resume(build)
-    for name, checkpoint, work in PHASES[:-1]:
-        with build.phase(name) as phase:
-            work(build, phase)
-        if checkpoint and checkpoint == build.options.stop_after:
-            return
+def run(
+    year: int | None = None,
+    month: int | None = None,
+    source: PathLike | Sequence[PathLike] | None = None,
+    root: PathLike | None = None,
+    *,
+    state: str | Sequence[str] | None = None,
+    sample: bool = False,
+    lookups: LookupSource = None,
+    outputs: str | Sequence[str] | None = None,
+    from_checkpoint: str | None = None,
+    stop_after: str | None = None,
+    force: bool = False,
+    force_stage: str | Sequence[str] | None = None,
+    dry_run: bool = False,
+    checkpoints: bool = True,
+    checkpoint_dir: PathLike | None = None,
+    strict: bool = True,
+    accept: str | Sequence[str] | None = None,
+    tolerances: Mapping[str, float] | None = None,
+    replace: bool = False,
+    publish: str | None = None,
+    endpoints: Endpoints | None = None,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Build one month, reusing whatever is fresh. A failed gate raises GateError, and leaves the vintages as they were.
+
+    Args:
+        year, month: Both or neither. With neither, the source dates itself.
+        source: Files, folders, URLs, "irs" or "nccs". With None, the workspace's copy, or the IRS's current release.
+        root: The workspace. With None, $BMFKIT_ROOT or the current folder.
+        state: Fetch these states from the IRS, not the nation.
+        sample: Build a small made-up month, offline, in sample/ under the root.
+        lookups: A workbook, a folder or frames by name, which the workspace keeps for later runs; or "bundled".
+        outputs: Of "parquet", "csv" and "intermediate". With None, the settings', or all. A vintage keeps those it has.
+        from_checkpoint: Reuse the checkpoints up to this stage even if they are stale, and recompute the rest.
+        stop_after: Stop once this stage's checkpoint is written.
+        force, force_stage: Recompute everything, or these stages, even if fresh.
+        dry_run: Only say what would be done.
+        checkpoints, checkpoint_dir: Whether to keep them, and where.
+        strict: With False, a month that fails a gate is built, and marked as failed.
+        accept, tolerances: Gates to pass, and other limits by gate. Both hold for this input from then on.
+        replace: Let a source take a vintage's place though it is neither a reissue nor wider, here and in the bucket.
+        publish: Upload the month to s3://bucket or s3://bucket/prefix.
+        endpoints: Other addresses for the IRS and S3.
+        progress: Is told of each phase. With None, that goes to the logger "bmfkit".
+    """
+    if (year is None) != (month is None):
+        raise UsageError("Give both --year and --month, or neither.")
+    workspace, phases = Workspace.at(root), Phases(progress or Progress())
+    folder = workspace.checkpoints(checkpoint_dir) if checkpoint_dir else None
+    if sample:
+        workspace, folder = Workspace(workspace.root / SAMPLE_FOLDER), folder and folder / SAMPLE_FOLDER
+        phases.progress.say(
+            f"The sample is made up: none of its organizations exists. It is built in {workspace.root}."
+        )
+    try:
+        request = Request.of(
+            workspace,
+            month=vintage_of(int(year), int(month)) if year is not None and month is not None else None,
+            sources=[str(each) for each in as_list(source)],
+            states=as_list(state, split=True),
+            sample=sample,
+            lookups=lookups,
+            outputs=outputs,
+            from_checkpoint=from_checkpoint,
+            stop_after=stop_after,
+            force=force,
+            force_stages=as_list(force_stage, split=True),
+            checkpoints=checkpoints,
+            checkpoint_dir=folder,
+            strict=strict,
+            policy=Policy(as_list(accept, split=True), dict(tolerances or {})),
+            replace=replace or sample,
+            publish=publish,
+            endpoints=endpoints,
+        )
+    except BmfError:
+        if not dry_run and workspace.run_log.exists():  # a monitor must hear of broken settings
+            with recorded(workspace, phases):
+                raise
+        raise
+    if dry_run:
+        return planned(plan(request, locate(request, phases.progress)), phases)
+    with recorded(workspace, phases) as record:
+        return build(request, record)
 
 
-def conclude(build: Build) -> None:
-    """The last phase, which makes the vintage visible."""
-    name, _, work = PHASES[-1]
-    with build.phase(name) as phase:
-        work(build, phase)
+def build(request: Request, record: log.Record) -> RunResult:
+    record.follow(request.for_log(), request.month, [])
+    source = locate(request, record.phases.progress)
+    record.follow(request.for_log(), source.vintage, source.locations)
+    with exclusively(request, source, record.phases.progress):
+        _warn_if_resuming_old_input(request, source)
+        return conclude(execute(plan(request, source), record.phases), record)
 
 
-def plan(build: Build) -> None:
-    """Say what each phase would do."""
-    _resume(build)
-    will_change = build.options.recomputes_any or not build.existing
-    for name, checkpoint, _ in PHASES:
-        phase = Phase(name, "would run")
-        if checkpoint:
-            reason = phases.why_not_reused(build, checkpoint, checkpoints.read(build.checkpoint_path(checkpoint)))
-            is_reused = not reason or checkpoint in build.checkpoints
-            phase.status, phase.note = "would reuse" if is_reused else "would run", reason or ""
-            will_change |= not is_reused
-        elif name == "extraction":
-            is_held = phases.take_held_copy(build)
-            phase.status, phase.note = "would reuse" if is_held else "would run", ", ".join(build.source.locations[:4])
-        elif not will_change and build.existing and build.existing.build == build.key():
-            phase.status = (
-                "would reuse" if build.existing.has_intact(build.workspace, *build.existing.outputs) else "would run"
-            )
-        build.phases.append(phase)
-        build.progress.say(str(phase))
-        if checkpoint and checkpoint == build.options.stop_after:
-            return
+def conclude(staged: Staged, record: log.Record) -> RunResult:
+    """Judge, commit and publish. A backfill executes months side by side, and then does this for each in order."""
+    request, slot, phases = staged.plan.request, staged.plan.slot, record.phases
+    with swap.locked(slot.workspace):
+        record.report = report = judge(staged, catalog.manifests(slot.workspace, slot.dataset))
+        if stops(staged.plan, report):
+            reject(staged, report)
+        if request.stop_after:
+            record.status = "stopped"
+            return RunResult.of(staged, record.status, report, phases)
+        with phases.timing("processed") as phase:
+            manifest = commit(staged, report)
+            site.refresh(slot.workspace)
+            is_unchanged = report == staged.plan.standing and not staged.drafts
+            phase.status, phase.rows_written = "reused" if is_unchanged else "done", report.rows
+    if request.publish:
+        from bmfkit.pipeline.publish import publish
 
-
-def _resume(build: Build) -> None:
-    build.existing = catalog.find(build.workspace, build.vintage)
-    if last := build.options.from_checkpoint:
-        found = checkpoints.read_through(build.checkpoint_folder, build.vintage, last)
-        build.checkpoints = dict(zip(CHECKPOINTS, found, strict=False))
+        publish(request, manifest, report, phases)
+    did_work = any(phase.status == "done" for name, phase in phases.by_name.items() if name != "extraction")
+    record.status = "built" if did_work else "unchanged"
+    return RunResult.of(staged, record.status, report, phases, manifest)
 
 
 @contextmanager
-def exclusively(build: Build) -> Iterator[None]:
-    """Hold the vintage, so that no other run interleaves, and leave no litter before or after."""
-    paths = [build.workspace.lock(stem(build.vintage))]
-    if build.options.checkpoint_dir:  # another workspace may share it
-        paths.append(build.checkpoint_folder / f".{stem(build.vintage)}.lock")
+def recorded(workspace: Workspace, phases: Phases) -> Iterator[log.Record]:
+    """Log the run however it ends, and show a failure on the report site."""
+    try:
+        with log.logged(workspace, phases) as record:
+            yield record
+    except BaseException:
+        with suppress(OSError, BmfError):
+            site.refresh(workspace, last_run_failed=True)
+        raise
+
+
+@contextmanager
+def exclusively(request: Request, source: Source, progress: Progress) -> Iterator[None]:
+    """Hold the month, so that no other run interleaves, and leave no litter before or after."""
+    shelf = request.shelf(source.vintage)
+    paths = [shelf.slot.lock, *([shelf.folder / f".{shelf.slot.stem}.lock"] if shelf.owner else [])]
     with ExitStack() as held:
         for lock in map(FileLock, paths):
             try:
                 held.enter_context(lock.acquire(timeout=0))
             except Timeout:
-                build.progress.say(f"Another run is building {build.vintage}. Waiting for it.")
+                progress.say(f"Another run is building {source.vintage}. Waiting for it.")
                 held.enter_context(lock.acquire())
-        _clear_litter(build)
-        try:
-            yield
-        finally:
-            _clear_litter(build)
+        _clear_litter(request, source.vintage)
+        held.callback(_clear_litter, request, source.vintage)
+        yield
 
 
-def _clear_litter(build: Build) -> None:
-    swap.clear_litter(build.workspace, build.vintage)
-    shutil.rmtree(build.scratch_folder, ignore_errors=True)
-    for folder in (build.checkpoint_folder, build.workspace.raw(build.vintage).parent):
-        for draft in folder.glob(f".{stem(build.vintage)}*.tmp"):
-            draft.unlink()
+def _clear_litter(request: Request, month: str) -> None:
+    slot = request.slot(month)
+    shutil.rmtree(slot.scratch, ignore_errors=True)
+    clear_drafts(slot.raw)
+    clear_drafts(slot.receipt)
+    for vintage in (month, month + SECOND_NAME):
+        swap.clear_litter(slot.named(vintage))
+        request.shelf(vintage).clear_litter()
+
+
+def _warn_if_resuming_old_input(request: Request, resumed: Source) -> None:
+    latest = latest_source(request, resumed.vintage) if request.from_checkpoint else None
+    if latest and latest.sha256 not in (NOT_FETCHED, resumed.sha256):
+        warn("Reusing the checkpoints as asked, but they are stale: the input changed.")

@@ -1,18 +1,68 @@
 """The account of what was read from a source, and of what was left out."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
 import polars as pl
 
-from bmfkit.datasets.bmf.reader import RawReader
-from bmfkit.layout import IRS_COLUMNS, Layout
+from bmfkit.layout import Layout
 from bmfkit.quality.profiles import Finding, Reading
 from bmfkit.quality.repeats import EXACT_REPEAT
+from bmfkit.tables.records import LINE, Exclusion
 
 EXCLUSIONS = pl.Schema(
     {"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String}
 )
 
 
-def account_of(reader: RawReader, repeats: pl.DataFrame) -> tuple[Reading, pl.DataFrame]:
+@dataclass
+class FileAccount:
+    """What was read from one file. `lines` equals `rows` plus the lines that were not rows."""
+
+    name: str
+    layout: str
+    fields: list[str]
+    lines: int = 0
+    rows: int = 0
+
+
+class Reader(ABC):
+    """Streams a dataset's files as batches of text, and keeps an account of every line."""
+
+    def __init__(self, fields: Sequence[str], extras: Sequence[str] = ()) -> None:
+        self.fields = fields
+        self.schema = pl.Schema(dict.fromkeys((*fields, *extras), pl.String))
+        self.accounts: list[FileAccount] = []
+        self.exclusions: list[Exclusion] = []
+        self._line_numbers: list[pl.DataFrame] = []
+
+    @abstractmethod
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """Adds an account for each file, and passes each batch through `counted`."""
+
+    def counted(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Enter a batch, which has its line numbers, in the last account. Gives it in the reader's schema."""
+        account = self.accounts[-1]
+        account.rows += batch.height
+        account.fields = [name for name in self.fields if name in batch.columns]
+        self._line_numbers.append(batch.select(line=LINE, file=pl.lit(len(self.accounts) - 1, pl.UInt16)))
+        return batch.select(
+            name if name in batch.columns else pl.lit(None, pl.String).alias(name) for name in self.schema
+        )
+
+    def read(self) -> pl.LazyFrame:
+        """Every row, in memory."""
+        return pl.concat([pl.DataFrame(schema=self.schema), *self.batches()]).lazy()
+
+    def places(self, rows: pl.Series) -> pl.DataFrame:
+        """The file and line of each of these row numbers."""
+        names = {index: account.name for index, account in enumerate(self.accounts)}
+        found = pl.concat(self._line_numbers)[rows]
+        return found.select(pl.col("file").replace_strict(names, return_dtype=pl.String), pl.col("line").cast(pl.Int64))
+
+
+def account_of(reader: Reader, repeats: pl.DataFrame) -> tuple[Reading, pl.DataFrame]:
     """The account of a finished reader, and a row for each excluded line."""
     exclusions = pl.DataFrame(reader.exclusions, EXCLUSIONS, orient="row")
     if repeats.height:
@@ -26,12 +76,12 @@ def account_of(reader: RawReader, repeats: pl.DataFrame) -> tuple[Reading, pl.Da
     left_out = dict(exclusions.group_by("file").len().rows())
     layouts = [account.layout for account in reader.accounts]
     reading: Reading = {
-        "layout": Layout.LEGACY if Layout.LEGACY in layouts else layouts[0],
-        "fields": [name for name in IRS_COLUMNS if all(name in account.fields for account in reader.accounts)],
+        "layout": str(Layout.LEGACY if Layout.LEGACY in layouts else layouts[0]),
+        "fields": [name for name in reader.fields if all(name in account.fields for account in reader.accounts)],
         "files": [
             {
                 "name": each.name,
-                "layout": each.layout,
+                "layout": str(each.layout),
                 "lines": each.lines,
                 "rows": each.lines - left_out.get(each.name, 0),
             }

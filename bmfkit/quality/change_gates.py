@@ -1,22 +1,23 @@
-"""Gates that compare a vintage with earlier ones, on the states that both cover."""
+"""Gates that compare a vintage with those that passed, on the states that both cover."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from bmfkit.layout import Layout
 from bmfkit.quality.evidence import Evidence, Outcome, gate, share
-from bmfkit.quality.profiles import RawProfile, Row
+from bmfkit.quality.profiles import Baseline, Row
 from bmfkit.scope import SIZEABLE_ROWS
-from bmfkit.store.manifest import Manifest
 from bmfkit.vintage import month_number
+from bmfkit.wording import counted, listed
 
 LONGEST_GAP_IN_MONTHS = 6
 STATES_LIKE_A_NATION = 10  # one state can honestly lose 11% in a month; this many together cannot
+LEAST_VALUES = 20  # fewer could halve by chance
 TRUNCATED = "The source is probably truncated. Get it again."
 
 
-def _is_comparable(evidence: Evidence, earlier: Manifest) -> bool:
+def _is_comparable(evidence: Evidence, earlier: Baseline) -> bool:
     """Legacy files and long gaps have large honest changes, so they only warn."""
-    gap = month_number(str(evidence.vintage)) - month_number(earlier.vintage)
+    gap = month_number(str(evidence.release)) - month_number(earlier.release)
     return gap <= LONGEST_GAP_IN_MONTHS and Layout.LEGACY not in (evidence.reading["layout"], earlier.layout)
 
 
@@ -32,7 +33,7 @@ def nation_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
         if len(shared) >= STATES_LIKE_A_NATION and (before := total(earlier.rows_by_area, shared)):
             now = total(evidence.raw["rows_by_area"], shared)
             shrank = before - now > tolerance * before
-            seen = f"{now:,} rows against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})"
+            seen = f"{counted(now, 'row')} against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})"
             failed = shrank and _is_comparable(evidence, earlier)
             return Outcome(failed, max(before - now, 0), seen, f"a loss of at most {share(tolerance)}", warns=shrank)
     return None
@@ -46,7 +47,7 @@ def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
     shrunk: list[Row] = []
     failed = False
     for area in evidence.scope.areas:
-        if earlier := next((manifest for manifest in evidence.earlier if area in manifest.scope.areas), None):
+        if earlier := next((each for each in evidence.earlier if area in each.scope.areas), None):
             before, now = earlier.rows_by_area.get(area, 0), evidence.raw["rows_by_area"].get(area, 0)
             if before >= SIZEABLE_ROWS and before - now > tolerance * before:
                 shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage})
@@ -58,18 +59,83 @@ def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
     return Outcome(failed, len(shrunk), losses or "No state shrank that much", expected, shrunk, bool(shrunk))
 
 
+@gate("error", "A state's file is probably missing. Get it, or ask for a few states with --state.")
+def lost_states(evidence: Evidence, tolerance: float) -> Outcome | None:
+    """At most this many of the last vintage's states are gone, unless `--state` chose these, or half or more are."""
+    # An earlier slice of these states says nothing of the others, so the one before it is asked.
+    earlier = next((each for each in evidence.earlier if not evidence.scope.is_wider_than(each.scope)), None)
+    if not earlier or evidence.source_kind == "irs":  # from the IRS come the nation, or the states that were asked for
+        return None
+    lost = [area for area in earlier.scope.areas if area not in evidence.scope.areas]
+    if len(lost) * 2 >= len(earlier.scope.areas):
+        return None
+    seen = f"{earlier.vintage} has {listed(lost, most=30)}, and this does not" if lost else "No state is gone"
+    examples: list[Row] = [{"state": area, "before": earlier.rows_by_area.get(area, 0)} for area in lost]
+    is_too_many = len(lost) > tolerance
+    failed = is_too_many and _is_comparable(evidence, earlier)
+    return Outcome(failed, len(lost), seen, f"every state of {earlier.vintage}", examples, is_too_many)
+
+
+@gate("error", TRUNCATED, 0.02)
+def reissue_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
+    """New content for a vintage that passed loses at most this share of any state's rows, or one row."""
+    if not (replaced := evidence.replaced):
+        return None
+    shrunk: list[Row] = []
+    for area in evidence.scope.shared_with(replaced.scope):
+        before, now = replaced.rows_by_area.get(area, 0), evidence.raw["rows_by_area"].get(area, 0)
+        if before - now > max(1, tolerance * before):
+            shrunk.append({"state": area, "rows": now, "before": before})
+    losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} for {row['before']:,}" for row in shrunk)
+    seen = f"Against the build that it replaces, {losses or 'no state shrank that much'}"
+    return Outcome(bool(shrunk), len(shrunk), seen, f"a loss of at most {share(tolerance)}", shrunk)
+
+
+def _filled_shares(evidence: Evidence, other: Baseline, areas: Sequence[str]) -> list[Row]:
+    def filled(by_area: Mapping[str, int], rows_by_area: Mapping[str, int]) -> float:
+        return round(total(by_area, areas) / max(total(rows_by_area, areas), 1), 4)
+
+    return [
+        {
+            "column": name,
+            "before": filled(other.filled_by_area[name], other.rows_by_area),
+            "now": filled(evidence.raw["filled_by_area"][name], evidence.raw["rows_by_area"]),
+        }
+        for name in evidence.reading["fields"]
+        if name in other.filled_by_area
+    ]
+
+
 def completeness_changes(evidence: Evidence) -> list[Row]:
     """The share of each field that is filled, before and now."""
-    if not evidence.previous_raw:
+    if not evidence.earlier:
         return []
-    previous, earlier = evidence.previous_raw, evidence.earlier[0]
-    shared = evidence.scope.shared_with(earlier.scope)
+    return _filled_shares(evidence, evidence.earlier[0], evidence.scope.shared_with(evidence.earlier[0].scope))
 
-    def filled(raw: RawProfile, name: str) -> float:
-        return round(total(raw["filled_by_area"][name], shared) / max(total(raw["rows_by_area"], shared), 1), 4)
 
-    fields = [name for name in evidence.reading["fields"] if name in earlier.fields]
-    return [{"column": name, "before": filled(previous, name), "now": filled(evidence.raw, name)} for name in fields]
+@gate("error", "The source has lost the column's values. Get it again.", 0.5)
+def column_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
+    """No column loses over this share of its filled values, in all or in a state of 1,000 rows."""
+    others = [each for each in (*evidence.earlier[:1], evidence.replaced) if each and each.filled_by_area]
+    if not others:
+        return None
+    emptied: dict[str, Row] = {}
+    failed = False
+    for other in others:
+        shared = evidence.scope.shared_with(other.scope)
+        for areas in (shared, *([area] for area in shared if other.rows_by_area.get(area, 0) >= SIZEABLE_ROWS)):
+            for row in _filled_shares(evidence, other, areas):
+                had_enough = total(other.filled_by_area[row["column"]], areas) >= LEAST_VALUES
+                if had_enough and row["now"] < (1 - tolerance) * row["before"]:
+                    emptied.setdefault(row["column"], row | {"state": listed(areas, most=3), "in": other.vintage})
+                    failed |= _is_comparable(evidence, other)
+    seen = listed(map(_went, emptied.values())) or "No column lost that many values"
+    expected = f"a loss of at most {share(tolerance)} of a column's values"
+    return Outcome(failed, len(emptied), seen, expected, list(emptied.values()), bool(emptied))
+
+
+def _went(change: Row) -> str:
+    return f"{change['column']} went from {change['before']:.0%} to {change['now']:.0%} filled"
 
 
 @gate("warning", "Check whether the IRS has changed the column.", 0.1)
@@ -78,7 +144,7 @@ def completeness_shift(evidence: Evidence, tolerance: float) -> Outcome | None:
     if not (changes := completeness_changes(evidence)):
         return None
     moved = [change for change in changes if abs(change["now"] - change["before"]) > tolerance]
-    seen = ", ".join(f"{row['column']} went from {row['before']:.0%} to {row['now']:.0%} filled" for row in moved)
+    seen = listed(map(_went, moved))
     return Outcome(
         bool(moved), len(moved), seen or "No column moved that much", f"at most {tolerance * 100:g} points", moved
     )
@@ -90,9 +156,17 @@ def repeated_release(evidence: Evidence, tolerance: float) -> Outcome | None:
     if not evidence.earlier:
         return None
     earlier = evidence.earlier[0]
-    is_same = earlier.source["sha256"] == evidence.source_sha256
+    is_same = earlier.source_sha256 == evidence.source_sha256
     seen = f"The source {'is identical to' if is_same else 'differs from'} that of {earlier.vintage}"
     return Outcome(is_same, int(is_same), seen, "a new release")
 
 
-GATES = [nation_shrinks, state_shrinks, completeness_shift, repeated_release]
+GATES = [
+    lost_states,
+    nation_shrinks,
+    state_shrinks,
+    reissue_shrinks,
+    column_shrinks,
+    completeness_shift,
+    repeated_release,
+]

@@ -1,14 +1,14 @@
 """Running the gates under the user's tolerances."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bmfkit.errors import UsageError, unknown
-from bmfkit.quality import change_gates, source_gates, table_gates
+from bmfkit.quality import change_gates
 from bmfkit.quality.evidence import Evidence, Gate, Outcome
 from bmfkit.quality.report import Check, Report, Status
 
-GATES = {gate.name: gate for gate in (*source_gates.GATES, *table_gates.GATES, *change_gates.GATES)}
 MOST_EXAMPLES = 10
 
 
@@ -17,40 +17,50 @@ class Policy:
     accept: Sequence[str] = field(default_factory=list)
     tolerances: Mapping[str, float] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
+    def check_against(self, gates: Iterable[Gate]) -> None:
+        known = {gate.name: gate for gate in gates}
         for name in (*self.accept, *self.tolerances):
-            if name not in GATES:
-                raise unknown("gate", name, GATES)
-            if GATES[name].severity == "fatal":
+            if name not in known:
+                raise unknown("gate", name, known)
+            if known[name].severity == "fatal":
                 raise UsageError(
                     f"The gate {name} cannot be accepted or loosened: nothing right could come of the run."
                 )
         for name, tolerance in self.tolerances.items():
-            if not tolerance >= 0:
-                raise UsageError(f"The tolerance of {name} must be zero or more, like 0.05 for 5%.")
+            if not 0 <= tolerance < math.inf:
+                raise UsageError(f"The tolerance of {name} must be a number from zero up, like 0.05 for 5%.")
+
+    def over(self, other: "Policy") -> "Policy":
+        return Policy(sorted({*other.accept, *self.accept}), {**other.tolerances, **self.tolerances})
 
 
-def judge(evidence: Evidence, policy: Policy) -> Report:
+def run_gates(gates: Sequence[Gate], evidence: Evidence, policy: Policy) -> Report:
     checks = []
-    for gate in GATES.values():
+    for gate in gates:
         tolerance = policy.tolerances.get(gate.name, gate.tolerance)
         if found := gate.test(evidence, tolerance):
-            status, examples = _status(gate, found, policy), found.examples[:MOST_EXAMPLES]
-            checks.append(
-                Check(
-                    gate.name,
-                    gate.severity,
-                    status,
-                    tolerance,
-                    found.count,
-                    found.seen,
-                    found.expected,
-                    gate.advice,
-                    examples,
-                )
+            check = Check(
+                name=gate.name,
+                severity=gate.severity,
+                status=_status(gate, found, policy),
+                tolerance=tolerance,
+                count=found.count,
+                seen=found.seen,
+                expected=found.expected,
+                advice=gate.advice,
+                examples=found.examples[:MOST_EXAMPLES],
             )
+            checks.append(check)
     return Report(
-        evidence.vintage, checks, str(evidence.scope), evidence.reading, evidence.raw, evidence.table, _change(evidence)
+        vintage=evidence.vintage,
+        checks=checks,
+        scope="a made-up sample" if evidence.source_kind == "sample" else str(evidence.scope),
+        reading=evidence.reading,
+        pre_validation=evidence.raw,
+        post_validation=evidence.table,
+        change=_change(evidence),
+        replaced=evidence.replaced,
+        not_run=[gate.name for gate in gates if gate.needs_table and not evidence.table],
     )
 
 
@@ -74,4 +84,5 @@ def _change(evidence: Evidence) -> dict[str, object] | None:
         "now": change_gates.total(now, shared),
         "states": [{"state": area, "before": before.get(area, 0), "now": now.get(area, 0)} for area in shared],
         "completeness": change_gates.completeness_changes(evidence),
+        "derived_completeness": earlier.completeness if earlier.scope == evidence.scope else {},
     }

@@ -3,45 +3,58 @@
 A pass only counts. Example rows are fetched afterwards, for the counts that are not zero.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from bmfkit.layout import IRS_COLUMNS
 from bmfkit.lookups import Lookups
 from bmfkit.parquet import as_strings
 from bmfkit.quality import schemas
-from bmfkit.quality.conditions import is_lost, oddities
 from bmfkit.quality.profiles import ColumnProfile, Finding, RawProfile, Row, TableProfile
-from bmfkit.quality.unknown_codes import code_counts, unknown_codes
+from bmfkit.quality.unknown_codes import unknown_codes
 from bmfkit.scope import area_of
 from bmfkit.transforms.columns import Column
-from bmfkit.transforms.stages import all_columns
 from bmfkit.transforms.text import only
 
 EXAMPLES = 5
 HEAD_ROWS = 2000
 TEXT_COLUMNS_AT_ONCE = 8
-AMOUNT_COLUMNS = ("asset_amount", "income_amount", "revenue_amount")
-BREAKDOWNS = {
-    "type": pl.col("exempt_organization_type"),
-    "subsector": pl.col("nteev2_subsector_definition"),
-    "state": pl.col("org_addr_state"),
-    "size": pl.col("asset_code_definition"),
-    "ruling_year": pl.col("ruling_date").dt.year(),
-}
+
+#: What few rows should have, by name, each with the raw fields that show why.
+Oddities = Mapping[str, tuple[pl.Expr, list[str]]]
 
 
-def measure_raw(raw: pl.LazyFrame) -> RawProfile:
-    columns = schemas.raw_columns()
-    # A foreign row's STATE is rightly blank, and its ZIP of zeros shows that it is one.
-    abroad = pl.when(pl.col("STATE").is_null()).then(pl.col("ZIP").str.starts_with("00000")).alias("abroad")
-    presence = raw.select("STATE", abroad, pl.col(name for name in IRS_COLUMNS if name != "STATE").is_not_null())
-    by_state, flags, eins = pl.collect_all([
-        presence.group_by("STATE").agg(pl.len(), pl.all().sum()),
-        _suspects(raw, columns),
-        raw.select(pl.col("EIN").drop_nulls().hash()),
-    ])  # fmt: skip
+@dataclass(frozen=True)
+class Survey:
+    """What is measured about a dataset. Each of the IRS's lists has the raw fields EIN, NAME, CITY and STATE."""
+
+    raw_columns: Sequence[Column]
+    is_abroad: pl.Expr = field(default_factory=lambda: pl.lit(False))  # so that its STATE is rightly blank
+    raw_oddities: Callable[[str | None], Oddities] = lambda vintage: {}
+    oddities: Callable[[Lookups], Oddities] = lambda lookups: {}
+    breakdowns: Mapping[str, pl.Expr] = field(default_factory=dict)
+    amounts: Sequence[str] = ()
+    #: For each lookup table, a query for the `code`s that occur and their `rows`.
+    code_counts: Callable[[pl.LazyFrame, Sequence[Column]], dict[str, pl.LazyFrame]] = lambda table, columns: {}
+
+
+def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None) -> RawProfile:
+    columns, odd = survey.raw_columns, survey.raw_oddities(vintage)
+    fields = [column.name for column in columns]
+    presence = raw.select(
+        "STATE",
+        only(pl.col("STATE").is_null(), survey.is_abroad).alias("abroad"),
+        pl.col(name for name in fields if name != "STATE").is_not_null(),
+        *(condition.alias(name) for name, (condition, _) in odd.items()),
+    )
+    by_state, flags, eins = pl.collect_all(
+        [
+            presence.group_by("STATE").agg(pl.len(), pl.all().sum()),
+            _suspects(raw, columns),
+            raw.select(pl.col("EIN").drop_nulls().hash()),
+        ]
+    )
     by_area = by_state.with_columns(area_of(pl.col("STATE")), STATE=pl.col("len") * pl.col("STATE").is_not_null())
     by_area = by_area.group_by("area").sum().sort("area")
     rows, hashes = int(by_area["len"].sum()), eins.to_series()
@@ -50,36 +63,39 @@ def measure_raw(raw: pl.LazyFrame) -> RawProfile:
     shared = (hashes.filter(hashes.is_duplicated()) if repeats else hashes).head(2).implode()
     return {
         "rows": rows,
-        "null_counts": {name: rows - int(by_area[name].sum()) for name in IRS_COLUMNS},
+        "null_counts": {name: rows - int(by_area[name].sum()) for name in fields},
         "rows_by_area": dict(by_area.select("area", "len").rows()),
-        "filled_by_area": {name: dict(filled.select("area", name).rows()) for name in IRS_COLUMNS},
-        "duplicate_eins": _finding(raw, repeats, pl.col("EIN").hash().is_in(shared), ["CITY", "TAX_PERIOD"]),
+        "filled_by_area": {name: dict(filled.select("area", name).rows()) for name in fields},
+        "duplicate_eins": _finding(raw, repeats, pl.col("EIN").hash().is_in(shared), ["CITY"]),
         "schema_failures": _schema_failures(raw, columns, _flagged(flags), raw.head(HEAD_ROWS).collect()),
+        "findings": {name: _finding(raw, int(by_area[name].sum()), *oddity) for name, oddity in odd.items()},
     }
 
 
-def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
+def measure_table(table: pl.LazyFrame, columns: Sequence[Column], survey: Survey, lookups: Lookups) -> TableProfile:
     """Measure a table that has the raw and the derived columns."""
-    columns, schema = all_columns(lookups), table.collect_schema()
+    schema = table.collect_schema()
     text = [column for column in columns if schema[column.name] == pl.String]
     compact = [column for column in columns if column not in text]
     others = pl.col(column.name for column in compact)
-    odd, lost = oddities(lookups), {column.parses: is_lost(column) for column in columns if column.parses}
-    codes = code_counts(table, columns)
+    odd, lost = survey.oddities(lookups), _losses(columns)
+    codes = survey.code_counts(table, columns)
     # In one plan with the queries below, this one would make polars hold most of the table.
     totals = table.select(
         pl.len(),
         *(condition.sum().alias(name) for name, (condition, _) in odd.items()),
         *(condition.sum().alias(field) for field, condition in lost.items()),
-        *(pl.struct(total=pl.col(name).sum(), largest=pl.col(name).max()).alias(name) for name in AMOUNT_COLUMNS),
+        *(pl.struct(total=pl.col(name).sum(), largest=pl.col(name).max()).alias(name) for name in survey.amounts),
     ).collect()
-    filled, distinct, flags, *tallies = pl.collect_all([
-        table.select(others.count()),
-        table.select(others.n_unique() - others.has_nulls()),
-        _suspects(table, compact),
-        *(table.group_by(value.alias("value")).agg(rows=pl.len()) for value in BREAKDOWNS.values()),
-        *codes.values(),
-    ])  # fmt: skip
+    filled, distinct, flags, *tallies = pl.collect_all(
+        [
+            table.select(others.count()),
+            table.select(others.n_unique() - others.has_nulls()),
+            _suspects(table, compact),
+            *(table.group_by(value.alias("value")).agg(rows=pl.len()) for value in survey.breakdowns.values()),
+            *codes.values(),
+        ]
+    )
     total, head = totals.row(0, named=True), table.head(HEAD_ROWS).collect()
     counts = {column.name: (column[0], distinct[column.name][0]) for column in filled}
     suspects = _flagged(flags)
@@ -107,13 +123,25 @@ def measure_table(table: pl.LazyFrame, lookups: Lookups) -> TableProfile:
         "lost": {field: _finding(table, total[field], condition, [field]) for field, condition in lost.items()},
         "lost_by_area": {field: by_area(condition) for field, condition in lost.items()},
         "findings": {name: _finding(table, total[name], *oddity) for name, oddity in odd.items()},
-        "unknown_codes": unknown_codes(dict(zip(codes, tallies[len(BREAKDOWNS) :], strict=True)), lookups),
-        "amounts": {name: total[name] for name in AMOUNT_COLUMNS},
+        "unknown_codes": unknown_codes(dict(zip(codes, tallies[len(survey.breakdowns) :], strict=True)), lookups),
+        "amounts": {name: total[name] for name in survey.amounts},
         "counts": {
             name: as_strings(tally.lazy()).sort("value").collect().to_dicts()
-            for name, tally in zip(BREAKDOWNS, tallies, strict=False)
+            for name, tally in zip(survey.breakdowns, tallies, strict=False)
         },
     }
+
+
+def _losses(columns: Sequence[Column]) -> dict[str, pl.Expr]:
+    """For each raw field, whether it is filled while a column that stands for it is null."""
+    lost: dict[str, pl.Expr] = {}
+    for column in columns:
+        if column.parses:
+            source = pl.col(column.parses)
+            is_empty = pl.col(column.name).is_null() & source.is_not_null()
+            is_lost = pl.when(is_empty).then(~source.cast(pl.String).str.contains(column.excused)).otherwise(False)
+            lost[column.parses] = lost[column.parses] | is_lost if column.parses in lost else is_lost
+    return lost
 
 
 def _measure_text(table: pl.LazyFrame, columns: list[Column]) -> Iterator[tuple[dict[str, tuple[int, int]], set[str]]]:

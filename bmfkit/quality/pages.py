@@ -1,23 +1,34 @@
 """The report and the index of vintages as HTML. Each page is one file, with no script and nothing to fetch."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from bmfkit.quality.change_gates import total
 from bmfkit.quality.profiles import Row
-from bmfkit.quality.report import Report
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import stem
+from bmfkit.vintage import month_number, shift
+from bmfkit.wording import counted
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 MOST_BARS = 12
+CHARTS = {
+    "type": "By type",
+    "subsector": "By NTEE subsector",
+    "size": "By total assets ($0 includes those with no return)",
+    "state": "By state",
+}
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader("bmfkit.quality"),
         autoescape=True,
@@ -25,7 +36,14 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": "{:,}".format, "percent": _percent, "dollars": _dollars}
+    environment.filters |= {
+        "number": "{:,}".format,
+        "percent": _percent,
+        "dollars": _dollars,
+        "counted": counted,
+        "cell": _cell,
+        "ceiling": lambda highest: _scale(0, highest)[-1],
+    }
     return environment
 
 
@@ -33,39 +51,72 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(values)
 
 
-def report_page(report: Report) -> str:
+def report_page(
+    report: Any,
+    manifest: Manifest | None = None,
+    links: Sequence[tuple[str, str]] = (),
+    twin: str | None = None,
+    exclusions: str | None = None,
+) -> str:
+    """`twin` is the page of a failed rerun of this vintage, or of the vintage that this failed to replace."""
     counts = report.post_validation["counts"] if report.post_validation else {}
-    charts = {}
-    if counts:
-        charts = {
-            "By type": _largest(counts["type"]),
-            "By NTEE subsector": _largest(counts["subsector"]),
-            "By total assets ($0 includes those with no return)": sorted(
-                counts["size"], key=lambda bar: _first_number(bar["value"])
-            ),
-            "By state": _largest(counts["state"]),
+    charts = {
+        title: sorted(counts[name], key=_first_number) if name == "size" else _largest(counts[name])
+        for name, title in CHARTS.items()
+        if name in counts
+    }
+    years = _every_year(counts.get("ruling_year", []))
+    return render(
+        "report.html",
+        report=report,
+        manifest=manifest,
+        links=links,
+        twin=twin,
+        exclusions=exclusions,
+        charts=charts,
+        years=years,
+    )
+
+
+def index_page(entries: Sequence[Any], manifests: Sequence[Manifest], last_run_failed: bool) -> str:
+    """Rows of different scopes cannot be compared, so each scope has a chart of its own."""
+    series: dict[tuple[str, ...], dict[str, Manifest]] = defaultdict(dict)
+    for manifest in manifests:
+        if manifest.is_trusted:
+            series[manifest.dataset, str(manifest.scope), *manifest.scope.areas][manifest.release] = manifest
+    trends = [_trend(list(releases.values())) for releases in series.values() if len(releases) > 1]
+    return render("index.html", entries=entries, trends=trends, last_run_failed=last_run_failed)
+
+
+def _trend(months: Sequence[Manifest]) -> Row:
+    """Places are in hundredths of the chart. A line joins two releases only if no month lies between them."""
+    first, last = months[0].release, months[-1].release
+    span = month_number(last) - month_number(first)
+    ticks = _scale(min(each.rows for each in months), max(each.rows for each in months))
+    points: list[Row] = [
+        {
+            "month": month_number(each.release),
+            "x": round(100 * (month_number(each.release) - month_number(first)) / span, 2),
+            "y": round(100 * (ticks[-1] - each.rows) / (ticks[-1] - ticks[0]), 2),
+            "label": f"{each.release}: {counted(each.rows, 'row')}",
         }
-    return render("report.html", report=report, charts=charts, years=_every_year(counts.get("ruling_year", [])))
+        for each in months
+    ]
+    return {
+        "manifest": months[0],
+        "ticks": ticks[::-1],
+        "months": [first, *([shift(first, span // 2)] if span > 3 else []), last],
+        "points": points,
+        "lines": [(one, other) for one, other in pairwise(points) if other["month"] - one["month"] == 1],
+    }
 
 
-def report_card(report: Report) -> str:
-    """The short form, for a notebook."""
-    return render("card.html", report=report, phases=[], paths={})
-
-
-def index_page(manifests: Sequence[Manifest]) -> str:
-    entries = []
-    for position, manifest in enumerate(manifests):
-        change = None
-        for earlier in reversed(manifests[:position]):
-            shared = manifest.scope.shared_with(earlier.scope)
-            if before := total(earlier.rows_by_area, shared):
-                change = total(manifest.rows_by_area, shared) / before - 1
-                break
-        entries.append(
-            {"manifest": manifest, "page": f"{stem(manifest.vintage)}_quality_report.html", "change": change}
-        )
-    return render("index.html", entries=entries, trend=[{"value": m.vintage, "rows": m.rows} for m in manifests])
+def _scale(lowest: int, highest: int) -> list[int]:
+    """A few round numbers that span these."""
+    power = 10 ** math.floor(math.log10(max((highest - lowest) / 4, 1)))
+    step = next(size * power for size in (1, 2, 5, 10) if size * power * 4 >= highest - lowest)
+    bottom = lowest // step * step
+    return list(range(bottom, max(highest, bottom + 1) + step, step))
 
 
 def _largest(bars: list[Row]) -> list[Row]:
@@ -84,9 +135,20 @@ def _every_year(bars: list[Row]) -> list[Row]:
     return [{"value": year, "rows": rows.get(year, 0)} for year in range(min(rows), max(rows) + 1)] if rows else []
 
 
-def _first_number(label: str | None) -> int:
-    found = re.search("[0-9]+", (label or "").replace(",", ""))
+def _first_number(bar: Row) -> int:
+    found = re.search("[0-9]+", (bar["value"] or "").replace(",", ""))
     return int(found[0]) if found else -1
+
+
+def _cell(value: object) -> str:
+    """A value from an example row, as a person would write it."""
+    if isinstance(value, list):
+        return ", ".join("(blank)" if each is None else _cell(each) for each in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return _percent(value)
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _percent(share: float) -> str:

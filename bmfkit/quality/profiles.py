@@ -1,6 +1,9 @@
 """What is measured about a table. It is plain data, so the gates can judge it again without reading the table."""
 
-from typing import Any, TypedDict
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+from bmfkit.scope import Scope
 
 Row = dict[str, Any]
 
@@ -28,6 +31,7 @@ class RawProfile(TypedDict):
     filled_by_area: dict[str, dict[str, int]]  # by field
     duplicate_eins: Finding
     schema_failures: Finding
+    findings: NotRequired[dict[str, Finding]]
 
 
 class ColumnProfile(TypedDict):
@@ -54,3 +58,19 @@ class TableProfile(TypedDict):
     unknown_codes: list[UnknownCode]
     amounts: dict[str, dict[str, int | None]]
     counts: dict[str, list[Row]]  # rows by type, subsector, state, size and ruling year
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A build that passed, as far as gates compare with it."""
+
+    vintage: str
+    release: str
+    layout: str
+    scope: Scope
+    source_sha256: str
+    rows_by_area: dict[str, int]
+    #: These are empty if its report has been lost.
+    filled_by_area: dict[str, dict[str, int]] = field(default_factory=dict)
+    completeness: dict[str, float] = field(default_factory=dict)  # by derived column
+    unknown_codes: list[UnknownCode] = field(default_factory=list)

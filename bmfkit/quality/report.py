@@ -1,17 +1,21 @@
 """The quality report. It is data first: the JSON file and the HTML page are views of it."""
 
-import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 
-from bmfkit.quality.profiles import RawProfile, Reading, Row, TableProfile
-from bmfkit.store.manifest import FORMAT_VERSION, Manifest
-from bmfkit.store.workspace import Workspace
+from bmfkit.quality import pages
+from bmfkit.quality.profiles import Baseline, RawProfile, Reading, Row, TableProfile
+from bmfkit.store import documents
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import REPORT, Workspace
+from bmfkit.wording import counted
 
 Status = Literal["failed", "accepted", "warned", "passed"]
+UNREADABLE = "readable_source"
 URGENCY = ("failed", "accepted", "warned", "passed")
 
 
@@ -30,13 +34,29 @@ class Check:
     examples: list[Row]
 
     def __str__(self) -> str:
-        text = f"{self.name} {self.status}: {self.seen}; expected {self.expected}. {self.advice}"
+        text = f"{self.name} {self.status}: {self.seen}; expected {self.expected}. {self.advice}".rstrip()
         if self.status == "failed":
-            text += "".join(
-                f"\n    {', '.join(f'{key}={value!r}' for key, value in row.items())}" for row in self.examples[:3]
-            )
-            text += f"\n    If the data is right as it is: --accept {self.name}" * (self.severity == "error")
+            for row in self.examples[:3]:
+                text += "\n    " + ", ".join(f"{key}={_shown(value)}" for key, value in row.items())
+            if self.severity == "error":
+                text += f"\n    If the data is right as it is: --accept {self.name}"
         return text
+
+
+def _shown(value: object) -> str:
+    return (
+        " or ".join(map(_shown, value)) if isinstance(value, list) else "null" if value is None else repr(value)[:200]
+    )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A run that failed its checks, and so built nothing."""
+
+    at: str
+    source_sha256: str
+    release_date: str | None
+    consequence: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,23 +68,25 @@ class Report:
     pre_validation: RawProfile | None = None
     post_validation: TableProfile | None = None
     change: dict[str, Any] | None = None
+    replaced: Baseline | None = None
+    not_run: list[str] = field(default_factory=list)  # the gates that the run stopped short of
+    attempt: Attempt | None = None
 
     @classmethod
-    def of_unreadable(cls, vintage: str | None, error: Exception) -> "Report":
-        seen = str(error).rstrip(".")
-        return cls(vintage, [Check("readable_source", "fatal", "failed", 0, 1, seen, "a whole, readable file", "", [])])
+    def of_unreadable(cls, vintage: str | None, problem: str, gates: Iterable[str]) -> "Report":
+        check = Check(UNREADABLE, "fatal", "failed", 0, 1, problem.rstrip("."), "a whole, readable file", "", [])
+        return cls(vintage, [check], not_run=list(gates))
 
     @classmethod
     def read(cls, path: Path) -> "Report":
-        fields = json.loads(path.read_text(encoding="utf-8"))
-        fields["checks"] = [Check(**check) for check in fields["checks"]]
-        return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
+        return documents.read(path, cls, if_damaged="Delete it and run that month again.")
 
     @classmethod
     def stored_with(cls, manifest: Manifest, workspace: Workspace) -> "Report | None":
         """A built vintage's report, unless it has been lost or changed."""
-        name = "quality_report.json"
-        return cls.read(workspace.output(manifest.vintage, name)) if manifest.has_intact(workspace, name) else None
+        return (
+            cls.read(workspace.root / manifest.outputs[REPORT].path) if manifest.has_intact(workspace, REPORT) else None
+        )
 
     def with_status(self, *statuses: str) -> list[Check]:
         return [check for status in statuses for check in self.checks if check.status == status]
@@ -83,8 +105,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         accepted = [check.name for check in self.with_status("accepted")]
-        summary = {"format_version": FORMAT_VERSION, "verdict": self.verdict, "rows": self.rows, "accepted": accepted}
-        return summary | asdict(self)
+        return documents.fields_of({"verdict": self.verdict, "rows": self.rows, "accepted": accepted} | vars(self))
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each check."""
@@ -92,16 +113,12 @@ class Report:
 
     def to_html(self) -> str:
         """One self-contained page."""
-        from bmfkit.quality.pages import report_page
-
-        return report_page(self)
+        return pages.report_page(self)
 
     def _repr_html_(self) -> str:
-        from bmfkit.quality.pages import report_card
-
-        return report_card(self)
+        return pages.render("card.html", report=self, phases=[], paths={})
 
     def __repr__(self) -> str:
         tally = ", ".join(f"{len(found)} {status}" for status in URGENCY if (found := self.with_status(status)))
-        headline = f"{self.vintage or 'The table'} {self.verdict}: {self.rows:,} rows; checks: {tally}"
+        headline = f"{self.vintage or 'The table'} {self.verdict}: {counted(self.rows, 'row')}; checks: {tally}"
         return "\n".join([headline, *(f"  {check}" for check in self.with_status("failed", "accepted", "warned"))])

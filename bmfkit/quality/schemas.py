@@ -1,4 +1,4 @@
-"""The pandera schemas for before and after the transforms, derived from the column declarations."""
+"""pandera schemas, derived from the column declarations."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,34 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from bmfkit.layout import AMOUNTS, IRS_COLUMNS, WIDTHS
-from bmfkit.lookups import LookupSource, load_lookups
-from bmfkit.transforms.columns import Column, Rule, matches
-from bmfkit.transforms.numbers import is_canonical
-from bmfkit.transforms.stages import all_columns
+from bmfkit.transforms.columns import Column, Rule
 
 if TYPE_CHECKING:
     import pandera.polars as pa
-
-
-def raw_columns() -> list[Column]:
-    rules = {
-        name: Rule(f"is {width} digit{'s' * (width > 1)}", partial(is_canonical, name))
-        for name, width in WIDTHS.items()
-    }
-    rules |= {name: Rule("is a whole number", partial(is_canonical, name)) for name in AMOUNTS}
-    rules["ZIP"] = matches("[0-9]{5}(-[0-9]{4})?")
-    return [Column(name, pl.String, pl.col(name), f"{name} as filed.", rules.get(name)) for name in IRS_COLUMNS]
-
-
-def raw_schema() -> "pa.DataFrameSchema":
-    """What `read_raw` gives for a sound file. Validate a DataFrame: on a LazyFrame, pandera skips the values."""
-    return schema_of(raw_columns())
-
-
-def processed_schema(lookups: LookupSource = None) -> "pa.DataFrameSchema":
-    """The processed table. Validate a DataFrame: on a LazyFrame, pandera skips the values."""
-    return schema_of(all_columns(load_lookups(lookups)))
 
 
 def schema_of(columns: Sequence[Column]) -> "pa.DataFrameSchema":

@@ -5,6 +5,7 @@ from bmfkit.quality.evidence import Evidence, Gate, Outcome, Severity, gate, sha
 from bmfkit.quality.profiles import Row
 from bmfkit.quality.source_gates import within_share
 from bmfkit.scope import SIZEABLE_ROWS
+from bmfkit.wording import counted
 
 LEAST_VALUES_IN_A_STATE = 20  # fewer could all be junk by chance
 LEGACY_JUNK = {("2017-09", "TAX_PERIOD"), ("2017-12", "TAX_PERIOD")}
@@ -16,11 +17,16 @@ def rows_preserved(evidence: Evidence, tolerance: float) -> Outcome:
     kept = evidence.reading["lines_read"] - sum(found["count"] for found in evidence.reading["excluded"].values())
     steps = {"raw": evidence.raw["rows"], **evidence.rows_by_step}
     wrong: list[Row] = [{"step": step, "rows": rows} for step, rows in steps.items() if rows != kept]
-    seen = f"{wrong[0]['rows']:,} rows in {wrong[0]['step']}" if wrong else f"{kept:,} rows at every step"
+    seen = f"{wrong[0]['rows']:,} rows in {wrong[0]['step']}" if wrong else f"{counted(kept, 'row')} at every step"
     return Outcome(bool(wrong), len(wrong), seen, f"{kept:,}", wrong)
 
 
-@gate("error", "The column is shifted, or in a form that bmfkit cannot read for certain. Look at the examples.", 0.01)
+@gate(
+    "error",
+    "The column is shifted, or in a form that bmfkit cannot read for certain. Look at the examples.",
+    0.01,
+    needs_table=True,
+)
 def unparsed_values(evidence: Evidence, tolerance: float) -> Outcome | None:
     """At most this share of a column's filled values parse to null, and never all of them in a state of 1,000 rows."""
     if not evidence.table:
@@ -43,55 +49,52 @@ def unparsed_values(evidence: Evidence, tolerance: float) -> Outcome | None:
                 {"column": name, "value": row[name], "EIN": row["EIN"], "NAME": row["NAME"]}
                 for row in found["examples"][:2]
             ]
-    seen = "; ".join(problems) or f"{count:,} filled values parse to null"
+    seen = "; ".join(problems) or counted(count, "filled value parses to null", "filled values parse to null")
     return Outcome(bool(problems), count, seen, f"at most {share(tolerance)} of a column", examples)
 
 
-@gate("error", "A lookup table or a transform gives values that its column does not allow.")
+@gate("error", "A lookup table or a transform gives values that its column does not allow.", needs_table=True)
 def processed_schema(evidence: Evidence, tolerance: float) -> Outcome | None:
     """The derived columns pass their pandera schema, bar this share of the rows."""
     table = evidence.table
     return (
-        within_share(table["schema_failures"], table["rows"], tolerance, "values break the schema") if table else None
+        within_share(
+            table["schema_failures"], table["rows"], tolerance, "value breaks the schema", "values break the schema"
+        )
+        if table
+        else None
     )
 
 
-@gate("warning", "They keep their values and have no label. Add labels with --lookups.")
+@gate("warning", "They keep their values and have no label. Add labels with --lookups.", needs_table=True)
 def new_codes(evidence: Evidence, tolerance: float) -> Outcome | None:
     """At most this many codes are in no lookup table, are not known to be undefined, and were not there last time."""
     if not evidence.table:
         return None
-    before = (
-        {(c["table"], c["code"]) for c in evidence.previous_table["unknown_codes"]} if evidence.previous_table else ()
-    )
+    before = {(c["table"], c["code"]) for earlier in evidence.earlier[:1] for c in earlier.unknown_codes}
     new = [
         c for c in evidence.table["unknown_codes"] if not c["known_undefined"] and (c["table"], c["code"]) not in before
     ]
     examples: list[Row] = [{"table": c["table"], "code": c["code"], "rows": c["rows"]} for c in new]
     return Outcome(
-        len(new) > tolerance, len(new), f"{len(new):,} new codes", "none", sorted(examples, key=lambda c: -c["rows"])
+        len(new) > tolerance,
+        len(new),
+        counted(len(new), "new code"),
+        "none",
+        sorted(examples, key=lambda c: -c["rows"]),
     )
 
 
-def _few_rows(name: str, severity: Severity, what: str, advice: str, tolerance: float = 0) -> Gate:
+def few_rows(name: str, severity: Severity, what: str, advice: str, tolerance: float = 0) -> Gate:
+    """A gate on one of the dataset's oddities."""
+
     def test(evidence: Evidence, tolerance: float) -> Outcome | None:
         table = evidence.table
-        return within_share(table["findings"][name], table["rows"], tolerance, f"rows have {what}") if table else None
+        return (
+            within_share(table["findings"][name], table["rows"], tolerance, f"row has {what}", f"rows have {what}")
+            if table
+            else None
+        )
 
     test.__doc__ = f"At most this share of the rows have {what}."
-    return Gate(name, severity, tolerance, test, advice)
-
-
-AS_FILED = "This is how the IRS has them, and they were kept."
-GATES = [
-    rows_preserved,
-    _few_rows(
-        "unusable_eins", "error", "no usable EIN", "A spreadsheet may have rounded them. Get the original.", 1e-4
-    ),
-    unparsed_values,
-    processed_schema,
-    new_codes,
-    _few_rows("band_mismatch", "warning", "a band that contradicts its amount", AS_FILED),
-    _few_rows("zip_state_mismatch", "warning", "a ZIP from another state", AS_FILED),
-    _few_rows("negative_assets", "warning", "negative assets", AS_FILED),
-]
+    return Gate(name, severity, tolerance, test, advice, needs_table=True)

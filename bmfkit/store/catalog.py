@@ -1,39 +1,48 @@
-"""The vintages that a workspace holds. Readers go by manifests, never by a glob of data files."""
+"""The vintages that a workspace holds, and which of them answers. Readers go by manifests, never by a glob of data."""
 
 import calendar
 import datetime as dt
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
-from bmfkit.errors import DataError, NotFoundError, UsageError
-from bmfkit.files import PathLike
-from bmfkit.parquet import scan_file
+from bmfkit.errors import DataError, NotFoundError, UsageError, warn
+from bmfkit.parquet import scan_held
+from bmfkit.store import swap
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.swap import finish_swaps
-from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
-from bmfkit.vintage import neighbours, parse_vintage, run_command
+from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, SAMPLE_FOLDER, Slot, Workspace
+from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage, run_command
+from bmfkit.wording import listed
+
+#: For how many months a wider vintage outranks a narrower, newer one.
+WIDER_HOLDS_FOR = 6
 
 
-def manifests(workspace: Workspace) -> list[Manifest]:
-    """Every vintage, oldest release first."""
-    finish_swaps(workspace)
-    found = [
-        Manifest.read(path) for path in workspace.processed.glob("bmf_[0-9][0-9][0-9][0-9]_[0-9][0-9]_manifest.json")
-    ]
-    return sorted(found, key=lambda manifest: (manifest.release, manifest.vintage))
+def manifests(workspace: Workspace, dataset: str | None = BMF) -> list[Manifest]:
+    """Every vintage of a dataset, or with None of all, oldest release first."""
+    found = {}
+    stuck = swap.finish_all(workspace)
+    for path in workspace.folder_of(MANIFEST).glob(f"{dataset or '[!.]*'}_{ANY_MONTH}_{MANIFEST}"):
+        with suppress(FileNotFoundError):  # it has just been removed
+            manifest = Manifest.read(path)
+            found[manifest.slot(workspace)] = manifest
+    found |= {manifest.slot(workspace): manifest for manifest in stuck if dataset in (None, manifest.dataset)}
+    return sorted(found.values(), key=lambda manifest: manifest.order)
 
 
-def find(workspace: Workspace, vintage: str) -> Manifest | None:
-    finish_swaps(workspace)
-    path = workspace.output(vintage, "manifest.json")
+def find(slot: Slot) -> Manifest | None:
+    for manifest in swap.finish_all(slot.workspace):
+        if manifest.slot(slot.workspace) == slot:
+            return manifest
+    path = slot.output(MANIFEST)
     return Manifest.read(path) if path.exists() else None
 
 
-def built(workspace: Workspace) -> list[Manifest]:
+def built(workspace: Workspace, dataset: str | None = BMF) -> list[Manifest]:
     """Like `manifests`, but none is an error."""
-    if found := manifests(workspace):
+    if found := manifests(workspace, dataset):
         return found
     message = (
         f"No vintage has been built in {workspace.root}. Run `bmfkit run`, or point --root (root=) at a workspace."
@@ -43,39 +52,77 @@ def built(workspace: Workspace) -> list[Manifest]:
     raise NotFoundError(message)
 
 
-def is_narrow(manifest: Manifest, others: Sequence[Manifest]) -> bool:
-    """Whether it is a small part, such as one state, of what an earlier vintage covers."""
-    earlier = others[: others.index(manifest)]
-    return any(manifest.scope.is_small_part_of(other.scope) for other in earlier)
+def trusted(found: Sequence[Manifest]) -> list[Manifest]:
+    """Those that passed. Failed ones count only if there is no other."""
+    return [manifest for manifest in found if manifest.is_trusted] or list(found)
 
 
-def newest(found: Sequence[Manifest]) -> Manifest:
-    """The default vintage. A one-state month never hides a national one."""
-    return next(manifest for manifest in reversed(found) if not is_narrow(manifest, found))
+def recent(found: Sequence[Manifest]) -> list[Manifest]:
+    """The newest trusted vintage, and those that may outrank it by being wider."""
+    candidates = trusted(found)
+    earliest = month_number(candidates[-1].release) - WIDER_HOLDS_FOR
+    return [manifest for manifest in candidates if month_number(manifest.release) >= earliest]
 
 
-def choose(workspace: Workspace, vintage: str | None = None, as_of: str | dt.date | None = None) -> Manifest:
-    """The named vintage, or the one in force on a date, or else the newest."""
+def default(found: Sequence[Manifest], areas: Sequence[str] = ()) -> Manifest:
+    """The newest that passed and covers these areas. With none asked for, the widest of the last six months."""
+    if areas and (covering := [manifest for manifest in found if manifest.scope.covers(areas)]):
+        return trusted(covering)[-1]
+    return max(reversed(recent(found)), key=lambda manifest: len(manifest.scope.areas))
+
+
+def named(workspace: Workspace, vintage: str, dataset: str = BMF) -> Manifest:
+    name = parse_vintage(vintage)
+    if manifest := find(workspace.slot(name, dataset)):
+        return manifest
+    others = neighbours(name, (other.vintage for other in built(workspace, dataset)))
+    raise NotFoundError(f"Vintage {name} has not been built. {others} To build it, run `{run_command(name)}`.")
+
+
+def choose(
+    workspace: Workspace, vintage: str | None = None, as_of: str | dt.date | None = None, areas: Sequence[str] = ()
+) -> Manifest:
+    """The vintage to answer from: the named one, or the default, today or on a date."""
     if vintage and as_of:
         raise UsageError("Give a vintage or as_of, not both.")
-    if vintage and (manifest := find(workspace, parse_vintage(vintage))):
-        return manifest
-    found = built(workspace)
     if vintage:
-        name = parse_vintage(vintage)
-        raise NotFoundError(
-            f"Vintage {name} has not been built. {neighbours(name, (other.vintage for other in found))} "
-            f"To build it, run `{run_command(name)}`."
-        )
-    in_force = [manifest for manifest in found if not as_of or manifest.release_date <= _day(as_of).isoformat()]
-    if not in_force:
-        raise NotFoundError(
-            f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
-        )
-    return newest(in_force)
+        return answering(workspace, [named(workspace, vintage)])
+    found = built(workspace)
+    if in_force := [manifest for manifest in found if not as_of or manifest.release_date <= day(as_of).isoformat()]:
+        return answering(workspace, in_force, areas)
+    raise NotFoundError(
+        f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
+    )
 
 
-def _day(as_of: str | dt.date) -> dt.date:
+def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[str] = ()) -> Manifest:
+    """The default of these, having said so if it passes over a newer one or is not to be trusted."""
+    manifest = default(found, areas)
+    if newer := [f"{other.vintage} ({_flaw(other)})" for other in reversed(found) if other.release > manifest.release]:
+        warn(f"Using {manifest.vintage} ({manifest.scope}), not the newer {listed(newer, most=2)}.")
+    if not manifest.is_trusted:
+        warn(f"This answer is from {manifest.vintage}, which {_flaw(manifest)}. See {workspace.report_index}.")
+    if obstacle := swap.obstacle(manifest.slot(workspace)):
+        warn(f"{obstacle} This answer is from the new build.")
+    return manifest
+
+
+def history(workspace: Workspace) -> list[Manifest]:
+    """The vintages that an answer across months may rest on. Warns of those that it leaves out, or cannot."""
+    found = built(workspace)
+    used = trusted(found)
+    if flawed := [f"{manifest.vintage} ({_flaw(manifest)})" for manifest in found if not manifest.is_trusted]:
+        warn(f"This answer {'rests on' if used == found else 'leaves out'} {listed(flawed, most=4)}.")
+    return used
+
+
+def _flaw(manifest: Manifest) -> str:
+    if is_future(manifest.vintage):
+        return "is dated in the future"
+    return f"covers only {manifest.scope}" if manifest.is_trusted else "failed its checks"
+
+
+def day(as_of: str | dt.date) -> dt.date:
     """A month stands for its last day."""
     text = str(as_of).strip()
     try:
@@ -88,30 +135,17 @@ def _day(as_of: str | dt.date) -> dt.date:
 
 
 def scan_processed(workspace: Workspace, manifest: Manifest) -> pl.LazyFrame:
-    return scan_file(processed_path(workspace, manifest))
+    """This build's rows, for as long as the frame is kept."""
+    table = scan_held(processed_path(workspace, manifest))
+    processed_path(workspace, manifest)  # in case it was replaced in between
+    return table
 
 
 def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
-    output = manifest.outputs["processed.parquet"]
+    output = manifest.outputs[PARQUET]
     path = workspace.root / output.path
-    if not path.exists() or path.stat().st_size != output.bytes:
-        if (latest := find(workspace, manifest.vintage)) and latest != manifest:  # a run has just replaced it
-            return processed_path(workspace, latest)
-        raise DataError(f"{path} is missing or damaged. Rebuild it: `{run_command(manifest.vintage)}`.")
-    return path
-
-
-def vintages(root: PathLike | None = None) -> pl.DataFrame:
-    """The vintages built in the workspace, oldest first. `is_default` marks the one that calls use unless told."""
-    found = manifests(Workspace.at(root))
-    default = newest(found) if found else None
-    text = pl.String()
-    schema = {
-        "vintage": text, "release": text, "release_date": pl.Date(), "rows": pl.Int64(), "scope": text, "source": text,
-        "verdict": text, "is_default": pl.Boolean(),
-    }  # fmt: skip
-    rows = [
-        (m.vintage, m.release, _day(m.release_date), m.rows, str(m.scope), m.source["kind"], m.verdict, m is default)
-        for m in found
-    ]
-    return pl.DataFrame(rows, schema, orient="row")
+    if path.is_file() and path.stat().st_size == output.bytes:
+        return path
+    if find(manifest.slot(workspace)) != manifest:
+        raise DataError(f"{manifest.vintage} was rebuilt or removed just now. Ask again.")
+    raise DataError(f"{path} is missing or damaged. Rebuild it: `{run_command(manifest.vintage)}`.")

@@ -13,15 +13,19 @@ FORMAT_VERSION = 2
 
 T = TypeVar("T")
 Fields = dict[str, Any]
+Migration = Callable[[Fields], Fields]
 
 
 class _Versioned(msgspec.Struct):
     format_version: int
 
 
-def read(path: Path, kind: type[T], *, if_damaged: str, from_format_1: Callable[[Fields], Fields] | None = None) -> T:
+def read(path: Path, kind: type[T], *, if_damaged: str) -> T:
     """The file as a `kind`, in today's format. Keys that this release does not know are ignored."""
-    content = path.read_bytes()
+    return decode(path.read_bytes(), str(path), kind, if_damaged=if_damaged)
+
+
+def decode(content: bytes, name: str, kind: type[T], *, if_damaged: str, from_format_1: Migration | None = None) -> T:
     try:
         version = msgspec.json.decode(content, type=_Versioned).format_version
         if version == 1 and from_format_1:
@@ -29,8 +33,8 @@ def read(path: Path, kind: type[T], *, if_damaged: str, from_format_1: Callable[
         if version <= FORMAT_VERSION:
             return msgspec.json.decode(content, type=kind)
     except (msgspec.DecodeError, KeyError, TypeError) as error:
-        raise DataError(f"{path} is damaged ({error}). {if_damaged}") from error
-    raise DataError(f"{path} was written by a newer bmfkit (format {version}). Upgrade bmfkit.")
+        raise DataError(f"{name} is damaged ({error}). {if_damaged}") from error
+    raise DataError(f"{name} was written by a newer bmfkit (format {version}). Upgrade bmfkit.")
 
 
 def fields_of(value: object) -> Fields:

@@ -1,6 +1,15 @@
 """What bmfkit 0.1.0 stored, in today's terms. Nothing is rewritten until its month is built or judged again."""
 
+import json
+from pathlib import Path
+
+import polars as pl
+import xxhash
+
+from bmfkit.layout import LEGACY_CHARITIES_ONLY, Layout
+from bmfkit.parquet import row_count
 from bmfkit.store.documents import Fields
+from bmfkit.store.workspace import PAGE
 
 #: 0.1.0 recorded one hash of its code and lookups. This is its value with the bundled tables, whose digests follow.
 BUNDLED_RULES = "3f2f2d99e710c919"
@@ -46,4 +55,31 @@ def manifest(fields: Fields) -> Fields:
     versions = dict.fromkeys((f"{fields['layout']} reader", *STAGES), "1")
     # Under any other hash, some table was the user's own, and there is no telling which.
     lookups = BUNDLED_DIGESTS if fields["rules"] == BUNDLED_RULES else None
-    return fields | {"rules": {"versions": versions, "lookups": lookups}}
+    only_charities = fields["layout"] == Layout.LEGACY and fields["vintage"] in LEGACY_CHARITIES_ONLY
+    return fields | {
+        "rules": {"versions": versions, "lookups": lookups},
+        "scope": fields["scope"] | {"only_charities": only_charities},
+        "outputs": {name: file for name, file in fields["outputs"].items() if name != PAGE},
+    }
+
+
+def checkpoint_label(path: Path) -> Fields:
+    """A checkpoint had its label in its footer."""
+    footer = pl.read_parquet_metadata(path)
+    label = json.loads(footer["bmfkit"])
+    known = {"version": "1", "rows": row_count(path), "checksum": footer["seal"], "owner": None}
+    return known | {"fingerprint": label["fingerprint"], "notes": label["notes"] or None}
+
+
+def has_its_seal(path: Path, seal: str) -> bool:
+    """The seal, also in the footer, is a hash of every byte but its own."""
+    hasher = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        end = file.seek(-8, 2)
+        footer_start = end - int.from_bytes(file.read(4), "little")
+        file.seek(0)
+        while chunk := file.read(min(1 << 20, max(footer_start - file.tell(), 0))):
+            hasher.update(chunk)
+        before, _, after = file.read().rpartition(seal.encode())
+    hasher.update(before + after)
+    return seal == f"bmfkit-seal:{hasher.hexdigest()}"

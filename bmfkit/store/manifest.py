@@ -1,16 +1,15 @@
 """The record of a built vintage. A vintage exists when its manifest does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from bmfkit.files import sha256
 from bmfkit.scope import Scope
 from bmfkit.store import documents, format_1
 from bmfkit.store.rules import Rules
-from bmfkit.store.workspace import Workspace
-
-FORMAT_VERSION = documents.FORMAT_VERSION
+from bmfkit.store.workspace import BMF, MANIFEST, Slot, Workspace
+from bmfkit.vintage import is_future
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,35 @@ class StoredFile:
         file = root / self.path
         if not file.is_file() or file.stat().st_size != self.bytes:
             return False
-        if recorded_in and file.stat().st_mtime_ns <= recorded_in.stat().st_mtime_ns:
+        if recorded_in and recorded_in.exists() and file.stat().st_mtime_ns <= recorded_in.stat().st_mtime_ns:
             return True
         return sha256(file) == self.sha256
 
 
 @dataclass(frozen=True)
+class Origin:
+    kind: str
+    urls: list[str]  # a local path says something about its owner, and a manifest may be published
+    sha256: str
+    files: list[StoredFile]
+
+
+class ColumnEntry(TypedDict):
+    """A column as the dictionary describes it. Lists are joined by commas."""
+
+    name: str
+    type: str
+    description: str
+    source_columns: str
+    stage: str
+    transform: str
+    lookup_tables: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
-    format_version: int
     bmfkit_version: str
+    dataset: str = BMF
     vintage: str
     release: str  # the IRS release that it holds, which for NCCS's mirror is the month before its name
     release_date: str
@@ -44,18 +63,37 @@ class Manifest:
     scope: Scope
     layout: str
     fields: list[str]  # the IRS columns that the source has
-    source: dict[str, Any]
+    source: Origin
     rules: Rules
-    build: str  # a hash of everything that decides the outputs
+    build: str  # a hash of the input and of all the code that made the outputs
     verdict: str
+    #: What the user has allowed this input: gates to pass, and tolerances.
     accepted: list[str]
+    tolerances: dict[str, float] | None = None  # format 1 has them only in its report
+    compared_with: str | None = None  # a hash of the earlier vintages that it was judged against
     outputs: dict[str, StoredFile]
+    columns: list[ColumnEntry] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        advice = "Delete it and run that month again."
-        return documents.read(path, cls, if_damaged=advice, from_format_1=format_1.manifest)
+        return cls.decode(path.read_bytes(), str(path))
 
-    def has_intact(self, workspace: Workspace, *names: str) -> bool:
-        recorded_in = workspace.output(self.vintage, "manifest.json")
-        return all(name in self.outputs and self.outputs[name].is_intact(workspace.root, recorded_in) for name in names)
+    @classmethod
+    def decode(cls, content: bytes, name: str) -> "Manifest":
+        advice = "Delete it and run that month again."
+        return documents.decode(content, name, cls, if_damaged=advice, from_format_1=format_1.manifest)
+
+    @property
+    def order(self) -> tuple[str, str]:
+        return self.release, self.vintage
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.verdict == "passed" and not is_future(self.vintage)
+
+    def slot(self, workspace: Workspace) -> Slot:
+        return workspace.slot(self.vintage, self.dataset)
+
+    def has_intact(self, workspace: Workspace, name: str) -> bool:
+        recorded_in = self.slot(workspace).output(MANIFEST)
+        return name in self.outputs and self.outputs[name].is_intact(workspace.root, recorded_in)

@@ -1,33 +1,31 @@
 """The untouched copies in data/raw. The IRS keeps no archive, so nothing here is ever overwritten or deleted.
 
-A vintage's first copy is in its folder, and later ones in copy-2, copy-3 and so on inside it. A receipt beside the
-folder says where each came from.
+A month's first copy is in its folder, and later ones in copy-2, copy-3 and so on inside it. A receipt beside the folder
+says where each came from, and which were taken up by a build, the latest last.
 """
 
 import datetime as dt
-import json
 import shutil
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
 
-from bmfkit.errors import DataError
-from bmfkit.fetch.offers import Offer, combined_hash
-from bmfkit.files import flush, sha256, write_json
+from bmfkit.fetch.offers import Offer, OfferedFile, combined_hash
+from bmfkit.files import draft_of, flush, sha256
 from bmfkit.progress import Progress
-from bmfkit.store.manifest import FORMAT_VERSION, StoredFile
-from bmfkit.store.workspace import Workspace
-from bmfkit.tables.unpacking import is_data_name
-
-NATIONAL_FILES = ["eo1", "eo2", "eo3", "eo4"]
+from bmfkit.store import documents
+from bmfkit.store.manifest import Manifest, StoredFile
+from bmfkit.store.workspace import ANY_MONTH, Slot, Workspace
+from bmfkit.tables.unpacking import data_files
+from bmfkit.vintage import month_of, vintage_in
+from bmfkit.waiting import Abandonable, side_by_side
 
 
 @dataclass(frozen=True)
 class Capture:
-    """One copy of a vintage's source."""
+    """One copy of a month's source."""
 
     vintage: str
     kind: str
@@ -36,101 +34,161 @@ class Capture:
     release_date: str | None
     captured_at: str
     files: list[StoredFile]
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Capture":
-        return replace(cls(**fields), files=[StoredFile(**file) for file in fields["files"]])
+    modified: list[str | None] = field(default_factory=list)
+    #: False for one that was saved, but was unreadable, was refused, or whose vintage has been removed.
+    is_taken: bool = True
+    release: str | None = None  # known once it is taken
 
     @property
     def sha256(self) -> str:
         return combined_hash([file.sha256 for file in self.files])
 
     @property
-    def is_national(self) -> bool:
-        return self.kind == "nccs" or is_the_nation(Path(file.path).name for file in self.files)
+    def names(self) -> list[str]:
+        return [PurePosixPath(file.path).name for file in self.files]
 
     def paths(self, workspace: Workspace) -> list[Path]:
         return [workspace.root / file.path for file in self.files]
 
-    def is_intact(self, workspace: Workspace) -> bool:
-        return all(file.is_intact(workspace.root, _receipt(workspace, self.vintage)) for file in self.files)
+    def originals(self) -> list[Path]:
+        """The local files that it was copied from, if they are all still there."""
+        paths = [Path(location) for location in self.locations]
+        return paths if self.kind in ("local", "sample") and all(path.is_file() for path in paths) else []
 
-    def as_it_stands(self, workspace: Workspace) -> "Capture":
-        """This capture with the hashes that its files have now, in case someone has edited them."""
-        return replace(self, files=[_describe(workspace, path, sha256(path)) for path in self.paths(workspace)])
-
-
-def is_the_nation(file_names: Iterable[str]) -> bool:
-    return {name.lower().partition(".")[0] for name in file_names}.issuperset(NATIONAL_FILES)
-
-
-def _receipt(workspace: Workspace, vintage: str) -> Path:
-    return workspace.raw(vintage).with_suffix(".json")
+    def damage(self, slot: Slot, *, thorough: bool = False) -> str | None:
+        """Says which file is missing or changed. Unless `thorough`, only one that has been touched is hashed."""
+        for file, path in zip(self.files, self.paths(slot.workspace), strict=True):
+            if not file.is_intact(slot.workspace.root, None if thorough else slot.receipt):
+                return f"{path} {'has changed since it was stored' if path.exists() else 'is missing'}"
+        return None
 
 
-def _describe(workspace: Workspace, path: Path, content_hash: str) -> StoredFile:
-    return StoredFile(path.relative_to(workspace.root).as_posix(), content_hash, path.stat().st_size)
+@dataclass(frozen=True)
+class _Receipt:
+    captures: list[Capture]
 
 
-def captures(workspace: Workspace, vintage: str) -> list[Capture]:
-    """The recorded copies, oldest first."""
-    receipt = _receipt(workspace, vintage)
-    if not receipt.exists():
+def captures(slot: Slot) -> list[Capture]:
+    if not slot.receipt.exists():
         return []
-    try:
-        return [Capture.from_json(fields) for fields in json.loads(receipt.read_text(encoding="utf-8"))["captures"]]
-    except (ValueError, KeyError, TypeError) as error:
-        raise DataError(f"{receipt} is damaged ({error}). Delete it; the raw files beside it are kept.") from error
+    return documents.read(slot.receipt, _Receipt, if_damaged="Delete it; the raw files beside it are kept.").captures
 
 
-def unrecorded_files(workspace: Workspace, vintage: str) -> list[Path]:
-    """Files put into the vintage's raw folder by hand."""
-    return sorted(path for path in workspace.raw(vintage).glob("*") if path.is_file() and is_data_name(path.name))
+def months(workspace: Workspace, dataset: str) -> list[str]:
+    """Those with a raw folder or a receipt."""
+    return sorted({str(vintage_in(path.name)) for path in workspace.raw.glob(f"{dataset}_{ANY_MONTH}")})
 
 
-def already_held(workspace: Workspace, offer: Offer) -> Capture | None:
+def built_from(workspace: Workspace, manifest: Manifest) -> Capture:
+    """The copy that a vintage was built from. If the receipt has lost it, the manifest knows enough."""
+    source = manifest.source
+    same = [capture for capture in captures(manifest.slot(workspace)) if capture.sha256 == source.sha256]
+    if taken := [capture for capture in same if capture.is_taken] or same:
+        return taken[-1]
+    return Capture(
+        month_of(manifest.vintage), source.kind, source.urls, [], manifest.release_date, manifest.built_at, source.files
+    )
+
+
+def placed_by_hand(slot: Slot) -> list[Path]:
+    return [] if slot.receipt.exists() or not slot.raw.is_dir() else data_files(slot.raw)
+
+
+def already_held(slot: Slot, offer: Offer) -> Capture | None:
     """The intact copy of exactly what is on offer, if there is one."""
-    for capture in reversed(captures(workspace, offer.vintage)):
+    for capture in reversed(captures(slot)):
         is_same = (capture.locations, capture.stamps) == (offer.locations, offer.stamps)
-        if is_same and all(offer.stamps) and capture.is_intact(workspace):
+        if is_same and all(offer.stamps) and not capture.damage(slot):
             return capture
     return None
 
 
-def store(workspace: Workspace, offer: Offer, progress: Progress) -> Capture:
-    """Fetch the files side by side, and keep them only if all arrive whole. The caller holds the vintage's lock."""
-    home = workspace.raw(offer.vintage)
-    incoming = home.with_name(f".{home.name}.incoming")
-    shutil.rmtree(incoming, ignore_errors=True)
-    incoming.mkdir(parents=True)
+def take(slot: Slot, capture: Capture, release: str) -> None:
+    """Make this the copy that later runs of its release build from."""
+    _record(slot, replace(capture, is_taken=True, release=release))
+
+
+def give_up(slot: Slot, release: str | None) -> None:
+    """Keep a release's copies, or with None the month's, but build from them again only when asked."""
+    if held := captures(slot):
+        kept = [
+            replace(each, is_taken=False) if not release or each.release in (None, release) else each for each in held
+        ]
+        documents.write(slot.receipt, _Receipt(kept))
+
+
+def store(slot: Slot, offer: Offer, progress: Progress) -> Capture:
+    """Fetch the files side by side, and keep them only if all arrive whole. The caller holds the month's lock."""
+    incoming, watched = draft_of(slot.raw), Abandonable(progress)
+    incoming.mkdir()
     given = [file.name for file in offer.files]
     names = [name if name not in given[:index] else f"{index + 1}_{name}" for index, name in enumerate(given)]
-
-    def fetch(index: int) -> str:
-        offer.files[index].fetch(incoming / names[index], progress)
-        flush(incoming / names[index])
-        return sha256(incoming / names[index])
-
     try:
-        with ThreadPoolExecutor(4) as pool:
-            hashes = dict(zip(names, pool.map(fetch, range(len(names))), strict=True))
-        folder = _settle(incoming, home, hashes)
+        jobs = [partial(_fetch, file, incoming / name, watched) for file, name in zip(offer.files, names, strict=True)]
+        hashes = dict(zip(names, side_by_side(jobs), strict=True))
+        folder = _settle(slot, incoming, hashes)
     finally:
+        watched.is_abandoned = True
         shutil.rmtree(incoming, ignore_errors=True)
-    files = [_describe(workspace, folder / name, hashes[name]) for name in names]
-    now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-    capture = Capture(offer.vintage, offer.kind, offer.locations, offer.stamps, offer.release_date, now, files)
-    recorded = [asdict(each) for each in (*captures(workspace, offer.vintage), capture)]
-    write_json(_receipt(workspace, offer.vintage), {"format_version": FORMAT_VERSION, "captures": recorded})
+    home = folder.relative_to(slot.workspace.root)
+    capture = Capture(
+        vintage=offer.vintage,
+        kind=offer.kind,
+        locations=offer.locations,
+        stamps=offer.stamps,
+        release_date=offer.release_date,
+        captured_at=dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        files=[StoredFile((home / name).as_posix(), hashes[name], (folder / name).stat().st_size) for name in names],
+        modified=offer.modified,
+        is_taken=False,
+    )
+    if known := [each for each in captures(slot) if _is_same(each, capture)]:
+        return known[-1]
+    _record(slot, capture)
     return capture
 
 
-def _settle(incoming: Path, home: Path, hashes: dict[str, str]) -> Path:
-    """Move the files to the first free folder, unless one already holds the same bytes."""
+def _fetch(file: OfferedFile, target: Path, progress: Progress) -> str:
+    file.fetch(target, progress)
+    flush(target)
+    return sha256(target)
+
+
+def _is_same(one: Capture, other: Capture) -> bool:
+    return (one.locations, one.stamps, one.files) == (other.locations, other.stamps, other.files)
+
+
+def _record(slot: Slot, capture: Capture) -> None:
+    held = captures(slot)
+    if (updated := [*(each for each in held if not _is_same(each, capture)), capture]) != held:
+        documents.write(slot.receipt, _Receipt(updated))
+
+
+def _settle(slot: Slot, incoming: Path, hashes: dict[str, str]) -> Path:
+    """Move the files to where the same bytes belong, or else to the first folder that never held others."""
+    recorded = {capture.paths(slot.workspace)[0].parent: capture for capture in captures(slot)}
+    for folder, capture in recorded.items():
+        if dict(zip(capture.names, (file.sha256 for file in capture.files), strict=True)) == hashes:
+            _restore(incoming, folder, hashes)
+            return folder
     for number in count(1):
-        folder = home if number == 1 else home / f"copy-{number}"
-        if not folder.exists() or not any(folder.iterdir()):
+        folder = slot.raw if number == 1 else slot.raw / f"copy-{number}"
+        if folder not in recorded and not (folder.exists() and any(folder.iterdir())):
+            folder.parent.mkdir(exist_ok=True)
             return incoming.replace(folder)
-        if all((folder / name).is_file() and sha256(folder / name) == expected for name, expected in hashes.items()):
+        if not _differing(folder, hashes):
             break
     return folder
+
+
+def _differing(folder: Path, hashes: dict[str, str]) -> Sequence[str]:
+    return [name for name, wanted in hashes.items() if not (folder / name).is_file() or sha256(folder / name) != wanted]
+
+
+def _restore(incoming: Path, folder: Path, hashes: dict[str, str]) -> None:
+    """Put back what is missing or changed. A changed file may be someone's work, so it is only renamed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _differing(folder, hashes):
+        if (path := folder / name).exists():
+            path.replace(folder / f"{name}.changed-{sha256(path)[:8]}")
+        (incoming / name).replace(path)

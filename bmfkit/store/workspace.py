@@ -5,22 +5,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bmfkit.files import PathLike
+from bmfkit.vintage import month_of
 
-OUTPUT_FOLDERS = {
-    "intermediate.parquet": "data/intermediate",
-    "processed.parquet": "data/processed",
-    "processed.csv": "data/processed",
-    "data_dictionary.csv": "data/processed",
-    "manifest.json": "data/processed",
-    "quality_report.json": "data/quality",
-    "exclusions.csv": "data/quality",
-    "quality_report.html": "docs/quality-reports",
+BMF = "bmf"  # the dataset that is meant unless another is named
+
+INTERMEDIATE, PARQUET, CSV = "intermediate.parquet", "processed.parquet", "processed.csv"
+DICTIONARY, EXCLUSIONS, REPORT = "data_dictionary.csv", "exclusions.csv", "quality_report.json"
+MANIFEST, PAGE = "manifest.json", "quality_report.html"
+#: The files that a manifest can list. The page is not one: it is a view of the report, redrawn as its neighbours come.
+OUTPUTS = (INTERMEDIATE, PARQUET, CSV, DICTIONARY, EXCLUSIONS, REPORT)
+FOLDERS = {
+    INTERMEDIATE: "data/intermediate",
+    PARQUET: "data/processed",
+    CSV: "data/processed",
+    DICTIONARY: "data/processed",
+    MANIFEST: "data/processed",
+    REPORT: "data/quality",
+    EXCLUSIONS: "data/quality",
+    PAGE: "docs/quality-reports",
 }
 SAMPLE_FOLDER = "sample"
-
-
-def stem(vintage: str) -> str:
-    return f"bmf_{vintage.replace('-', '_')}"
+ANY_MONTH = "[0-9][0-9][0-9][0-9]_[0-9][0-9]*"
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,15 @@ class Workspace:
     def at(cls, root: PathLike | None = None) -> "Workspace":
         return cls(Path(root or os.environ.get("BMFKIT_ROOT") or ".").expanduser().resolve())
 
-    def output(self, vintage: str, name: str) -> Path:
-        return self.root / OUTPUT_FOLDERS[name] / f"{stem(vintage)}_{name}"
+    def slot(self, vintage: str, dataset: str = BMF) -> "Slot":
+        return Slot(self, dataset, vintage)
 
-    def raw(self, vintage: str) -> Path:
-        return self.root / "data" / "raw" / stem(vintage)
+    def resolve(self, path: str) -> Path:
+        """A path as the settings give it."""
+        return self.root / Path(path).expanduser()
+
+    def folder_of(self, name: str) -> Path:
+        return self.root / FOLDERS[name]
 
     def lock(self, name: str) -> Path:
         return self.root / "data" / ".locks" / f"{name}.lock"
@@ -44,12 +53,20 @@ class Workspace:
         return Path(chosen).expanduser().resolve() if chosen else self.root / "checkpoints"
 
     @property
-    def processed(self) -> Path:
-        return self.root / OUTPUT_FOLDERS["manifest.json"]
+    def raw(self) -> Path:
+        return self.root / "data" / "raw"
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "bmfkit.toml"
+
+    @property
+    def kept_lookups(self) -> Path:
+        return self.root / "data" / "lookups.json"
 
     @property
     def report_index(self) -> Path:
-        return self.root / OUTPUT_FOLDERS["quality_report.html"] / "index.html"
+        return self.folder_of(PAGE) / "index.html"
 
     @property
     def run_log(self) -> Path:
@@ -58,3 +75,44 @@ class Workspace:
     @property
     def unified(self) -> Path:
         return self.root / "data" / "unified" / "bmf_unified.parquet"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One vintage's place in a workspace. Two vintages named for one month share its raw folder and its lock."""
+
+    workspace: Workspace
+    dataset: str
+    vintage: str
+
+    @property
+    def stem(self) -> str:
+        return f"{self.dataset}_{self.vintage.replace('-', '_')}"
+
+    def output(self, name: str) -> Path:
+        return self.workspace.folder_of(name) / f"{self.stem}_{name}"
+
+    def failed(self, name: str) -> Path:
+        """Where a failed rebuild leaves this file, beside the built vintage's."""
+        path = self.output(name)
+        return path.with_stem(f"{path.stem}_failed")
+
+    def named(self, vintage: str) -> "Slot":
+        return Slot(self.workspace, self.dataset, vintage)
+
+    @property
+    def raw(self) -> Path:
+        return self.workspace.raw / self.named(month_of(self.vintage)).stem
+
+    @property
+    def receipt(self) -> Path:
+        return self.raw.with_suffix(".json")
+
+    @property
+    def lock(self) -> Path:
+        return self.workspace.lock(self.raw.name)
+
+    @property
+    def scratch(self) -> Path:
+        """Holds the checkpoints of a run that keeps none."""
+        return self.workspace.root / "data" / f".{self.raw.name}.scratch"

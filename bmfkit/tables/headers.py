@@ -5,13 +5,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from bmfkit.tables.unpacking import MAX_LINE_BYTES
-
 DELIMITERS = ",;\t|"
 SEARCHED_LINES = 50
 MAX_COLUMNS = 16_384  # as in Excel
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 
 @dataclass(frozen=True)

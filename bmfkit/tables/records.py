@@ -19,6 +19,8 @@ LINE = "__line"
 MALFORMED, REPEATED_HEADER = "malformed", "repeated header"
 MAX_MALFORMED_LINES = 20_000
 
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+
 
 class Exclusion(NamedTuple):
     file: str
@@ -44,11 +46,13 @@ def refuse_malformed(exclusions: list[Exclusion]) -> None:
 class Records:
     """One delimited table. `lines_read` leaves out the header, a title and empty rows."""
 
-    def __init__(self, member: Member, expect: Collection[str] = (), sheet: str | None = None) -> None:
+    def __init__(
+        self, member: Member, expect: Collection[str] = (), sheet: str | None = None, *, peek: bool = False
+    ) -> None:
         self.name = member.name
         self.lines_read = 0
         self.exclusions: list[Exclusion] = []
-        self._blocks = text_blocks(member, expect, sheet)
+        self._blocks = text_blocks(member, expect, sheet, peek=peek)
         self._first = next(self._blocks, b"")
         if not self._first or self._first.isspace():
             raise DataError(f"{self.name} is empty: it has no header and no rows.")

@@ -5,7 +5,7 @@ import gzip
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -14,6 +14,7 @@ from typing import IO, Literal
 import polars as pl
 
 from bmfkit.errors import DataError, UsageError
+from bmfkit.files import PathLike
 
 MIB = 1 << 20
 MAX_LINE_BYTES = 4 * MIB
@@ -22,6 +23,7 @@ MAX_EXPANSION = 100  # real files unpack to about four times their size
 ALWAYS_ALLOWED_BYTES = 256 * MIB
 CHUNK_BYTES = MIB
 BLOCK_BYTES = 16 * MIB
+PEEK_BYTES = MIB // 4  # enough to find the header
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".zip", ".xlsx", ".parquet")
 
@@ -45,6 +47,25 @@ def is_data_name(name: str) -> bool:
     """Whether a file in a folder or zip should be read. Notes, hidden files and Excel's lock files are not."""
     lower = PurePosixPath(name).name.lower()
     return lower.endswith(DATA_SUFFIXES) and not lower.startswith((".", "~$", "readme", "license", "notes"))
+
+
+def data_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.is_file() and is_data_name(file.name))
+
+
+def list_files(source: PathLike | Sequence[PathLike]) -> list[Path]:
+    """The files, and for a folder its data files in name order."""
+    paths = [Path(source)] if isinstance(source, str) or not isinstance(source, Sequence) else list(map(Path, source))
+    files = []
+    for path in map(Path.expanduser, paths):
+        if not path.exists():
+            raise UsageError(f"No such file or folder: {path}")
+        if not (found := data_files(path) if path.is_dir() else [path]):
+            raise UsageError(f"{path} holds no data file ({', '.join(DATA_SUFFIXES)}). Subfolders are not searched.")
+        files += found
+    if not files:
+        raise UsageError("No source was given. Name a file or a folder.")
+    return files
 
 
 def members(path: Path) -> list[Member]:
@@ -71,10 +92,14 @@ def members(path: Path) -> list[Member]:
     raise DataError(f"{path.name} holds no CSV file. Unpack it, and give the file that is inside.")
 
 
-def text_blocks(member: Member, expect: Collection[str] = (), sheet: str | None = None) -> Iterator[bytes]:
+def text_blocks(
+    member: Member, expect: Collection[str] = (), sheet: str | None = None, *, peek: bool = False
+) -> Iterator[bytes]:
     """Blocks of whole lines. Only the last can lack its line end. `expect` picks a workbook's sheet by its header."""
     try:
-        yield from _whole_lines(member, _limited(member.path, _chunks(member, expect, sheet)))
+        yield from _whole_lines(
+            member, _limited(member.path, _chunks(member, expect, sheet)), PEEK_BYTES if peek else BLOCK_BYTES
+        )
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pl.exceptions.ComputeError) as error:
         raise DataError(f"{member.name} is damaged or cut short ({error}). Get the file again.") from error
     except UnicodeDecodeError as error:
@@ -139,7 +164,7 @@ def _check_size(path: Path, unpacked: int) -> None:
         )
 
 
-def _whole_lines(member: Member, chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _whole_lines(member: Member, chunks: Iterable[bytes], block_bytes: int) -> Iterator[bytes]:
     pending: list[bytes] = []
     size = open_line = 0
     ends_with_cr = None
@@ -157,7 +182,7 @@ def _whole_lines(member: Member, chunks: Iterable[bytes]) -> Iterator[bytes]:
             raise DataError(f"{member.name} has a line longer than {MAX_LINE_BYTES // MIB} MiB, the limit.")
         open_line = len(chunk) - end if end else open_line + len(chunk)
         size += len(chunk)
-        if end and size >= BLOCK_BYTES:
+        if end and size >= block_bytes:
             yield b"".join([*pending, chunk[:end]])
             pending, size = [chunk[end:]], open_line
         else:

@@ -8,18 +8,17 @@ from typing import Any, Unpack
 import polars as pl
 
 from bmfkit.analysis.filters import Filters
-from bmfkit.analysis.loading import BRIEF, checked_conditions, select
+from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions, choose, select
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, warn
 from bmfkit.files import PathLike, atomic
-from bmfkit.parquet import rows_at
-from bmfkit.scope import area_of
+from bmfkit.parquet import aligned, rows_at
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
 from bmfkit.tables.writing import check_format, write_table
 from bmfkit.timeline.fields import KINDS, NEW, Comparison
-from bmfkit.timeline.releases import months_of
+from bmfkit.timeline.releases import covers, months_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,11 +70,11 @@ def diff(
     An organization is included if it passes the filters in either. `columns` are those of `.added` and `.removed`.
     """
     workspace = Workspace.at(root)
-    after = catalog.choose(workspace, new)
-    before = catalog.choose(workspace, old) if old else _previous(workspace, after)
+    after = choose(workspace, new, None, filters)
+    before = catalog.choose(workspace, old) if old else _previous(workspace, after, areas_asked(filters))
     covered, note = _common_ground(before, after)
     comparison = Comparison(before, after)
-    tables = [catalog.scan_processed(workspace, manifest) for manifest in (before, after)]
+    tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in (before, after)])
     shown = select(tables[0], ["ein", *(as_list(columns, split=True) or BRIEF)]).collect_schema().names()
     was, now = (
         _keys(table, manifest, filters, covered) for table, manifest in zip(tables, (before, after), strict=True)
@@ -94,31 +93,34 @@ def diff(
     return Diff(before.vintage, after.vintage, added, removed, changed, note)
 
 
-def _previous(workspace: Workspace, after: Manifest) -> Manifest:
-    """The latest vintage of an earlier release, preferring one that covers as much."""
+def _previous(workspace: Workspace, after: Manifest, areas: Sequence[str]) -> Manifest:
+    """The default among the earlier releases, for the states asked for or else for those that `after` covers."""
     months = months_of(catalog.built(workspace))
     position = [month.vintage for month in months].index(after.vintage)
     earlier = [month.manifest for month in months[:position] if month.release != months[position].release]
     if not earlier:
         raise NotFoundError(f"There is no release before {after.vintage} to compare with. Build one with `bmfkit run`.")
-    overlapping = [manifest for manifest in earlier if manifest.scope.shared_with(after.scope)]
-    return (
-        [manifest for manifest in overlapping if not manifest.scope.is_small_part_of(after.scope)]
-        or overlapping
-        or earlier
-    )[-1]
+    overlapping = [manifest for manifest in earlier if manifest.scope.shared_with(after.scope)] or earlier
+    if not areas and any(each.scope.covers(after.scope.areas) for each in catalog.recent(overlapping)):
+        areas = after.scope.areas
+    return catalog.answering(workspace, overlapping, areas)
 
 
 def _common_ground(before: Manifest, after: Manifest) -> tuple[pl.Expr, str | None]:
-    """Where absence from one vintage means something."""
-    if before.scope == after.scope:
-        return pl.lit(True), None
-    scopes = f"{before.vintage} covers {before.scope}, and {after.vintage} covers {after.scope}"
-    if not (shared := before.scope.shared_with(after.scope)):
-        raise NotFoundError(f"{scopes}. They share no state, so they cannot be compared.")
-    note = f"{scopes}. Entries and exits are counted only in the states that both cover."
-    warn(note)
-    return area_of(pl.col("org_addr_state_raw")).is_in(shared), note
+    """Where absence from one vintage means something, and a note of what it means."""
+    notes, covered = [], pl.lit(True)
+    if before.scope != after.scope:
+        scopes = f"{before.vintage} covers {before.scope}, and {after.vintage} covers {after.scope}"
+        if not before.scope.shared_with(after.scope):
+            raise NotFoundError(f"{scopes}. They share no state, so they cannot be compared.")
+        notes.append(f"{scopes}. Entries and exits are counted only in the states that both cover.")
+        warn(notes[0])
+        covered = covers(before) & covers(after)
+    if not after.scope.national:
+        notes.append(f"{after.vintage} covers only {after.scope}, so those removed have {after.scope.absence}.")
+    if not before.scope.national:
+        notes.append("Those added are new or have moved in.")
+    return covered, " ".join(notes) or None
 
 
 def _keys(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any], covered: pl.Expr) -> pl.DataFrame:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from bmfkit.scope import area_of
-from bmfkit.store.catalog import is_narrow
 from bmfkit.store.manifest import Manifest
+from bmfkit.vintage import month_of
+
+STATE, SUBSECTION = "org_addr_state_raw", "subsection_code"
 
 
 @dataclass(frozen=True)
@@ -16,29 +18,31 @@ class Month:
     release: str
     same_release: list[str]  # the earlier vintages that hold it too; together they count once
     same_scope: list[str]
-    is_narrow: bool
 
     @property
     def vintage(self) -> str:
         return self.manifest.vintage
 
-    def would_list(self, state: pl.Expr, last_seen: pl.Expr) -> pl.Expr:
-        """Whether absence from this vintage means that an organization has left.
+    def would_list(self, last_seen: pl.Expr) -> pl.Expr:
+        """Whether absence from this vintage means that the organization in a row has gone, if only to another state."""
+        is_covered = covers(self.manifest) | last_seen.is_in(self.same_scope)
+        return is_covered & ~last_seen.is_in(self.same_release)
 
-        It may only have moved out of sight, so one state's month among national ones never says that.
-        """
-        is_covered = area_of(state).is_in(self.manifest.scope.areas) | last_seen.is_in(self.same_scope)
-        return is_covered & ~last_seen.is_in(self.same_release) & (not self.is_narrow)
+
+def covers(manifest: Manifest, state: str = STATE) -> pl.Expr:
+    """Whether the organization in a row is within the vintage's scope."""
+    is_inside = area_of(pl.col(state)).is_in(manifest.scope.areas)
+    return is_inside & pl.col(SUBSECTION).eq_missing(3) if manifest.scope.only_charities else is_inside
 
 
 def months_of(manifests: Sequence[Manifest]) -> list[Month]:
     months: list[Month] = []
     for manifest in manifests:
         release = manifest.release
-        if release != manifest.vintage:  # in a month that the IRS skips, the mirror repeats the last, byte for byte
-            twins = (month for month in months if month.manifest.source["sha256"] == manifest.source["sha256"])
+        if release != month_of(manifest.vintage):  # in a month that the IRS skips, the mirror repeats the last
+            twins = (month for month in months if month.manifest.source.sha256 == manifest.source.sha256)
             release = next((twin.release for twin in twins), release)
         same_release = [month.vintage for month in months if month.release == release]
         same_scope = [month.vintage for month in months if month.manifest.scope == manifest.scope]
-        months.append(Month(manifest, release, same_release, same_scope, is_narrow(manifest, manifests)))
+        months.append(Month(manifest, release, same_release, same_scope))
     return months

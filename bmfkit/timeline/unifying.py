@@ -14,12 +14,11 @@ from bmfkit.analysis.loading import select
 from bmfkit.errors import warn
 from bmfkit.files import PathLike, atomic, code_digest, digest
 from bmfkit.layout import Layout
-from bmfkit.parquet import ROW_GROUP, rows_at, scan_file
-from bmfkit.scope import area_of
+from bmfkit.parquet import ROW_GROUP, aligned, rows_at, scan_file, scan_held
 from bmfkit.store import catalog
-from bmfkit.store.workspace import Workspace
-from bmfkit.timeline.ledger import LEDGER, STATE, fold
-from bmfkit.timeline.releases import Month, months_of
+from bmfkit.store.workspace import PARQUET, Workspace
+from bmfkit.timeline.ledger import LEDGER, fold
+from bmfkit.timeline.releases import Month, covers, months_of
 from bmfkit.wording import listed
 
 CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
@@ -29,9 +28,14 @@ def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rule
     """Bring the unified table's file up to date with the workspace's vintages, and give its path.
 
     Later months are added to what is there. An earlier or replaced month, or `force`, rebuilds it, to the same result.
+    `allow_mixed_rules` silences the warning that the vintages were built under different rules.
     """
     workspace = Workspace.at(root)
-    months = months_of(catalog.built(workspace))
+    months = months_of(catalog.history(workspace))
+    return _unify(workspace, months, force, allow_mixed_rules)
+
+
+def _unify(workspace: Workspace, months: list[Month], force: bool, allow_mixed_rules: bool) -> Path:
     if not allow_mixed_rules:
         _warn_of_mixed_rules(months)
     wanted = [_identity(month) for month in months]
@@ -50,19 +54,24 @@ def unified(
 
     It is brought up to date first. For a LazyFrame, use `pl.scan_parquet(unify())`.
     """
-    return select(scan_file(unify(root=root, allow_mixed_rules=allow_mixed_rules)), columns).collect()
+    return select(scan_held(unify(root=root, allow_mixed_rules=allow_mixed_rules)), columns).collect()
 
 
 def births_and_exits(*, root: PathLike | None = None, allow_mixed_rules: bool = False) -> pl.DataFrame:
     """Organizations by the year in which they first appeared, and in which they left for good.
 
-    Those in the first vintage to cover their state are `already_listed`, not births.
+    Those in the first vintage to cover them are `already_listed`, not births. Outside a national vintage, births
+    include those that moved in, and exits those that moved out.
     """
-    table = scan_file(unify(root=root, allow_mixed_rules=allow_mixed_rules))
-    manifests = catalog.built(Workspace.at(root))
-    first_to_cover = {area: manifest.vintage for manifest in reversed(manifests) for area in manifest.scope.areas}
+    workspace = Workspace.at(root)
+    manifests = catalog.history(workspace)
+    table = scan_held(_unify(workspace, months_of(manifests), False, allow_mixed_rules))
+    if not all(manifest.scope.national for manifest in manifests):
+        warn("Not every vintage covers the nation, so an exit has closed or moved, and a birth may have moved in.")
     first = pl.col("first_vintage_ym")
-    was_there = first <= area_of(pl.col(STATE)).replace_strict(first_to_cover, default=first)
+    firsts = {str((each.scope.areas, each.scope.only_charities)): each for each in reversed(manifests)}
+    later = {each.vintage: [other.vintage for other in manifests[at + 1 :]] for at, each in enumerate(manifests)}
+    was_there = ~pl.any_horizontal(covers(each) & first.is_in(later[each.vintage]) for each in firsts.values())
     entries = table.group_by(year=_year(first)).agg(already_listed=was_there.sum(), births=(~was_there).sum())
     exits = table.group_by(year=_year(pl.col("exit_vintage_ym"))).agg(exits=pl.len())
     years = pl.LazyFrame({"year": sorted({int(manifest.vintage[:4]) for manifest in manifests})}, {"year": pl.Int32})
@@ -85,7 +94,9 @@ def _warn_of_mixed_rules(months: Sequence[Month]) -> None:
 
 def _identity(month: Month) -> str:
     manifest = month.manifest
-    return digest([CODE, month.vintage, month.release, manifest.build, manifest.layout, asdict(manifest.scope)])
+    return digest(
+        [CODE, month.vintage, month.release, manifest.outputs[PARQUET].sha256, manifest.layout, asdict(manifest.scope)]
+    )
 
 
 def _folded(path: Path) -> list[str]:
@@ -103,9 +114,9 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
         before = scan_file(workspace.unified)
         ledger = before.with_row_index("row").select(LEDGER.names()).collect()
         holders.append((before, [month.vintage for month in months[:done]]))
-    for month in months[done:]:
+    for position, month in enumerate(months[done:], done):
         table = catalog.scan_processed(workspace, month.manifest)
-        ledger = fold(ledger, month, table)
+        ledger = fold(ledger, month, months[:position], table)
         holders.append((table, [month.vintage]))
 
     first, last = pl.col("first_vintage_ym"), pl.col("last_vintage_ym")
@@ -118,15 +129,15 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
         pl.col("bmf_vintages_observed"),
         pl.when(last.is_in(legacy)).then(pl.lit("legacy")).otherwise(pl.lit("current")).alias("bmf_source"),
         pl.col("exit_vintage_ym").is_null().alias("is_active"),
-        pl.col(
-            "exit_vintage_ym", "gap_count", "earliest_ruling_date", "last_known_ntee_code", "last_known_ntee_vintage_ym"
-        ),
+        *map(pl.col, ("exit_vintage_ym", "exit_reason", "gap_count", "earliest_ruling_date")),
+        *map(pl.col, ("last_known_ntee_code", "last_known_ntee_vintage_ym")),
     ]
-    record_columns = holders[-1][0].collect_schema().names()
+    added = [column.meta.output_name() for column in own_columns]
+    tables = aligned([table.drop(added, strict=False) for table, _ in holders])
     parts = []
-    for table, vintages in reversed(holders):
+    for table, (_, vintages) in zip(reversed(tables), reversed(holders), strict=True):
         own = ledger.filter(last.is_in(vintages)).sort("row")
-        records = rows_at(table.select(record_columns), own["row"])
+        records = rows_at(table, own["row"])
         parts.append(pl.concat([records, own.lazy().select(own_columns)], how="horizontal"))
     footer = {"bmfkit": json.dumps({"months": list(map(_identity, months)), "vintages": [m.vintage for m in months]})}
     _sink(parts, workspace.unified, footer)

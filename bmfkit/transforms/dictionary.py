@@ -1,25 +1,35 @@
-"""The declared columns as a table."""
+"""The declared columns, with their lineage."""
+
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from bmfkit.store.manifest import ColumnEntry, Manifest
 from bmfkit.transforms.as_filed import CARRIERS
+from bmfkit.transforms.recipe import Recipe
 from bmfkit.transforms.stages import STAGES
 
+SCHEMA = dict.fromkeys(ColumnEntry.__annotations__, pl.String)
 
-def declared_columns() -> pl.DataFrame:
-    """A row for each column of the processed table, with its lineage. Lists are joined by commas."""
-    rows = [
+
+def entries(recipes_by_stage: Mapping[str, Sequence[Recipe]]) -> list[ColumnEntry]:
+    return [
         {
             "name": column.name,
             "type": str(column.dtype),
             "description": column.description,
             "source_columns": ", ".join(recipe.sources(column.expr)),
-            "stage": stage.name,
+            "stage": stage,
             "transform": recipe.transform.__name__,
             "lookup_tables": None if column.name in CARRIERS.values() else ", ".join(recipe.tables_of(column)) or None,
         }
-        for stage in STAGES
-        for recipe in stage.recipes()
+        for stage, recipes in recipes_by_stage.items()
+        for recipe in recipes
         for column in recipe.columns
     ]
-    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def described(manifest: Manifest | None = None) -> pl.DataFrame:
+    """A row for each of a vintage's columns, the user's own too. Without a record of them, for each bundled one."""
+    recorded = manifest.columns if manifest else None
+    return pl.DataFrame(recorded or entries({stage.name: stage.recipes() for stage in STAGES}), SCHEMA)

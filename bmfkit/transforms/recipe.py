@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
 import polars as pl
 
-from bmfkit.errors import UsageError
+from bmfkit.errors import DataError, UsageError, unknown
+from bmfkit.files import PACKAGE, sha256
 from bmfkit.layout import IRS_COLUMNS
-from bmfkit.lookups import Lookups, LookupSource, load_lookups
+from bmfkit.lookups import NAMES, Lookups, LookupSource, load_lookups
+from bmfkit.parquet import as_strings
+from bmfkit.tables.reading import read_table
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.numbers import spelled
 
@@ -24,23 +28,44 @@ class Recipe:
     def __init__(self, transform: "Transform", lookups: Lookups) -> None:
         self.transform = transform
         self.tables: set[str] = set()
+        self.own_tables: dict[Path, str] = {}  # each with its hash as it was read
         self._lookups = lookups
         self._steps: list[Step] = []
         self._labels: list[tuple[pl.Expr, str]] = []
         self._rows: pl.Expr | None = None
         self._origins: dict[str, set[str]] = {}
         self.columns = transform.declare(self)
+        if not (isinstance(self.columns, list | tuple) and all(isinstance(each, Column) for each in self.columns)):
+            raise UsageError(f"{transform.__name__} must return a list of Columns.")
         self.inputs = self.sources(*(column.expr for column in self.columns))
 
     def table(self, name: str, **where: str) -> pl.DataFrame:
-        """A lookup table, or its rows that have the given values."""
+        """A lookup table, or its rows that have the given values. All columns are text.
+
+        A name that is not a bundled table's is that of a CSV file beside the transform's own file.
+        """
+        rows = self._lookups[name] if name in NAMES else self._own_table(name)
         self.tables.add(name)
-        return self._lookups[name].filter(**where) if where else self._lookups[name]
+        return rows.filter(**where) if where else rows
+
+    def _own_table(self, name: str) -> pl.DataFrame:
+        path = file_of(self.transform).parent / (name if Path(name).suffix else f"{name}.csv")
+        if not path.is_file():
+            raise UsageError(f"There is no file {path}. {unknown('lookup table', name, NAMES)}")
+        self.own_tables[path] = sha256(path)
+        return read_table(path).cast(pl.String)
 
     def look_up(self, key: pl.Expr, table: str, value: str = "label") -> pl.Expr:
         """The table's value for a key in its first column; null for a key that it lacks."""
         rows = self.table(table)
-        label = key.replace_strict(rows.to_series(0), rows[value], default=None, return_dtype=pl.String)
+        if value not in rows.columns:
+            raise unknown(f"column of the table {table}:", value, rows.columns)
+        rows = rows.filter(pl.nth(0).is_not_null())
+        if (keys := rows.to_series(0)).is_duplicated().any():
+            raise DataError(
+                f"The table {table} has the key {keys.filter(keys.is_duplicated())[0]} twice. Keep one row."
+            )
+        label = key.cast(pl.String).replace_strict(keys, rows[value], default=None, return_dtype=pl.String)
         self._labels.append((label, table))
         return label
 
@@ -74,9 +99,9 @@ class Recipe:
         return [pl.col(name) for name in names]
 
     def sources(self, *exprs: pl.Expr) -> list[str]:
-        """The raw fields that the expressions depend on, in the IRS's order."""
+        """The columns that the expressions depend on: raw fields in the IRS's order, then any others."""
         roots = {name for expr in exprs for root in expr.meta.root_names() for name in self._origins.get(root, {root})}
-        return [name for name in IRS_COLUMNS if name in roots]
+        return [name for name in IRS_COLUMNS if name in roots] + sorted(roots.difference(IRS_COLUMNS))
 
     def tables_of(self, column: Column) -> list[str]:
         """The table that a label is looked up in. For any other column, all that its transform reads."""
@@ -84,7 +109,7 @@ class Recipe:
 
     def add_to(self, frame: pl.LazyFrame, raw: pl.LazyFrame, *, compact: bool) -> pl.LazyFrame:
         outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]
-        if not self.transform.by_value:
+        if not (self.transform.by_value and self.inputs):
             return _run(self._steps, frame, raw).with_columns(outputs).drop(self._origins)
         keys = {SCRATCH + name: pl.col(name) for name in self.inputs}
         distinct = raw.select(self.inputs).unique()
@@ -145,9 +170,27 @@ def code_transform(declare: Declaration) -> Transform:
     return made
 
 
-@lru_cache(maxsize=128)
+def file_of(transform: Transform) -> Path:
+    return Path(transform.declare.__code__.co_filename).absolute()
+
+
+_bundled_recipe = lru_cache(maxsize=128)(Recipe)
+
+
 def recipe_for(transform: Transform, lookups: Lookups) -> Recipe:
-    return Recipe(transform, lookups)
+    """A user's transform is declared anew each time, since its tables may have been edited."""
+    is_bundled = file_of(transform).is_relative_to(PACKAGE)
+    return _bundled_recipe(transform, lookups) if is_bundled else Recipe(transform, lookups)
+
+
+def columns_of(recipes: Iterable[Recipe]) -> list[Column]:
+    return [column for recipe in recipes for column in recipe.columns]
+
+
+def inputs_of(recipes: Sequence[Recipe]) -> list[str]:
+    """The columns that they read, other than each other's."""
+    own = {column.name for column in columns_of(recipes)}
+    return list(dict.fromkeys(name for recipe in recipes for name in recipe.inputs if name not in own))
 
 
 def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource) -> Frame:
@@ -156,24 +199,29 @@ def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource) 
         raise UsageError(f"Expected a polars frame, not {type(frame).__name__}. Read the file with bmfkit.read_raw.")
     tables = load_lookups(lookups)
     recipes = [recipe_for(transform, tables) for transform in transforms]
-    present = frame.collect_schema()
-    inputs = dict.fromkeys(name for recipe in recipes for name in recipe.inputs)
+    present, inputs = frame.collect_schema(), inputs_of(recipes)
     if missing := [name for name in inputs if name not in present]:
-        raise UsageError(f"The frame lacks the raw column {', '.join(missing)}. Read the file with bmfkit.read_raw.")
-    frame = frame.drop([column.name for recipe in recipes for column in recipe.columns], strict=False)
-    spellings = {name: spelled(name) for name in inputs}
-    if isinstance(frame, pl.DataFrame):  # apart, so that no join has to carry the other transforms' columns
-        raw = frame.lazy().select(**spellings).collect().lazy()
-        added = [add_columns([recipe], raw).drop(inputs).collect() for recipe in recipes]
-        return frame.hstack([column for columns in added for column in columns])
-    originals = {f"{SCRATCH}own_{name}": name for name in inputs}
+        advice = "Read the file with bmfkit.read_raw" if missing[0] in IRS_COLUMNS else "Try bmfkit.transform first"
+        raise UsageError(f"The frame lacks the column {', '.join(missing)}. {advice}.")
+    added = [column.name for column in columns_of(recipes)]
+    frame = frame.drop(added, strict=False)
+    spellings = {name: spelled(name) for name in inputs if name in IRS_COLUMNS}
+    if isinstance(frame, pl.DataFrame):  # one at a time, so that no join has to carry the other transforms' columns
+        known = frame.lazy().with_columns(**spellings).collect()
+        for recipe in recipes:
+            known = known.hstack(add_columns([recipe], known.lazy()).select(c.name for c in recipe.columns).collect())
+        return frame.hstack(known.select(added))
+    originals = {f"{SCRATCH}own_{name}": name for name in spellings}
     result = add_columns(recipes, frame.with_columns(**originals, **spellings))
     return result.with_columns(**{name: own for own, name in originals.items()}).drop(originals)
 
 
 def add_columns(recipes: Sequence[Recipe], raw: pl.LazyFrame, *, compact: bool = False) -> pl.LazyFrame:
     """For rows already in the IRS's spelling. `compact` reads ahead, to give repetitive text as Enum."""
-    result = raw
+    result, given = raw, inputs_of(recipes)
     for recipe in recipes:
-        result = recipe.add_to(result, raw, compact=compact)
+        if set(recipe.inputs) <= set(given):
+            result = recipe.add_to(result, raw, compact=compact)
+        else:  # it reads a column that an earlier one adds
+            result = recipe.add_to(as_strings(result), as_strings(result), compact=compact)
     return result

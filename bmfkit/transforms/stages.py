@@ -1,77 +1,102 @@
 """The six stages, in order, and every column that they declare."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bmfkit.files import code_digest
 from bmfkit.lookups import BUNDLED, Lookups, LookupSource
 from bmfkit.transforms import activity, classification, filing, financial, temporal
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.identity import addresses, identifiers, names
-from bmfkit.transforms.recipe import Frame, Recipe, Transform, apply, recipe_for
+from bmfkit.transforms.recipe import Frame, Recipe, Transform, apply, columns_of, recipe_for
 
-SHARED_CODE = ("layout.py", "lookups.py", *(f"transforms/{name}.py" for name in (
-    "codes", "columns", "numbers", "recipe", "stages", "text",
-)))  # fmt: skip
+SHARED_CODE = (
+    "layout.py",
+    "lookups.py",
+    "parquet.py",
+    *(f"transforms/{name}.py" for name in ("codes", "columns", "numbers", "recipe", "stages", "text")),
+)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stage:
     name: str
-    transforms: list[Transform]
     #: Raise it when the same rows would give other values. Stored months then count as outdated.
-    version: int = 1
-    code: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.code = code_digest(
-            "transforms/identity/*.py" if self.name == "identity" else f"transforms/{self.name}.py", *SHARED_CODE
-        )
+    version: int
+    #: A hash of its files. An edit to any of them makes its checkpoints stale, but no stored month outdated.
+    code: str
+    transforms: list[Transform]
 
     def recipes(self, lookups: Lookups = BUNDLED) -> list[Recipe]:
         return [recipe_for(transform, lookups) for transform in self.transforms]
 
-    def columns(self, lookups: Lookups = BUNDLED) -> list[Column]:
-        return [column for recipe in self.recipes(lookups) for column in recipe.columns]
 
-    def tables(self) -> list[str]:
-        return sorted({table for recipe in self.recipes() for table in recipe.tables})
+def stage_code(files: str) -> str:
+    return code_digest(files, *SHARED_CODE)
 
 
-IDENTITY = Stage("identity", [
-    identifiers.transform_ein,
-    names.transform_organization_name,
-    names.transform_dba_name,
-    names.transform_bmf_ico_name,
-    identifiers.transform_bmf_group_exemption_number,
-    identifiers.transform_bmf_ruling_date,
-    addresses.transform_address,
-])  # fmt: skip
-CLASSIFICATION = Stage("classification", [
-    classification.transform_bmf_subsection_classification_codes,
-    classification.transform_bmf_affiliation_code,
-    classification.transform_bmf_deductibility_code,
-    classification.transform_bmf_foundation_code,
-    classification.transform_bmf_organization_code,
-    classification.transform_bmf_status_code,
-])  # fmt: skip
-ACTIVITY = Stage("activity", [activity.transform_bmf_activity_code, activity.transform_ntee_code])
-TEMPORAL = Stage("temporal", [temporal.transform_tax_period, temporal.transform_accounting_period])
-FINANCIAL = Stage("financial", [
-    financial.transform_bmf_asset_code,
-    financial.transform_bmf_income_code,
-    financial.transform_asset_amount,
-    financial.transform_income_amount,
-    financial.transform_revenue_amount,
-])  # fmt: skip
+IDENTITY = Stage(
+    "identity",
+    version=1,
+    code=stage_code("transforms/identity/*.py"),
+    transforms=[
+        identifiers.transform_ein,
+        names.transform_organization_name,
+        names.transform_dba_name,
+        names.transform_bmf_ico_name,
+        identifiers.transform_bmf_group_exemption_number,
+        identifiers.transform_bmf_ruling_date,
+        addresses.transform_address,
+    ],
+)
+CLASSIFICATION = Stage(
+    "classification",
+    version=1,
+    code=stage_code("transforms/classification.py"),
+    transforms=[
+        classification.transform_bmf_subsection_classification_codes,
+        classification.transform_bmf_affiliation_code,
+        classification.transform_bmf_deductibility_code,
+        classification.transform_bmf_foundation_code,
+        classification.transform_bmf_organization_code,
+        classification.transform_bmf_status_code,
+    ],
+)
+ACTIVITY = Stage(
+    "activity",
+    version=1,
+    code=stage_code("transforms/activity.py"),
+    transforms=[activity.transform_bmf_activity_code, activity.transform_ntee_code],
+)
+TEMPORAL = Stage(
+    "temporal",
+    version=1,
+    code=stage_code("transforms/temporal.py"),
+    transforms=[temporal.transform_tax_period, temporal.transform_accounting_period],
+)
+FINANCIAL = Stage(
+    "financial",
+    version=1,
+    code=stage_code("transforms/financial.py"),
+    transforms=[
+        financial.transform_bmf_asset_code,
+        financial.transform_bmf_income_code,
+        financial.transform_asset_amount,
+        financial.transform_income_amount,
+        financial.transform_revenue_amount,
+    ],
+)
 FILING = Stage(
-    "filing", [filing.transform_bmf_filing_requirement_code, filing.transform_bmf_pf_filing_requirement_code]
+    "filing",
+    version=1,
+    code=stage_code("transforms/filing.py"),
+    transforms=[filing.transform_bmf_filing_requirement_code, filing.transform_bmf_pf_filing_requirement_code],
 )
 STAGES = (IDENTITY, CLASSIFICATION, ACTIVITY, TEMPORAL, FINANCIAL, FILING)
 
 
 def all_columns(lookups: Lookups = BUNDLED) -> list[Column]:
     """The columns of the processed table, in order."""
-    return [column for stage in STAGES for column in stage.columns(lookups)]
+    return [column for stage in STAGES for column in columns_of(stage.recipes(lookups))]
 
 
 def transform(frame: Frame, lookups: LookupSource = None) -> Frame:

@@ -1,0 +1,1 @@
+"""The Business Master File."""

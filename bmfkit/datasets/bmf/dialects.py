@@ -26,6 +26,11 @@ def legacy_fields(batch: pl.DataFrame) -> dict[str, pl.Expr]:
     fields = {}
     if "TAX_PERIOD" in batch.columns:  # YYMM before 1997
         fields["TAX_PERIOD"] = filed("TAX_PERIOD").str.replace(r"^([6-9][0-9](?:0[1-9]|1[0-2]))(?:\.0)?$", "19$1")
+    if "RULING" in batch.columns:  # YYMM throughout the files of 1995 and 1996, where 0312 may have lost its zero
+        ruling = _digits("RULING")
+        short = only(ruling.str.len_bytes() <= 4, ruling.str.zfill(4)).str.extract("^([0-9]{2}(?:0[1-9]|1[0-2]))$")
+        if batch.select(short.count() > ruling.str.contains("^[0-9]{6}$").sum()).item():
+            fields["RULING"] = pl.coalesce("19" + short, "RULING")
     if parts := [_digits(name).str.zfill(3) for name in LEGACY_ACTIVITIES if name in batch.columns]:
         packed = pl.concat_str(part.fill_null("000") for part in parts).str.pad_end(9, "0")
         fields["ACTIVITY"] = only(pl.any_horizontal(part.is_not_null() for part in parts), packed)

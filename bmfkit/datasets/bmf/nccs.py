@@ -1,7 +1,7 @@
 """NCCS's public bucket: a mirror from 2023-06, and legacy files from 1989 to 2022."""
 
 import datetime as dt
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from bmfkit.datasets.bmf.reader import check_header
@@ -10,7 +10,9 @@ from bmfkit.fetch import s3
 from bmfkit.fetch.endpoints import Endpoints
 from bmfkit.fetch.offers import Offer
 from bmfkit.lookups import bundled
+from bmfkit.progress import Progress
 from bmfkit.vintage import FIRST_CURRENT_VINTAGE, month_number, neighbours, shift, vintage_in
+from bmfkit.waiting import side_by_side
 
 
 def url_of(endpoints: Endpoints, vintage: str) -> str:
@@ -23,9 +25,9 @@ def url_of(endpoints: Endpoints, vintage: str) -> str:
     )
 
 
-def mirrored(endpoints: Endpoints, vintage: str, irs_has: str | None = None) -> Offer:
+def mirrored(endpoints: Endpoints, vintage: str, progress: Progress, irs_has: str | None = None) -> Offer:
     url = url_of(endpoints, vintage)
-    if file := s3.s3_file(s3.connect(endpoints, anonymous=True, reading=url), url, check_header):
+    if file := s3.s3_file(s3.connect(endpoints, anonymous=True, reading=url), url, check_header, progress=progress):
         return Offer(vintage, "nccs", [file])
     nearest = neighbours(vintage, [*available(endpoints), *filter(None, [irs_has])])
     raise NotFoundError(f"There is no {vintage}: {url} is missing or refused. {nearest} See `bmfkit list --remote`.")
@@ -52,8 +54,7 @@ def _months_in(filesystem: Any, endpoints: Endpoints) -> list[str]:
     except PermissionError:
         this_month = dt.date.today().isoformat()[:7]
         later = [shift(known[-1], n + 1) for n in range(month_number(this_month) - month_number(known[-1]))]
-        with ThreadPoolExecutor(8) as pool:
-            answers = list(pool.map(lambda vintage: s3.head(filesystem, url_of(endpoints, vintage)), later))
+        answers = side_by_side([partial(s3.head, filesystem, url_of(endpoints, vintage)) for vintage in later], 8)
         return known + [vintage for vintage, answer in zip(later, answers, strict=True) if answer]
     named = {vintage_in(url.rpartition("/")[2]) for url in urls}
     return sorted(vintage for vintage in named if vintage and url_of(endpoints, vintage) in urls)

@@ -1,7 +1,6 @@
 """One reader for every layout of the file."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -10,26 +9,21 @@ import polars as pl
 from bmfkit.datasets.bmf.dialects import legacy_fields, null_markers
 from bmfkit.datasets.bmf.header import known_names, match_header
 from bmfkit.datasets.bmf.spelling import in_irs_spelling
-from bmfkit.errors import DataError, UsageError
-from bmfkit.files import PathLike, code_digest
+from bmfkit.errors import DataError
+from bmfkit.files import PathLike
 from bmfkit.layout import IRS_COLUMNS, MIRROR_COLUMNS, Layout, required_columns
-from bmfkit.tables.records import LINE, Exclusion, Records, refuse_malformed
-from bmfkit.tables.unpacking import DATA_SUFFIXES, Member, is_data_name, members
+from bmfkit.quality.accounts import FileAccount, Reader
+from bmfkit.tables.records import LINE, Records, refuse_malformed
+from bmfkit.tables.unpacking import Member, list_files, members
 
-CODE = code_digest("tables/*.py", "datasets/bmf/*.py", "quality/accounts.py", "quality/repeats.py", "layout.py")
+FILES = (
+    *(f"datasets/bmf/{name}.py" for name in ("dialects", "header", "reader", "spelling")),
+    "layout.py",
+    "transforms/numbers.py",
+    "transforms/text.py",
+)
 #: Raise a layout's version when the same file would be read as other values.
-VERSIONS = {Layout.IRS: 1, Layout.MIRROR: 1, Layout.LEGACY: 1}
-
-
-@dataclass
-class FileAccount:
-    """What was read from one file. `lines` equals `rows` plus the lines that were not rows."""
-
-    name: str
-    layout: str
-    fields: list[str]
-    lines: int = 0
-    rows: int = 0
+VERSIONS: dict[str, int] = {Layout.IRS: 1, Layout.MIRROR: 1, Layout.LEGACY: 2}
 
 
 def read_raw(source: PathLike | Sequence[PathLike], *, strict: bool = True) -> pl.DataFrame:
@@ -45,48 +39,20 @@ def read_raw(source: PathLike | Sequence[PathLike], *, strict: bool = True) -> p
     return rows.collect()
 
 
-def list_files(source: PathLike | Sequence[PathLike]) -> list[Path]:
-    paths = [Path(source)] if isinstance(source, str) or not isinstance(source, Sequence) else list(map(Path, source))
-    files = []
-    for path in map(Path.expanduser, paths):
-        if not path.exists():
-            raise UsageError(f"No such file or folder: {path}")
-        found = (
-            sorted(file for file in path.iterdir() if file.is_file() and is_data_name(file.name))
-            if path.is_dir()
-            else [path]
-        )
-        if not found:
-            raise UsageError(f"{path} holds no data file ({', '.join(DATA_SUFFIXES)}). Subfolders are not searched.")
-        files += found
-    if not files:
-        raise UsageError("No source was given. Name a file or a folder.")
-    return files
+class RawReader(Reader):
+    """Gives the rows under the IRS's column names, and in its spelling."""
 
-
-class RawReader:
-    """Streams files as batches under the IRS's column names, and keeps an account of every line."""
-
-    def __init__(self, files: Sequence[Path], *, strict: bool) -> None:
-        self.accounts: list[FileAccount] = []
-        self.exclusions: list[Exclusion] = []
+    def __init__(self, files: Sequence[Path], *, strict: bool = False) -> None:
         self._strict = strict
-        self._line_numbers: list[pl.DataFrame] = []
         self._files = iter(_OpenFile(member) for path in files for member in members(path))
         self._first = next(self._files)
-        extras = MIRROR_COLUMNS if self._first.match.layout == Layout.MIRROR else ()
-        self.schema = pl.Schema(dict.fromkeys((*IRS_COLUMNS, *extras), pl.String))
-
-    def read(self) -> pl.LazyFrame:
-        """Every row, in memory."""
-        return pl.concat([pl.DataFrame(schema=self.schema), *self.batches()]).lazy()
+        super().__init__(IRS_COLUMNS, MIRROR_COLUMNS if self._first.match.layout == Layout.MIRROR else ())
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for file in chain([self._first], self._files):
-            account = FileAccount(
-                file.records.name, file.match.layout, [n for n in IRS_COLUMNS if n in file.match.positions]
-            )
-            missing = [name for name in required_columns(account.layout) if name not in account.fields]
+            fields = [name for name in IRS_COLUMNS if name in file.match.positions]
+            account = FileAccount(file.records.name, file.match.layout, fields)
+            missing = [name for name in required_columns(account.layout) if name not in fields]
             if missing and self._strict:
                 raise DataError(
                     f"{account.name} lacks the required columns {', '.join(missing)}. "
@@ -94,22 +60,9 @@ class RawReader:
                 )
             self.accounts.append(account)
             for batch in file.batches():
-                account.rows += batch.height
-                account.fields = [name for name in IRS_COLUMNS if name in batch.columns]
-                self._line_numbers.append(batch.select(line=LINE, file=pl.lit(len(self.accounts) - 1, pl.UInt16)))
-                yield in_irs_spelling(
-                    batch.select(
-                        name if name in batch.columns else pl.lit(None, pl.String).alias(name) for name in self.schema
-                    )
-                )
+                yield in_irs_spelling(self.counted(batch))
             account.lines = file.records.lines_read
             self.exclusions += file.records.exclusions
-
-    def places(self, rows: pl.Series) -> pl.DataFrame:
-        """The file and line of each of these row numbers."""
-        names = {index: account.name for index, account in enumerate(self.accounts)}
-        found = pl.concat(self._line_numbers)[rows]
-        return found.select(pl.col("file").replace_strict(names, return_dtype=pl.String), pl.col("line").cast(pl.Int64))
 
 
 class _OpenFile:
@@ -136,6 +89,7 @@ class _OpenFile:
             yield batch
 
 
-def check_header(path: Path) -> None:
-    """Raise DataError unless the file starts like a Business Master File."""
-    _OpenFile(members(path)[0])
+def check_header(path: Path) -> Layout:
+    """The file's layout. Raises DataError unless it starts like a Business Master File."""
+    member = members(path)[0]
+    return match_header(member.name, Records(member, known_names(), peek=True).header.names).layout

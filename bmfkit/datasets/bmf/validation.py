@@ -1,34 +1,54 @@
-"""The quality report for a frame or a file, without a run."""
+"""Checking a frame or a file without a run: the quality report, and the pandera schemas."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from bmfkit.datasets.bmf.reader import RawReader, list_files
+from bmfkit.arguments import as_list
+from bmfkit.datasets.bmf.gates import GATES
+from bmfkit.datasets.bmf.irs import is_the_nation
+from bmfkit.datasets.bmf.reader import RawReader
 from bmfkit.datasets.bmf.spelling import in_irs_spelling
+from bmfkit.datasets.bmf.survey import SURVEY
 from bmfkit.errors import DataError
 from bmfkit.files import PathLike
 from bmfkit.layout import IRS_COLUMNS, Layout
-from bmfkit.lookups import Lookups, LookupSource, load_lookups
+from bmfkit.lookups import Lookups, LookupSource
 from bmfkit.quality.accounts import account_of
 from bmfkit.quality.evidence import Evidence
-from bmfkit.quality.judging import Policy, judge
+from bmfkit.quality.judging import Policy, run_gates
 from bmfkit.quality.measuring import measure_raw, measure_table
 from bmfkit.quality.profiles import Reading, Row
 from bmfkit.quality.repeats import exact_repeats, without_rows
 from bmfkit.quality.report import Check, Report
+from bmfkit.quality.schemas import schema_of
 from bmfkit.scope import Scope
-from bmfkit.store.raw_copies import is_the_nation
+from bmfkit.store.kept_lookups import in_force
+from bmfkit.store.workspace import Workspace
 from bmfkit.tables.headers import normal_name
 from bmfkit.tables.reading import read_table
 from bmfkit.tables.records import Records
-from bmfkit.tables.unpacking import members
+from bmfkit.tables.unpacking import list_files, members
 from bmfkit.transforms.as_filed import CARRIERS, as_filed
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.stages import all_columns, transform
 from bmfkit.vintage import vintage_in
+
+if TYPE_CHECKING:
+    import pandera.polars as pa
+
+
+def raw_schema() -> "pa.DataFrameSchema":
+    """What `read_raw` gives for a sound file. Validate a DataFrame: on a LazyFrame, pandera skips the values."""
+    return schema_of(SURVEY.raw_columns)
+
+
+def processed_schema(lookups: LookupSource = None, *, root: PathLike | None = None) -> "pa.DataFrameSchema":
+    """The processed table. Validate a DataFrame: on a LazyFrame, pandera skips the values."""
+    return schema_of(all_columns(in_force(Workspace.at(root), lookups)))
 
 
 def validate(
@@ -37,12 +57,15 @@ def validate(
     lookups: LookupSource = None,
     accept: Sequence[str] = (),
     tolerances: Mapping[str, float] | None = None,
+    root: PathLike | None = None,
 ) -> Report:
     """Check a raw or processed frame, file or folder, and give the report. Nothing is written.
 
-    A failed gate does not raise: see `report.passed`. Gates that compare vintages need a run.
+    A failed gate does not raise: see `report.passed`. Gates that compare vintages need a run. Labels are checked
+    against the lookups of the workspace at `root`.
     """
-    tables, policy = load_lookups(lookups), Policy(accept, tolerances or {})
+    tables, policy = in_force(Workspace.at(root), lookups), Policy(as_list(accept, split=True), tolerances or {})
+    policy.check_against(GATES)
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return _of_frame(frame.lazy(), tables, policy)
     files = list_files(frame)
@@ -53,8 +76,8 @@ def validate(
         reader = RawReader(files, strict=False)
         raw = reader.read()
     except DataError as error:
-        return Report.of_unreadable(vintage, error)
-    repeats = exact_repeats(raw)
+        return Report.of_unreadable(vintage, str(error), (gate.name for gate in GATES))
+    repeats = exact_repeats(raw, IRS_COLUMNS)
     raw = without_rows(raw, repeats)
     reading, _ = account_of(reader, repeats)
     table = transform(raw.collect(), tables).lazy()
@@ -62,7 +85,7 @@ def validate(
 
 
 def _is_processed_file(path: Path) -> bool:
-    names = Records(members(path)[0], ["EIN", *CARRIERS.values()]).header.names
+    names = Records(members(path)[0], ["EIN", *CARRIERS.values()], peek=True).header.names
     return "ORG_NAME_RAW" in map(normal_name, names)
 
 
@@ -136,6 +159,7 @@ def _type_problems(frame: pl.LazyFrame, columns: Sequence[Column]) -> list[Row]:
 def _report(
     table: pl.LazyFrame, reading: Reading, lookups: Lookups, policy: Policy, vintage: str | None, national: bool
 ) -> Report:
-    raw = measure_raw(table.select(IRS_COLUMNS))
+    raw = measure_raw(table.select(IRS_COLUMNS), SURVEY, vintage)
     scope = Scope.of(raw["rows_by_area"], from_national_source=national)
-    return judge(Evidence(reading, raw, scope, vintage, table=measure_table(table, lookups)), policy)
+    measured = measure_table(table, all_columns(lookups), SURVEY, lookups)
+    return run_gates(GATES, Evidence(reading, raw, scope, vintage, table=measured), policy)

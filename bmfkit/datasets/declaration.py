@@ -1,0 +1,64 @@
+"""What a dataset declares. The runner knows nothing else about it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import Offer
+from bmfkit.files import code_digest
+from bmfkit.progress import Progress
+from bmfkit.quality.accounts import Reader
+from bmfkit.quality.evidence import Gate
+from bmfkit.quality.measuring import Survey
+from bmfkit.quality.profiles import RawProfile, Reading
+from bmfkit.scope import Scope
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.raw_copies import Capture
+from bmfkit.transforms.stages import Stage
+
+SHARED_READING_CODE = (
+    *(f"tables/{name}.py" for name in ("headers", "records", "spreadsheets", "unpacking")),
+    "quality/accounts.py",
+    "quality/repeats.py",
+    "pipeline/stages.py",
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A source, as the user asked for it."""
+
+    month: str | None
+    sources: Sequence[str]
+    states: Sequence[str]
+    endpoints: Endpoints
+    progress: Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    name: str  # starts its files' names
+    title: str
+    find: Callable[[Wanted], Offer]
+    sample: Callable[[str | None], Offer]
+    reader: Callable[[Sequence[Path]], Reader]
+    #: A hash of all that the reader rests on, and its rule version for each layout. See `Stage`.
+    reader_code: str
+    reader_versions: Mapping[str, int]
+    stages: Sequence[Stage]
+    survey: Survey
+    #: A hash of the files that hold its survey and `scope_of`.
+    survey_code: str
+    gates: Sequence[Gate]
+    #: Whether a raw copy is of the states that were asked for.
+    suits: Callable[[Capture, Sequence[str]], bool] = lambda copy, states: not states
+    #: The release that a source holds, given its month, its kind, and those of its files that are at hand.
+    release_of: Callable[[str, str, Sequence[Path]], str] = lambda month, kind, files: month
+    scope_of: Callable[[Capture, Reading, RawProfile], Scope] = lambda *_: Scope.of({}, from_national_source=True)
+    #: A vintage's folder in a bucket.
+    folder_of: Callable[[Manifest], str] = lambda manifest: manifest.dataset
+
+
+def reader_code(*files: str) -> str:
+    return code_digest(*files, *SHARED_READING_CODE)

@@ -1,0 +1,170 @@
+"""What is fresh, what will run, and why. Nothing else decides that, and nothing is changed here."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from bmfkit.fetch.offers import Offer
+from bmfkit.files import code_digest, digest
+from bmfkit.pipeline.locate import Source
+from bmfkit.pipeline.request import Request
+from bmfkit.quality import unknown_codes
+from bmfkit.quality.judging import Policy
+from bmfkit.quality.report import Report
+from bmfkit.store import catalog, raw_copies
+from bmfkit.store.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.raw_copies import Capture
+from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, REPORT, Slot
+from bmfkit.vintage import SECOND_NAME
+
+OUTPUT_CODE = code_digest("quality/*.py", "pipeline/outputs.py", "transforms/dictionary.py", "scope.py")
+ASKED = "as asked"
+
+
+@dataclass(frozen=True)
+class Step:
+    checkpoint: str
+    phase: str
+    reuses: Checkpoint | None  # None if it runs
+    reason: str | None  # why its checkpoint will not do. --from-checkpoint reuses it all the same
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    request: Request
+    offer: Offer | None  # None if the source is the workspace's own copy
+    copy: Capture | None  # None until the offer has been fetched
+    input: str  # the content's hash
+    slot: Slot
+    release: str
+    existing: Manifest | None  # this vintage as it stands
+    displaced: Manifest | None  # another release that has the name, and will move to one of its own
+    build: str
+    standing: Report | None = None  # the existing vintage's report, if its measurements still hold
+    reason: str | None = None  # why they do not
+    writes: tuple[str, ...] = ()  # the outputs to make
+    steps: tuple[Step, ...] = ()  # none if there is nothing to make
+
+    @property
+    def same_input(self) -> Manifest | None:
+        """The existing vintage, if it is of this content."""
+        return self.existing if self.existing and self.existing.source.sha256 == self.input else None
+
+    @property
+    def policy(self) -> Policy:
+        return self.request.policy.over(self.request.allowed(self.same_input)).over(self.request.usual_policy)
+
+
+def plan(request: Request, source: Source, fetched: Capture | None = None) -> Plan:
+    """A remote source's content is unknown until it is `fetched`, so a run plans again then."""
+    month = request.slot(source.vintage)
+    offer, copy = (
+        (source, fetched or raw_copies.already_held(month, source)) if isinstance(source, Offer) else (None, source)
+    )
+    files = copy.paths(request.workspace) if copy else offer.local_paths if offer else []
+    release = (copy and copy.release) or request.dataset.release_of(source.vintage, source.kind, files)
+    slot, existing, displaced = _place(month, release)
+    content = (copy or source).sha256
+    wanted = [fingerprint(request, content, name) for name in (RAW, *request.stages)]
+    build = digest(
+        [
+            *(each.key for each in wanted),
+            OUTPUT_CODE,
+            request.dataset.survey_code,
+            *map(request.digest_of, unknown_codes.TABLES),
+        ]
+    )
+    draft = Plan(
+        request=request,
+        offer=offer,
+        copy=copy,
+        input=content,
+        slot=slot,
+        release=release,
+        existing=existing,
+        displaced=displaced,
+        build=build,
+    )
+
+    had = existing.outputs if existing else {}
+    kept = [
+        name
+        for name, file in had.items()
+        if (request.workspace.root / file.path).exists() or (request.is_backfill and not file.rebuildable)
+    ]
+    outputs = [name for name in OUTPUTS if name != REPORT and name in (*request.outputs, *kept, DICTIONARY, EXCLUSIONS)]
+    lacking = [name for name in outputs if not (existing and existing.has_intact(request.workspace, name))]
+    reason = _why_rebuilt(draft, lacks_files=bool(lacking))
+    standing = Report.stored_with(existing, request.workspace) if existing and not reason else None
+    if not standing:
+        draft = replace(draft, reason=reason or "its report is missing or damaged", writes=tuple(outputs))
+    else:
+        draft = replace(
+            draft,
+            standing=standing,
+            writes=tuple(lacking),
+            reason=f"it lacks its {', '.join(lacking)}" if lacking else None,
+        )
+    if not draft.writes and (request.is_backfill or not request.checkpoints):
+        return draft
+    return replace(draft, steps=tuple(_steps(draft)))
+
+
+def fingerprint(
+    request: Request, content: str, name: str, tables: Iterable[str] = (), upstream: Mapping[str, str] | None = None
+) -> Fingerprint:
+    """What the checkpoint `name` would be made from today, given the tables and stages that it reads."""
+    code = "" if name == RAW else request.stages[name].code
+    digests = {table: request.digest_of(table) for table in tables}
+    return Fingerprint(content, request.dataset.reader_code, code, digests, pl.__version__, dict(upstream or {}))
+
+
+def _place(month: Slot, release: str) -> tuple[Slot, Manifest | None, Manifest | None]:
+    """A release is not its name. Of two that share one, the month's own takes it, and the other gets a second name."""
+    holder, second = catalog.find(month), month.named(month.vintage + SECOND_NAME)
+    if release != month.vintage and ((aside := catalog.find(second)) or (holder and holder.release != release)):
+        return second, aside, None
+    return (month, None, holder) if holder and holder.release != release else (month, holder, None)
+
+
+def _why_rebuilt(plan: Plan, *, lacks_files: bool) -> str | None:
+    request, existing = plan.request, plan.existing
+    if not existing:
+        return "it has not been built"
+    if not plan.same_input:
+        return "the input changed"
+    if changes := request.outdates(existing):
+        return "; ".join(changes)
+    if request.force or request.force_stages or request.from_checkpoint:
+        return ASKED
+    if existing.build != plan.build and (lacks_files or not request.is_backfill):
+        return "the code changed"
+    return None
+
+
+def _steps(plan: Plan) -> Iterator[Step]:
+    request, shelf = plan.request, plan.request.shelf(plan.slot.vintage)
+    phases = {RAW: "pre-validation"} | {name: stage.name for name, stage in request.stages.items()}
+    last = request.from_checkpoint
+    resumed = [name for name in phases if last and name <= last]
+    shelf.usable(resumed)
+    keys: dict[str, str] = {}  # of the checkpoints that are reused
+    for name, phase in phases.items():
+        found = shelf.find(name)
+        if isinstance(found, str):
+            yield Step(name, phase, None, found)
+        else:
+            # The same code reads the same tables and stages, so the label says which, and no user's code need run.
+            had = found.label.fingerprint
+            upstream = {earlier: keys.get(earlier, "") for earlier in had.upstream}
+            reason = had.changes_to(fingerprint(request, plan.input, name, had.lookups, upstream))
+            if not reason and name not in resumed:
+                is_forced = request.force or name in request.force_stages or last
+                reason = ASKED if is_forced else None if found.is_whole() else DAMAGED
+            is_reused = name in resumed or not reason
+            keys[name] = had.key if is_reused else ""
+            yield Step(name, phase, found if is_reused else None, reason)
+        if name == request.stop_after:
+            return

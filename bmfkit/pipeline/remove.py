@@ -1,0 +1,44 @@
+"""Taking a vintage out of the workspace."""
+
+import polars as pl
+from filelock import FileLock
+
+from bmfkit.errors import NotFoundError, warn
+from bmfkit.files import PathLike
+from bmfkit.pipeline.commit import judge_again
+from bmfkit.pipeline.request import Request
+from bmfkit.quality import site
+from bmfkit.store import catalog, raw_copies, swap
+from bmfkit.store.checkpoints import FOREIGN
+from bmfkit.store.upkeep import DELETIONS
+from bmfkit.store.workspace import MANIFEST, OUTPUTS, PAGE, Workspace
+from bmfkit.vintage import parse_vintage
+
+
+def remove(
+    vintage: str, *, root: PathLike | None = None, checkpoint_dir: PathLike | None = None, yes: bool = False
+) -> pl.DataFrame:
+    """List a vintage's files, or those of a month that failed. Deletes them only with `yes`, and never the raw copy."""
+    workspace = Workspace.at(root)
+    request = Request.of(workspace, lookups="bundled", checkpoint_dir=workspace.checkpoints(checkpoint_dir))
+    shelf = request.shelf(parse_vintage(vintage))
+    slot = shelf.slot
+    with FileLock(slot.lock), swap.locked(workspace):
+        manifest = catalog.find(slot)
+        # The manifest goes first: without it, the rest is invisible.
+        paths = [place(name) for name in (MANIFEST, *OUTPUTS, PAGE) for place in (slot.output, slot.failed)]
+        paths += [file for name in shelf.names() if shelf.find(name) != FOREIGN for file in shelf.files(name)]
+        rows = [(slot.vintage, str(path), path.stat().st_size, yes) for path in paths if path.exists()]
+        if not rows:
+            raise NotFoundError(f"The workspace has no vintage {slot.vintage}. See `bmfkit list`.")
+        if manifest and (damage := raw_copies.built_from(workspace, manifest).damage(slot)):
+            warn(f"{slot.vintage} cannot be built again from the workspace: {damage}.")
+        if yes:
+            swap.discard(slot)
+            for path in paths:
+                path.unlink(missing_ok=True)
+            raw_copies.give_up(slot, manifest.release if manifest else None)
+            if manifest:
+                judge_again(request, manifest.order)
+            site.refresh(workspace)
+    return pl.DataFrame(rows, DELETIONS, orient="row")

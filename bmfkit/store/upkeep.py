@@ -1,0 +1,80 @@
+"""Checking the stored files, and clearing out those that can be rebuilt."""
+
+from pathlib import Path
+
+import polars as pl
+from filelock import FileLock
+
+from bmfkit.files import PathLike
+from bmfkit.store import catalog, checkpoints, raw_copies
+from bmfkit.store.checkpoints import DAMAGED, Shelf
+from bmfkit.store.manifest import StoredFile
+from bmfkit.store.workspace import BMF, Workspace
+from bmfkit.vintage import parse_vintage
+
+DELETIONS = {"vintage": pl.String, "path": pl.String, "bytes": pl.Int64, "deleted": pl.Boolean}
+
+
+def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.DataFrame:
+    """Hash the raw and output files of one vintage or all.
+
+    Each is ok, missing or changed. Two more are no fault: pruned, and absent, for a raw copy that no vintage rests on.
+    """
+    workspace = Workspace.at(root)
+
+    def status(file: StoredFile, if_gone: str) -> str:
+        if not (workspace.root / file.path).exists():
+            return "pruned" if file.rebuildable else if_gone
+        return "ok" if file.is_intact(workspace.root) else "changed"
+
+    rows = []
+    for manifest in [catalog.named(workspace, vintage)] if vintage else catalog.built(workspace, None):
+        needed = [*manifest.source.files, *manifest.outputs.values()]
+        copies = {file.path: file for each in raw_copies.captures(manifest.slot(workspace)) for file in each.files}
+        others = [file for path, file in copies.items() if path not in (each.path for each in needed)]
+        rows += [(manifest.vintage, file.path, status(file, "missing")) for file in needed]
+        rows += [(manifest.vintage, file.path, status(file, "absent")) for file in others]
+    return pl.DataFrame(rows, ["vintage", "path", "status"], orient="row")
+
+
+def prune(
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    checkpoint_dir: PathLike | None = None,
+    yes: bool = False,
+) -> pl.DataFrame:
+    """List the checkpoints and intermediate files that can be rebuilt from raw copies. Deletes them only with `yes`."""
+    workspace = Workspace.at(root)
+    folder = workspace.checkpoints(checkpoint_dir)
+    slots = {manifest.slot(workspace) for manifest in catalog.manifests(workspace, None)}
+    for dataset in {BMF, *(slot.dataset for slot in slots)}:
+        slots |= {workspace.slot(name, dataset) for name in checkpoints.vintages_in(folder, dataset)}
+    rows = []
+    for slot in sorted(slots, key=lambda slot: slot.stem):
+        if vintage and slot.vintage != parse_vintage(vintage):
+            continue
+        with FileLock(slot.lock):
+            for files in _rebuildable(Shelf(slot, folder)):
+                rows.append((slot.vintage, str(files[0]), sum(file.stat().st_size for file in files), yes))
+                for file in files if yes else ():
+                    file.unlink()
+    return pl.DataFrame(rows, DELETIONS, orient="row")
+
+
+def _rebuildable(shelf: Shelf) -> list[list[Path]]:
+    """Each file, with its label. One whose raw copy is gone or changed may be all that is left of it, so it stays."""
+    slot = shelf.slot
+    made_from: list[tuple[list[Path], str | None]] = []
+    for name in shelf.names():
+        found = shelf.find(name)
+        if not isinstance(found, str):
+            made_from.append((shelf.files(name), found.label.fingerprint.input))
+        elif found == DAMAGED:
+            made_from.append((shelf.files(name), None))
+    if manifest := catalog.find(slot):
+        paths = [slot.workspace.root / file.path for file in manifest.outputs.values() if file.rebuildable]
+        made_from += [([path], manifest.source.sha256) for path in paths if path.exists()]
+    captures = raw_copies.captures(slot) if made_from else []
+    held = {capture.sha256 for capture in captures if not capture.damage(slot, thorough=True)}
+    return [files for files, source in made_from if source in held or (source is None and held)]

@@ -1,0 +1,98 @@
+"""This changed, so that reruns. Checkpoints go by the code's text, and stored months by its rule versions."""
+
+import fnmatch
+import shutil
+
+import grimp
+import polars as pl
+import pytest
+from factory import organizations, write
+
+import bmfkit
+from bmfkit.datasets.bmf import reader
+from bmfkit.datasets.declaration import SHARED_READING_CODE
+from bmfkit.transforms.stages import SHARED_CODE, STAGES
+
+EVERY_STAGE = [stage.name for stage in STAGES]
+OUTPUTS = ["post-validation", "intermediate", "processed"]
+WHAT_RUNS = """
+print(bmfkit.vintages()["is_outdated"][0], bmfkit.backfill(source="workspace", dry_run=True)["status"][0])
+print(*(phase.name for phase in bmfkit.run(2026, 4).phases if phase.status == "done"))
+"""
+
+
+def comment_in(file):
+    return file, "\n\n", "\n\n# a comment\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "reruns"),
+    [
+        ("tables/writing.py", []),
+        ("quality/measuring.py", OUTPUTS),
+        ("pipeline/outputs.py", OUTPUTS),
+        ("datasets/bmf/survey.py", OUTPUTS),
+        ("transforms/temporal.py", ["temporal", *OUTPUTS]),
+        ("transforms/codes.py", [*EVERY_STAGE, *OUTPUTS]),
+        ("quality/accounts.py", ["pre-validation", *EVERY_STAGE, *OUTPUTS]),
+        ("datasets/bmf/dialects.py", ["pre-validation", *EVERY_STAGE, *OUTPUTS]),
+    ],
+)
+def test_an_edit_reruns_what_rests_on_it_but_outdates_no_month(build, edited_bmfkit, file, reruns):
+    build()
+    assert edited_bmfkit(WHAT_RUNS, comment_in(file)).split() == ["False", "fresh", *reruns]
+
+
+def test_changed_code_is_never_served_from_an_old_checkpoint(build, edited_bmfkit):
+    build()
+    edit = ("transforms/financial.py", "pl.col(field).cast(pl.Int64, strict=False)", "pl.col(field).cast(pl.Int64) * 0")
+    edited_bmfkit("bmfkit.run(2026, 4)", edit)
+    assert bmfkit.load()["revenue_amount"].max() == 0
+
+
+def test_a_new_rule_version_outdates_a_month_that_stays_readable(build, edited_bmfkit):
+    build()
+    script = """
+print(bmfkit.vintages()["is_outdated"][0], bmfkit.unified().height)
+print(bmfkit.backfill(source="workspace").row(0), bmfkit.vintages()["is_outdated"][0])
+"""
+    printed = edited_bmfkit(
+        script, ("transforms/stages.py", '"filing",\n    version=', '"filing",\n    version=100 + ')
+    )
+    assert printed == "True 40\n('2026-04', 'built', 40, None, 'the rules of filing changed') False"
+
+
+def test_another_polars_makes_every_checkpoint_stale(build, monkeypatch):
+    build()
+    monkeypatch.setattr(pl, "__version__", "9.9")
+    assert bmfkit.status()["reason"].str.ends_with("to 9.9").to_list() == [True] * 7
+    assert {phase.status for phase in build().phases[1:]} == {"done"}
+
+
+def test_backfill_rebuilds_a_month_whose_source_changed(root):
+    write(organizations(), root / "months/2026-04.csv")
+    assert [bmfkit.backfill(source="months")["status"][0] for _ in range(2)] == ["built", "fresh"]
+    write(organizations(41), root / "months/2026-04.csv")
+    before = shutil.copytree(root / "data", root / "before")
+    assert bmfkit.backfill(source="months", dry_run=True).row(0)[1:] == ("would build", None, None, "the input changed")
+    assert (before / "runs.jsonl").read_text() == (root / "data/runs.jsonl").read_text()
+    assert (bmfkit.backfill(source="months")["status"][0], bmfkit.load().height) == ("built", 41)
+
+
+#: These hold no rule about a value: messages, hashes, the shapes of records, and reading a user's lookups.
+INERT = ["errors.py", "files.py", "wording.py", "quality/profiles.py", "scope.py", "lookups.py", "tables/reading.py"]
+
+
+def files_behind(modules, stop_at):
+    graph = grimp.build_graph("bmfkit", cache_dir=None)
+    for file in stop_at:
+        graph.remove_module(f"bmfkit.{file[:-3].replace('/', '.')}")
+    found = set(modules).union(*map(graph.find_upstream_modules, modules))
+    return {f"{name.removeprefix('bmfkit.').replace('.', '/')}.py" for name in found if not graph.find_children(name)}
+
+
+def test_a_checkpoints_key_covers_every_file_that_its_code_imports():
+    assert files_behind([reader.__name__], INERT) <= {*reader.FILES, *SHARED_READING_CODE}
+    for stage in STAGES:
+        for file in files_behind({transform.__module__ for transform in stage.transforms}, INERT):
+            assert file in SHARED_CODE or fnmatch.fnmatch(file, f"transforms/{stage.name}*"), (stage.name, file)

@@ -1,0 +1,171 @@
+"""A user's own transforms, named in bmfkit.toml."""
+
+import runpy
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import polars as pl
+import pytest
+from factory import organizations, write
+from polars.testing import assert_frame_equal
+
+import bmfkit
+from bmfkit.lookups import bundled
+
+HEAD = """import polars as pl
+from bmfkit.transforms.columns import Column, between
+from bmfkit.transforms.recipe import code_transform, transform
+"""
+REGIONS = """
+@code_transform
+def transform_region(recipe):
+    return [Column("region", pl.String, recipe.look_up(pl.col("org_addr_state"), "regions", "region"), "Our region.")]
+
+@code_transform
+def transform_desk(recipe):
+    desk = pl.col("region") + "/" + pl.col("status_code_definition").str.head(3) + "/" + pl.col("STATUS")
+    return [Column("desk", pl.String, desk, "Who handles it.")]
+"""
+
+
+def column(declaration):
+    return f"\n@transform\ndef transform_mine(recipe):\n    return [Column({declaration})]\n"
+
+
+def install(**files):
+    for name, body in files.items():
+        Path(f"{name}.py").write_text(HEAD + body)
+    Path("regions.csv").write_text("state,region\nWY,Mountain\n")
+    Path("bmfkit.toml").write_text(f"transforms = {[f'{name}.py' for name in files]}")
+
+
+def ran(result):
+    return [phase.name for phase in result.phases[1:-3] if phase.status == "done"]
+
+
+def test_a_column_goes_from_its_file_to_every_output(build):
+    install(ours=REGIONS)
+    result = build()
+    assert bmfkit.load().row(0)[-2:] == ("Mountain", "Mountain/Unc/01")
+    assert pl.read_csv(result.paths["processed_csv"]).columns[-2:] == ["region", "desk"]
+    assert_frame_equal(pl.read_parquet(result.paths["intermediate_parquet"]), bmfkit.load_checkpoint("ours"))
+    entry = ("region", "String", "Our region.", "org_addr_state", "ours", "transform_region", "regions")
+    assert bmfkit.dictionary("our region").rows() == [entry]
+    assert pl.read_csv(result.paths["data_dictionary_csv"]).row(-2) == (*entry, 0, 0, 1, "Mountain")
+    assert bmfkit.explain(70000001).row(-2)[:4] == ("region", "Mountain", "org_addr_state", "WY")
+    assert bmfkit.count("region").row(0)[:2] == ("Mountain", 40)
+
+
+def test_an_edit_reruns_only_the_stages_that_rest_on_it(build):
+    size = column('"size", pl.Int64, pl.col("asset_amount") // 1000, "Thousands."')
+    install(ours=REGIONS, sizes=size)
+    build()
+    assert ran(build()) == []
+    install(ours=REGIONS, sizes=size.replace("1000", "10"))
+    assert ran(build()) == ["sizes"]
+    Path("regions.csv").write_text("state,region\nWY,West\n")
+    assert bmfkit.status().filter(status="stale")["reason"].to_list() == ["the lookup table regions.csv changed"]
+    assert ran(build()) == ["ours"]
+    relabelled = {"status_code": bundled("status_code").with_columns(label=pl.lit("New"))}
+    assert ran(build(lookups=relabelled)) == ["classification", "ours"]
+    assert bmfkit.load()["desk"][0] == "West/New/01"
+
+
+def test_a_comment_outdates_no_month_and_other_edits_do(build):
+    install(ours=REGIONS)
+    build()
+    install(ours=REGIONS + "# a comment")
+    assert bmfkit.backfill(source="workspace")["status"][0] == "fresh"
+    install(ours=REGIONS.replace('"/"', '"-"'))
+    assert bmfkit.preview().select("column", "change", "rows_changed").rows() == [("desk", "changed", 40)]
+    assert bmfkit.backfill(source="workspace")["reason"][0] == "the rules of ours changed"
+    Path("bmfkit.toml").unlink()
+    assert bmfkit.preview()["change"].to_list() == ["removed"] * 2
+
+
+def test_a_columns_rule_is_enforced(build):
+    install(ours=column('"month", pl.Int32, pl.col("accounting_period") + 1, "The next month.", between(1, 12)'))
+    with pytest.raises(bmfkit.GateError, match=r"(?s)processed_schema failed.*'month'.*'13'"):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (column('"ein", pl.String, pl.col("EIN"), ""'), "line 5, in transform_mine: The name ein is taken"),
+        (column('"city", pl.String, pl.col("CITY"), ""'), "The name city is taken"),
+        (column('"is_active", pl.Boolean, pl.lit(True), ""'), "The name is_active is taken"),
+        (column('"My Column", pl.String, pl.col("CITY"), ""'), "lower case"),
+        (column('"mine", pl.List(pl.String), pl.col("CITY").str.split(" "), ""'), "a CSV cannot hold"),
+        (column('"mine", pl.String, pl.col("org_knd"), ""'), "in transform_mine: .*Did you mean org_kind"),
+        (column('"mine", pl.Int64, pl.col("NAME"), ""'), "line 5, in transform_mine: InvalidOperationError"),
+        (column('"mine", pl.String, undefined, ""'), "line 7, in transform_mine: NameError"),
+        (column('"mine", pl.String, recipe.look_up(pl.col("STATE"), "nowhere"), ""'), "line 7, .*nowhere.csv"),
+        ("\ndef (", "line 5: SyntaxError"),
+        ("\n1 / 0", "line 5: ZeroDivisionError"),
+        ("\nimport helpers", "It imports helpers"),
+        ("\nfrom bmfkit.transforms import transform_ein", "has no transform"),
+    ],
+)
+def test_a_fault_in_the_file_is_pointed_to(build, body, message):
+    install(ours=body)
+    Path("helpers.py").touch()
+    with pytest.raises(bmfkit.UsageError, match=rf"ours\.py.*{message}"):
+        build()
+    assert Path("data/raw/bmf_2026_04/eo.csv").exists()
+
+
+def test_a_file_cannot_take_a_stages_name(build):
+    install(filing=REGIONS)
+    with pytest.raises(bmfkit.UsageError, match=r"Rename .*filing\.py"):
+        build()
+
+
+def test_reading_a_workspace_never_runs_its_code(build):
+    install(ours=REGIONS)
+    build()
+    install(ours=REGIONS + '\nopen("ran", "w").close()')
+    assert bmfkit.vintages()["is_outdated"][0]
+    assert bmfkit.status()["status"][-1] == "stale"
+    for table in (bmfkit.load(), bmfkit.unified(), bmfkit.sql("from bmf, vintages"), bmfkit.load_checkpoint("08")):
+        assert table["region"][0] == "Mountain"
+    assert "region" in bmfkit.explain(70000001)["column"]
+    assert not Path("ran").exists()
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_months_with_different_columns_are_read_together(build):
+    build(organizations(3), "2026-02")
+    install(ours=REGIONS)
+    build(organizations(3, first=2), "2026-03")
+    assert bmfkit.show(70000001, last_known=True).record["region"] is None
+    assert "region" not in bmfkit.explain(70000001, last_known=True)["column"]
+    found = bmfkit.enrich(pl.DataFrame({"ein": [70000001, 70000002]}), columns="region", last_known=True)
+    assert found["region"].to_list() == [None, "Mountain"]
+    assert bmfkit.diff(columns="region").removed.rows() == [("07-0000001", None)]
+    assert bmfkit.sql("select count(region), count(*) from bmf_all").row(0) == (3, 6)
+    assert bmfkit.unified()["region"].null_count() == 1
+
+    install(ours=column('"region", pl.Int32, pl.lit(7), "Now a number."'))
+    build(organizations(3, first=3), "2026-04")
+    assert bmfkit.unified().sort("ein")["region"].to_list() == [None, "Mountain", "7", "7", "7"]
+    assert_frame_equal(bmfkit.unified(), pl.read_parquet(bmfkit.unify(force=True)))
+
+
+def test_a_transform_that_reads_a_derived_column_works_eagerly_and_lazily():
+    install(ours=REGIONS)
+    region = runpy.run_path("ours.py")["transform_region"]
+    derived = bmfkit.transform(organizations())
+    assert_frame_equal(region(derived), region(derived.lazy()).collect())
+    assert region(derived)["region"][0] == "Mountain"
+    with pytest.raises(bmfkit.UsageError, match=r"lacks the column org_addr_state\. Try bmfkit\.transform"):
+        region(organizations())
+
+
+def test_other_processes_can_run_the_stage(root):
+    install(ours=REGIONS)
+    write(organizations(), root / "months/2026-04.csv")
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert bmfkit.backfill(source="months", executor=pool)["status"].to_list() == ["built"]
+    assert bmfkit.load()["region"][0] == "Mountain"
