@@ -163,12 +163,12 @@ def _finding(table: pl.LazyFrame, count: int, condition: pl.Expr, fields: list[s
 
 
 def _suspects(table: pl.LazyFrame, columns: Sequence[Column]) -> pl.LazyFrame:
-    """Whether each column has any value that the schema rejects. For encoded text, its distinct values tell."""
+    """Whether each column has any value that the schema rejects. For encoded text, its categories tell."""
     schema = table.collect_schema()
 
     def has_any(column: Column) -> pl.Expr:
-        is_encoded = schema[column.name] == pl.Enum
-        values = pl.col(column.name).unique() if is_encoded else pl.col(column.name)
+        dtype = schema[column.name]
+        values = pl.lit(dtype.categories) if isinstance(dtype, pl.Enum) else pl.col(column.name)
         return schemas.breaks_schema(column, values).any().alias(column.name)
 
     return table.select(has_any(column) for column in columns if column.rule or not column.nullable)

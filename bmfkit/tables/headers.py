@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 DELIMITERS = ",;\t|"
 SEARCHED_LINES = 50
@@ -17,6 +18,7 @@ class Header:
     names: list[str]
 
 
+@lru_cache(maxsize=1024, typed=True)
 def normal_name(name: object) -> str:
     """One spelling for `Tax Period`, `tax-period` and `TAX_PERIOD`."""
     return re.sub(r"[\s._-]+", "_", str(name).strip(" \t\ufeff")).upper()
