@@ -1,6 +1,5 @@
 """Whole-file writes and hashes."""
 
-import glob
 import hashlib
 import json
 import os
@@ -21,9 +20,9 @@ def draft_of(target: Path) -> Path:
     return target.with_name(f".{target.name.lstrip('.')}.{uuid.uuid4().hex[:8]}.tmp")
 
 
-def clear_drafts(target: Path) -> None:
-    """Delete what an interrupted writer left. The caller holds a lock that keeps other writers away."""
-    for draft in target.parent.glob(f".{glob.escape(target.name.lstrip('.'))}.*.tmp"):
+def clear_drafts(folder: Path, start: str) -> None:
+    """Delete what interrupted writers left of the files whose names start so. The caller keeps other writers away."""
+    for draft in folder.glob(f".{start}*.tmp"):
         if draft.is_dir():
             shutil.rmtree(draft, ignore_errors=True)
         else:

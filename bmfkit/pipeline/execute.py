@@ -26,7 +26,7 @@ from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import CSV, DICTIONARY, EXCLUSIONS, INTERMEDIATE, PARQUET
 from bmfkit.transforms import dictionary
 from bmfkit.transforms.recipe import Recipe, columns_of
-from bmfkit.wording import counted
+from bmfkit.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -168,11 +168,8 @@ def _measure_table(
         replace(each, rule=None) if name in stale else each for name in recipes for each in columns_of(recipes[name])
     ]
     table, request = side_by_side(list(made.values())), plan.request
-    for column in columns:
-        if column.name not in table.collect_schema():
-            raise DataError(
-                f"The checkpoints are too old to reuse: they lack {column.name}. Run without --from-checkpoint."
-            )
+    if lacking := {column.name for column in columns}.difference(table.collect_schema()):
+        raise DataError(f"The checkpoints are too old to reuse: they lack {listed(sorted(lacking))}. Run without them.")
     return replace(evidence, table=measure_table(table, columns, request.dataset.survey, request.lookups))
 
 

@@ -25,8 +25,9 @@ from bmfkit.progress import Progress
 from bmfkit.quality import site
 from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, swap
+from bmfkit.store.checkpoints import Shelf
 from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
-from bmfkit.vintage import SECOND_NAME, vintage_of
+from bmfkit.vintage import vintage_of
 
 
 def run(
@@ -166,7 +167,10 @@ def recorded(workspace: Workspace, phases: Phases) -> Iterator[log.Record]:
 def exclusively(request: Request, source: Source, progress: Progress) -> Iterator[None]:
     """Hold the month, so that no other run interleaves, and leave no litter before or after."""
     shelf = request.shelf(source.vintage)
-    paths = [shelf.slot.lock, *([shelf.folder / f".{shelf.slot.stem}.lock"] if shelf.owner else [])]
+    paths = [
+        shelf.slot.lock,
+        *([shelf.folder / f".{shelf.slot.stem}.lock"] if shelf.owner or request.checkpoint_dir else []),
+    ]
     with ExitStack() as held:
         for lock in map(FileLock, paths):
             try:
@@ -174,19 +178,17 @@ def exclusively(request: Request, source: Source, progress: Progress) -> Iterato
             except Timeout:
                 progress.say(f"Another run is building {source.vintage}. Waiting for it.")
                 held.enter_context(lock.acquire())
-        _clear_litter(request, source.vintage)
-        held.callback(_clear_litter, request, source.vintage)
+        _clear_litter(shelf)
+        held.callback(_clear_litter, shelf)
         yield
 
 
-def _clear_litter(request: Request, month: str) -> None:
-    slot = request.slot(month)
+def _clear_litter(shelf: Shelf) -> None:
+    slot = shelf.slot
     shutil.rmtree(slot.scratch, ignore_errors=True)
-    clear_drafts(slot.raw)
-    clear_drafts(slot.receipt)
-    for vintage in (month, month + SECOND_NAME):
-        swap.clear_litter(slot.named(vintage))
-        request.shelf(vintage).clear_litter()
+    clear_drafts(slot.workspace.raw, slot.stem)
+    clear_drafts(shelf.folder, slot.stem)
+    swap.clear_litter(slot)
 
 
 def _warn_if_resuming_old_input(request: Request, resumed: Source) -> None:

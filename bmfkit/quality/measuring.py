@@ -4,7 +4,7 @@ A pass only counts. Example rows are fetched afterwards, for the counts that are
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -103,13 +103,16 @@ def measure_table(table: pl.LazyFrame, columns: Sequence[Column], survey: Survey
         counts |= some_counts
         suspects |= some_suspects
 
+    firsts = pl.col(column.name for column in columns).drop_nulls().cast(pl.String).unique(maintain_order=True).head(3)
+    samples = head.select(firsts.implode()).row(0, named=True)
+
     def profile(name: str) -> ColumnProfile:
         values, different = counts[name]
         return {
             "nulls": total["len"] - values,
             "completeness": values / (total["len"] or 1),
             "distinct": different,
-            "samples": head[name].drop_nulls().cast(pl.String).unique(maintain_order=True).head(3).to_list(),
+            "samples": samples[name],
         }
 
     def by_area(condition: pl.Expr) -> dict[str, int]:
@@ -184,6 +187,8 @@ def _schema_failures(table: pl.LazyFrame, columns: Sequence[Column], suspects: s
     bad = {column.name: table.filter(schemas.breaks_schema(column, pl.col(column.name))) for column in flagged}
     counts = {name: rows.select(pl.len()).collect().item() for name, rows in bad.items()}
     witnesses = pl.concat([head.lazy(), *(rows.head(EXAMPLES) for rows in bad.values())])
-    cases = schemas.failure_cases(columns, as_strings(witnesses.select(column.name for column in columns)).collect())
+    # Every row has been held to the other columns' rules already, so for those pandera checks only types and nulls.
+    checked = [column if column in flagged else replace(column, rule=None) for column in columns]
+    cases = schemas.failure_cases(checked, as_strings(witnesses.select(column.name for column in columns)).collect())
     examples: list[Row] = [case | {"count": counts.get(case["column"], 1)} for case in cases]
     return {"count": sum(example["count"] for example in examples), "examples": examples}

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bmfkit.errors import DataError
-from bmfkit.files import code_digest, digest, write_text
+from bmfkit.files import clear_drafts, code_digest, digest, write_text
 from bmfkit.quality import pages
 from bmfkit.quality.change_gates import total
 from bmfkit.quality.report import Check, Report
@@ -59,8 +59,7 @@ def clear_failure(slot: Slot) -> None:
 
 def refresh(workspace: Workspace, *, last_run_failed: bool = False) -> None:
     with swap.locked(workspace):
-        for litter in workspace.folder_of(PAGE).glob(".*.html.*.tmp"):
-            litter.unlink()
+        clear_drafts(workspace.folder_of(PAGE), "")
         entries = list(_entries(workspace))
         for entry in entries:
             with suppress(FileNotFoundError, DataError):  # `verify` names a lost report, and a run makes it again

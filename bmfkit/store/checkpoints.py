@@ -170,10 +170,6 @@ class Shelf:
     def files(self, name: str) -> list[Path]:
         return [path for path in (self.path(name), _label_of(self.path(name))) if path.exists()]
 
-    def clear_litter(self) -> None:
-        for draft in self.folder.glob(f".{self.slot.stem}_[0-9][0-9]_*.tmp"):
-            draft.unlink()
-
 
 def _label_of(path: Path) -> Path:
     return path.with_suffix(".json")

@@ -16,6 +16,7 @@ from bmfkit.files import clear_drafts
 from bmfkit.store import documents
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import MANIFEST, OUTPUTS, Slot, Workspace
+from bmfkit.vintage import SECOND_NAME
 
 
 def locked(workspace: Workspace) -> BaseFileLock:
@@ -34,13 +35,13 @@ def commit(workspace: Workspace, manifest: Manifest, drafts: Mapping[str, Path])
         _finish(slot)
 
 
-def clear_litter(slot: Slot) -> None:
-    """Finish or delete what an interrupted run left. The caller holds the month's lock."""
-    with locked(slot.workspace):
-        _start_afresh(slot)
-        for name in (*OUTPUTS, MANIFEST):
-            for path in (slot.output(name), _staged(slot.output(name)), slot.failed(name)):
-                clear_drafts(path)
+def clear_litter(month: Slot) -> None:
+    """Finish or delete what an interrupted run left of either vintage of a month. The caller holds the month's lock."""
+    with locked(month.workspace):
+        for vintage in (month.vintage, month.vintage + SECOND_NAME):
+            _start_afresh(month.named(vintage))
+        for folder in set(map(month.workspace.folder_of, OUTPUTS)):
+            clear_drafts(folder, month.stem)
 
 
 def discard(slot: Slot) -> None:
