@@ -1,5 +1,6 @@
 """The columns of the IRS's file."""
 
+import re
 from enum import StrEnum
 
 IRS_COLUMNS = (
@@ -19,6 +20,8 @@ WIDTHS = {
 }  # fmt: skip
 NUMERIC_COLUMNS = (*WIDTHS, *AMOUNTS)
 DIGIT_COLUMNS = (*NUMERIC_COLUMNS, "ZIP")
+#: A cell that is plainly an EIN, if perhaps without its first zero.
+EIN_CELL = re.compile(r"(?i)(?:(?:US-)?EIN[-:# ]*)?[0-9]{1,2}[- ]?[0-9]{7}(?:\.0)?")
 
 # Only these are in every legacy file.
 LEGACY_REQUIRED = ("EIN", "NAME", "CITY", "STATE", "ZIP", "SUBSECTION", "NTEE_CD")

@@ -1,6 +1,6 @@
 """The code tables and word lists: bundled, with any of the user's on top."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from bmfkit.errors import DataError, UsageError, unknown
+from bmfkit.errors import DataError, unknown, warn
 from bmfkit.files import PACKAGE, PathLike, digest
 
 FOLDER = PACKAGE / "_lookups" if (PACKAGE / "_lookups").is_dir() else PACKAGE.parent / "lookups"
@@ -20,6 +20,11 @@ WORD_LISTS = frozenset({
     "number_word", "numbered_road", "placeholder", "state_alias", "street_word", "undefined_code",
     "usps_directional", "usps_street_suffix", "usps_unit",
 })  # fmt: skip
+
+# These describe sources and queries, not values.
+FIXED = ("header_alias", "legacy_column", "national_row_floor", "nccs_month", "search_synonym")
+#: What pandas reads as missing, though it is text in some tables.
+PANDAS_BLANKS = ["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A", "#NA"]
 
 # The key is the first column, except here.
 TWO_COLUMN_KEYS = frozenset(
@@ -80,35 +85,24 @@ def load_lookups(source: LookupSource = None) -> Lookups:
         return BUNDLED
     if isinstance(source, Lookups):
         return source
-    tables = source.items() if isinstance(source, Mapping) else _read_tables(Path(source))
-    return Lookups({name: _checked(name, table) for name, table in tables})
+    if not isinstance(source, Mapping):
+        from bmfkit.tables.named import read_named
 
-
-def _read_tables(path: Path) -> Iterator[tuple[str, pl.DataFrame]]:
-    from bmfkit.tables.reading import read_table
-    from bmfkit.tables.spreadsheets import sheet_names
-
-    if not path.exists():
-        raise UsageError(f"No lookups at {path}. Give an .xlsx workbook or a folder of CSV files.")
-    if path.suffix.lower() == ".xlsx":
-        places: list[tuple[str, Path, str | None]] = [(sheet, path, sheet) for sheet in sheet_names(path)]
-    else:
-        files = sorted(path.glob("[!.]*.[cC][sS][vV]")) if path.is_dir() else [path]
-        places = [(file.stem, file, None) for file in files]
-    if not places:
-        raise UsageError(f"{path} holds no CSV file. Name each after its table, such as foundation_code.csv.")
-    for name, file, sheet in places:
-        yield name, read_table(file, expect=bundled(name).columns, sheet=sheet)
+        source = read_named(Path(source).expanduser(), {name: bundled(name).columns for name in NAMES}, "lookup table")
+    lookups = Lookups({name: _checked(name, table) for name, table in source.items()})
+    if fixed := [name for name in FIXED if lookups.digest(name) != _bundled_digest(name)]:
+        warn(f"Lookups cannot change {', '.join(fixed)}, so the edits there have no effect.")
+    return lookups
 
 
 def _checked(name: str, table: pl.DataFrame) -> pl.DataFrame:
     """The user's table in the bundled one's shape."""
     columns, key = bundled(name).columns, key_columns(name)
-    table = table.rename(lambda column: column.strip().lower())
-    if missing := [column for column in columns if column not in table.columns]:
+    headings = {heading.strip().lower(): heading for heading in reversed(table.columns)}
+    if missing := [column for column in columns if column not in headings]:
         raise DataError(f"Lookup table {name} lacks the column {', '.join(missing)}. It needs {', '.join(columns)}.")
-    table = table.select(pl.col(columns).cast(pl.String).str.strip_chars().replace("", None))
-    table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
+    table = pl.DataFrame({column: _as_text(table[headings[column]]) for column in columns})
+    table = _as_exported(name, table).filter(pl.any_horizontal(pl.all().is_not_null()))
     table = table.with_columns(_as_bundled(name, column) for column in key)
     for column in columns:
         may_be_blank = column == "label" or bundled(name)[column].has_nulls()
@@ -123,6 +117,26 @@ def _checked(name: str, table: pl.DataFrame) -> pl.DataFrame:
     if table.is_empty():
         raise DataError(f"Lookup table {name} has no rows. Fill it, or remove it to use the bundled one.")
     return table
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    text = column.cast(pl.String).str.strip_chars().replace("", None)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def _as_exported(name: str, table: pl.DataFrame) -> pl.DataFrame:
+    """Put back each bundled row that differs only as pandas leaves it: numbers respelled, and words like NA blank."""
+    text = pl.all().replace(PANDAS_BLANKS, None).str.replace(r"^0*([0-9]+)(?:\.0)?$", "$1").fill_null("")
+    worn = pl.concat_str(text, separator="\x1f").alias("worn")
+    originals = bundled(name).with_columns(worn).unique("worn", keep="first")
+    is_bundled = pl.struct(table.columns).is_in(bundled(name).to_struct().implode())
+    both = table.with_columns(worn, is_bundled=is_bundled).join(
+        originals, "worn", "left", suffix="_was", maintain_order="left"
+    )
+    is_worn = pl.col("worn").is_in(originals["worn"].implode()) & ~pl.col("is_bundled")
+    if name in WORD_LISTS:  # the bundled rows are added anyway
+        return both.filter(~is_worn).select(table.columns)
+    return both.select(pl.when(is_worn).then(f"{each}_was").otherwise(each).alias(each) for each in table.columns)
 
 
 def _as_bundled(name: str, column: str) -> pl.Expr:

@@ -8,7 +8,7 @@ from factory import SAMPLE, as_legacy, edit, organizations, several_states, writ
 from polars.testing import assert_frame_equal
 
 import bmfkit
-from bmfkit.tables import spreadsheets
+from bmfkit.tables import sheet_writing
 
 raw = pl.col
 REVENUE = raw("REVENUE_AMT").cast(pl.Int64)
@@ -103,7 +103,7 @@ def test_a_workbook_keeps_zeros_and_never_holds_a_formula(build):
 
 
 def test_excels_row_limit_is_refused(sample, root, monkeypatch):
-    monkeypatch.setattr(spreadsheets, "MAX_ROWS", 899)
+    monkeypatch.setattr(sheet_writing, "MAX_ROWS", 899)
     with pytest.raises(bmfkit.UsageError, match="do not fit"):
         bmfkit.export("out.xlsx")
     assert list(root.iterdir()) == []

@@ -24,7 +24,7 @@ FIELDS = ["EIN", "NAME", "CITY", "STATE", "PRIZE"]
 
 
 class Bars(Reader):
-    def __init__(self, files):
+    def __init__(self, files, hints):
         super().__init__(FIELDS)
         self.files = files
 

@@ -28,7 +28,7 @@ def comment_in(file):
 @pytest.mark.parametrize(
     ("file", "reruns"),
     [
-        ("tables/writing.py", []),
+        ("tables/sheet_writing.py", []),
         ("quality/measuring.py", OUTPUTS),
         ("pipeline/outputs.py", OUTPUTS),
         ("datasets/bmf/survey.py", OUTPUTS),
@@ -80,7 +80,16 @@ def test_backfill_rebuilds_a_month_whose_source_changed(root):
 
 
 #: These hold no rule about a value: messages, hashes, the shapes of records, and reading a user's lookups.
-INERT = ["errors.py", "files.py", "wording.py", "quality/profiles.py", "scope.py", "lookups.py", "tables/reading.py"]
+INERT = [
+    "errors.py",
+    "files.py",
+    "wording.py",
+    "quality/profiles.py",
+    "scope.py",
+    "lookups.py",
+    "tables/reading.py",
+    "tables/named.py",
+]
 
 
 def files_behind(modules, stop_at):

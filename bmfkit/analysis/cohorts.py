@@ -11,6 +11,7 @@ import polars as pl
 from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.filters import FIELDS, Filters
 from bmfkit.analysis.loading import checked_conditions, choose, select
+from bmfkit.analysis.protection import check_output
 from bmfkit.arguments import as_list
 from bmfkit.errors import DataError, UsageError, unknown
 from bmfkit.files import PathLike
@@ -18,9 +19,9 @@ from bmfkit.parquet import rows_at
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.writing import check_format, write_table
+from bmfkit.tables.writing import write_table
 from bmfkit.transforms.identity.names import transform_organization_name
-from bmfkit.transforms.text import any_of
+from bmfkit.wording import listed
 
 AREA_KEYS = ("state", "county", "city", "zip")
 KEYS: dict[str, tuple[type, ...]] = {
@@ -38,12 +39,14 @@ Spec = PathLike | Mapping[str, Any]
 Step = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 
-def cohort(spec: Spec, *, root: PathLike | None = None, output: PathLike | None = None) -> pl.DataFrame:
+def cohort(
+    spec: Spec, *, root: PathLike | None = None, output: PathLike | None = None, verbatim: bool = False
+) -> pl.DataFrame:
     """The organizations that a TOML file, or a dict like it, describes. Fewer than its `min_rows` is an error.
 
-    With `output`, writes the list there, and beside it the table of `cohort_steps`.
+    With `output`, writes the list there, and beside it the table of `cohort_steps`. `verbatim` is as in `export`.
     """
-    return build_cohort(spec, root, output)[0]
+    return build_cohort(spec, root, output, verbatim)[0]
 
 
 def cohort_steps(spec: Spec, *, root: PathLike | None = None) -> pl.DataFrame:
@@ -55,17 +58,19 @@ def steps_path(output: Path) -> Path:
     return output.with_name(f"{output.stem}_steps.csv")
 
 
-def build_cohort(spec: Spec, root: PathLike | None, output: PathLike | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+def build_cohort(
+    spec: Spec, root: PathLike | None, output: PathLike | None, verbatim: bool
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     settings = _read(spec)
-    if output:
-        check_format(Path(output))
+    for target in (Path(output), steps_path(Path(output))) if output else ():
+        check_output(Workspace.at(root), target, None if isinstance(spec, Mapping) else Path(spec))
     table, steps = _narrow(settings, root)
     if (left := steps["left"][-1]) < (least := settings.get("min_rows", 1)):
         trail = "".join(f"\n  {count:>9,} left after {step}" for step, count in steps.select("step", "left").rows())
         raise DataError(f"The cohort has {left:,} rows, fewer than its min_rows of {least:,}. Loosen a step:{trail}")
     rows = select(table, settings.get("columns")).collect()
     if output:
-        write_table(rows, Path(output))
+        write_table(rows, Path(output), verbatim=verbatim)
         write_table(steps, steps_path(Path(output)))
     return rows, steps
 
@@ -109,7 +114,7 @@ def _steps(spec: Mapping[str, Any], table: pl.LazyFrame, manifest: Manifest) -> 
 
     filters = spec.get("area", {}) | spec.get("filters", {})
     for name, condition in checked_conditions(table, manifest, filters).items():
-        yield f"{name}: {', '.join(map(str, as_list(filters[name])))}", keep(condition)
+        yield f"{name}: {listed(as_list(filters[name]), most=20)}", keep(condition)
     fields = FIELDS | {name: pl.col(name) for name in table.collect_schema()}
     for name in as_list(spec.get("require")):
         if name not in fields:
@@ -129,10 +134,9 @@ def _is_named(phrases: list[str]) -> pl.Expr:
     typed = pl.DataFrame({"NAME": [str(phrase).replace("'", "") for phrase in phrases]})
     blanks = dict.fromkeys(("EIN", "CITY", "STATE", "GROUP", "AFFILIATION"), pl.lit(None, pl.String))
     keys = transform_organization_name(typed.with_columns(**blanks))["org_name_join"].drop_nulls()
-    pattern = f"(?:^| ){any_of(keys)}(?: |$)"
-    return (pl.col("org_name_join").str.contains(pattern) | pl.col("org_name_raw").str.contains(pattern)).fill_null(
-        False
-    )
+    spaced = [f" {key} " for key in keys]
+    names = (pl.format(" {} ", name) for name in ("org_name_join", "org_name_raw"))
+    return pl.any_horizontal(name.str.contains_any(spaced) for name in names).fill_null(False)
 
 
 def _one_per(unit: str, table: pl.LazyFrame) -> pl.LazyFrame:

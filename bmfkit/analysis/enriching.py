@@ -7,16 +7,31 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit.analysis.eins import EIN_HEADINGS, ein_column, normal_eins
+from bmfkit.analysis.lists import read_list
 from bmfkit.analysis.loading import scope_note, select
-from bmfkit.errors import UsageError, unknown, warn
+from bmfkit.analysis.protection import check_output
+from bmfkit.arguments import as_list
+from bmfkit.errors import warn
 from bmfkit.files import PathLike
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.headers import normal_name
-from bmfkit.tables.reading import read_table
 from bmfkit.wording import counted
+
+FOR_PEOPLE = (
+    "org_name_display",
+    "dba_name",
+    "org_addr_city",
+    "org_addr_state",
+    "exempt_organization_type",
+    "org_kind",
+    "deductibility_code_definition",
+    "ntee_code_definition",
+    "ruling_date",
+    "tax_period_ymd",
+    "revenue_amount",
+    "asset_amount",
+)
 
 
 def enrich(
@@ -28,6 +43,9 @@ def enrich(
     as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
     last_known: bool = False,
+    sheet: str | Sequence[str] | None = None,
+    output: PathLike | None = None,
+    verbatim: bool = False,
 ) -> Any:
     """Add the processed columns to a polars or pandas frame, and give back the same kind. A file gives polars.
 
@@ -35,22 +53,18 @@ def enrich(
     added column whose name is taken gets `_bmf` after it. `bmf_match` is matched, not_found or invalid_ein. With
     `last_known`, an EIN that has left gets its last record, `bmf_match` last_known, and that record's `bmf_vintage`
     and `bmf_release_date`.
-    """
-    if isinstance(frame, str | Path):
-        frame = read_table(Path(frame), [on] if on else EIN_HEADINGS)
-    is_pandas = type(frame).__module__.startswith("pandas") and hasattr(frame, "columns")
-    if not (is_pandas or isinstance(frame, pl.DataFrame | pl.LazyFrame)):
-        raise UsageError(f"Expected a polars or pandas frame, or a file, not {type(frame).__name__}.")
-    table = _as_text(frame, on) if is_pandas else frame.lazy().collect()
-    eins = normal_eins(table[_named(table, str(on)) if on is not None else ein_column(table)])
 
-    workspace = Workspace.at(root)
-    added = _matches(workspace, catalog.choose(workspace, vintage, as_of), eins, columns, last_known)
-    taken = set(map(str, frame.columns if is_pandas else table.columns))
-    added = added.rename({name: _free_name(name, taken) for name in added.columns})
-    if is_pandas:
-        return _beside_pandas(frame, added)
-    return table.hstack(added).lazy() if isinstance(frame, pl.LazyFrame) else table.hstack(added)
+    Of a workbook it reads every visible sheet that fits, or those in `sheet`; if several, `bmf_sheet` names each row's.
+    With `output` it also writes the result, as `export` does. A workbook written from a workbook is a copy of it, with
+    the columns added on the right: by default the dozen that a person wants, and with `columns="all"` every one.
+    """
+    workspace, given = Workspace.at(root), read_list(frame, on, as_list(sheet))
+    if output:
+        check_output(workspace, Path(output), given.path)
+    keeps_workbook = bool(output) and given.can_be_extended_as(Path(str(output)))
+    manifest = catalog.choose(workspace, vintage, as_of)
+    added = _matches(workspace, manifest, given.eins, columns or (FOR_PEOPLE if keeps_workbook else None), last_known)
+    return given.with_columns(added, Path(output) if output else None, verbatim=verbatim)
 
 
 def find_records(
@@ -95,36 +109,3 @@ def _matches(
         earlier = counted(gone, "organization is", "organizations are")
         warn(f"{earlier} known only from before {manifest.vintage}: closed, or now outside {manifest.scope}.")
     return rows
-
-
-def _named(table: pl.DataFrame, on: str) -> str:
-    fits = [on] if on in table.columns else [name for name in table.columns if normal_name(name) == normal_name(on)]
-    if len(fits) != 1:
-        raise unknown("column", on, table.columns)
-    return fits[0]
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    return _free_name(f"{name}_bmf", taken) if name in taken else name
-
-
-def _as_text(frame: Any, on: str | None) -> pl.DataFrame:
-    """The pandas columns that may hold the EIN. They can mix types, so they cross over as text."""
-
-    def convert(values: Any) -> pl.Series:
-        if values.dtype == "float32":
-            return pl.Series(values.to_numpy())
-        cells = zip(values, values.isna(), strict=True)
-        return pl.Series([None if is_blank else str(value) for value, is_blank in cells], dtype=pl.String)
-
-    return pl.DataFrame({str(name): convert(values) for name, values in frame.items() if on not in frame or name == on})
-
-
-def _beside_pandas(frame: Any, added: pl.DataFrame) -> Any:
-    import pandas
-    import pyarrow
-
-    # Without these, one unmatched row would turn whole numbers into floats and flags into objects.
-    nullable = {pyarrow.int32(): "Int32", pyarrow.int64(): "Int64", pyarrow.bool_(): "boolean"}
-    dtypes = {arrow: pandas.api.types.pandas_dtype(name) for arrow, name in nullable.items()}
-    return pandas.concat([frame, added.to_pandas(types_mapper=dtypes.get).set_axis(frame.index)], axis=1)

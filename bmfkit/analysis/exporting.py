@@ -9,8 +9,10 @@ import polars as pl
 
 from bmfkit.analysis.filters import FIELDS, Filters
 from bmfkit.analysis.loading import scan, select
+from bmfkit.analysis.protection import check_output
 from bmfkit.files import PathLike
-from bmfkit.tables.writing import check_format, write_table
+from bmfkit.store.workspace import Workspace
+from bmfkit.tables.writing import write_table
 
 
 def export(
@@ -21,14 +23,17 @@ def export(
     as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
     by_state: bool = False,
+    verbatim: bool = False,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
     """Write what `load` would give as .csv, .parquet or .xlsx, and list each file with its rows.
 
-    With `by_state`, orgs.csv becomes orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows.
+    With `by_state`, orgs.csv becomes orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows. In a CSV, text
+    that a spreadsheet would run as a formula starts with an apostrophe, unless `verbatim`.
     """
     target = Path(path)
-    check_format(target)
+    workspace = Workspace.at(root)
+    check_output(workspace, target)
     table = scan(vintage, root=root, as_of=as_of, **filters)
     parts = {target: table}
     if by_state:
@@ -37,8 +42,10 @@ def export(
         parts = {
             target.with_stem(f"{target.stem}_{state or 'no_state'}"): part.lazy() for (state,), part in groups.items()
         }
+    for file in parts:
+        check_output(workspace, file)
     written = []
     for file, part in sorted(parts.items()):
-        write_table(select(part, columns), file)
+        write_table(select(part, columns), file, verbatim=verbatim)
         written.append((str(file), part.select(pl.len()).collect().item()))
     return pl.DataFrame(written, {"path": pl.String, "rows": pl.Int64}, orient="row")

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.filters import FIELDS, Filters, city_names, conditions, state_codes
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, unknown, warn
@@ -16,6 +17,7 @@ from bmfkit.scope import areas_of
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
+from bmfkit.wording import counted, listed
 
 #: What lists of organizations show unless told otherwise.
 BRIEF = ["ein", "org_name_display", "org_addr_city", "org_addr_state", "org_kind", "ntee_code_clean", "revenue_amount"]
@@ -62,18 +64,25 @@ def areas_asked(filters: Mapping[str, Any]) -> list[str]:
 
 
 def select(table: pl.LazyFrame, columns: str | Sequence[str] | None) -> pl.LazyFrame:
-    if not (names := as_list(columns, split=True)):
+    names = [name.lower() for name in as_list(columns, split=True)]
+    if not names or names == ["all"]:
         return table
     valid = table.collect_schema().names()
     for name in names:
-        if name.lower() not in valid:
+        if name not in valid:
             raise unknown("column", name, valid)
-    return table.select(dict.fromkeys(name.lower() for name in names).keys())
+    return table.select(dict.fromkeys(names).keys())
 
 
 def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any]) -> pl.LazyFrame:
     table = catalog.scan_processed(workspace, manifest)
-    return table.filter(True, *checked_conditions(table, manifest, filters).values())
+    found = checked_conditions(table, manifest, filters)
+    if len(eins := as_list(filters.get("ein"), split=True)) > 1:
+        listed_eins = table.filter(found["ein"]).select("ein").collect().to_series()
+        if absent := sorted(set(parse_eins(eins)).difference(listed_eins)):
+            missed = f"{counted(len(absent), 'EIN is', 'EINs are')} not in {manifest.vintage}"
+            warn(f"{missed}: {listed(absent, most=5)}.{scope_note(manifest)}")
+    return table.filter(True, *found.values())
 
 
 def checked_conditions(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any]) -> dict[str, pl.Expr]:

@@ -53,16 +53,17 @@ def _rebuilt(request: Request, manifest: Manifest, scratch: Path) -> pl.LazyFram
     copy, recipes = raw_copies.built_from(request.workspace, manifest), stages.declare(request)
     shelf = Shelf(manifest.slot(request.workspace), scratch)
     made: dict[str, Checkpoint] = {}
-    for step in plan(request, copy).steps:
+    planned = plan(request, copy)
+    for step in planned.steps:
         name = step.checkpoint
         if step.reuses:
             made[name] = step.reuses
         elif name != RAW:
-            made[name] = stages.run_stage(request, name, recipes[name], made, shelf)
+            made[name] = stages.run_stage(planned, name, recipes[name], made, shelf)
         elif damage := copy.damage(shelf.slot, thorough=True):
             raise DataError(f"{manifest.vintage} cannot be previewed without its raw copy: {damage}.")
         else:
-            made[name] = stages.read_source(request, copy, shelf)
+            made[name] = stages.read_source(planned, copy, shelf)
     names = [column.name for declared in recipes.values() for column in columns_of(declared)]
     return as_strings(side_by_side(list(made.values())).select(names))
 

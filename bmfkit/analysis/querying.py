@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -61,6 +62,13 @@ def sql(
         except duckdb.Error as error:
             raise UsageError(f"The query failed. {error}") from error
     return table.with_columns(_whole_numbers(column) for column in table if column.dtype == pl.Decimal(38, 0))
+
+
+def files_named_in(query: str, params: Mapping[str, str]) -> list[Path]:
+    """Those that a query may read: any that is quoted in it, named bare, or given as a parameter."""
+    quoted = [*re.findall(r"'((?:[^']|'')*)'", query), *re.findall('"([^"]*)"', query)]
+    names = {name.replace("''", "'") for name in quoted} | set(re.findall(r"\w+\.\w+", query)) | set(params.values())
+    return [Path(path) for name in names if "\0" not in name for path in glob.glob(name)]  # noqa: PTH207
 
 
 def _file(workspace: Workspace, manifest: Manifest) -> str:

@@ -1,12 +1,15 @@
 """What the columns and the codes mean."""
 
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
-from bmfkit.errors import UsageError, unknown
-from bmfkit.files import PathLike, atomic
-from bmfkit.lookups import NAMES, LookupSource
+from bmfkit.analysis.protection import check_not_owned
+from bmfkit.errors import BmfError, UsageError, unknown
+from bmfkit.files import PathLike
+from bmfkit.lookups import NAMES, Lookups, LookupSource, load_lookups
 from bmfkit.store import catalog
 from bmfkit.store.kept_lookups import in_force
 from bmfkit.store.workspace import Workspace
@@ -42,11 +45,23 @@ def lookup(name: str, lookups: LookupSource = None, *, root: PathLike | None = N
 
 
 def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLike | None = None) -> None:
-    """Write every lookup table to a workbook, a sheet each, to edit and pass back as `lookups`."""
-    from bmfkit.tables.spreadsheets import write_workbook
+    """Write every lookup table to a workbook, a sheet each, to edit and pass back as `lookups`. Overwrites nothing."""
+    from bmfkit.tables.sheet_writing import write_workbook
 
-    if Path(path).suffix.lower() != ".xlsx":
+    target, workspace = Path(path), Workspace.at(root)
+    if target.suffix.lower() != ".xlsx":
         raise UsageError(f"The lookups are exported as a workbook, so {path} must end with .xlsx.")
-    tables = in_force(Workspace.at(root), lookups)
-    with atomic(Path(path)) as draft:
-        write_workbook(draft, {name: tables[name] for name in NAMES})
+    if target.exists() and _holds(target, in_force(workspace, lookups)):
+        return
+    if target.exists():
+        raise UsageError(f"{path} is already there, and may hold your edits. Give another name, or delete it first.")
+    check_not_owned(workspace, target)
+    tables = in_force(workspace, lookups)
+    write_workbook(target, {name: tables[name] for name in NAMES})
+
+
+def _holds(path: Path, tables: Lookups) -> bool:
+    with suppress(BmfError), warnings.catch_warnings(action="ignore"):
+        there = load_lookups(path)
+        return all(name in there.overrides and there.digest(name) == tables.digest(name) for name in NAMES)
+    return False

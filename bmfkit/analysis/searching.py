@@ -51,6 +51,7 @@ def search(
         raise UsageError(f"Search for a name of 1 to {MOST_WORDS} words, with a limit of at least 1.")
     workspace = Workspace.at(root)
     manifest = choose(workspace, vintage, as_of, filters)
+    limit = min(limit, manifest.rows)
     table = catalog.scan_processed(workspace, manifest)
     shown = select(table, columns or [*BRIEF[:2], "dba_name", *BRIEF[2:]])
     rows = table.with_row_index("row").filter(True, *checked_conditions(table, manifest, filters).values())

@@ -16,7 +16,8 @@ from bmfkit import __version__
 from bmfkit.cli import analysis, pipeline, timeline
 from bmfkit.cli.options import Root
 from bmfkit.cli.printing import say
-from bmfkit.errors import BmfError, BmfWarning
+from bmfkit.errors import BmfError, BmfWarning, notes
+from bmfkit.wording import clipped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for group in (pipeline, analysis, timeline):
@@ -39,12 +40,19 @@ def bmfkit(
         os.environ["BMFKIT_ROOT"] = str(root)
 
 
+class Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # cron's locale may be ASCII
     warnings.simplefilter("default", BmfWarning)
     say_once = functools.cache(say)
     warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
+    notes.setLevel(logging.INFO)
+    notes.addHandler(Saying())
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
     # The collector would spend a tenth of a small run going through the libraries' own objects, most of it at exit.
     gc.set_threshold(100_000)
@@ -56,10 +64,14 @@ def main() -> None:
         sys.exit(error.exit_code)
     except BrokenPipeError:  # `| head` has seen enough
         sys.exit(1)
+    except OSError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
     except Exception as error:
         from polars.exceptions import ComputeError
 
-        if not isinstance(error, OSError | ComputeError):
+        if not isinstance(error, ComputeError):
             raise
-        say(f"Error: {str(error).splitlines()[0]}\nIf a stored file is at fault, `bmfkit verify` names it.")
+        # A fault in a user's file has its own message by now, so this is in one of the workspace's.
+        say(f"Error: {clipped(str(error).splitlines()[0], 300)}\nIf a stored file is at fault, see `bmfkit verify`.")
         sys.exit(1)

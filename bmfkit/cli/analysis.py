@@ -10,7 +10,8 @@ from typer import Argument, Option
 import bmfkit
 from bmfkit.cli import options as shared
 from bmfkit.cli.options import Format, pairs, with_filters
-from bmfkit.cli.printing import emit, print_csv, printable, say
+from bmfkit.cli.printing import emit, print_csv, printable, save, say
+from bmfkit.wording import counted
 
 app = typer.Typer()
 
@@ -30,15 +31,21 @@ def export(
     vintage: shared.Vintage = None,
     as_of: shared.AsOf = None,
     root: shared.Root = None,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Write the organizations that pass the filters."""
     if target := file or output:
-        written = bmfkit.export(target, vintage, root=root, as_of=as_of, columns=columns, by_state=by_state, **filters)
-        say("\n".join(f"Wrote {rows:,} rows to {path}" for path, rows in written.rows()) or "No rows, so no files.")
+        written = bmfkit.export(
+            target, vintage, root=root, as_of=as_of, columns=columns, by_state=by_state, verbatim=verbatim, **filters
+        )
+        say(
+            "\n".join(f"Wrote {counted(rows, 'row')} to {path}" for path, rows in written.rows())
+            or "No rows, so no files."
+        )
     elif by_state:
         raise bmfkit.UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
     else:
-        print_csv(bmfkit.scan(vintage, root=root, as_of=as_of, columns=columns, **filters))
+        print_csv(bmfkit.scan(vintage, root=root, as_of=as_of, columns=columns, **filters), verbatim=verbatim)
 
 
 @app.command()
@@ -53,15 +60,21 @@ def count(
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
     output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Count organizations and total their amounts, by group."""
-    emit(bmfkit.count(by, vintage, root=root, as_of=as_of, **filters), format, output)
+    table = bmfkit.count(by, vintage, root=root, as_of=as_of, **filters)
+    if output:
+        save(table, output, root, verbatim=verbatim)
+    else:
+        emit(table, format, verbatim=verbatim)
 
 
 @app.command()
 def enrich(
     file: Annotated[Path, Argument(help="Your table: CSV, xlsx or parquet.")],
-    on: Annotated[str | None, Option(help="Its EIN column. Default: the only one that fits.")] = None,
+    on: shared.On = None,
+    sheet: shared.Sheet = None,
     output: shared.Output = None,
     columns: shared.Columns = None,
     last_known: shared.LastKnown = False,
@@ -69,12 +82,28 @@ def enrich(
     as_of: shared.AsOf = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.CSV,
+    verbatim: shared.Verbatim = False,
 ) -> None:
-    """Add the IRS's record to each row of your own table."""
-    if output and output.exists() and file.exists() and output.samefile(file):
-        raise bmfkit.UsageError("The output would overwrite your file. Give it another name.")
-    table = bmfkit.enrich(file, on, vintage=vintage, root=root, as_of=as_of, columns=columns, last_known=last_known)
-    emit(table, format, output)
+    """Add the IRS's record to each row of your own table.
+
+    With a workbook in and out, yours is copied with a dozen columns added on the right. `--columns all` gives the rest.
+    """
+    table = bmfkit.enrich(
+        file,
+        on,
+        vintage=vintage,
+        root=root,
+        as_of=as_of,
+        columns=columns,
+        last_known=last_known,
+        sheet=sheet,
+        output=output,
+        verbatim=verbatim,
+    )
+    if output:
+        say(f"Wrote {counted(table.height, 'row')} to {output}")
+    else:
+        emit(table, format, verbatim=verbatim)
     match = [name for name in table.columns if name.startswith("bmf_match")][-1]
     say(", ".join(f"{rows:,} {outcome}" for outcome, rows in table[match].value_counts(sort=True).rows()))
 
@@ -90,11 +119,13 @@ def search(
     as_of: shared.AsOf = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Find organizations by name."""
     emit(
         bmfkit.search(" ".join(text), limit=limit, vintage=vintage, root=root, as_of=as_of, columns=columns, **filters),
         format,
+        verbatim=verbatim,
     )
 
 
@@ -130,14 +161,15 @@ def cohort(
     spec: Annotated[Path, Argument(help="A TOML file. See docs/analysis.md.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: SPEC_cohort.csv, beside the spec.")] = None,
     root: shared.Root = None,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Build a repeatable study list from a spec."""
     from bmfkit.analysis.cohorts import build_cohort, steps_path
 
     target = output or spec.with_name(f"{spec.stem}_cohort.csv")
-    rows, steps = build_cohort(spec, root, target)
+    rows, steps = build_cohort(spec, root, target, verbatim)
     emit(steps, Format.TABLE)
-    say(f"Wrote {rows.height:,} rows to {target}, and the steps to {steps_path(target)}")
+    say(f"Wrote {counted(rows.height, 'row')} to {target}, and the steps to {steps_path(target)}")
 
 
 @app.command()
@@ -148,13 +180,21 @@ def sql(
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
     output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Query the workspace with SQL.
 
     The views are bmf, bmf_all, vintages, runs, and each lookup table by its name.
     """
+    from bmfkit.analysis.querying import files_named_in
+
     text = sys.stdin.read() if query == "-" else query
-    emit(bmfkit.sql(text, pairs(param, "--param") or None, vintage=vintage, root=root), format, output)
+    values = pairs(param, "--param")
+    table = bmfkit.sql(text, values or None, vintage=vintage, root=root)
+    if output:
+        save(table, output, root, *files_named_in(text, values), verbatim=verbatim)
+    else:
+        emit(table, format, verbatim=verbatim)
 
 
 @app.command()
@@ -178,14 +218,15 @@ def lookups(
     lookups: shared.Lookups = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Show or export the code tables and word lists."""
     from bmfkit.lookups import NAMES
 
     if export:
         bmfkit.export_lookups(export, lookups, root=root)
-        say(f"Wrote {len(NAMES)} sheets to {export}. Edit it, then run with --lookups {export}.")
+        say(f"{export} has the {len(NAMES)} tables, a sheet each. Edit it, then run with --lookups {export}.")
     elif name:
-        emit(bmfkit.lookup(name, lookups, root=root), format)
+        emit(bmfkit.lookup(name, lookups, root=root), format, verbatim=verbatim)
     else:
         print("\n".join(NAMES))

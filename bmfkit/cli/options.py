@@ -22,7 +22,9 @@ Root = Annotated[Path | None, Option(help="The workspace. Default: $BMFKIT_ROOT,
 Vintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: the newest that passed.")]
 AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: all.")]
 AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
-Columns = Annotated[list[str] | None, Option(metavar="A,B", help="The columns to give. See `bmfkit dictionary`.")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="A,B", help="The columns to give, or all. See `bmfkit dictionary`.")
+]
 OutputFormat = Annotated[Format, Option("--format", help="How to print it.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet or .xlsx file instead.")]
 Lookups = Annotated[
@@ -38,6 +40,18 @@ Tolerance = Annotated[list[str] | None, Option(metavar="GATE=NUMBER", help="Set 
 Outputs = Annotated[
     list[str] | None, Option(metavar="A,B", help="Of parquet, csv and intermediate. A vintage keeps those that it has.")
 ]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="In CSV, put no apostrophe before text that looks like a formula.")
+]
+Sheet = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Read this sheet. May be repeated. Default: every visible one that fits."),
+]
+Headings = Annotated[
+    list[str] | None,
+    Option("--column", metavar="HEADING=NAME", help='The IRS column that a heading holds, like "Postal code=ZIP".'),
+]
+On = Annotated[str | None, Option(help="Your table's EIN column. Default: the only one that fits.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")]
 Yes = Annotated[bool, Option("--yes", help="Delete them.")]
 Force = Annotated[bool, Option("--force", help="Recompute everything, even what is fresh.")]
@@ -112,11 +126,15 @@ with_filters = _bundle("filters", FILTERS)
 with_endpoints = _bundle("endpoints", ENDPOINTS)
 
 
-def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+def pairs(texts: list[str] | None, option: str, *, from_end: bool = False) -> dict[str, str]:
     for text in texts or []:
         if "=" not in text:
             raise UsageError(f"{option} takes NAME=VALUE, not {text!r}.")
-    return dict(text.split("=", 1) for text in texts or [])
+    return dict(text.rsplit("=", 1) if from_end else text.split("=", 1) for text in texts or [])
+
+
+def headings(texts: list[str] | None) -> dict[str, str]:
+    return pairs(texts, "--column", from_end=True)
 
 
 def tolerances(texts: list[str] | None) -> dict[str, float]:

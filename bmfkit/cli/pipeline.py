@@ -36,6 +36,8 @@ def run(
         bool, Option("--sample", help="Build a small made-up month, offline, in sample/ under the root.")
     ] = False,
     root: shared.Root = None,
+    sheet: shared.Sheet = None,
+    column: shared.Headings = None,
     lookups: shared.Lookups = None,
     outputs: shared.Outputs = None,
     from_checkpoint: Annotated[
@@ -70,6 +72,8 @@ def run(
             root,
             state=state,
             sample=sample,
+            sheet=sheet,
+            columns=shared.headings(column),
             lookups=lookups,
             outputs=outputs,
             from_checkpoint=from_checkpoint,
@@ -164,6 +168,8 @@ def log(
 @app.command()
 def validate(
     file: Annotated[list[Path], Argument(help="Raw or processed files, or a folder.")],
+    sheet: shared.Sheet = None,
+    column: shared.Headings = None,
     lookups: shared.Lookups = None,
     accept: shared.Accept = None,
     tolerance: shared.Tolerance = None,
@@ -172,9 +178,26 @@ def validate(
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """Check a file without a run. Exits with 1 if a gate fails."""
+    from bmfkit.analysis.protection import check_untouchable
     from bmfkit.files import write_text
+    from bmfkit.store.workspace import Workspace
+    from bmfkit.tables.unpacking import list_files
 
-    report = bmfkit.validate(file, lookups=lookups, accept=accept or (), tolerances=tolerances(tolerance), root=root)
+    if html:
+        if html.suffix.lower() not in (".html", ".htm"):
+            raise bmfkit.UsageError(
+                f"--html writes a page, so it would overwrite {html} with one. End the name with .html."
+            )
+        check_untouchable(Workspace.at(root), html, *list_files(file))
+    report = bmfkit.validate(
+        file,
+        lookups=lookups,
+        accept=accept or (),
+        tolerances=tolerances(tolerance),
+        sheet=sheet,
+        columns=shared.headings(column),
+        root=root,
+    )
     if html:
         write_text(html, report.to_html())
     if format == Format.CSV:

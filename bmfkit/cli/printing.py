@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from bmfkit.cli.options import Format
 from bmfkit.files import outlet
+from bmfkit.wording import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,31 +28,32 @@ def short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def emit(table: "pl.DataFrame", format: Format, output: Path | None = None) -> None:
-    """Print a table, or write it to a file."""
-    import polars as pl
+def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False) -> None:
+    from bmfkit.tables.writing import flattened
 
-    if output:
-        from bmfkit.tables.writing import write_table
-
-        write_table(table, output)
-        say(f"Wrote {table.height:,} rows to {output}")
-    elif format == Format.JSON:
+    if format == Format.JSON:
         print(table.write_json())
+    elif format == Format.CSV:
+        print_csv(table.lazy(), verbatim=verbatim)
     else:
-        nested = [name for name, dtype in table.schema.items() if dtype.is_nested()]
-        flat = table.with_columns(
-            pl.struct(v=name).struct.json_encode().str.slice(5).str.head(-1).alias(name) for name in nested
-        )
-        if format == Format.CSV:
-            print_csv(flat.lazy())
-        else:
-            _print_aligned(flat)
+        _print_aligned(flattened(table.lazy()).collect())
 
 
-def print_csv(table: "pl.LazyFrame") -> None:
+def save(table: "pl.DataFrame", output: Path, root: Path | None, *inputs: Path, verbatim: bool) -> None:
+    from bmfkit.analysis.protection import check_output
+    from bmfkit.store.workspace import Workspace
+    from bmfkit.tables.writing import write_table
+
+    check_output(Workspace.at(root), output, *inputs)
+    write_table(table, output, verbatim=verbatim)
+    say(f"Wrote {counted(table.height, 'row')} to {output}")
+
+
+def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
+    from bmfkit.tables.writing import write_csv
+
     with outlet(sys.stdout.buffer) as sink:
-        table.sink_csv(sink)
+        write_csv(table, sink, verbatim=verbatim)
 
 
 def _print_aligned(table: "pl.DataFrame") -> None:

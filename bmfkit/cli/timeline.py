@@ -25,22 +25,24 @@ def diff(
         Path | None, Option(metavar="FILE", help="A list or table of EINs. Their changes are printed.")
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write a workbook, or three .csv or .parquet files.")
+        Path | None, Option("--output", "-o", help="Write a workbook, or a .csv or .parquet file for each table.")
     ] = None,
+    on: shared.On = None,
+    sheet: shared.Sheet = None,
     columns: shared.Columns = None,
     root: shared.Root = None,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Show who was added, removed and changed."""
-    if watch:
-        from bmfkit.analysis.eins import read_eins
+    from bmfkit.timeline.watching import unchecked
 
-        filters["ein"] = [*filters.get("ein", []), *read_eins(watch)]
-    result = bmfkit.diff(old, new, root=root, columns=columns, **filters)
+    result = bmfkit.diff(old, new, root=root, columns=columns, watch=watch, on=on, sheet=sheet, **filters)
     print(result)
     if output:
-        say(f"Wrote {', '.join(map(str, result.export(output)))}")
-    elif "ein" in filters:
-        for title, table in (("Added", result.added), ("Removed", result.removed), ("Changed", result.changed)):
+        say(f"Wrote {', '.join(map(str, result.export(output, verbatim=verbatim)))}")
+    elif result.watched is not None:
+        tables = {"Added": result.added, "Removed": result.removed, "Changed": result.changed}
+        for title, table in (tables | {"Not checked": unchecked(result.watched)}).items():
             if table.height:
                 print(f"\n{title}")
                 emit(table, Format.TABLE)
@@ -51,10 +53,11 @@ def history(
     ein: Annotated[str, Argument(help="In any spelling.")],
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Show one organization's timeline."""
     table = bmfkit.history(ein, root=root)
-    emit(table.fill_null("") if format == Format.TABLE else table, format)
+    emit(table.fill_null("") if format == Format.TABLE else table, format, verbatim=verbatim)
 
 
 @app.command()
@@ -68,14 +71,19 @@ def unify(
     ] = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
+    verbatim: shared.Verbatim = False,
 ) -> None:
     """Update the table of every EIN ever seen.
 
     Prints births and exits by year.
     """
+    from bmfkit.analysis.protection import check_output
     from bmfkit.parquet import scan_file
+    from bmfkit.store.workspace import Workspace
     from bmfkit.tables.writing import write_table
 
+    if output:
+        check_output(Workspace.at(root), output)
     path = bmfkit.unify(root=root, force=force, allow_mixed_rules=allow_mixed_rules)
     emit(bmfkit.births_and_exits(root=root, allow_mixed_rules=allow_mixed_rules), format)
     flags = scan_file(path).select("is_active", "gap_count", "exit_reason").collect()
@@ -84,7 +92,7 @@ def unify(
     gone = "".join(f"{count:,} {reason}, " for reason, count in reasons)
     say(f"{flags.height:,} EINs, {active:,} active, {gone}{with_gap:,} with a gap: {short(path)}")
     if output:
-        write_table(scan_file(path), output)
+        write_table(scan_file(path), output, verbatim=verbatim)
 
 
 @app.command()
@@ -102,6 +110,8 @@ def backfill(
         str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
     ] = None,
     root: shared.Root = None,
+    sheet: shared.Sheet = None,
+    column: shared.Headings = None,
     lookups: shared.Lookups = None,
     force: shared.Force = False,
     replace: shared.Replace = False,
@@ -121,6 +131,8 @@ def backfill(
             dry_run=dry_run,
             force=force,
             replace=replace,
+            sheet=sheet,
+            columns=shared.headings(column),
             lookups=lookups,
             strict=strict,
             accept=accept,

@@ -15,10 +15,12 @@ from bmfkit.quality.profiles import RawProfile, Reading
 from bmfkit.scope import Scope
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.raw_copies import Capture
+from bmfkit.tables.hints import Hints
 from bmfkit.transforms.stages import Stage
 
 SHARED_READING_CODE = (
-    *(f"tables/{name}.py" for name in ("headers", "records", "spreadsheets", "unpacking")),
+    *(f"tables/{name}.py" for name in ("headers", "records", "unpacking", "sheet_reading", "choosing", "hints")),
+    "arguments.py",
     "quality/accounts.py",
     "quality/repeats.py",
     "pipeline/stages.py",
@@ -34,6 +36,7 @@ class Wanted:
     states: Sequence[str]
     endpoints: Endpoints
     progress: Progress
+    hints: Hints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +45,7 @@ class Dataset:
     title: str
     find: Callable[[Wanted], Offer]
     sample: Callable[[str | None], Offer]
-    reader: Callable[[Sequence[Path]], Reader]
+    reader: Callable[[Sequence[Path], Hints], Reader]
     #: A hash of all that the reader rests on, and its rule version for each layout. See `Stage`.
     reader_code: str
     reader_versions: Mapping[str, int]

@@ -31,6 +31,7 @@ from bmfkit.quality.evidence import evidence_of
 from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, raw_copies
 from bmfkit.store.workspace import Workspace
+from bmfkit.tables.hints import Hints
 from bmfkit.tables.unpacking import is_data_name
 from bmfkit.vintage import month_of, parse_vintage, vintage_in
 from bmfkit.wording import counted
@@ -72,6 +73,8 @@ def backfill(
     force: bool = False,
     dry_run: bool = False,
     replace: bool = False,
+    sheet: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
     lookups: LookupSource = None,
     strict: bool = True,
     accept: str | Sequence[str] | None = None,
@@ -97,6 +100,7 @@ def backfill(
     request = Request.of(
         workspace,
         is_backfill=True,
+        hints=Hints.of(sheet, columns),
         lookups=lookups,
         outputs=outputs or (None if keep_all else "parquet"),
         checkpoints=keep_all,

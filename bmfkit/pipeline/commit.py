@@ -79,7 +79,9 @@ def _manifest_of(staged: Staged) -> Manifest:
         scope=evidence.scope,
         layout=evidence.reading["layout"],
         fields=evidence.reading["fields"],
-        source=Origin(copy.kind, [place for place in copy.locations if "://" in place], copy.sha256, copy.files),
+        source=Origin(
+            copy.kind, [place for place in copy.locations if "://" in place], copy.sha256, copy.files, plan.hints
+        ),
         rules=Rules(
             versions={name: label.version for name, label in labels.items()},
             lookups={table: content for each in labels.values() for table, content in each.fingerprint.lookups.items()},

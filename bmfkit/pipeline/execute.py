@@ -54,7 +54,7 @@ def execute(plan: Plan, phases: Phases) -> Staged:
 
     with phases.timing("pre-validation") as phase:
         try:
-            made = {RAW: _follow(plan.steps[0], phase, partial(stages.read_source, request, copy, shelf))}
+            made = {RAW: _follow(plan.steps[0], phase, partial(stages.read_source, plan, copy, shelf))}
         except DataError as error:
             phase.status = "failed"
             return Staged(plan, copy, str(error))
@@ -73,7 +73,7 @@ def execute(plan: Plan, phases: Phases) -> Staged:
         name = step.checkpoint
         with phases.timing(step.phase) as phase:
             phase.rows_read = made[RAW].label.rows
-            made[name] = _follow(step, phase, partial(stages.run_stage, request, name, recipes[name], made, shelf))
+            made[name] = _follow(step, phase, partial(stages.run_stage, plan, name, recipes[name], made, shelf))
     evidence = replace(evidence, rows_by_step={name: each.label.rows for name, each in made.items()})
     if request.stop_after:
         return Staged(plan, copy, evidence, made, drafts)
@@ -132,7 +132,7 @@ def _extract(plan: Plan, phase: Phase, phases: Phases) -> tuple[Plan, Capture]:
 def _take(plan: Plan, copy: Capture) -> None:
     """Later runs go on from this copy, unless it is only the built one again: a failed reissue may be waiting."""
     if plan.offer or not plan.same_input:
-        raw_copies.take(plan.slot, copy, plan.release)
+        raw_copies.take(plan.slot, copy, plan.release, plan.hints)
 
 
 def _follow(step: Step, phase: Phase, make: Callable[[], Checkpoint]) -> Checkpoint:

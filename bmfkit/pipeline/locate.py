@@ -19,7 +19,7 @@ def locate(request: Request, progress: Progress) -> Source:
     month, dataset = request.month, request.dataset
     if month and is_future(month):
         raise UsageError(f"{month} is in the future. Check --year and --month, or the source's name.")
-    wanted = Wanted(month, request.sources, request.states, request.endpoints, progress)
+    wanted = Wanted(month, request.sources, request.states, request.endpoints, progress, request.hints)
     if request.from_checkpoint:
         return _resumed(request, dataset.find(wanted).vintage if request.sources else month)
     if request.sample:
@@ -52,7 +52,9 @@ def _or_again(copy: Capture, request: Request, progress: Progress) -> Source:
     if not request.is_backfill and copy.locations and copy.damage(request.slot(copy.vintage)):
         sources = copy.locations if copy.kind in ("local", "url", "sample") else [copy.kind]
         with suppress(BmfError):  # if the copy is needed after all, the run will say so
-            return request.dataset.find(Wanted(copy.vintage, sources, request.states, request.endpoints, progress))
+            return request.dataset.find(
+                Wanted(copy.vintage, sources, request.states, request.endpoints, progress, request.hints)
+            )
     return copy
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,9 +17,8 @@ from bmfkit.parquet import ROW_GROUP, as_strings, row_count
 from bmfkit.quality.profiles import TableProfile
 from bmfkit.store.manifest import ColumnEntry, StoredFile
 from bmfkit.store.workspace import CSV, INTERMEDIATE, PARQUET, Slot
+from bmfkit.tables.writing import write_csv
 from bmfkit.transforms import dictionary
-
-FORMULA_START = r"^([=+\-@\t\r])"
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ def _sink(table: pl.LazyFrame, name: str, file: Any) -> pl.LazyFrame:
 
 
 def draft_document(slot: Slot, name: str, content: bytes | pl.DataFrame) -> Draft:
-    """A table here is for people, who open it in a spreadsheet, where a quoted line must not run as a formula."""
     rows = None
     if isinstance(content, pl.DataFrame):
-        rows, guarded = content.height, content.with_columns(pl.col(pl.String).str.replace(FORMULA_START, "'$1"))
-        content = guarded.write_csv().encode()
+        rows, text = content.height, io.BytesIO()
+        write_csv(content.lazy(), text)
+        content = text.getvalue()
     path = draft_of(slot.output(name))
     path.write_bytes(content)
     return _draft(slot, name, path, hashlib.sha256(content).hexdigest(), rows)

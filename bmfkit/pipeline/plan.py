@@ -17,9 +17,12 @@ from bmfkit.store.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, REPORT, Slot
+from bmfkit.tables.hints import Hints
 from bmfkit.vintage import SECOND_NAME
 
-OUTPUT_CODE = code_digest("quality/*.py", "pipeline/outputs.py", "transforms/dictionary.py", "scope.py")
+OUTPUT_CODE = code_digest(
+    "quality/*.py", "pipeline/outputs.py", "tables/writing.py", "transforms/dictionary.py", "scope.py"
+)
 ASKED = "as asked"
 
 
@@ -37,6 +40,7 @@ class Plan:
     offer: Offer | None  # None if the source is the workspace's own copy
     copy: Capture | None  # None until the offer has been fetched
     input: str  # the content's hash
+    hints: Hints
     slot: Slot
     release: str
     existing: Manifest | None  # this vintage as it stands
@@ -49,8 +53,9 @@ class Plan:
 
     @property
     def same_input(self) -> Manifest | None:
-        """The existing vintage, if it is of this content."""
-        return self.existing if self.existing and self.existing.source.sha256 == self.input else None
+        """The existing vintage, if it is of this content, read in this way."""
+        source = self.existing and self.existing.source
+        return self.existing if source and (source.sha256, source.hints) == (self.input, self.hints) else None
 
     @property
     def policy(self) -> Policy:
@@ -67,7 +72,8 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
     release = (copy and copy.release) or request.dataset.release_of(source.vintage, source.kind, files)
     slot, existing, displaced = _place(month, release)
     content = (copy or source).sha256
-    wanted = [fingerprint(request, content, name) for name in (RAW, *request.stages)]
+    hints = request.hints or _hints_before(month, copy or source, existing)
+    wanted = [fingerprint(request, content, hints, name) for name in (RAW, *request.stages)]
     build = digest(
         [
             *(each.key for each in wanted),
@@ -81,6 +87,7 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
         offer=offer,
         copy=copy,
         input=content,
+        hints=hints,
         slot=slot,
         release=release,
         existing=existing,
@@ -113,12 +120,26 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
 
 
 def fingerprint(
-    request: Request, content: str, name: str, tables: Iterable[str] = (), upstream: Mapping[str, str] | None = None
+    request: Request,
+    content: str,
+    hints: Hints,
+    name: str,
+    tables: Iterable[str] = (),
+    upstream: Mapping[str, str] | None = None,
 ) -> Fingerprint:
     """What the checkpoint `name` would be made from today, given the tables and stages that it reads."""
     code = "" if name == RAW else request.stages[name].code
+    reader = digest([request.dataset.reader_code, vars(hints)])
     digests = {table: request.digest_of(table) for table in tables}
-    return Fingerprint(content, request.dataset.reader_code, code, digests, pl.__version__, dict(upstream or {}))
+    return Fingerprint(content, reader, code, digests, pl.__version__, dict(upstream or {}))
+
+
+def _hints_before(month: Slot, source: Source, existing: Manifest | None) -> Hints:
+    """Content is read as it was built, and a reissue like the last copy from its place."""
+    if existing and existing.source.sha256 == source.sha256:
+        return existing.source.hints
+    same_place = [each for each in raw_copies.captures(month) if each.release and each.locations == source.locations]
+    return same_place[-1].hints if same_place else Hints()
 
 
 def _place(month: Slot, release: str) -> tuple[Slot, Manifest | None, Manifest | None]:
@@ -159,7 +180,7 @@ def _steps(plan: Plan) -> Iterator[Step]:
             # The same code reads the same tables and stages, so the label says which, and no user's code need run.
             had = found.label.fingerprint
             upstream = {earlier: keys.get(earlier, "") for earlier in had.upstream}
-            reason = had.changes_to(fingerprint(request, plan.input, name, had.lookups, upstream))
+            reason = had.changes_to(fingerprint(request, plan.input, plan.hints, name, had.lookups, upstream))
             if not reason and name not in resumed:
                 is_forced = request.force or name in request.force_stages or last
                 reason = ASKED if is_forced else None if found.is_whole() else DAMAGED

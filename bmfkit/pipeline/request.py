@@ -20,6 +20,7 @@ from bmfkit.store.manifest import Manifest
 from bmfkit.store.rules import Rules
 from bmfkit.store.settings import settings_of
 from bmfkit.store.workspace import BMF, CSV, INTERMEDIATE, PARQUET, Slot, Workspace
+from bmfkit.tables.hints import Hints
 from bmfkit.transforms.own_stages import OwnStage
 from bmfkit.transforms.stages import Stage
 from bmfkit.wording import listed
@@ -37,6 +38,7 @@ class Request:
     sources: Sequence[str] = ()
     states: Sequence[str] = ()
     sample: bool = False
+    hints: Hints = field(default_factory=Hints)
     endpoints: Endpoints
     lookups: Lookups
     gave_lookups: str | None  # where they came from, if they were given
@@ -189,5 +191,6 @@ class Request:
             "lookups": self.gave_lookups,
             "endpoints": {name: without_secrets(address) for name, address in self.endpoints.chosen().items()},
             **vars(self.policy),
+            **vars(self.hints),
         }
         return {name: value for name, value in options.items() if value or value is False}

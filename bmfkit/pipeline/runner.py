@@ -27,6 +27,7 @@ from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, swap
 from bmfkit.store.checkpoints import Shelf
 from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
+from bmfkit.tables.hints import Hints
 from bmfkit.vintage import vintage_of
 
 
@@ -38,6 +39,8 @@ def run(
     *,
     state: str | Sequence[str] | None = None,
     sample: bool = False,
+    sheet: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
     lookups: LookupSource = None,
     outputs: str | Sequence[str] | None = None,
     from_checkpoint: str | None = None,
@@ -63,6 +66,7 @@ def run(
         root: The workspace. With None, $BMFKIT_ROOT or the current folder.
         state: Fetch these states from the IRS, not the nation.
         sample: Build a small made-up month, offline, in sample/ under the root.
+        sheet, columns: A workbook's sheets to read, and the field that a heading holds, as in `read_raw`.
         lookups: A workbook, a folder or frames by name, which the workspace keeps for later runs; or "bundled".
         outputs: Of "parquet", "csv" and "intermediate". With None, the settings', or all. A vintage keeps those it has.
         from_checkpoint: Reuse the checkpoints up to this stage even if they are stale, and recompute the rest.
@@ -93,6 +97,7 @@ def run(
             sources=[str(each) for each in as_list(source)],
             states=as_list(state, split=True),
             sample=sample,
+            hints=Hints.of(sheet, columns),
             lookups=lookups,
             outputs=outputs,
             from_checkpoint=from_checkpoint,

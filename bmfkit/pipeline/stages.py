@@ -11,7 +11,7 @@ from polars.io.plugins import register_io_source
 from bmfkit.errors import BmfError
 from bmfkit.lookups import NAMES
 from bmfkit.parquet import as_strings, scan_file
-from bmfkit.pipeline.plan import fingerprint
+from bmfkit.pipeline.plan import Plan, fingerprint
 from bmfkit.pipeline.request import Request
 from bmfkit.quality.accounts import account_of
 from bmfkit.quality.repeats import exact_repeats, without_rows
@@ -34,10 +34,10 @@ def declare(request: Request) -> dict[str, list[Recipe]]:
     return declared
 
 
-def read_source(request: Request, copy: Capture, shelf: Shelf) -> Checkpoint:
+def read_source(plan: Plan, copy: Capture, shelf: Shelf) -> Checkpoint:
     """Stream the files into the raw checkpoint, with the account of every line."""
-    dataset, path = request.dataset, shelf.path(RAW)
-    reader = dataset.reader(copy.paths(request.workspace))
+    request, dataset, path = plan.request, plan.request.dataset, shelf.path(RAW)
+    reader = dataset.reader(copy.paths(request.workspace), plan.hints)
     failures: list[BmfError] = []
 
     def batches(*_: object) -> Iterator[pl.DataFrame]:
@@ -59,13 +59,14 @@ def read_source(request: Request, copy: Capture, shelf: Shelf) -> Checkpoint:
     reading, exclusions = account_of(reader, repeats)
     notes = Notes(copy, dict(reading), exclusions.write_ipc(None, compression="zstd").getvalue())
     version = str(dataset.reader_versions[reading["layout"]])
-    return shelf.label(RAW, checksum, fingerprint(request, copy.sha256, RAW), version, notes)
+    return shelf.label(RAW, checksum, fingerprint(request, copy.sha256, plan.hints, RAW), version, notes)
 
 
 def run_stage(
-    request: Request, name: str, recipes: Sequence[Recipe], made: Mapping[str, Checkpoint], shelf: Shelf
+    plan: Plan, name: str, recipes: Sequence[Recipe], made: Mapping[str, Checkpoint], shelf: Shelf
 ) -> Checkpoint:
     """Give the stage the raw columns and any derived ones that it reads, and keep only what it adds."""
+    request = plan.request
     stage, raw, reads = request.stages[name], made[RAW], set(inputs_of(recipes))
     derived = reads.difference(raw.scan().collect_schema())
     upstream = {key: each for key, each in made.items() if derived and derived & set(each.scan().collect_schema())}
@@ -81,7 +82,7 @@ def run_stage(
         raise
     tables = sorted({table for recipe in recipes for table in recipe.tables if table in NAMES})
     keys = {key: each.label.fingerprint.key for key, each in upstream.items()}
-    made_from = fingerprint(request, raw.label.fingerprint.input, name, tables, keys)
+    made_from = fingerprint(request, plan.input, plan.hints, name, tables, keys)
     own_tables = {
         Path(os.path.relpath(path, request.workspace.root)).as_posix(): content
         for recipe in recipes

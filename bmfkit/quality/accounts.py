@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from bmfkit.layout import Layout
-from bmfkit.quality.profiles import Finding, Reading
+from bmfkit.quality.profiles import Finding, Reading, Row
 from bmfkit.quality.repeats import EXACT_REPEAT
 from bmfkit.tables.records import LINE, Exclusion
 
@@ -35,6 +35,7 @@ class Reader(ABC):
         self.schema = pl.Schema(dict.fromkeys((*fields, *extras), pl.String))
         self.accounts: list[FileAccount] = []
         self.exclusions: list[Exclusion] = []
+        self.passed_over: list[Row] = []
         self._line_numbers: list[pl.DataFrame] = []
 
     @abstractmethod
@@ -90,5 +91,6 @@ def account_of(reader: Reader, repeats: pl.DataFrame) -> tuple[Reading, pl.DataF
         "lines_read": sum(account.lines for account in reader.accounts),
         "rows": sum(account.rows for account in reader.accounts) - repeats.height,
         "excluded": excluded,
+        "passed_over": reader.passed_over,
     }
     return reading, exclusions

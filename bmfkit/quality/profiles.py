@@ -22,6 +22,7 @@ class Reading(TypedDict):
     lines_read: int
     rows: int
     excluded: dict[str, Finding]  # by reason
+    passed_over: NotRequired[list[Row]]  # sheets and packed files
 
 
 class RawProfile(TypedDict):

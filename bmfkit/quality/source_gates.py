@@ -4,7 +4,7 @@ from bmfkit.quality.evidence import Evidence, Outcome, gate, share
 from bmfkit.quality.profiles import Finding
 from bmfkit.quality.repeats import EXACT_REPEAT
 from bmfkit.tables.records import MALFORMED
-from bmfkit.wording import counted
+from bmfkit.wording import counted, listed
 
 NOTHING: Finding = {"count": 0, "examples": []}
 
@@ -25,6 +25,15 @@ def malformed_lines(evidence: Evidence, tolerance: float) -> Outcome:
     count = found["count"]
     seen = f"{count:,} of {counted(lines, 'line')} {'is' if count == 1 else 'are'} malformed"
     return Outcome(count > tolerance * lines, count, seen, f"at most {share(tolerance)}", found["examples"], count > 0)
+
+
+@gate("warning", "To read a sheet all the same, name those to read with --sheet.")
+def unread_tables(evidence: Evidence, tolerance: float) -> Outcome | None:
+    """At most this many sheets, or files in a zip, were passed over."""
+    if not (tables := evidence.reading.get("passed_over")):
+        return None
+    seen = f"Not read: {listed(table['name'] for table in tables)}"
+    return Outcome(len(tables) > tolerance, len(tables), seen, "every table to be read", tables)
 
 
 @gate("warning", "Files overlap, as eo_pr.csv and eo4.csv do. The repeats are listed in the exclusions file.")

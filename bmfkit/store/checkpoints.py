@@ -50,7 +50,7 @@ class Fingerprint:
         if self.input != wanted.input:
             return "the input changed"
         reasons = {
-            "the reader's code changed": self.reader != wanted.reader,
+            "the reader's code or options changed": self.reader != wanted.reader,
             "the stage's code changed": self.code != wanted.code,
             f"the lookup table {', '.join(edited)} changed": bool(edited),
             f"it reads {', '.join(redone)}, which changed": bool(redone),

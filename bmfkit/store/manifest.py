@@ -9,6 +9,7 @@ from bmfkit.scope import Scope
 from bmfkit.store import documents, format_1
 from bmfkit.store.rules import Rules
 from bmfkit.store.workspace import BMF, MANIFEST, Slot, Workspace
+from bmfkit.tables.hints import Hints
 from bmfkit.vintage import is_future
 
 
@@ -36,6 +37,7 @@ class Origin:
     urls: list[str]  # a local path says something about its owner, and a manifest may be published
     sha256: str
     files: list[StoredFile]
+    hints: Hints = field(default_factory=Hints)
 
 
 class ColumnEntry(TypedDict):

@@ -18,6 +18,7 @@ from bmfkit.progress import Progress
 from bmfkit.store import documents
 from bmfkit.store.manifest import Manifest, StoredFile
 from bmfkit.store.workspace import ANY_MONTH, Slot, Workspace
+from bmfkit.tables.hints import Hints
 from bmfkit.tables.unpacking import data_files
 from bmfkit.vintage import month_of, vintage_in
 from bmfkit.waiting import Abandonable, side_by_side
@@ -38,6 +39,7 @@ class Capture:
     #: False for one that was saved, but was unreadable, was refused, or whose vintage has been removed.
     is_taken: bool = True
     release: str | None = None  # known once it is taken
+    hints: Hints = field(default_factory=Hints)  # how it was then read
 
     @property
     def sha256(self) -> str:
@@ -103,9 +105,9 @@ def already_held(slot: Slot, offer: Offer) -> Capture | None:
     return None
 
 
-def take(slot: Slot, capture: Capture, release: str) -> None:
+def take(slot: Slot, capture: Capture, release: str, hints: Hints) -> None:
     """Make this the copy that later runs of its release build from."""
-    _record(slot, replace(capture, is_taken=True, release=release))
+    _record(slot, replace(capture, is_taken=True, release=release, hints=hints))
 
 
 def give_up(slot: Slot, release: str | None) -> None:

@@ -6,20 +6,25 @@ the fast parser only sees those that are plainly one whole row. The rest are set
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from bmfkit.errors import DataError
-from bmfkit.tables.headers import MAX_COLUMNS, SEARCHED_LINES, find_header
+from bmfkit.tables.headers import MAX_COLUMNS, SEARCHED_LINES, Expected, find_header
 from bmfkit.tables.unpacking import MAX_LINE_BYTES, Member, text_blocks
 
-LINE = "__line"
+LINE, REST = "__line", "__rest"
 MALFORMED, REPEATED_HEADER = "malformed", "repeated header"
 MAX_MALFORMED_LINES = 20_000
+JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[')
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+
+
+class EmptyTable(DataError):
+    """A file or sheet with nothing in it."""
 
 
 class Exclusion(NamedTuple):
@@ -44,24 +49,34 @@ def refuse_malformed(exclusions: list[Exclusion]) -> None:
 
 
 class Records:
-    """One delimited table. `lines_read` leaves out the header, a title and empty rows."""
+    """One delimited table. `lines_read` leaves out the header, a title and empty rows.
 
-    def __init__(
-        self, member: Member, expect: Collection[str] = (), sheet: str | None = None, *, peek: bool = False
-    ) -> None:
+    A `lenient` reading, for a user's own table, takes any line that it can keep apart from the others as a row. Cells
+    beyond the header's are joined in one more column, the last.
+    """
+
+    def __init__(self, member: Member, expected: Expected, *, peek: bool = False, lenient: bool = False) -> None:
         self.name = member.name
         self.lines_read = 0
         self.exclusions: list[Exclusion] = []
-        self._blocks = text_blocks(member, expect, sheet, peek=peek)
+        self._expected, self._lenient = expected, lenient
+        self._blocks = text_blocks(member, peek=peek)
         self._first = next(self._blocks, b"")
         if not self._first or self._first.isspace():
-            raise DataError(f"{self.name} is empty: it has no header and no rows.")
+            raise EmptyTable(f"{self.name} is empty: it has no header and no rows.")
+        if JSON_START.match(self._first):
+            raise DataError(f"{self.name} is JSON, which bmfkit does not read. Export it as CSV, xlsx or parquet.")
         self._top = pl.read_lines(self._first, n_rows=SEARCHED_LINES).to_series().to_list()
-        self.header = find_header(self._top, expect)
+        self.header = find_header(self._top, expected)
         self._width, self._delimiter = len(self.header.names), self.header.delimiter
         if self._width > MAX_COLUMNS:
             raise DataError(f"{self.name} has {self._width:,} columns, over the limit of {MAX_COLUMNS:,}.")
         self._key: int | None = None
+
+    def keyed_lines_above(self) -> list[int]:
+        """The numbers of the lines above the header that hold a key."""
+        above = enumerate(self._top[: self.header.index], 1)
+        return [number for number, line in above if self._expected.keys_in(self._roughly(line))]
 
     def batches(self, positions: Sequence[int], key: int | None = None) -> Iterator[pl.DataFrame]:
         """Rows as text, in columns named by position, with their line numbers.
@@ -70,7 +85,7 @@ class Records:
         """
         self._key = key
         self._exclude_rows_above_header()
-        number = self.header.index + 2
+        number = self.header.index + self.header.lines + 1
         carried = b""
         block: bytes | None = b"".join(self._first.split(b"\n", number - 1)[number - 1 :])
         self._first = b""
@@ -119,6 +134,11 @@ class Records:
                 f"{self.name} has {plain.height:,} whole lines from line {first:,}, but {batch.height:,} rows."
             )
         batch = batch.with_columns(plain[LINE])
+        if self._lenient:
+            batch, positions = (
+                batch.insert_column(len(positions), pl.lit(None, pl.String).alias(REST)),
+                [*positions, -1],
+            )
         if rows:
             others = [[*(fields[at] or None for at in positions), number] for number, fields in rows.items()]
             batch = pl.concat([batch, pl.DataFrame(others, batch.schema, orient="row")]).sort(LINE)
@@ -167,13 +187,32 @@ class Records:
         try:
             fields = next(reader)
         except csv.Error:
+            if self._lenient and not unfinished:
+                return self._fitted(self._split_leniently(lines[start])), 1, None
             return [], 0 if unfinished else 1, "it has a stray or unclosed quote"
+        if self._lenient:
+            return self._fitted(fields), reader.line_num, None
         if len(fields) == self._width:
             return fields, reader.line_num, None
         return fields, 1, f"it has {len(fields)} fields where the header has {self._width}"
 
+    def _split_leniently(self, line: str) -> list[str]:
+        """A quote closes a cell only before a delimiter. Any other is text."""
+        delimiter = re.escape(self._delimiter)
+        cells = re.findall(f'(?:"(.*?)"|([^{delimiter}]*)){delimiter}', line + self._delimiter)
+        return [quoted.replace('""', '"') or bare for quoted, bare in cells]
+
+    def _fitted(self, fields: list[str]) -> list[str]:
+        rest = self._delimiter.join(fields[self._width :]).rstrip(self._delimiter)
+        return [*fields[: self._width], *[""] * (self._width - len(fields)), rest]
+
+    def _roughly(self, line: str) -> list[str]:
+        return line.replace('"', "").split(self._delimiter)
+
     def _is_row_like(self, line: str) -> bool:
-        cells = line.replace('"', "").split(self._delimiter)
+        cells = self._roughly(line)
+        if self._lenient:
+            return len(cells) >= self._width and bool(self._expected.keys_in(cells))
         if self._key is None or len(cells) <= self._key:
             return False
         has_key = re.fullmatch(r"[0-9-]{4,10}(\.0)?", cells[self._key].strip()) is not None

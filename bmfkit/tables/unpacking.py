@@ -5,7 +5,7 @@ import gzip
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -25,18 +25,23 @@ CHUNK_BYTES = MIB
 BLOCK_BYTES = 16 * MIB
 PEEK_BYTES = MIB // 4  # enough to find the header
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".zip", ".xlsx", ".parquet")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".gz")
+DATA_SUFFIXES = (*TEXT_SUFFIXES, ".zip", ".xlsx", ".parquet")
+
+#: In text that is taken for Windows-1252, these bytes are UTF-8's accented letters and punctuation.
+UTF_8_SIGN = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|[\xe1-\xef][\x80-\xbf]{2}")
 
 Kind = Literal["text", "gzip", "zip", "xlsx", "parquet"]
 
 
 @dataclass(frozen=True)
 class Member:
-    """One table: a file, or a file inside a zip."""
+    """One table: a file, a file inside a zip, or a sheet of a workbook."""
 
     path: Path
     kind: Kind
     inner: str | None = None
+    obstacle: str | None = None  # why it is not read unless it is asked for
 
     @property
     def name(self) -> str:
@@ -86,31 +91,37 @@ def members(path: Path) -> list[Member]:
     _check_size(path, sum(entry.file_size for entry in entries))
     names = sorted(entry.filename for entry in entries)
     if "xl/workbook.xml" in names:
-        return [Member(path, "xlsx")]
-    if tables := [name for name in names if is_data_name(name) and name.lower().endswith((".csv", ".tsv", ".txt"))]:
-        return [Member(path, "zip", name) for name in tables]
-    raise DataError(f"{path.name} holds no CSV file. Unpack it, and give the file that is inside.")
+        return [Member(path, "xlsx", name, "hidden" if is_hidden else None) for name, is_hidden in _sheets(path)]
+    found = [
+        Member(path, "zip", name, None if name.lower().endswith(TEXT_SUFFIXES) else "it must be unpacked first")
+        for name in names
+        if is_data_name(name)
+    ]
+    if all(member.obstacle for member in found):
+        raise DataError(f"{path.name} holds no CSV file. Unpack it, and give the file that is inside.")
+    return found
 
 
-def text_blocks(
-    member: Member, expect: Collection[str] = (), sheet: str | None = None, *, peek: bool = False
-) -> Iterator[bytes]:
-    """Blocks of whole lines. Only the last can lack its line end. `expect` picks a workbook's sheet by its header."""
+def _sheets(path: Path) -> list[tuple[str, bool]]:
+    from bmfkit.tables.sheet_reading import opened
+
+    with opened(path) as book:
+        return book.sheets()
+
+
+def text_blocks(member: Member, *, peek: bool = False) -> Iterator[bytes]:
+    """Blocks of whole lines. Only the last can lack its line end. To `peek` at the header, they are small."""
     try:
-        yield from _whole_lines(
-            member, _limited(member.path, _chunks(member, expect, sheet)), PEEK_BYTES if peek else BLOCK_BYTES
-        )
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pl.exceptions.ComputeError) as error:
+        yield from _whole_lines(member, _limited(member.path, _chunks(member)), PEEK_BYTES if peek else BLOCK_BYTES)
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
         raise DataError(f"{member.name} is damaged or cut short ({error}). Get the file again.") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f"{member.name} is not text in one encoding ({error.reason}). Save it as UTF-8 CSV.") from error
 
 
-def _chunks(member: Member, expect: Collection[str], sheet: str | None) -> Iterator[bytes]:
+def _chunks(member: Member) -> Iterator[bytes]:
     if member.kind == "xlsx":
-        from bmfkit.tables.spreadsheets import sheet_as_csv
+        from bmfkit.tables.sheet_reading import sheet_as_csv
 
-        yield from sheet_as_csv(member.path, expect, sheet)
+        yield from sheet_as_csv(member.path, str(member.inner))
     elif member.kind == "parquet":
         yield from _parquet_as_csv(member.path)
     elif member.inner:
@@ -119,27 +130,51 @@ def _chunks(member: Member, expect: Collection[str], sheet: str | None) -> Itera
                 inner = archive.open(member.inner)
             except (RuntimeError, NotImplementedError) as error:
                 raise DataError(f"{member.name} cannot be unpacked ({error}). Unpack it yourself.") from error
-            yield from _as_utf8(inner)
+            with gzip.open(inner) if member.inner.lower().endswith(".gz") else inner as file:
+                yield from _as_utf8(member, file)
     else:
         with gzip.open(member.path) if member.kind == "gzip" else member.path.open("rb") as file:
-            yield from _as_utf8(file)
+            yield from _as_utf8(member, file)
 
 
-def _as_utf8(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
-    decoder = None
-    for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
-        if decoder is None and not chunk.isascii():
-            import chardet
+def _as_utf8(member: Member, file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+    """chardet names the encoding. It names Windows-1252 for any bytes at all, so UTF-8 among them is refused."""
+    decoder, encoding, lines = None, "", 0
 
-            encoding = chardet.detect(chunk, max_bytes=CHUNK_BYTES, include_encodings=ENCODINGS)["encoding"]
-            decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-        yield decoder.decode(chunk).encode() if decoder else chunk
-    if decoder:
-        yield decoder.decode(b"", final=True).encode()
+    def refusal(before: bytes, problem: str) -> DataError:
+        line = lines + _line_ends(before) + 1
+        return DataError(f"{member.name}, line {line:,}, {problem}. Mend that line, or save the file as UTF-8 CSV.")
+
+    try:
+        for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
+            if not chunk[-1:].isascii():  # half of a character would pass for Windows-1252
+                chunk += file.readline(1024)
+            if decoder is None and not chunk.isascii():
+                import chardet
+
+                named = chardet.detect(chunk, max_bytes=CHUNK_BYTES, include_encodings=ENCODINGS)["encoding"]
+                encoding = codecs.lookup(named or "utf-8").name
+                decoder = codecs.getincrementaldecoder(encoding)()
+            if encoding == "cp1252" and (sign := UTF_8_SIGN.search(chunk)):
+                codecs.getincrementaldecoder("utf-8")().decode(chunk)  # raises at the stray byte, if that is in here
+                raise refusal(chunk[: sign.start()], "is UTF-8, but an earlier line is not")
+            yield (text := decoder.decode(chunk).encode() if decoder else chunk)
+            lines += _line_ends(text)
+        if decoder:
+            yield decoder.decode(b"", final=True).encode()
+    except UnicodeDecodeError as error:
+        stray = f"has the byte {error.object[error.start]:#x}, which is not in the encoding of the rest"
+        raise refusal(error.object[: error.start], stray) from error
+
+
+def _line_ends(text: bytes) -> int:
+    return text.count(b"\n") or text.count(b"\r")
 
 
 def _parquet_as_csv(path: Path) -> Iterator[bytes]:
-    table = pl.scan_parquet(path, glob=False).select(~pl.selectors.nested() & ~pl.selectors.binary())
+    table = pl.scan_parquet(path, glob=False).select(
+        ~(pl.selectors.nested() | pl.selectors.binary() | pl.selectors.duration())
+    )
     table = table.with_columns(pl.selectors.float().fill_nan(None))
     yield table.clear().collect().write_csv().encode()
     for batch in table.collect_batches(chunk_size=20_000):

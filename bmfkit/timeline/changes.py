@@ -8,15 +8,18 @@ from typing import Any, Unpack
 import polars as pl
 
 from bmfkit.analysis.filters import Filters
+from bmfkit.analysis.lists import read_list
 from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions, choose, select
+from bmfkit.analysis.protection import check_output
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, warn
-from bmfkit.files import PathLike, atomic
+from bmfkit.files import PathLike
 from bmfkit.parquet import aligned, rows_at
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.writing import check_format, write_table
+from bmfkit.tables.writing import write_table
+from bmfkit.timeline import watching
 from bmfkit.timeline.fields import KINDS, NEW, Comparison
 from bmfkit.timeline.releases import covers, months_of
 
@@ -29,6 +32,10 @@ class Diff:
     removed: pl.DataFrame
     changed: pl.DataFrame  # ein, field, old, new, kind, org_name_display
     note: str | None = None
+    #: For a watch list, each of its rows with its `status`. See `watching.STATUSES`.
+    watched: pl.DataFrame | None = None
+    workspace: Workspace | None = None
+    watch_file: Path | None = None
 
     @property
     def summary(self) -> pl.DataFrame:
@@ -37,24 +44,27 @@ class Diff:
         counts |= {f"changed: {kind}": self.changed.filter(kind=kind)["ein"].n_unique() for kind in KINDS}
         return pl.DataFrame({"change": list(counts), "organizations": list(counts.values())})
 
-    def export(self, path: PathLike) -> list[Path]:
-        """Write a workbook with three sheets, or three files: changes.csv becomes changes_added.csv and so on."""
+    def export(self, path: PathLike, *, verbatim: bool = False) -> list[Path]:
+        """Write a workbook with a sheet for each table, or a file for each: changes.csv gives changes_added.csv."""
         target, tables = Path(path), {"added": self.added, "removed": self.removed, "changed": self.changed}
-        check_format(target)
-        if target.suffix.lower() == ".xlsx":
-            from bmfkit.tables.spreadsheets import write_workbook
+        tables |= {} if self.watched is None else {"watched": self.watched}
+        is_workbook = target.suffix.lower() == ".xlsx"
+        files = [target] if is_workbook else [target.with_stem(f"{target.stem}_{name}") for name in tables]
+        for file in files:
+            check_output(self.workspace or Workspace.at(), file, self.watch_file)
+        if is_workbook:
+            from bmfkit.tables.sheet_writing import write_workbook
 
-            with atomic(target) as draft:
-                write_workbook(draft, tables)
-            return [target]
-        files = {target.with_stem(f"{target.stem}_{name}"): table for name, table in tables.items()}
-        for file, table in files.items():
-            write_table(table, file)
-        return list(files)
+            write_workbook(target, tables)
+        else:
+            for file, table in zip(files, tables.values(), strict=True):
+                write_table(table, file, verbatim=verbatim)
+        return files
 
     def __repr__(self) -> str:
         lines = [f"{count:>10,} {change}" for change, count in self.summary.rows()]
-        return "\n".join([f"From {self.old} to {self.new}", *lines, *filter(None, [self.note])])
+        account = None if self.watched is None else watching.account(self.watched)
+        return "\n".join([f"From {self.old} to {self.new}", *lines, *filter(None, [self.note, account])])
 
 
 def diff(
@@ -63,13 +73,21 @@ def diff(
     *,
     root: PathLike | None = None,
     columns: str | Sequence[str] | None = None,
+    watch: Any = None,
+    on: str | None = None,
+    sheet: str | Sequence[str] | None = None,
     **filters: Unpack[Filters],
 ) -> Diff:
-    """Compare what the IRS said in two vintages, by default the last two. Give a watch list as `ein`.
+    """Compare what the IRS said in two vintages, by default the last two.
 
     An organization is included if it passes the filters in either. `columns` are those of `.added` and `.removed`.
+    `watch` is a frame or file as `enrich` takes it, with `on` and `sheet`, or a file of bare EINs. Only those are
+    compared, and `.watched` says what became of each of its rows. The same goes for `ein`.
     """
     workspace = Workspace.at(root)
+    given = None if watch is None else read_list(watch, on, as_list(sheet), may_be_bare=True)
+    if (watched := watching.rows_to_watch(given, filters.get("ein"))) is not None:
+        filters["ein"] = watched["ein"].drop_nulls().unique().to_list()
     after = choose(workspace, new, None, filters)
     before = catalog.choose(workspace, old) if old else _previous(workspace, after, areas_asked(filters))
     covered, note = _common_ground(before, after)
@@ -90,7 +108,11 @@ def diff(
     pairs = old_rows.join(new_rows, on="ein", suffix=NEW).filter(comparison.any_differs()).collect()
     changed = comparison.changes(pairs).join(pairs.select("ein", "org_name_display"), on="ein", maintain_order="left")
     added, removed = pl.collect_all([only_in(now, was, tables[1]), only_in(was, now, tables[0])])
-    return Diff(before.vintage, after.vintage, added, removed, changed, note)
+    if watched is not None:
+        watched = watching.with_status(watched, was, now, changed["ein"])
+    return Diff(
+        before.vintage, after.vintage, added, removed, changed, note, watched, workspace, given.path if given else None
+    )
 
 
 def _previous(workspace: Workspace, after: Manifest, areas: Sequence[str]) -> Manifest:

@@ -50,7 +50,9 @@ def restored(name: str, values: pl.Expr | None = None) -> pl.Expr:
 
 def ein_digits(text: pl.Expr) -> pl.Expr:
     """Nine digits from any spelling of an EIN. One that was rounded, like 5.3E+08, gives null."""
-    bare = text.str.replace(r"(?i)^F?EIN[-:# ]*", "").str.replace(r"^([0-9]{1,2})[- \u2010-\u2015]([0-9]{7})$", "$1$2")
+    bare = text.str.replace(r"(?i)^(?:US-|F)?EIN[-:# ]*", "").str.replace(
+        r"^([0-9]{1,2})[- \u2010-\u2015]([0-9]{7})$", "$1$2"
+    )
     whole = bare.str.replace(r"^([0-9])\.([0-9]{8})[eE]\+?0?8$", "$1$2")
     grouped = whole.str.extract(rf"^([0-9]{{1,9}}|[0-9]{{1,3}}(?:[,\s][0-9]{{3}}){{1,2}}){ZERO_FRACTION}$")
     return grouped.str.replace_all(r"[,\s]", "").str.zfill(9)

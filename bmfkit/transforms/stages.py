@@ -36,7 +36,7 @@ def stage_code(files: str) -> str:
 
 IDENTITY = Stage(
     "identity",
-    version=1,
+    version=2,
     code=stage_code("transforms/identity/*.py"),
     transforms=[
         identifiers.transform_ein,

@@ -18,8 +18,11 @@ def blank_as_null(text: pl.Expr) -> pl.Expr:
 
 
 def tidy(text: pl.Expr) -> pl.Expr:
-    """A filed field in upper case with single spaces. Control characters go, so later steps can use them as marks."""
-    spaced = text.str.to_uppercase().str.replace_all(r"[\s\p{Cc}]{2,}|[\s\p{Cc}--[ ]]", " ")
+    """A filed field in upper case, with single spaces, and each accent joined to its letter.
+
+    Control characters go, so later steps can use them as marks.
+    """
+    spaced = text.str.normalize("NFC").str.to_uppercase().str.replace_all(r"[\s\p{Cc}]{2,}|[\s\p{Cc}--[ ]]", " ")
     return pl.when(text.str.contains("[^ -`]|  ")).then(blank_as_null(spaced.str.strip_chars(" "))).otherwise(text)
 
 

@@ -27,7 +27,9 @@ BMF = Dataset(
     suits=lambda copy, states: not states or copy.names == irs.file_names(states),
     release_of=sources.release_of,
     reader=reader.RawReader,
-    reader_code=digest([reader_code(*reader.FILES), sha256(FOLDER / "legacy_column.csv")]),
+    reader_code=digest(
+        [reader_code(*reader.FILES), *(sha256(FOLDER / f"{name}.csv") for name in ("legacy_column", "header_alias"))]
+    ),
     reader_versions=reader.VERSIONS,
     scope_of=scope_of,
     stages=STAGES,

@@ -16,7 +16,7 @@ RARELY_FILLED = ("SORT_NAME",)
 LEAST_ROWS_IN_A_STATE = 200  # the smallest had some thousands even in 1989; Puerto Rico, several hundred
 
 
-@gate("error", "Get the whole file, or carry on with nulls: --no-strict.")
+@gate("error", 'Name a renamed one with --column "HEADING=NAME", or carry on with nulls: --no-strict.')
 def required_fields(evidence: Evidence, tolerance: float) -> Outcome:
     """Every column of the layout is there."""
     required = required_columns(evidence.reading["layout"])
@@ -84,6 +84,7 @@ GATES = [
     national_coverage,
     national_row_floor,
     later_rulings,
+    source_gates.unread_tables,
     source_gates.repeated_rows,
     source_gates.duplicate_eins,
     source_gates.raw_schema,

@@ -25,7 +25,7 @@ def url_of(endpoints: Endpoints, vintage: str) -> str:
     )
 
 
-def mirrored(endpoints: Endpoints, vintage: str, progress: Progress, irs_has: str | None = None) -> Offer:
+def mirrored(endpoints: Endpoints, vintage: str, progress: Progress | None = None, irs_has: str | None = None) -> Offer:
     url = url_of(endpoints, vintage)
     if file := s3.s3_file(s3.connect(endpoints, anonymous=True, reading=url), url, check_header, progress=progress):
         return Offer(vintage, "nccs", [file])

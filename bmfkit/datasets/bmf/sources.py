@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -32,7 +33,7 @@ def find(wanted: Wanted) -> Offer:
     if sources == ["irs"] or (not sources and (wanted.states or not month)):
         return _from_irs(wanted)
     if sources and sources != ["nccs"]:
-        return given_source(wanted, check_header)
+        return given_source(wanted, partial(check_header, hints=wanted.hints))
 
     current = None
     if not sources and month and month >= FIRST_CURRENT_VINTAGE:

@@ -1,6 +1,7 @@
 """Checking a frame or a file without a run: the quality report, and the pandera schemas."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,9 +29,10 @@ from bmfkit.quality.schemas import schema_of
 from bmfkit.scope import Scope
 from bmfkit.store.kept_lookups import in_force
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.headers import normal_name
+from bmfkit.tables.headers import Expected, normal_name
+from bmfkit.tables.hints import Hints
 from bmfkit.tables.reading import read_table
-from bmfkit.tables.records import Records
+from bmfkit.tables.records import EmptyTable, Records
 from bmfkit.tables.unpacking import list_files, members
 from bmfkit.transforms.as_filed import CARRIERS, as_filed
 from bmfkit.transforms.columns import Column
@@ -57,12 +59,14 @@ def validate(
     lookups: LookupSource = None,
     accept: Sequence[str] = (),
     tolerances: Mapping[str, float] | None = None,
+    sheet: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
     root: PathLike | None = None,
 ) -> Report:
     """Check a raw or processed frame, file or folder, and give the report. Nothing is written.
 
     A failed gate does not raise: see `report.passed`. Gates that compare vintages need a run. Labels are checked
-    against the lookups of the workspace at `root`.
+    against the lookups of the workspace at `root`. `sheet` and `columns` are as in `read_raw`.
     """
     tables, policy = in_force(Workspace.at(root), lookups), Policy(as_list(accept, split=True), tolerances or {})
     policy.check_against(GATES)
@@ -73,7 +77,7 @@ def validate(
     try:
         if _is_processed_file(files[0]):
             return replace(_of_frame(pl.concat(map(read_table, files)).lazy(), tables, policy), vintage=vintage)
-        reader = RawReader(files, strict=False)
+        reader = RawReader(files, Hints.of(sheet, columns))
         raw = reader.read()
     except DataError as error:
         return Report.of_unreadable(vintage, str(error), (gate.name for gate in GATES))
@@ -85,8 +89,12 @@ def validate(
 
 
 def _is_processed_file(path: Path) -> bool:
-    names = Records(members(path)[0], ["EIN", *CARRIERS.values()], peek=True).header.names
-    return "ORG_NAME_RAW" in map(normal_name, names)
+    with suppress(EmptyTable):
+        names = Records(
+            members(path)[0], Expected({"EIN", *map(normal_name, CARRIERS.values())}), peek=True
+        ).header.names
+        return "ORG_NAME_RAW" in map(normal_name, names)
+    return False
 
 
 def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:

@@ -1,0 +1,73 @@
+"""New Excel workbooks. Text is stored as text, so that zeros are kept and nothing becomes a formula."""
+
+import math
+import re
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+import polars as pl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils import get_column_letter
+
+from bmfkit.errors import UsageError
+from bmfkit.files import atomic
+from bmfkit.tables.headers import MAX_COLUMNS
+
+MAX_ROWS = 1_048_576 - 1  # Excel's limit, less the header
+MAX_CELL_CHARACTERS = 32_767
+MAX_EXACT_NUMBER = 10**15
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
+    for table in sheets.values():
+        check_table(table)
+    workbook = openpyxl.Workbook(write_only=True)
+    for name, table in sheets.items():
+        sheet = workbook.create_sheet(name)
+        sheet.freeze_panes = "A2"
+        for number, heading in enumerate(table.columns, 1):
+            sheet.column_dimensions[get_column_letter(number)].width = max(14, min(len(heading) + 2, 60))
+        for row in chain([table.columns], table.iter_rows()):
+            sheet.append([_appendable(sheet, storable(value)) for value in row])
+    with atomic(path) as draft:
+        workbook.save(draft)
+
+
+def check_fits(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise UsageError(f"{rows:,} rows do not fit in an Excel sheet ({MAX_ROWS:,}). Filter, or write CSV or parquet.")
+
+
+def check_table(table: pl.DataFrame) -> None:
+    check_fits(table.height)
+    if table.width > MAX_COLUMNS:
+        raise UsageError(f"{table.width:,} columns do not fit in an Excel sheet. Write CSV or parquet.")
+    for column in table.select(pl.selectors.string().str.len_chars().max()):
+        if (column[0] or 0) > MAX_CELL_CHARACTERS:
+            raise UsageError(f"{column.name} has text longer than an Excel cell can hold. Write CSV or parquet.")
+
+
+def storable(value: Any) -> Any:
+    """The value as a cell can hold it exactly: itself, or else as text."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    is_inexact = isinstance(value, int) and abs(value) >= MAX_EXACT_NUMBER
+    if is_inexact or isinstance(value, str | bytes | list | dict) or getattr(value, "tzinfo", None):
+        return NOT_IN_XML.sub(" ", value.hex() if isinstance(value, bytes) else str(value))
+    return value
+
+
+def put(cell: Any, value: Any) -> Any:
+    cell.value = value
+    if isinstance(value, str):
+        cell.data_type = "s"  # openpyxl takes text that starts with = for a formula, and with # for an error
+    return cell
+
+
+def _appendable(sheet: Any, value: Any) -> Any:
+    """A cell object is slow, so only the text that needs one gets one."""
+    return put(WriteOnlyCell(sheet), value) if isinstance(value, str) and value.startswith(("=", "#")) else value
