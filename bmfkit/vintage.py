@@ -59,9 +59,14 @@ def posting_day(vintage: str) -> dt.date:
 
 def run_command(vintage: str) -> str:
     """The command that builds a vintage, for messages."""
-    if (month := month_of(vintage)) != vintage:
-        return f"bmfkit backfill --source workspace --from {month} --to {month}"
+    if month_of(vintage) != vintage:
+        return rebuild_command(vintage)
     return f"bmfkit run --year {vintage[:4]} --month {int(vintage[5:])}"
+
+
+def rebuild_command(vintage: str) -> str:
+    """The command that mends a vintage from its own copy. A run would go on from any reissue that has failed since."""
+    return f"bmfkit backfill --source workspace --from {month_of(vintage)} --to {month_of(vintage)}"
 
 
 def neighbours(vintage: str, others: Iterable[str]) -> str:

@@ -102,6 +102,11 @@ def test_a_columns_rule_is_enforced(build):
         (column('"mine", pl.Int64, pl.col("NAME"), ""'), "line 5, in transform_mine: InvalidOperationError"),
         (column('"mine", pl.String, undefined, ""'), "line 7, in transform_mine: NameError"),
         (column('"mine", pl.String, recipe.look_up(pl.col("STATE"), "nowhere"), ""'), "line 7, .*nowhere.csv"),
+        (column('"kind", pl.String, pl.col("CITY"), ""'), "The name kind is taken"),
+        (column('"mine", pl.String, "CITY", ""'), "needs an expression"),
+        (column('"mine", pl.Int32, pl.col("asset_amount") / 3, ""'), "computed with fractions"),
+        (column('"mine", pl.String, pl.col("CITY"), "", between(0, 9)'), "line 5, in transform_mine: .*Error"),
+        (REGIONS + "def transform_forgotten(recipe): pass", "transform_forgotten needs @transform"),
         ("\ndef (", "line 5: SyntaxError"),
         ("\n1 / 0", "line 5: ZeroDivisionError"),
         ("\nimport helpers", "It imports helpers"),
@@ -114,6 +119,30 @@ def test_a_fault_in_the_file_is_pointed_to(build, body, message):
     with pytest.raises(bmfkit.UsageError, match=rf"ours\.py.*{message}"):
         build()
     assert Path("data/raw/bmf_2026_04/eo.csv").exists()
+
+
+def test_a_count_is_of_rows_under_either_decorator(build):
+    install(ours=column('"peers", pl.Int64, pl.len().over("STATE"), ""').replace("@transform", "@code_transform"))
+    build()
+    assert set(bmfkit.load()["peers"]) == {40}
+
+
+def test_a_code_is_looked_up_with_or_without_its_zeros(build):
+    install(ours=column('"mine", pl.String, recipe.look_up(pl.col("status_code"), "status_code"), ""'))
+    build()
+    assert bmfkit.load()["mine"].to_list() == bmfkit.load()["status_code_definition"].to_list()
+
+
+def test_a_column_that_is_empty_or_dropped_is_pointed_out(build):
+    install(ours=REGIONS)
+    build(organizations(), "2026-03")
+    with pytest.warns(bmfkit.BmfWarning, match="region, desk is null in every row"):
+        build(organizations(5, "MT", first=100), "2026-02")
+    build(organizations(first=2))
+    Path("bmfkit.toml").unlink()
+    with pytest.warns(bmfkit.BmfWarning, match="2026-04 no longer has region, desk"):
+        bmfkit.run(2026, 4)
+    assert bmfkit.explain(70000001, last_known=True).row(-2)[:2] == ("region", "Mountain")
 
 
 def test_a_file_cannot_take_a_stages_name(build):

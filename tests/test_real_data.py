@@ -91,7 +91,7 @@ def test_resaved_and_legacy_files_pass(real, file, rows):
 
 
 @pytest.mark.parametrize(
-    ("file", "message"), [("cut_download.csv", "cut short"), ("excel_mac_other_columns.csv", "ZIP, GROUP, RULING")]
+    ("file", "message"), [("cut_download.csv", "cut short"), ("excel_mac_other_columns.csv", "GROUP, RULING")]
 )
 def test_damaged_files_are_refused(real, file, message):
     with pytest.raises(bmfkit.BmfError, match=message):

@@ -224,6 +224,13 @@ def test_publishing_never_overwrites_a_wider_month_unasked(s3, build):
     assert uploads(s3)[-1].endswith("manifest.json")
 
 
+def test_publishing_never_overwrites_a_whole_month_with_a_cut_one(s3, build):
+    build(publish="s3://mine/bmf", root="a")
+    with pytest.raises(bmfkit.UsageError, match="has more rows: 40"):
+        build(organizations(20), publish="s3://mine/bmf", root="b")
+    assert build(organizations(41), publish="s3://mine/bmf", root="b").phases[-1].status == "done"
+
+
 def test_a_legacy_month_is_published_under_nccs_legacy_keys(s3, build):
     build(as_legacy(organizations()), "2016-08", publish="s3://mine/bmf", outputs="csv")
     assert uploads(s3)[:3] == [

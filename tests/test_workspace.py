@@ -50,6 +50,13 @@ class TestWhichMonthAnswers:
             "Using 2026-03 (ID, MT, WY), not the newer 2026-04 (covers only WY)."
         ) == 2
 
+    def test_a_newer_narrower_month_can_still_be_compared_and_found(self, build):
+        build(several_states(THREE, 5), "2026-03")
+        build(organizations(6))
+        assert bmfkit.diff().added["ein"].to_list() == bmfkit.diff("2026-03").added["ein"].to_list() == ["07-0000006"]
+        with pytest.raises(bmfkit.NotFoundError, match="It is in 2026-04"):
+            bmfkit.show(70000006)
+
     def test_an_old_wider_month_hides_no_exit(self, build):
         build(several_states(["WY", "MT"], 4), "2026-01")
         build(organizations(4), "2026-02")
@@ -196,6 +203,51 @@ class TestReissues:
             bmfkit.run(from_checkpoint="raw")
         assert bmfkit.load().height == 41
 
+    @pytest.mark.parametrize("loss", ["removed", "restored"])
+    def test_without_its_manifest_a_month_is_built_from_the_copy_that_passed(self, build, root, loss):
+        bmfkit.run(2026, 4, write(as_mirror(organizations(30)), root / "nccs.csv"))
+        build()
+        with pytest.raises(bmfkit.GateError, match=r"To withdraw this source: .*copy-2/eo\.csv"):
+            build(organizations(10))
+        if loss == "removed":
+            bmfkit.remove("2026-04", yes=True)
+            assert bmfkit.run(2026, 4).rows == 40
+        else:
+            shutil.copytree("data/raw", "elsewhere/data/raw")
+            bmfkit.backfill(source="workspace", root="elsewhere")
+            assert bmfkit.vintages("elsewhere").select("vintage", "rows").rows() == [
+                ("2026-04-nccs", 30),
+                ("2026-04", 40),
+            ]
+
+    def test_small_cuts_do_not_add_up(self, build):
+        build(STATE)
+        build(STATE[:1185])
+        with pytest.raises(bmfkit.GateError, match="1,170 rows for 1,200"):
+            build(STATE[:1170])
+
+    def test_a_file_of_another_month_is_known_by_its_rulings(self, build):
+        def release(month):
+            return edit(STATE, [0], RULING=f"20260{month - 1}")
+
+        build(release(3), "2026-03")
+        with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is of 2026-01"):
+            build(release(2), "2026-04")
+        with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is of 2026-03"):
+            build(release(4), "2026-03")
+        assert build(release(4), "2026-04").report.passed
+
+    def test_a_lost_file_alerts_the_monitor_and_the_advice_mends_it(self, build, cli):
+        build(vintage="2026-03").paths["processed_parquet"].unlink()
+        with pytest.raises(bmfkit.GateError):
+            build(organizations(10), "2026-03")
+        manifest = build().paths["manifest_json"]
+        assert bmfkit.overdue(10_000) == ["A file of 2026-03 is missing. See `bmfkit verify`."]
+        cli(*cli("diff", code=1).stderr.split("`")[1].split()[1:])
+        assert bmfkit.load("2026-03").height == 40
+        manifest.unlink()
+        assert bmfkit.verify().row(-1) == ("2026-04", "data/processed/bmf_2026_04_manifest.json", "missing")
+
     def test_a_wider_source_takes_a_narrower_ones_place(self, build, root):
         build()
         write(several_states(THREE, 40), root / "months/2026-04.csv")
@@ -252,6 +304,14 @@ class TestRemove:
         assert "2026-03" not in index()
         shutil.rmtree("in")
         assert bmfkit.run(2026, 3).rows == 1200
+
+    def test_the_last_copy_of_a_month_takes_force(self, build):
+        build()
+        shutil.rmtree("data/raw/bmf_2026_04")
+        with pytest.raises(bmfkit.DataError, match="could never be built again"):
+            bmfkit.remove("2026-04", yes=True)
+        bmfkit.remove("2026-04", yes=True, force=True)
+        assert bmfkit.vintages().is_empty()
 
     def test_it_takes_a_failed_month_off_the_index(self, build):
         with pytest.raises(bmfkit.GateError):

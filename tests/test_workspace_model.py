@@ -128,7 +128,10 @@ class Workspace(RuleBasedStateMachine):
         if is_same:
             new = replace(new, replaced=old.replaced, accepted=set(old.accepted))
         elif old:
-            new.replaced = old.content if old.passed else old.replaced
+            was_larger = (
+                old.replaced and old.replaced.states == old.content.states and old.replaced.rows > old.content.rows
+            )
+            new.replaced = old.content if old.passed and (old.accepted or not was_larger) else old.replaced
         found = faults(new, self.vintages.values())
         if accept:
             new.accepted |= found
@@ -176,7 +179,8 @@ class Workspace(RuleBasedStateMachine):
     @rule(data=st.data(), accept=st.booleans())
     def run_from_the_workspace(self, data, accept):
         month = data.draw(st.sampled_from(sorted({month for month, _ in self.latest})))
-        releases = (month, self.vintages[month].release) if month in self.vintages else (month, shift(month, -1))
+        holder, has_second_name = self.vintages.get(month), f"{month}-nccs" in self.vintages
+        releases = [month, *([holder.release] if holder else [] if has_second_name else [shift(month, -1)])]
         candidates = [held for key, held in self.latest.items() if key[0] == month and key[1] in releases]
         if candidates:
             self.run(self.expect(month, *candidates[-1], accept=accept, takes=False), month, accept=accept)

@@ -116,6 +116,7 @@ def explain(
     """A row for each of an organization's values, with its raw fields, transform, lookup tables and source file."""
     workspace = Workspace.at(root)
     row, manifest = _find(workspace, catalog.choose(workspace, vintage, as_of), ein, last_known)
+    row = find_records(workspace, manifest, row["ein"], None, False)  # with the columns that its own vintage has
     values, raw = row.cast(pl.String).row(0, named=True), row.select(as_filed()).row(0, named=True)
     lineage = described(manifest)
     inputs = values | {field: raw[field] for field in manifest.fields}
@@ -141,6 +142,9 @@ def _find(
     row = find_records(workspace, manifest, pl.Series([ein]), None, last_known)
     if row.is_empty():
         hint = " Nor is it in an earlier one." if last_known else " If it has left, try --last-known (last_known=True)."
+        for later in (each for each in catalog.manifests(workspace) if each.order > manifest.order):
+            if find_records(workspace, later, pl.Series([ein]), "ein", False).height:
+                hint = f" It is in {later.vintage}: give --vintage {later.vintage}."
         raise NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{scope_note(manifest)}{hint}")
     return row.drop("_ein", "bmf_vintage", "bmf_release_date"), catalog.named(workspace, row["bmf_vintage"][0])
 

@@ -218,8 +218,8 @@ def verify(
         emit(faults if format == Format.TABLE else table, format)
     if faults.height:
         raise bmfkit.DataError(
-            f"{faults.height} of {table.height} files do not match. Rebuild outputs with `bmfkit run --force`, "
-            "giving --year and --month. Restore raw files from a backup."
+            f"{faults.height} of {table.height} files do not match. Restore raw files from a backup. Rebuild "
+            "the others with `bmfkit backfill --source workspace --force`, giving the month as --from and --to."
         )
     say(f"{table.filter(status='ok').height} files match. Pruned: {table.filter(status='pruned').height}.")
     for path in table.filter(status="absent")["path"]:
@@ -245,6 +245,7 @@ def prune(
 def remove(
     vintage: Annotated[str, Argument(help="Like 2026-04.")],
     yes: shared.Yes = False,
+    force: Annotated[bool, Option("--force", help="Even if its raw copy is missing or damaged.")] = False,
     root: shared.Root = None,
     checkpoint_dir: shared.CheckpointDir = None,
     format: shared.OutputFormat = Format.TABLE,
@@ -253,7 +254,9 @@ def remove(
 
     It also takes a month that failed off the report site. To build the vintage again, run with its --year and --month.
     """
-    _tell_of_deletions(bmfkit.remove(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes), format, yes)
+    _tell_of_deletions(
+        bmfkit.remove(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force), format, yes
+    )
 
 
 @app.command()

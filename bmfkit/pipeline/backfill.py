@@ -14,6 +14,7 @@ from bmfkit.arguments import as_list
 from bmfkit.datasets.bmf import sources as bmf
 from bmfkit.errors import BmfError, NotFoundError, UsageError
 from bmfkit.fetch.endpoints import Endpoints
+from bmfkit.fetch.offers import Offer
 from bmfkit.files import PathLike
 from bmfkit.lookups import LookupSource
 from bmfkit.pipeline import runner
@@ -30,6 +31,7 @@ from bmfkit.quality import site
 from bmfkit.quality.evidence import evidence_of
 from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, raw_copies
+from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import Workspace
 from bmfkit.tables.hints import Hints
 from bmfkit.tables.unpacking import is_data_name
@@ -102,7 +104,8 @@ def backfill(
         is_backfill=True,
         hints=Hints.of(sheet, columns),
         lookups=lookups,
-        outputs=outputs or (None if keep_all else "parquet"),
+        outputs=outputs,
+        is_lean=not (outputs or keep_all),
         checkpoints=keep_all,
         force=force,
         replace=replace,
@@ -213,15 +216,17 @@ def _jobs(request: Request, source: str) -> list[Job]:
 
 
 def _held(request: Request) -> list[Job]:
-    """Each vintage from the copy that it was built from, and each month that has a copy but never passed."""
-    workspace = request.workspace
-    built = catalog.manifests(workspace)
-    jobs = [Job(month_of(each.vintage), each.release, held=raw_copies.built_from(workspace, each)) for each in built]
-    for month in set(raw_copies.months(workspace, request.dataset_name)).difference(job.month for job in jobs):
+    """Each vintage from the copy that it was built from, and each release that has a copy but no vintage."""
+    workspace, jobs = request.workspace, dict[tuple[str, str], Source]()
+    for month in raw_copies.months(workspace, request.dataset_name):
         source = held_source(request, month)
-        if source and (not isinstance(source, raw_copies.Capture) or source.is_taken):
-            jobs.append(Job(month, month, held=source))
-    return jobs
+        if source and not catalog.find(request.slot(month)) and (isinstance(source, Offer) or source.is_taken):
+            jobs[month, (isinstance(source, Capture) and source.release) or month] = source
+        passed = [copy for copy in raw_copies.captures(request.slot(month)) if copy.is_taken and copy.has_passed]
+        jobs |= {(month, str(copy.release)): copy for copy in passed}
+    for each in catalog.manifests(workspace):
+        jobs[month_of(each.vintage), each.release] = raw_copies.built_from(workspace, each)
+    return [Job(month, release, held=source) for (month, release), source in jobs.items()]
 
 
 def _held_and_mirrored(request: Request) -> list[Job]:

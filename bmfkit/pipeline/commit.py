@@ -19,12 +19,13 @@ from bmfkit.quality.accounts import EXCLUSIONS as EXCLUDED_LINES
 from bmfkit.quality.evidence import Evidence, evidence_of
 from bmfkit.quality.judging import run_gates
 from bmfkit.quality.report import UNREADABLE, Attempt, Report
-from bmfkit.store import catalog, documents, kept_lookups, swap
+from bmfkit.store import catalog, documents, kept_lookups, raw_copies, swap
 from bmfkit.store.checkpoints import RAW
 from bmfkit.store.manifest import Manifest, Origin
 from bmfkit.store.rules import Rules
 from bmfkit.store.workspace import EXCLUSIONS, MANIFEST, PAGE, REPORT, Slot, Workspace
-from bmfkit.vintage import SECOND_NAME, posting_day, run_command
+from bmfkit.vintage import SECOND_NAME, month_of, posting_day, rebuild_command, run_command
+from bmfkit.wording import listed
 
 
 def commit(staged: Staged, report: Report) -> Manifest:
@@ -45,6 +46,13 @@ def commit(staged: Staged, report: Report) -> Manifest:
     tolerances = {**allowed.tolerances, **request.policy.tolerances}
     manifest = replace(manifest, outputs=kept, accepted=list(allowed.accept), tolerances=tolerances)
     manifest = _store(workspace, manifest, report, staged.drafts)
+    if report.passed:
+        raw_copies.note_pass(plan.slot, plan.input, plan.release)
+    before, now = ([column["name"] for column in each.columns] for each in (plan.existing or manifest, manifest))
+    if dropped := [name for name in before if name not in now]:
+        warn(
+            f"{manifest.vintage} no longer has {listed(dropped)}: no transform in {workspace.settings.name} makes that."
+        )
     # A failed reissue stands until it passes, or a run names a source that does. Rebuilding the old copy is neither.
     if plan.offer or not plan.same_input or _failed_input(plan.slot) == plan.input:
         site.clear_failure(plan.slot)
@@ -119,7 +127,7 @@ def judge_again(request: Request, since: tuple[str, str]) -> None:
         if manifest.order < since or manifest.compared_with == comparison_key(held, manifest):
             continue
         if swap.obstacle(manifest.slot(workspace)) or not (before := Report.stored_with(manifest, workspace)):
-            warn(f"{manifest.vintage} could not be judged again. Run `{run_command(manifest.vintage)}`.")
+            warn(f"{manifest.vintage} could not be judged again. Run `{rebuild_command(manifest.vintage)}`.")
             continue
         allowed, evidence = request.allowed(manifest), with_earlier(workspace, evidence_of(manifest, before), held)
         report = run_gates(request.dataset.gates, evidence, allowed.over(request.usual_policy))
@@ -163,6 +171,12 @@ def reject(staged: Staged, report: Report) -> NoReturn:
     if failed[0].name == UNREADABLE:
         raise DataError(f"{failed[0].seen}. {consequence}")
     lines_of_message = [f"{slot.vintage} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
+    if plan.existing and not plan.same_input:
+        good = slot.workspace.root / plan.existing.source.files[0].path
+        place_of_good = good if len(plan.existing.source.files) == 1 else good.parent
+        lines_of_message.append(
+            f"To withdraw this source: {run_command(month_of(slot.vintage))} --source {place_of_good}"
+        )
     if not plan.request.strict and all(check.severity != "fatal" for check in failed):
         lines_of_message.append("To put it in place of a build that passed, --no-strict also takes --replace.")
     raise GateError("\n".join([*lines_of_message, f"Report: {place(PAGE)}"]))

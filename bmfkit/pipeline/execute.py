@@ -25,6 +25,7 @@ from bmfkit.store.manifest import ColumnEntry
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import CSV, DICTIONARY, EXCLUSIONS, INTERMEDIATE, PARQUET
 from bmfkit.transforms import dictionary
+from bmfkit.transforms.own_stages import OwnStage
 from bmfkit.transforms.recipe import Recipe, columns_of
 from bmfkit.wording import counted, listed
 
@@ -170,7 +171,18 @@ def _measure_table(
     table, request = side_by_side(list(made.values())), plan.request
     if lacking := {column.name for column in columns}.difference(table.collect_schema()):
         raise DataError(f"The checkpoints are too old to reuse: they lack {listed(sorted(lacking))}. Run without them.")
-    return replace(evidence, table=measure_table(table, columns, request.dataset.survey, request.lookups))
+    profile = measure_table(table, columns, request.dataset.survey, request.lookups)
+    own = [
+        each.name
+        for name in recipes
+        if isinstance(request.stages[name], OwnStage)
+        for each in columns_of(recipes[name])
+    ]
+    if empty := [name for name in own if not profile["columns"][name]["distinct"]]:
+        warn(
+            f"Your column {listed(empty)} is null in every row. If it is looked up, check the keys' case and spelling."
+        )
+    return replace(evidence, table=profile)
 
 
 def _draft_tables(
@@ -178,7 +190,13 @@ def _draft_tables(
 ) -> dict[str, Draft]:
     rows = phase.rows_read = evidence.raw["rows"]
     drafts = outputs.draft_tables(plan.slot, [name for name in names if name in plan.writes], table, rows)
-    phase.status = "done" if drafts else "reused" if set(names) & set(plan.request.outputs) else "skipped"
+    phase.status = (
+        "done"
+        if drafts
+        else "reused"
+        if plan.standing and plan.existing and set(names) & set(plan.existing.outputs)
+        else "skipped"
+    )
     phase.rows_written = None if phase.status == "skipped" else rows
     phase.bytes = sum(draft.file.bytes for draft in drafts.values())
     return drafts

@@ -50,6 +50,16 @@ def _replaced(staged: Staged) -> Baseline | None:
     if not existing:
         return None
     report = staged.plan.standing or Report.stored_with(existing, staged.plan.slot.workspace)
-    if existing.is_trusted and not staged.plan.same_input:
-        return baseline_of(existing, report)
-    return report.replaced if report else None
+    older = report.replaced if report else None
+    # Small losses must not add up unseen, so a larger, older build stays the measure until a loss is accepted.
+    is_the_measure = (
+        not older
+        or existing.rows >= sum(older.rows_by_area.values())
+        or existing.accepted
+        or older.scope != existing.scope
+    )
+    return (
+        baseline_of(existing, report)
+        if existing.is_trusted and is_the_measure and not staged.plan.same_input
+        else older
+    )

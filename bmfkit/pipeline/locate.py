@@ -33,16 +33,10 @@ def locate(request: Request, progress: Progress) -> Source:
 
 
 def held_source(request: Request, vintage: str) -> Source | None:
-    """The copy that was last taken up, even if it then failed a gate; or else files put into the raw folder by hand."""
+    """The workspace's copy, or else files put into its raw folder by hand."""
     slot = request.slot(vintage)
-    copies = raw_copies.captures(slot)
-    if built := catalog.find(slot):
-        own = raw_copies.built_from(request.workspace, built)
-        later = copies[copies.index(own) + 1 :] if own in copies else []
-        copies = [own, *(copy for copy in later if copy.is_taken and copy.release in (None, built.release, vintage))]
-    copies = [copy for copy in copies if request.dataset.suits(copy, request.states)]
-    if candidates := [copy for copy in copies if copy.is_taken] or copies:
-        return candidates[-1]
+    if copy := raw_copies.latest(slot, catalog.find(slot), lambda each: request.dataset.suits(each, request.states)):
+        return copy
     by_hand = [] if request.states else raw_copies.placed_by_hand(slot)
     return Offer(vintage, "local", [local_file(path) for path in by_hand]) if by_hand else None
 

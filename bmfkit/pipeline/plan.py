@@ -16,7 +16,7 @@ from bmfkit.store import catalog, raw_copies
 from bmfkit.store.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.raw_copies import Capture
-from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, REPORT, Slot
+from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, PARQUET, REPORT, Slot
 from bmfkit.tables.hints import Hints
 from bmfkit.vintage import SECOND_NAME
 
@@ -95,13 +95,7 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
         build=build,
     )
 
-    had = existing.outputs if existing else {}
-    kept = [
-        name
-        for name, file in had.items()
-        if (request.workspace.root / file.path).exists() or (request.is_backfill and not file.rebuildable)
-    ]
-    outputs = [name for name in OUTPUTS if name != REPORT and name in (*request.outputs, *kept, DICTIONARY, EXCLUSIONS)]
+    outputs = _outputs(request, existing)
     lacking = [name for name in outputs if not (existing and existing.has_intact(request.workspace, name))]
     reason = _why_rebuilt(draft, lacks_files=bool(lacking))
     standing = Report.stored_with(existing, request.workspace) if existing and not reason else None
@@ -132,6 +126,14 @@ def fingerprint(
     reader = digest([request.dataset.reader_code, vars(hints)])
     digests = {table: request.digest_of(table) for table in tables}
     return Fingerprint(content, reader, code, digests, pl.__version__, dict(upstream or {}))
+
+
+def _outputs(request: Request, existing: Manifest | None) -> list[str]:
+    """Those asked for, and all that the vintage has."""
+    had = existing.outputs if existing else {}
+    held = [name for name, file in had.items() if (request.workspace.root / file.path).exists()]
+    asked = [name for name in request.outputs if not request.is_lean or (name in had and not had[name].rebuildable)]
+    return [name for name in OUTPUTS if name != REPORT and name in (PARQUET, DICTIONARY, EXCLUSIONS, *asked, *held)]
 
 
 def _hints_before(month: Slot, source: Source, existing: Manifest | None) -> Hints:

@@ -10,6 +10,7 @@ from bmfkit.files import sha256
 from bmfkit.pipeline.phases import Phases
 from bmfkit.pipeline.request import Request
 from bmfkit.quality import pages
+from bmfkit.quality.change_gates import shrunk_areas
 from bmfkit.quality.report import Report
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import CSV, DICTIONARY, INTERMEDIATE, MANIFEST, PAGE, PARQUET, REPORT
@@ -68,6 +69,13 @@ def _check_what_is_there(filesystem: Any, ours: Manifest, urls: dict[tuple[str, 
             problem = f"covers {theirs.scope}, and this one only {ours.scope}"
         elif theirs.release != ours.release:
             problem = f"holds the release of {theirs.release}, and this one that of {ours.release}"
+        elif theirs.source.sha256 != ours.source.sha256 and theirs.release_date > ours.release_date:
+            problem = f"is from {theirs.release_date}, and this one from {ours.release_date}"
+        elif (
+            shrunk_areas(theirs.rows_by_area, ours.rows_by_area, theirs.scope.areas)
+            and "reissue_shrinks" not in ours.accepted
+        ):
+            problem = f"has more rows: {theirs.rows:,}, where this one has {ours.rows:,}"
         elif CSV in theirs.outputs and CSV not in ours.outputs and not same_table:
             problem = "has a CSV, which would be left out of date, since this one has none"
     elif not ours.scope.national and (there := s3.head(filesystem, urls["processed", CSV])) and not there["Metadata"]:

@@ -3,7 +3,7 @@
 import polars as pl
 from filelock import FileLock
 
-from bmfkit.errors import NotFoundError, warn
+from bmfkit.errors import DataError, NotFoundError
 from bmfkit.files import PathLike
 from bmfkit.pipeline.commit import judge_again
 from bmfkit.pipeline.request import Request
@@ -16,9 +16,17 @@ from bmfkit.vintage import parse_vintage
 
 
 def remove(
-    vintage: str, *, root: PathLike | None = None, checkpoint_dir: PathLike | None = None, yes: bool = False
+    vintage: str,
+    *,
+    root: PathLike | None = None,
+    checkpoint_dir: PathLike | None = None,
+    yes: bool = False,
+    force: bool = False,
 ) -> pl.DataFrame:
-    """List a vintage's files, or those of a month that failed. Deletes them only with `yes`, and never the raw copy."""
+    """List a vintage's files, or those of a month that failed. Deletes them only with `yes`, and never the raw copy.
+
+    If the raw copy is missing or damaged, the vintage is all that is left of that month, and it also takes `force`.
+    """
     workspace = Workspace.at(root)
     request = Request.of(workspace, lookups="bundled", checkpoint_dir=workspace.checkpoints(checkpoint_dir))
     shelf = request.shelf(parse_vintage(vintage))
@@ -31,8 +39,12 @@ def remove(
         rows = [(slot.vintage, str(path), path.stat().st_size, yes) for path in paths if path.exists()]
         if not rows:
             raise NotFoundError(f"The workspace has no vintage {slot.vintage}. See `bmfkit list`.")
-        if manifest and (damage := raw_copies.built_from(workspace, manifest).damage(slot)):
-            warn(f"{slot.vintage} cannot be built again from the workspace: {damage}.")
+        if (
+            manifest
+            and not force
+            and (damage := raw_copies.built_from(workspace, manifest).damage(slot, thorough=True))
+        ):
+            raise DataError(f"{slot.vintage} could never be built again, since {damage}. To lose it, add --force.")
         if yes:
             swap.discard(slot)
             for path in paths:

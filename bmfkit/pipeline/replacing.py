@@ -4,7 +4,7 @@ from bmfkit.errors import DataError, UsageError
 from bmfkit.pipeline import log
 from bmfkit.pipeline.plan import Plan
 from bmfkit.scope import Scope
-from bmfkit.store import kept_lookups, raw_copies
+from bmfkit.store import raw_copies
 from bmfkit.store.raw_copies import Capture
 from bmfkit.vintage import is_future
 
@@ -50,9 +50,8 @@ def check_lookups(plan: Plan) -> None:
     existing, request = plan.existing, plan.request
     if not existing or existing.rules.lookups is not None or request.gave_lookups:
         return
-    given = log.lookups_given(request.workspace, existing.vintage)
-    if given and not kept_lookups.were_chosen(request.workspace):
+    if given := log.lookups_given(request.workspace, existing.vintage):
         raise UsageError(
-            f"{existing.vintage} was built with lookups of your own ({given}), which the workspace does not hold. "
-            "Give them once more with --lookups, and it will keep them. To drop them, give --lookups bundled."
+            f"{existing.vintage} was built with lookups of your own ({given}), before the workspace kept them. "
+            "Give them once more with --lookups. To drop them, give --lookups bundled."
         )

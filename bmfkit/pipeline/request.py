@@ -52,6 +52,7 @@ class Request:
     checkpoint_dir: Path | None = None
     #: A backfill goes by rule versions. A run also rebuilds after any edit to the code, and makes missing checkpoints.
     is_backfill: bool = False
+    is_lean: bool = False  # of `outputs`, a vintage gets only the parquet, and any that it has lost
     strict: bool = True
     policy: Policy = field(default_factory=Policy)
     usual_policy: Policy  # from the settings

@@ -25,12 +25,12 @@ from bmfkit.transforms.recipe import Recipe, add_columns, columns_of, inputs_of
 def declare(request: Request) -> dict[str, list[Recipe]]:
     """Each stage's recipes, by checkpoint. This is where a user's files are run."""
     declared: dict[str, list[Recipe]] = {}
-    known = [column.name for column in request.dataset.survey.raw_columns]
+    known = {column.name: column.dtype for column in request.dataset.survey.raw_columns}
     for name, stage in request.stages.items():
         declared[name] = stage.recipes(request.lookups)
         if isinstance(stage, OwnStage):
             stage.check(declared[name], known)
-        known += [column.name for column in columns_of(declared[name])]
+        known |= {column.name: column.dtype for column in columns_of(declared[name])}
     return declared
 
 

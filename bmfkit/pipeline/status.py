@@ -15,7 +15,7 @@ from bmfkit.pipeline.request import Request
 from bmfkit.quality import site
 from bmfkit.store import catalog, checkpoints
 from bmfkit.store.checkpoints import MISSING, RAW
-from bmfkit.store.workspace import BMF, Workspace
+from bmfkit.store.workspace import BMF, PARQUET, Workspace
 from bmfkit.vintage import is_future, parse_vintage
 
 STATUS = dict.fromkeys(("vintage", "checkpoint", "status", "reason"), pl.String)
@@ -111,6 +111,11 @@ def overdue(max_age: int, root: PathLike | None = None) -> list[str]:
             f"{name} failed its checks. See {workspace.report_index}."
             for name in sorted(failed)
             if name >= default.vintage
+        ]
+        problems += [
+            f"A file of {each.vintage} is missing. See `bmfkit verify`."
+            for each in found
+            if not all((workspace.root / file.path).exists() for file in (each.outputs[PARQUET], *each.source.files))
         ]
         problems += [
             f"{each.vintage} is in the future. Run `bmfkit remove {each.vintage}`."

@@ -12,6 +12,7 @@ from bmfkit.wording import counted, listed
 LONGEST_GAP_IN_MONTHS = 6
 STATES_LIKE_A_NATION = 10  # one state can honestly lose 11% in a month; this many together cannot
 LEAST_VALUES = 20  # fewer could halve by chance
+MOST_LOST_IN_A_REISSUE = 0.02
 TRUNCATED = "The source is probably truncated. Get it again."
 
 
@@ -76,16 +77,21 @@ def lost_states(evidence: Evidence, tolerance: float) -> Outcome | None:
     return Outcome(failed, len(lost), seen, f"every state of {earlier.vintage}", examples, is_too_many)
 
 
-@gate("error", TRUNCATED, 0.02)
+def shrunk_areas(
+    before: Mapping[str, int], now: Mapping[str, int], areas: Iterable[str], tolerance: float = MOST_LOST_IN_A_REISSUE
+) -> list[Row]:
+    """Those that lose more than one release can between two issues."""
+    rows: list[Row] = [{"state": area, "rows": now.get(area, 0), "before": before.get(area, 0)} for area in areas]
+    return [row for row in rows if row["before"] - row["rows"] > max(1, tolerance * row["before"])]
+
+
+@gate("error", TRUNCATED, MOST_LOST_IN_A_REISSUE)
 def reissue_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
     """New content for a vintage that passed loses at most this share of any state's rows, or one row."""
     if not (replaced := evidence.replaced):
         return None
-    shrunk: list[Row] = []
-    for area in evidence.scope.shared_with(replaced.scope):
-        before, now = replaced.rows_by_area.get(area, 0), evidence.raw["rows_by_area"].get(area, 0)
-        if before - now > max(1, tolerance * before):
-            shrunk.append({"state": area, "rows": now, "before": before})
+    shared = evidence.scope.shared_with(replaced.scope)
+    shrunk = shrunk_areas(replaced.rows_by_area, evidence.raw["rows_by_area"], shared, tolerance)
     losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} for {row['before']:,}" for row in shrunk)
     seen = f"Against the build that it replaces, {losses or 'no state shrank that much'}"
     return Outcome(bool(shrunk), len(shrunk), seen, f"a loss of at most {share(tolerance)}", shrunk)

@@ -31,6 +31,8 @@ class Survey:
 
     raw_columns: Sequence[Column]
     is_abroad: pl.Expr = field(default_factory=lambda: pl.lit(False))  # so that its STATE is rightly blank
+    #: Given the vintage, a month as YYYYMM in each row, of which the latest dates the file.
+    dated_by: Callable[[str | None], pl.Expr] = lambda vintage: pl.lit(None, pl.String)
     raw_oddities: Callable[[str | None], Oddities] = lambda vintage: {}
     oddities: Callable[[Lookups], Oddities] = lambda lookups: {}
     breakdowns: Mapping[str, pl.Expr] = field(default_factory=dict)
@@ -47,16 +49,17 @@ def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None) -> RawPr
         only(pl.col("STATE").is_null(), survey.is_abroad).alias("abroad"),
         pl.col(name for name in fields if name != "STATE").is_not_null(),
         *(condition.alias(name) for name, (condition, _) in odd.items()),
+        newest=survey.dated_by(vintage).cast(pl.Int32, strict=False),
     )
     by_state, flags, eins = pl.collect_all(
         [
-            presence.group_by("STATE").agg(pl.len(), pl.all().sum()),
+            presence.group_by("STATE").agg(pl.len(), pl.exclude("newest").sum(), pl.max("newest")),
             _suspects(raw, columns),
             raw.select(pl.col("EIN").drop_nulls().hash()),
         ]
     )
     by_area = by_state.with_columns(area_of(pl.col("STATE")), STATE=pl.col("len") * pl.col("STATE").is_not_null())
-    by_area = by_area.group_by("area").sum().sort("area")
+    by_area = by_area.group_by("area").agg(pl.exclude("newest").sum(), pl.max("newest")).sort("area")
     rows, hashes = int(by_area["len"].sum()), eins.to_series()
     filled = by_area.with_columns(pl.col("STATE") + pl.col("abroad"))
     repeats = len(hashes) - hashes.n_unique()
@@ -68,6 +71,9 @@ def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None) -> RawPr
         "filled_by_area": {name: dict(filled.select("area", name).rows()) for name in fields},
         "duplicate_eins": _finding(raw, repeats, pl.col("EIN").hash().is_in(shared), ["CITY"]),
         "schema_failures": _schema_failures(raw, columns, _flagged(flags), raw.head(HEAD_ROWS).collect()),
+        "newest_by_area": {
+            area: f"{month // 100}-{month % 100:02}" for area, month in by_area.select("area", "newest").rows() if month
+        },
         "findings": {name: _finding(raw, int(by_area[name].sum()), *oddity) for name, oddity in odd.items()},
     }
 

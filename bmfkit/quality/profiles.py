@@ -33,6 +33,7 @@ class RawProfile(TypedDict):
     duplicate_eins: Finding
     schema_failures: Finding
     findings: NotRequired[dict[str, Finding]]
+    newest_by_area: NotRequired[dict[str, str]]  # the latest month that the rows themselves mention
 
 
 class ColumnProfile(TypedDict):
@@ -73,5 +74,6 @@ class Baseline:
     rows_by_area: dict[str, int]
     #: These are empty if its report has been lost.
     filled_by_area: dict[str, dict[str, int]] = field(default_factory=dict)
+    newest_by_area: dict[str, str] = field(default_factory=dict)
     completeness: dict[str, float] = field(default_factory=dict)  # by derived column
     unknown_codes: list[UnknownCode] = field(default_factory=list)

@@ -13,7 +13,7 @@ from bmfkit.parquet import scan_held
 from bmfkit.store import swap
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, SAMPLE_FOLDER, Slot, Workspace
-from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage, run_command
+from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage, rebuild_command, run_command
 from bmfkit.wording import listed
 
 #: For how many months a wider vintage outranks a narrower, newer one.
@@ -148,4 +148,4 @@ def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
         return path
     if find(manifest.slot(workspace)) != manifest:
         raise DataError(f"{manifest.vintage} was rebuilt or removed just now. Ask again.")
-    raise DataError(f"{path} is missing or damaged. Rebuild it: `{run_command(manifest.vintage)}`.")
+    raise DataError(f"{path} is missing or damaged. Rebuild it: `{rebuild_command(manifest.vintage)}`.")

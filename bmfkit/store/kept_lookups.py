@@ -46,10 +46,6 @@ def keep(workspace: Workspace, lookups: Lookups) -> None:
     documents.write(workspace.kept_lookups, _Kept(tables))
 
 
-def were_chosen(workspace: Workspace) -> bool:
-    return workspace.kept_lookups.exists() or settings_of(workspace).lookups is not None
-
-
 def _differs(name: str, one: Lookups, other: Lookups) -> bool:
     return one.digest(name) != other.digest(name)
 

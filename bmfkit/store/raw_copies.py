@@ -6,7 +6,7 @@ says where each came from, and which were taken up by a build, the latest last.
 
 import datetime as dt
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -17,10 +17,10 @@ from bmfkit.files import draft_of, flush, sha256
 from bmfkit.progress import Progress
 from bmfkit.store import documents
 from bmfkit.store.manifest import Manifest, StoredFile
-from bmfkit.store.workspace import ANY_MONTH, Slot, Workspace
+from bmfkit.store.workspace import ANY_MONTH, MANIFEST, Slot, Workspace
 from bmfkit.tables.hints import Hints
 from bmfkit.tables.unpacking import data_files
-from bmfkit.vintage import month_of, vintage_in
+from bmfkit.vintage import SECOND_NAME, month_of, vintage_in
 from bmfkit.waiting import Abandonable, side_by_side
 
 
@@ -38,6 +38,7 @@ class Capture:
     modified: list[str | None] = field(default_factory=list)
     #: False for one that was saved, but was unreadable, was refused, or whose vintage has been removed.
     is_taken: bool = True
+    has_passed: bool = False  # whether a build from it has
     release: str | None = None  # known once it is taken
     hints: Hints = field(default_factory=Hints)  # how it was then read
 
@@ -92,6 +93,25 @@ def built_from(workspace: Workspace, manifest: Manifest) -> Capture:
     )
 
 
+def latest(slot: Slot, built: Manifest | None, suits: Callable[[Capture], bool] = lambda copy: True) -> Capture | None:
+    """The copy that a run goes on from: the vintage's own, or one that was taken up since, even if it then failed.
+
+    If the manifest is gone, the last that passed comes first, since nothing is left to hold a later one to.
+    """
+    copies = captures(slot)
+    if built:
+        own = built_from(slot.workspace, built)
+        later = copies[copies.index(own) + 1 :] if own in copies else []
+        copies = [
+            own,
+            *(copy for copy in later if copy.is_taken and copy.release in (None, built.release, slot.vintage)),
+        ]
+        return next(filter(suits, reversed(copies)), None)
+    if slot.named(slot.vintage + SECOND_NAME).output(MANIFEST).exists():  # the other release has a vintage of its own
+        copies = [copy for copy in copies if copy.release in (None, slot.vintage)] or copies
+    return max(filter(suits, reversed(copies)), key=lambda copy: (copy.is_taken, copy.has_passed), default=None)
+
+
 def placed_by_hand(slot: Slot) -> list[Path]:
     return [] if slot.receipt.exists() or not slot.raw.is_dir() else data_files(slot.raw)
 
@@ -107,16 +127,27 @@ def already_held(slot: Slot, offer: Offer) -> Capture | None:
 
 def take(slot: Slot, capture: Capture, release: str, hints: Hints) -> None:
     """Make this the copy that later runs of its release build from."""
-    _record(slot, replace(capture, is_taken=True, release=release, hints=hints))
+    has_passed = capture.has_passed and capture.is_taken  # after a removal, it has to pass again
+    _record(slot, replace(capture, is_taken=True, has_passed=has_passed, release=release, hints=hints))
+
+
+def note_pass(slot: Slot, content: str, release: str) -> None:
+    held = captures(slot)
+    _write(
+        slot,
+        held,
+        [
+            replace(each, has_passed=True, release=release) if each.is_taken and each.sha256 == content else each
+            for each in held
+        ],
+    )
 
 
 def give_up(slot: Slot, release: str | None) -> None:
     """Keep a release's copies, or with None the month's, but build from them again only when asked."""
-    if held := captures(slot):
-        kept = [
-            replace(each, is_taken=False) if not release or each.release in (None, release) else each for each in held
-        ]
-        documents.write(slot.receipt, _Receipt(kept))
+    held = captures(slot)
+    its_own = [each for each in held if not release or each.release in (None, release)]
+    _write(slot, held, [replace(each, is_taken=False) if each in its_own else each for each in held])
 
 
 def store(slot: Slot, offer: Offer, progress: Progress) -> Capture:
@@ -162,7 +193,11 @@ def _is_same(one: Capture, other: Capture) -> bool:
 
 def _record(slot: Slot, capture: Capture) -> None:
     held = captures(slot)
-    if (updated := [*(each for each in held if not _is_same(each, capture)), capture]) != held:
+    _write(slot, held, [*(each for each in held if not _is_same(each, capture)), capture])
+
+
+def _write(slot: Slot, held: list[Capture], updated: list[Capture]) -> None:
+    if updated != held:
         documents.write(slot.receipt, _Receipt(updated))
 
 

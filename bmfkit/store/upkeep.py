@@ -9,8 +9,8 @@ from bmfkit.files import PathLike
 from bmfkit.store import catalog, checkpoints, raw_copies
 from bmfkit.store.checkpoints import DAMAGED, Shelf
 from bmfkit.store.manifest import StoredFile
-from bmfkit.store.workspace import BMF, Workspace
-from bmfkit.vintage import parse_vintage
+from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, Workspace
+from bmfkit.vintage import parse_vintage, vintage_in
 
 DELETIONS = {"vintage": pl.String, "path": pl.String, "bytes": pl.Int64, "deleted": pl.Boolean}
 
@@ -34,6 +34,9 @@ def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.Da
         others = [file for path, file in copies.items() if path not in (each.path for each in needed)]
         rows += [(manifest.vintage, file.path, status(file, "missing")) for file in needed]
         rows += [(manifest.vintage, file.path, status(file, "absent")) for file in others]
+    for table in [] if vintage else sorted(workspace.folder_of(PARQUET).glob(f"{BMF}_{ANY_MONTH}_{PARQUET}")):
+        if not (path := table.with_name(table.name.replace(PARQUET, MANIFEST))).exists():
+            rows.append((str(vintage_in(table.name)), path.relative_to(workspace.root).as_posix(), "missing"))
     return pl.DataFrame(rows, ["vintage", "path", "status"], orient="row")
 
 

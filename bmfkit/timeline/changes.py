@@ -9,7 +9,7 @@ import polars as pl
 
 from bmfkit.analysis.filters import Filters
 from bmfkit.analysis.lists import read_list
-from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions, choose, select
+from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions, select
 from bmfkit.analysis.protection import check_output
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, warn
@@ -88,7 +88,7 @@ def diff(
     given = None if watch is None else read_list(watch, on, as_list(sheet), may_be_bare=True)
     if (watched := watching.rows_to_watch(given, filters.get("ein"))) is not None:
         filters["ein"] = watched["ein"].drop_nulls().unique().to_list()
-    after = choose(workspace, new, None, filters)
+    after = catalog.choose(workspace, new) if new else _latest(workspace, old, areas_asked(filters))
     before = catalog.choose(workspace, old) if old else _previous(workspace, after, areas_asked(filters))
     covered, note = _common_ground(before, after)
     comparison = Comparison(before, after)
@@ -113,6 +113,13 @@ def diff(
     return Diff(
         before.vintage, after.vintage, added, removed, changed, note, watched, workspace, given.path if given else None
     )
+
+
+def _latest(workspace: Workspace, old: str | None, areas: Sequence[str]) -> Manifest:
+    """The default among the vintages that have something before them."""
+    found = catalog.built(workspace)
+    since = catalog.named(workspace, old).release if old else catalog.trusted(found)[0].release
+    return catalog.answering(workspace, [each for each in found if each.release > since] or found, areas)
 
 
 def _previous(workspace: Workspace, after: Manifest, areas: Sequence[str]) -> Manifest:

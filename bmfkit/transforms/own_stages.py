@@ -4,11 +4,12 @@ import ast
 import re
 import sys
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import decode_source
+from inspect import isfunction
 from pathlib import Path
 from types import ModuleType
 
@@ -26,6 +27,7 @@ BUNDLED_CODE = code_digest(*SHARED_CODE, "transforms/**/*.py")  # a user's file 
 #: Names that bmfkit's answers put beside the table's own, as in `search`, `count`, `enrich` and `unified`.
 RESERVED = re.compile(
     "row|index|score|count|vintage|is_active|gap_count|earliest_ruling_date|exit_reason|latitude|longitude"
+    "|kind|subsection|subsector|ntee|ruling_year|assets|income|revenue|county|total_(assets|income|revenue)"
     "|county_(name|fips)|bmf_.*|.*_vintage_ym|.*_year_in_bmf|last_known_.*"
 )
 
@@ -70,23 +72,34 @@ class OwnStage:
         declared: list[Transform] = [value for value in vars(module).values() if hasattr(value, "declare")]
         if not (own := [each for each in dict.fromkeys(declared) if file_of(each) == self.path]):
             raise UsageError(f"{self.path} has no transform. Put @transform or @code_transform on a function.")
+        for name, value in vars(module).items():
+            if (
+                name.startswith("transform_")
+                and isfunction(value)
+                and not hasattr(value, "declare")
+                and value.__module__ == module.__name__
+            ):
+                line = value.__code__.co_firstlineno
+                raise UsageError(f"{self.path}, line {line}: {name} needs @transform or @code_transform above it.")
         recipes = []
         for transform in own:
             with self._blamed(transform):
                 recipes.append(Recipe(transform, lookups))
         return recipes
 
-    def check(self, recipes: Sequence[Recipe], earlier: Collection[str]) -> None:
+    def check(self, recipes: Sequence[Recipe], earlier: Mapping[str, type[pl.DataType]]) -> None:
         """Refuse columns that clash with `earlier` ones, that no output could hold, or that read what is not there."""
-        known = list(earlier)
+        known = dict(earlier)
         for recipe in recipes:
             with self._blamed(recipe.transform):
                 for name in recipe.inputs:
                     if name not in known:
-                        raise unknown("column to read:", name, known)
-                for column in recipe.columns:
-                    _check_column(column, known)
-                    known.append(column.name)
+                        problem = unknown("column to read:", name, known)
+                        raise UsageError(f"{problem} One of yours must come from an earlier transform or file.")
+                computed = recipe.computed_types(pl.LazyFrame(schema=known))
+                for column, dtype in zip(recipe.columns, computed, strict=True):
+                    _check_column(column, dtype, known)
+                    known[column.name] = column.dtype
 
     def find_fault(self, recipes: Sequence[Recipe], rows: pl.LazyFrame) -> None:
         """The stage has failed on these rows. Raise the error of the first transform that does."""
@@ -133,7 +146,7 @@ class OwnStage:
             raise UsageError(f"{', '.join(place)}: {problem}") from error
 
 
-def _check_column(column: Column, known: Collection[str]) -> None:
+def _check_column(column: Column, computed: pl.DataType, known: Collection[str]) -> None:
     name = column.name
     if name.lower() in map(str.lower, known) or RESERVED.fullmatch(name):  # duckdb ignores case
         raise UsageError(f"The name {name} is taken. Give the column another.")
@@ -142,5 +155,11 @@ def _check_column(column: Column, known: Collection[str]) -> None:
     dtype = pl.Series(dtype=column.dtype).dtype
     if not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime)):
         raise UsageError(f"{name} is of type {dtype}, which a CSV cannot hold. Use text, a number, a flag or a date.")
+    if dtype.is_integer() and (computed.is_float() or computed.is_decimal()):
+        raise UsageError(
+            f"{name} is declared as whole numbers, but computed with fractions. Cast it, or declare a float."
+        )
+    if column.rule:  # one that does not suit the type fails here
+        pl.Series(name, [None], dtype).to_frame().select(column.rule.holds(pl.col(name)))
     if column.parses not in (None, *IRS_COLUMNS):
         raise unknown("raw field to parse:", column.parses, IRS_COLUMNS)

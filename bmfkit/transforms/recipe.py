@@ -20,6 +20,7 @@ from bmfkit.transforms.numbers import spelled
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Step = Callable[[pl.LazyFrame, pl.LazyFrame], pl.LazyFrame]  # (the frame so far, the raw frame) -> the next frame
 SCRATCH = "_bmfkit_"
+LEADING_ZEROS = "^0+([0-9])"
 
 
 class Recipe:
@@ -31,12 +32,17 @@ class Recipe:
         self.own_tables: dict[Path, str] = {}  # each with its hash as it was read
         self._lookups = lookups
         self._steps: list[Step] = []
+        self._kept: list[pl.Expr] = []
         self._labels: list[tuple[pl.Expr, str]] = []
         self._rows: pl.Expr | None = None
         self._origins: dict[str, set[str]] = {}
         self.columns = transform.declare(self)
         if not (isinstance(self.columns, list | tuple) and all(isinstance(each, Column) for each in self.columns)):
             raise UsageError(f"{transform.__name__} must return a list of Columns.")
+        if not all(isinstance(column.expr, pl.Expr) for column in self.columns):
+            raise UsageError(
+                f"A Column of {transform.__name__} needs an expression, such as pl.col(...), after its type."
+            )
         self.inputs = self.sources(*(column.expr for column in self.columns))
 
     def table(self, name: str, **where: str) -> pl.DataFrame:
@@ -61,11 +67,14 @@ class Recipe:
         if value not in rows.columns:
             raise unknown(f"column of the table {table}:", value, rows.columns)
         rows = rows.filter(pl.nth(0).is_not_null())
-        if (keys := rows.to_series(0)).is_duplicated().any():
+        keys, key = rows.to_series(0), key.cast(pl.String)
+        if not is_bundled(self.transform) and keys.str.contains("^[0-9]+$").all():  # 03 is 3, as Excel would have it
+            keys, key = keys.str.replace(LEADING_ZEROS, "$1"), key.str.replace(LEADING_ZEROS, "$1")
+        if keys.is_duplicated().any():
             raise DataError(
                 f"The table {table} has the key {keys.filter(keys.is_duplicated())[0]} twice. Keep one row."
             )
-        label = key.cast(pl.String).replace_strict(keys, rows[value], default=None, return_dtype=pl.String)
+        label = key.replace_strict(keys, rows[value], default=None, return_dtype=pl.String)
         self._labels.append((label, table))
         return label
 
@@ -73,6 +82,7 @@ class Recipe:
         """Compute a working value once, however many expressions use it."""
         value = expr if self._rows is None else pl.when(self._rows).then(expr)
         name = self._new_name(value)
+        self._kept.append(value)
         self._steps.append(lambda frame, _: frame.with_columns(value.alias(name)))
         return pl.col(name)
 
@@ -109,7 +119,7 @@ class Recipe:
 
     def add_to(self, frame: pl.LazyFrame, raw: pl.LazyFrame, *, compact: bool) -> pl.LazyFrame:
         outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]
-        if not (self.transform.by_value and self.inputs):
+        if not self._is_by_value():
             return _run(self._steps, frame, raw).with_columns(outputs).drop(self._origins)
         keys = {SCRATCH + name: pl.col(name) for name in self.inputs}
         distinct = raw.select(self.inputs).unique()
@@ -118,6 +128,17 @@ class Recipe:
             results = _as_enums(results.collect(), [c.name for c in self.columns if c.dtype is pl.String]).lazy()
         joined = frame.with_columns(**keys).join(results, list(keys), "left", nulls_equal=True, maintain_order="left")
         return joined.drop(keys)
+
+    def _is_by_value(self) -> bool:
+        """A count or a rank of the distinct values would not be that of the rows."""
+        exprs = [*self._kept, *(column.expr for column in self.columns)]
+        is_row_by_row = is_bundled(self.transform) or all(expr.meta.is_row_separable() for expr in exprs)
+        return self.transform.by_value and bool(self.inputs) and is_row_by_row
+
+    def computed_types(self, frame: pl.LazyFrame) -> list[pl.DataType]:
+        """Those of the columns' expressions, before each is cast to its declared type."""
+        outputs = [column.expr.alias(column.name) for column in self.columns]
+        return _run(self._steps, frame, frame).select(outputs).collect_schema().dtypes()
 
     def _new_name(self, *exprs: pl.Expr) -> str:
         name = f"{SCRATCH}{len(self._origins)}"
@@ -174,13 +195,16 @@ def file_of(transform: Transform) -> Path:
     return Path(transform.declare.__code__.co_filename).absolute()
 
 
+def is_bundled(transform: Transform) -> bool:
+    return file_of(transform).is_relative_to(PACKAGE)
+
+
 _bundled_recipe = lru_cache(maxsize=128)(Recipe)
 
 
 def recipe_for(transform: Transform, lookups: Lookups) -> Recipe:
     """A user's transform is declared anew each time, since its tables may have been edited."""
-    is_bundled = file_of(transform).is_relative_to(PACKAGE)
-    return _bundled_recipe(transform, lookups) if is_bundled else Recipe(transform, lookups)
+    return _bundled_recipe(transform, lookups) if is_bundled(transform) else Recipe(transform, lookups)
 
 
 def columns_of(recipes: Iterable[Recipe]) -> list[Column]:

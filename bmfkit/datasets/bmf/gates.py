@@ -4,13 +4,15 @@ from bmfkit.layout import Layout, required_columns
 from bmfkit.lookups import bundled
 from bmfkit.quality import change_gates, source_gates, table_gates
 from bmfkit.quality.evidence import Evidence, Outcome, gate, share
-from bmfkit.quality.profiles import Row
+from bmfkit.quality.profiles import Baseline, Row
 from bmfkit.quality.source_gates import within_share
 from bmfkit.quality.table_gates import few_rows
 from bmfkit.scope import SIZEABLE_ROWS, states
+from bmfkit.vintage import month_number
 from bmfkit.wording import counted
 
 GET_AGAIN = "Get the source again."
+WRONG_MONTH = "The file is probably of another month. Check --year and --month, or its name."
 AS_FILED = "This is how the IRS has them, and they were kept."
 RARELY_FILLED = ("SORT_NAME",)
 LEAST_ROWS_IN_A_STATE = 200  # the smallest had some thousands even in 1989; Puerto Rico, several hundred
@@ -67,13 +69,47 @@ def national_row_floor(evidence: Evidence, tolerance: float) -> Outcome | None:
     return Outcome(rows < floor, rows, counted(rows, "row"), f"at least {floor:,} for the nation")
 
 
-@gate("error", "The file is of a later month. Run it as that one, and drop this with `bmfkit remove`.", 1e-4)
+@gate("error", WRONG_MONTH, 1e-4)
 def later_rulings(evidence: Evidence, tolerance: float) -> Outcome | None:
     """At most this share of the rows have a ruling dated after the vintage's month."""
     if not (found := evidence.raw.get("findings", {}).get("later_rulings")):
         return None
     what = (f"ruling is dated after {evidence.vintage}", f"rulings are dated after {evidence.vintage}")
     return within_share(found, evidence.raw["rows"], tolerance, *what)
+
+
+@gate("error", WRONG_MONTH)
+def rulings_in_order(evidence: Evidence, tolerance: float) -> Outcome | None:
+    """The newest ruling is at most this many months before the last vintage's, and no reissue is the next release."""
+    for other in filter(None, (*evidence.earlier[:1], evidence.replaced)):
+        if not (dates := _newest_rulings(evidence, other)):
+            continue
+        before, now = dates
+        is_old = other is not evidence.replaced and month_number(before) - month_number(now) > tolerance
+        is_next_release = other is evidence.replaced and before < str(evidence.release) <= now
+        if is_old or is_next_release:
+            seen = f"The newest ruling is of {now}, and {other.vintage} as built has one of {before}"
+            return Outcome(True, 1, seen, "each release's newest to be of the month before it")
+    return (
+        Outcome(False, 0, "The rulings fit the month", "no older ones than before")
+        if evidence.earlier or evidence.replaced
+        else None
+    )
+
+
+def _newest_rulings(evidence: Evidence, other: Baseline) -> tuple[str, str] | None:
+    """The other's and this one's, if the other dates itself, as any real file of a state or more does."""
+    shared = evidence.scope.shared_with(other.scope)
+    before, now = (
+        max((newest[area] for area in shared if area in newest), default=None)
+        for newest in (other.newest_by_area, evidence.raw.get("newest_by_area", {}))
+    )
+    is_sizeable = change_gates.total(other.rows_by_area, shared) >= SIZEABLE_ROWS
+    return (
+        (before, now)
+        if before and now and is_sizeable and month_number(other.release) - month_number(before) <= 2
+        else None
+    )
 
 
 GATES = [
@@ -96,5 +132,6 @@ GATES = [
     few_rows("band_mismatch", "warning", "a band that contradicts its amount", AS_FILED),
     few_rows("zip_state_mismatch", "warning", "a ZIP from another state", AS_FILED),
     few_rows("negative_assets", "warning", "negative assets", AS_FILED),
+    rulings_in_order,
     *change_gates.GATES,
 ]

@@ -23,6 +23,11 @@ def raw_columns() -> list[Column]:
     return [Column(name, pl.String, pl.col(name), f"{name} as filed.", rules.get(name)) for name in IRS_COLUMNS]
 
 
+def past_ruling(vintage: str | None) -> pl.Expr:
+    ruling = pl.col("RULING")
+    return pl.when(ruling <= (month_of(vintage).replace("-", "") if vintage else "999999")).then(ruling)
+
+
 def raw_oddities(vintage: str | None) -> Oddities:
     """A file dates itself: no ruling in it is later than its release."""
     if not vintage:
@@ -81,6 +86,7 @@ def code_counts(table: pl.LazyFrame, columns: Sequence[Column]) -> dict[str, pl.
 SURVEY = Survey(
     raw_columns=raw_columns(),
     is_abroad=pl.col("ZIP").str.starts_with("00000"),
+    dated_by=past_ruling,
     raw_oddities=raw_oddities,
     oddities=oddities,
     breakdowns={
