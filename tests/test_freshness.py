@@ -30,7 +30,7 @@ def comment_in(file):
     [
         ("tables/sheet_writing.py", []),
         ("quality/measuring.py", OUTPUTS),
-        ("pipeline/outputs.py", OUTPUTS),
+        ("store/drafts.py", OUTPUTS),
         ("datasets/bmf/survey.py", OUTPUTS),
         ("transforms/temporal.py", ["temporal", *OUTPUTS]),
         ("transforms/codes.py", [*EVERY_STAGE, *OUTPUTS]),

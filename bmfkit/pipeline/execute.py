@@ -9,11 +9,11 @@ from typing import cast
 import polars as pl
 
 from bmfkit.errors import DataError, warn
-from bmfkit.pipeline import outputs, stages
-from bmfkit.pipeline.outputs import Draft
+from bmfkit.pipeline import stages
 from bmfkit.pipeline.phases import LAST_PHASES, Phase, Phases
 from bmfkit.pipeline.plan import Plan, Step, plan as make_plan
 from bmfkit.pipeline.replacing import check_lookups, check_replacement
+from bmfkit.quality.data_dictionary import data_dictionary
 from bmfkit.quality.evidence import Evidence, evidence_of
 from bmfkit.quality.judging import run_gates
 from bmfkit.quality.measuring import measure_raw, measure_table
@@ -21,6 +21,7 @@ from bmfkit.quality.profiles import Reading
 from bmfkit.quality.report import Report
 from bmfkit.store import raw_copies
 from bmfkit.store.checkpoints import MISSING, RAW, Checkpoint, side_by_side
+from bmfkit.store.drafts import Draft, draft_document, draft_tables
 from bmfkit.store.manifest import ColumnEntry
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import CSV, DICTIONARY, EXCLUSIONS, INTERMEDIATE, PARQUET
@@ -66,7 +67,7 @@ def execute(plan: Plan, phases: Phases) -> Staged:
         drafts = {}
         if EXCLUSIONS in plan.writes:
             excluded = pl.read_ipc(io.BytesIO(made[RAW].notes.exclusions))
-            drafts[EXCLUSIONS] = outputs.draft_document(plan.slot, EXCLUSIONS, excluded)
+            drafts[EXCLUSIONS] = draft_document(plan.slot, EXCLUSIONS, excluded)
         if _fails_alone(plan, evidence):
             return Staged(plan, copy, evidence, made, drafts)
 
@@ -87,12 +88,12 @@ def execute(plan: Plan, phases: Phases) -> Staged:
     columns = dictionary.entries({request.stages[name].name: declared for name, declared in recipes.items()})
     table = side_by_side(list(made.values()))
     with phases.timing("intermediate") as phase:
-        drafts |= _draft_tables(plan, [INTERMEDIATE], table, evidence, phase)
+        drafts |= _write(plan, [INTERMEDIATE], table, evidence, phase)
     with phases.timing("processed", goes_on=True) as phase:
-        drafts |= _draft_tables(plan, [PARQUET, CSV], table.select(each["name"] for each in columns), evidence, phase)
+        drafts |= _write(plan, [PARQUET, CSV], table.select(each["name"] for each in columns), evidence, phase)
         if DICTIONARY in plan.writes:
-            described = outputs.data_dictionary(columns, evidence.table)
-            drafts[DICTIONARY] = outputs.draft_document(plan.slot, DICTIONARY, described)
+            described = data_dictionary(columns, evidence.table)
+            drafts[DICTIONARY] = draft_document(plan.slot, DICTIONARY, described)
     return Staged(plan, copy, evidence, made, drafts, columns)
 
 
@@ -185,11 +186,9 @@ def _measure_table(
     return replace(evidence, table=profile)
 
 
-def _draft_tables(
-    plan: Plan, names: list[str], table: pl.LazyFrame, evidence: Evidence, phase: Phase
-) -> dict[str, Draft]:
+def _write(plan: Plan, names: list[str], table: pl.LazyFrame, evidence: Evidence, phase: Phase) -> dict[str, Draft]:
     rows = phase.rows_read = evidence.raw["rows"]
-    drafts = outputs.draft_tables(plan.slot, [name for name in names if name in plan.writes], table, rows)
+    drafts = draft_tables(plan.slot, [name for name in names if name in plan.writes], table, rows)
     phase.status = (
         "done"
         if drafts

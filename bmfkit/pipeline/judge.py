@@ -1,65 +1,64 @@
-"""Holding a build to all of its gates, against the vintages that passed. The caller holds the workspace's lock."""
+"""Holding a build to all of its gates, and rejecting one that fails. The caller holds the workspace's lock."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NoReturn
 
-from bmfkit.files import digest
+from bmfkit.errors import DataError, GateError
 from bmfkit.pipeline.execute import Staged
-from bmfkit.quality.evidence import Evidence, baseline_of
+from bmfkit.quality import site, verdicts
+from bmfkit.quality.accounts import EXCLUSIONS as EXCLUDED_LINES
 from bmfkit.quality.judging import run_gates
-from bmfkit.quality.profiles import Baseline
-from bmfkit.quality.report import Report
+from bmfkit.quality.report import UNREADABLE, Attempt, Report
+from bmfkit.store import documents
+from bmfkit.store.drafts import draft_document
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import EXCLUSIONS, MANIFEST, PAGE, REPORT
+from bmfkit.vintage import month_of, run_command
 
 
 def judge(staged: Staged, held: Sequence[Manifest]) -> Report:
-    """`held` is every vintage in the workspace."""
+    """`held` is every vintage in the workspace. Gates compare with those that passed, and with the build replaced."""
     plan, evidence, workspace = staged.plan, staged.evidence, staged.plan.slot.workspace
     gates = plan.request.dataset.gates
     if isinstance(evidence, str):
         return Report.of_unreadable(plan.slot.vintage, evidence, (gate.name for gate in gates))
-    evidence = replace(with_earlier(workspace, evidence, held), replaced=_replaced(staged))
-    return run_gates(gates, evidence, plan.policy)
+    for existing in (each for each in held if plan.existing and each.vintage == plan.slot.vintage):
+        replaced = verdicts.replaced_build(workspace, existing, is_reissue=not plan.same_input)
+        evidence = replace(evidence, replaced=replaced)
+    return run_gates(gates, verdicts.with_earlier(workspace, evidence, held), plan.policy)
 
 
-def with_earlier(workspace: Workspace, evidence: Evidence, held: Sequence[Manifest]) -> Evidence:
-    nearest = baselines(held, (str(evidence.release), str(evidence.vintage)), evidence.scope.areas)
-    return replace(evidence, earlier=[baseline_of(each, Report.stored_with(each, workspace)) for each in nearest])
-
-
-def baselines(held: Sequence[Manifest], order: tuple[str, str], areas: Sequence[str]) -> list[Manifest]:
-    """The earlier vintages that passed and share a state, nearest first, less those that a nearer one covers."""
-    nearest: list[Manifest] = []
-    for each in reversed(held):
-        is_relevant = each.is_trusted and each.order < order and set(each.scope.areas) & set(areas)
-        if is_relevant and not any(nearer.scope.covers(each.scope.areas) for nearer in nearest):
-            nearest.append(each)
-    return nearest
-
-
-def comparison_key(held: Sequence[Manifest], manifest: Manifest) -> str:
-    """Changes whenever the vintage has something else to be compared with."""
-    earlier = baselines(held, manifest.order, manifest.scope.areas)
-    return digest([manifest.vintage, *((each.vintage, each.source.sha256) for each in earlier)])
-
-
-def _replaced(staged: Staged) -> Baseline | None:
-    """The last build of this vintage that passed with other content. It is kept, so that a rerun clears nothing."""
-    existing = staged.plan.existing
-    if not existing:
-        return None
-    report = staged.plan.standing or Report.stored_with(existing, staged.plan.slot.workspace)
-    older = report.replaced if report else None
-    # Small losses must not add up unseen, so a larger, older build stays the measure until a loss is accepted.
-    is_the_measure = (
-        not older
-        or existing.rows >= sum(older.rows_by_area.values())
-        or existing.accepted
-        or older.scope != existing.scope
+def reject(staged: Staged, report: Report) -> NoReturn:
+    """Leave the failed report, beside any built vintage's, and raise."""
+    plan, slot = staged.plan, staged.plan.slot
+    has_vintage = slot.output(MANIFEST).exists()
+    place = site.failure_files(slot)
+    consequence = (
+        f"The {slot.vintage} already in the workspace is untouched." if has_vintage else "No table was written."
     )
-    return (
-        baseline_of(existing, report)
-        if existing.is_trusted and is_the_measure and not staged.plan.same_input
-        else older
-    )
+    if plan.standing and not plan.standing.passed:  # its own report says so already
+        place, consequence = slot.output, "It stays in the workspace, but answers pass over it."
+    else:
+        lines = staged.drafts.get(EXCLUSIONS) or draft_document(slot, EXCLUSIONS, _known_exclusions(staged))
+        lines.path.replace(place(EXCLUSIONS))
+        attempt = Attempt(documents.now(), plan.input, staged.copy.release_date, consequence)
+        documents.write(place(REPORT), replace(report, attempt=attempt).to_dict())
+    failed = report.with_status("failed")
+    if failed[0].name == UNREADABLE:
+        raise DataError(f"{failed[0].seen}. {consequence}")
+    message = [f"{slot.vintage} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
+    if plan.existing and not plan.same_input:
+        good = slot.workspace.root / plan.existing.source.files[0].path
+        place_of_good = good if len(plan.existing.source.files) == 1 else good.parent
+        message.append(f"To withdraw this source: {run_command(month_of(slot.vintage))} --source {place_of_good}")
+    if not plan.request.strict and all(check.severity != "fatal" for check in failed):
+        message.append("To put it in place of a build that passed, --no-strict also takes --replace.")
+    raise GateError("\n".join([*message, f"Report: {place(PAGE)}"]))
+
+
+def _known_exclusions(staged: Staged) -> bytes:
+    """The built vintage's, if it is that which failed. An unreadable source has none."""
+    if staged.plan.standing:
+        return staged.plan.slot.output(EXCLUSIONS).read_bytes()
+    return EXCLUDED_LINES.to_frame().write_csv().encode()

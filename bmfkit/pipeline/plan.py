@@ -9,19 +9,19 @@ from bmfkit.fetch.offers import Offer
 from bmfkit.files import code_digest, digest
 from bmfkit.pipeline.locate import Source
 from bmfkit.pipeline.request import Request
-from bmfkit.quality import unknown_codes
+from bmfkit.quality import unknown_codes, verdicts
 from bmfkit.quality.judging import Policy
 from bmfkit.quality.report import Report
-from bmfkit.store import catalog, raw_copies
+from bmfkit.store import raw_copies
 from bmfkit.store.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
 from bmfkit.store.manifest import Manifest
+from bmfkit.store.naming import place_of
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, PARQUET, REPORT, Slot
 from bmfkit.tables.hints import Hints
-from bmfkit.vintage import SECOND_NAME
 
 OUTPUT_CODE = code_digest(
-    "quality/*.py", "pipeline/outputs.py", "tables/writing.py", "transforms/dictionary.py", "scope.py"
+    "quality/*.py", "store/drafts.py", "tables/writing.py", "transforms/dictionary.py", "scope.py"
 )
 ASKED = "as asked"
 
@@ -44,7 +44,6 @@ class Plan:
     slot: Slot
     release: str
     existing: Manifest | None  # this vintage as it stands
-    displaced: Manifest | None  # another release that has the name, and will move to one of its own
     build: str
     standing: Report | None = None  # the existing vintage's report, if its measurements still hold
     reason: str | None = None  # why they do not
@@ -58,30 +57,26 @@ class Plan:
         return self.existing if source and (source.sha256, source.hints) == (self.input, self.hints) else None
 
     @property
+    def allowed(self) -> Policy:
+        return verdicts.allowed(self.slot.workspace, self.same_input, self.request.dataset.gates)
+
+    @property
     def policy(self) -> Policy:
-        return self.request.policy.over(self.request.allowed(self.same_input)).over(self.request.usual_policy)
+        return self.request.policy.over(self.allowed).over(self.request.usual_policy)
 
 
 def plan(request: Request, source: Source, fetched: Capture | None = None) -> Plan:
     """A remote source's content is unknown until it is `fetched`, so a run plans again then."""
     month = request.slot(source.vintage)
-    offer, copy = (
-        (source, fetched or raw_copies.already_held(month, source)) if isinstance(source, Offer) else (None, source)
-    )
+    offer = source if isinstance(source, Offer) else None
+    copy = source if isinstance(source, Capture) else fetched or raw_copies.already_held(month, source)
     files = copy.paths(request.workspace) if copy else offer.local_paths if offer else []
     release = (copy and copy.release) or request.dataset.release_of(source.vintage, source.kind, files)
-    slot, existing, displaced = _place(month, release)
+    slot, existing = place_of(month, release)
     content = (copy or source).sha256
     hints = request.hints or _hints_before(month, copy or source, existing)
-    wanted = [fingerprint(request, content, hints, name) for name in (RAW, *request.stages)]
-    build = digest(
-        [
-            *(each.key for each in wanted),
-            OUTPUT_CODE,
-            request.dataset.survey_code,
-            *map(request.digest_of, unknown_codes.TABLES),
-        ]
-    )
+    keys = [fingerprint(request, content, hints, name).key for name in (RAW, *request.stages)]
+    build = digest([keys, OUTPUT_CODE, request.dataset.survey_code, *map(request.digest_of, unknown_codes.TABLES)])
     draft = Plan(
         request=request,
         offer=offer,
@@ -91,7 +86,6 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
         slot=slot,
         release=release,
         existing=existing,
-        displaced=displaced,
         build=build,
     )
 
@@ -99,15 +93,11 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
     lacking = [name for name in outputs if not (existing and existing.has_intact(request.workspace, name))]
     reason = _why_rebuilt(draft, lacks_files=bool(lacking))
     standing = Report.stored_with(existing, request.workspace) if existing and not reason else None
-    if not standing:
-        draft = replace(draft, reason=reason or "its report is missing or damaged", writes=tuple(outputs))
+    if standing:
+        reason = f"it lacks its {', '.join(lacking)}" if lacking else None
+        draft = replace(draft, standing=standing, reason=reason, writes=tuple(lacking))
     else:
-        draft = replace(
-            draft,
-            standing=standing,
-            writes=tuple(lacking),
-            reason=f"it lacks its {', '.join(lacking)}" if lacking else None,
-        )
+        draft = replace(draft, reason=reason or "its report is missing or damaged", writes=tuple(outputs))
     if not draft.writes and (request.is_backfill or not request.checkpoints):
         return draft
     return replace(draft, steps=tuple(_steps(draft)))
@@ -142,14 +132,6 @@ def _hints_before(month: Slot, source: Source, existing: Manifest | None) -> Hin
         return existing.source.hints
     same_place = [each for each in raw_copies.captures(month) if each.release and each.locations == source.locations]
     return same_place[-1].hints if same_place else Hints()
-
-
-def _place(month: Slot, release: str) -> tuple[Slot, Manifest | None, Manifest | None]:
-    """A release is not its name. Of two that share one, the month's own takes it, and the other gets a second name."""
-    holder, second = catalog.find(month), month.named(month.vintage + SECOND_NAME)
-    if release != month.vintage and ((aside := catalog.find(second)) or (holder and holder.release != release)):
-        return second, aside, None
-    return (month, None, holder) if holder and holder.release != release else (month, holder, None)
 
 
 def _why_rebuilt(plan: Plan, *, lacks_files: bool) -> str | None:

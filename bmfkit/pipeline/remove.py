@@ -5,9 +5,8 @@ from filelock import FileLock
 
 from bmfkit.errors import DataError, NotFoundError
 from bmfkit.files import PathLike
-from bmfkit.pipeline.commit import judge_again
 from bmfkit.pipeline.request import Request
-from bmfkit.quality import site
+from bmfkit.quality import site, verdicts
 from bmfkit.store import catalog, raw_copies, swap
 from bmfkit.store.checkpoints import FOREIGN
 from bmfkit.store.upkeep import DELETIONS
@@ -51,6 +50,6 @@ def remove(
                 path.unlink(missing_ok=True)
             raw_copies.give_up(slot, manifest.release if manifest else None)
             if manifest:
-                judge_again(request, manifest.order)
+                verdicts.judge_again(workspace, manifest, request.dataset.gates, request.usual_policy)
             site.refresh(workspace)
     return pl.DataFrame(rows, DELETIONS, orient="row")

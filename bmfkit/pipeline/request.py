@@ -13,7 +13,6 @@ from bmfkit.fetch.endpoints import Endpoints, without_secrets
 from bmfkit.files import sha256
 from bmfkit.lookups import NAMES, Lookups, LookupSource
 from bmfkit.quality.judging import Policy
-from bmfkit.quality.report import Report
 from bmfkit.store import kept_lookups
 from bmfkit.store.checkpoints import RAW, Shelf, checkpoint_name
 from bmfkit.store.manifest import Manifest
@@ -166,19 +165,6 @@ class Request:
         versions |= {f"{layout} reader": str(version) for layout, version in self.dataset.reader_versions.items()}
         tables = {table: self.digest_of(table) for table in manifest.rules.lookups or ()}
         return manifest.rules.changes_to(Rules(versions, tables))
-
-    def allowed(self, built: Manifest | None) -> Policy:
-        """What a vintage's input has been allowed, and stays allowed."""
-        if not built or built.tolerances is not None:
-            return Policy(built.accepted, built.tolerances or {}) if built else Policy()
-        report, usual = (
-            Report.stored_with(built, self.workspace),
-            {gate.name: gate.tolerance for gate in self.dataset.gates},
-        )
-        checks = report.checks if report else []
-        return Policy(
-            built.accepted, {each.name: each.tolerance for each in checks if each.tolerance != usual.get(each.name)}
-        )
 
     def for_log(self) -> dict[str, Any]:
         """The options that differ from their defaults, without any secret that a URL holds."""

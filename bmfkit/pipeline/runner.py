@@ -13,9 +13,9 @@ from bmfkit.fetch.offers import NOT_FETCHED
 from bmfkit.files import PathLike, clear_drafts
 from bmfkit.lookups import LookupSource
 from bmfkit.pipeline import log
-from bmfkit.pipeline.commit import commit, reject
+from bmfkit.pipeline.commit import commit
 from bmfkit.pipeline.execute import Staged, execute, stops
-from bmfkit.pipeline.judge import judge
+from bmfkit.pipeline.judge import judge, reject
 from bmfkit.pipeline.locate import Source, latest_source, locate
 from bmfkit.pipeline.phases import Phases
 from bmfkit.pipeline.plan import plan

@@ -1,5 +1,6 @@
 """The JSON files of a workspace: manifests, receipts and reports. Each says which format it is in."""
 
+import datetime as dt
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,6 +36,10 @@ def decode(content: bytes, name: str, kind: type[T], *, if_damaged: str, from_fo
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise DataError(f"{name} is damaged ({error}). {if_damaged}") from error
     raise DataError(f"{name} was written by a newer bmfkit (format {version}). Upgrade bmfkit.")
+
+
+def now() -> str:
+    return dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
 
 
 def fields_of(value: object) -> Fields:

@@ -4,7 +4,6 @@ A month's first copy is in its folder, and later ones in copy-2, copy-3 and so o
 says where each came from, and which were taken up by a build, the latest last.
 """
 
-import datetime as dt
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -170,7 +169,7 @@ def store(slot: Slot, offer: Offer, progress: Progress) -> Capture:
         locations=offer.locations,
         stamps=offer.stamps,
         release_date=offer.release_date,
-        captured_at=dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        captured_at=documents.now(),
         files=[StoredFile((home / name).as_posix(), hashes[name], (folder / name).stat().st_size) for name in names],
         modified=offer.modified,
         is_taken=False,

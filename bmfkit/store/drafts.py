@@ -14,11 +14,9 @@ import polars as pl
 from bmfkit.errors import DataError
 from bmfkit.files import draft_of, flush, outlet
 from bmfkit.parquet import ROW_GROUP, as_strings, row_count
-from bmfkit.quality.profiles import TableProfile
-from bmfkit.store.manifest import ColumnEntry, StoredFile
+from bmfkit.store.manifest import StoredFile
 from bmfkit.store.workspace import CSV, INTERMEDIATE, PARQUET, Slot
 from bmfkit.tables.writing import write_csv
-from bmfkit.transforms import dictionary
 
 
 @dataclass(frozen=True)
@@ -68,16 +66,3 @@ def _draft(slot: Slot, name: str, path: Path, checksum: str, rows: int | None) -
     flush(path)
     place = slot.output(name).relative_to(slot.workspace.root).as_posix()
     return Draft(path, StoredFile(place, checksum, path.stat().st_size, rows, rebuildable=name == INTERMEDIATE))
-
-
-def data_dictionary(columns: Sequence[ColumnEntry], profile: TableProfile) -> pl.DataFrame:
-    measured = [
-        {
-            "null_count": column["nulls"],
-            "null_share": round(1 - column["completeness"], 6),
-            "distinct_count": column["distinct"],
-            "sample_values": " | ".join(column["samples"]) or None,
-        }
-        for column in (profile["columns"][entry["name"]] for entry in columns)
-    ]
-    return pl.DataFrame(columns, dictionary.SCHEMA).hstack(pl.DataFrame(measured, infer_schema_length=None))
