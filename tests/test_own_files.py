@@ -3,6 +3,7 @@
 import datetime as dt
 import gzip
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -73,7 +74,7 @@ class TestNothingIsSkippedInSilence:
 
     def test_sheets_can_be_named(self, sample, cli):
         workbook("g.xlsx", hidden=["Old"], **self.SHEETS)
-        assert bmfkit.enrich("g.xlsx", sheet="old")["ein_bmf"].to_list() == [C]
+        assert bmfkit.enrich("g.xlsx", sheet="old")["ein"].to_list() == [C]
         assert "read '2025', '2026'." in cli("enrich", "g.xlsx", "--sheet", "2025", "--sheet", "2026").stderr
         with pytest.raises(bmfkit.UsageError, match="Did you mean 2026"):
             bmfkit.enrich("g.xlsx", sheet="20266")
@@ -206,6 +207,46 @@ class TestTheirWorkbookComesBack:
         )
         assert [cell.value for cell in two[2]][:4] == [B, None, "ask", "matched"]
 
+    def test_a_filter_is_not_widened_over_what_lies_between(self, sample):
+        book = workbook("g.xlsx", One=[["EIN", None, "Budget"], [A, None, 5]])
+        book["One"].add_table(Table(displayName="Grants", ref="A1:A2"))
+        book["One"].add_table(Table(displayName="Budget", ref="C1:C2"))
+        book.save("g.xlsx")
+        with pytest.warns(bmfkit.BmfWarning, match="start at D, apart from the filter over A1:A2"):
+            bmfkit.enrich("g.xlsx", output="out.xlsx")
+        assert dict(openpyxl.load_workbook("out.xlsx")["One"].tables.items()) == {"Grants": "A1:A2", "Budget": "C1:C2"}
+
+    def test_next_month_the_added_columns_are_brought_up_to_date(self, build, book):
+        build(organizations(3), "2026-03")
+        build(organizations(3, first=3))
+        book["Grants"]["D4"] = None
+        book.save("g.xlsx")
+        bmfkit.enrich("g.xlsx", vintage="2026-03", columns="ein,org_kind", output="march.xlsx")
+        assert bmfkit.enrich("march.xlsx", output="april.xlsx").width == 4 + 3
+        sheet = openpyxl.load_workbook("april.xlsx")["Grants"]
+        assert [cell.value for cell in sheet[4]][4:] == ["not_found", None, None, None]
+        assert "list of 2026-04" in sheet["E3"].comment.text
+
+    def test_formulas_keep_their_saved_values(self, sample):
+        saved = {"B2": ("", "10"), "C2": (' t="str"', "a &amp; b"), "D2": (' t="b"', "1"), "E2": (' t="str"', "")}
+        workbook("bare.xlsx", Grants=[["EIN", "n", "s", "b", "blank"], [A, "=1", "=2", "=3", "=4"]])
+        with zipfile.ZipFile("bare.xlsx") as bare, zipfile.ZipFile("g.xlsx", "w") as calculated:
+            for name in bare.namelist():
+                text = bare.read(name).decode()
+                for cell, (kind, value) in saved.items():
+                    text = re.sub(f'(<c r="{cell}")(><f>.</f>)<v ?(/>|></v>)', rf"\1{kind}\2<v>{value}</v>", text)
+                calculated.writestr(name, text)
+        bmfkit.enrich("g.xlsx", output="out.xlsx", columns="org_kind")
+        with warnings.catch_warnings(action="error"):
+            assert bmfkit.enrich("out.xlsx", output="again.xlsx").row(0)[:5] == (A, 10, "a & b", True, None)
+        assert openpyxl.load_workbook("again.xlsx").active["C2"].value == "=2"
+
+    def test_a_csv_that_it_wrote_can_be_enriched_again(self, sample):
+        workbook("g.xlsx", One=[["Grantee EIN"], [A]], Two=[["Tax ID"], [B]])
+        bmfkit.enrich("g.xlsx", output="once.csv")
+        with pytest.warns(bmfkit.BmfWarning, match="from an earlier run"):
+            assert bmfkit.enrich("once.csv")["ein_bmf"].to_list() == [A, B]
+
     def test_what_cannot_be_kept_is_named(self, sample, book):
         chart = BarChart()
         chart.add_data(Reference(book["Grants"], 3, 4, 3, 6))
@@ -236,6 +277,7 @@ class TestNothingIsOverwritten:
             "cohort spec.toml --output data/quality/bmf_2026_04_exclusions.csv",
             "sql from'x.csv' --output x.csv",
             "export codes.xlsx",
+            "export g.xlsx",
             "lookups --export codes.xlsx",
             "lookups --export g.xlsx",
         ],
@@ -265,6 +307,7 @@ class TestNothingIsOverwritten:
         build()
         for _ in range(2):
             bmfkit.export_lookups("codes.xlsx")
+            bmfkit.export("out.xlsx")
             assert bmfkit.export("data/processed/grants_2026_04_processed.csv")["rows"][0] == 40
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from bmfkit.wording import clipped, listed
 EIN_HEADING = re.compile(
     "(?:^|[^A-Z])(?:F?EINS?|TIN|TAX_?ID|TAX_IDENTIFICATION_NUMBER|EMPLOYER_ID(?:ENTIFICATION_NUMBER)?)(?:[^A-Z]|$)"
 )
+MATCH, SHEET = "bmf_match", "bmf_sheet"
 LARGEST_EXACT_FLOAT32 = 2**24
 
 
@@ -47,8 +49,11 @@ def ein_column(table: pl.DataFrame, on: str | None = None) -> str:
     if any(EIN_CELL.fullmatch(name) for name in table.columns):
         error = UsageError("The table's first row holds an EIN, so it has no header. Add one, such as `ein`.")
         raise NoFit("no header", error)
-    fits = [name for name in table.columns if EIN_HEADING.search(normal_name(name))]
-    if not (fits := fits or [name for name in table.columns if _is_full_of_eins(table[name])]):
+    theirs = (
+        list(takewhile(lambda name: name != MATCH, table.columns)) or table.columns
+    )  # an earlier run added the rest
+    fits = [name for name in theirs if EIN_HEADING.search(normal_name(name))]
+    if not (fits := fits or [name for name in theirs if _is_full_of_eins(table[name])]):
         error = UsageError(f"None of {listed(table.columns)} looks like an EIN. Name the column with --on (on=).")
         raise NoFit("no EIN column", error)
     # One that has every EIN of the others will do, as where a table has two spellings, or "EIN checked?" beside it.

@@ -11,13 +11,15 @@ from bmfkit.analysis.lists import read_list
 from bmfkit.analysis.loading import scope_note, select
 from bmfkit.analysis.protection import check_output
 from bmfkit.arguments import as_list
-from bmfkit.errors import warn
+from bmfkit.errors import UsageError, warn
 from bmfkit.files import PathLike
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
+from bmfkit.tables.writing import write_table
 from bmfkit.wording import counted
 
+DATES = ("bmf_vintage", "bmf_release_date")
 FOR_PEOPLE = (
     "org_name_display",
     "dba_name",
@@ -57,14 +59,26 @@ def enrich(
     Of a workbook it reads every visible sheet that fits, or those in `sheet`; if several, `bmf_sheet` names each row's.
     With `output` it also writes the result, as `export` does. A workbook written from a workbook is a copy of it, with
     the columns added on the right: by default the dozen that a person wants, and with `columns="all"` every one.
+    Those that an earlier run added to it are brought up to date.
     """
     workspace, given = Workspace.at(root), read_list(frame, on, as_list(sheet))
     if output:
         check_output(workspace, Path(output), given.path)
-    keeps_workbook = bool(output) and given.can_be_extended_as(Path(str(output)))
     manifest = catalog.choose(workspace, vintage, as_of)
-    added = _matches(workspace, manifest, given.eins, columns or (FOR_PEOPLE if keeps_workbook else None), last_known)
-    return given.with_columns(added, Path(output) if output else None, verbatim=verbatim)
+    if output and given.can_be_extended_as(Path(output)):
+        table = catalog.scan_processed(workspace, manifest)
+        earlier = given.added_before([*table.collect_schema(), *DATES])
+        again = [name for name in earlier.values() if name in table.collect_schema()]
+        names = [*again, *(select(table, columns or FOR_PEOPLE).collect_schema() if columns or not again else ())]
+        added = _matches(workspace, manifest, given.eins, names, last_known or DATES[0] in earlier)
+        remark = f"Added by bmfkit from the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
+        return given.extend_workbook(added, earlier, Path(output), remark)
+    result = given.with_columns(_matches(workspace, manifest, given.eins, columns, last_known))
+    if output and not isinstance(result, pl.DataFrame | pl.LazyFrame):
+        raise UsageError("For a pandas frame, leave out `output`, and save the result with pandas.")
+    if output:
+        write_table(result, Path(output), verbatim=verbatim)
+    return result
 
 
 def find_records(
@@ -101,8 +115,7 @@ def _matches(
         pl.when(pl.col("bmf_vintage") == manifest.vintage).then(pl.lit("matched")),
         pl.lit("last_known"),
     )
-    dates = ["bmf_vintage", "bmf_release_date"]
-    rows = rows.select(match.alias("bmf_match"), *(dates if last_known else []), pl.exclude("_ein", *dates))
+    rows = rows.select(match.alias("bmf_match"), *(DATES if last_known else []), pl.exclude("_ein", *DATES))
     if (missed := rows.filter(bmf_match="not_found").height) and not manifest.scope.national:
         warn(f"{counted(missed, 'row was', 'rows were')} not found in {manifest.vintage}.{scope_note(manifest)}")
     if (gone := rows.filter(bmf_match="last_known").height) and not manifest.scope.national:

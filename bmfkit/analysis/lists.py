@@ -1,25 +1,22 @@
 """A user's list of organizations, from a frame or a file, and the way back to them with columns added."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, dropwhile, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from bmfkit.analysis.eins import EIN_HEADING, ein_column, normal_eins
-from bmfkit.errors import DataError, UsageError
+from bmfkit.analysis.eins import EIN_HEADING, MATCH, SHEET, ein_column, normal_eins
+from bmfkit.errors import DataError, UsageError, warn
 from bmfkit.layout import EIN_CELL
 from bmfkit.tables.choosing import NoFit, choose
 from bmfkit.tables.headers import Expected, normal_name
 from bmfkit.tables.reading import Part, parts_of
 from bmfkit.tables.unpacking import Member
-from bmfkit.tables.writing import write_table
-
-SHEET = "bmf_sheet"
 
 
 @dataclass(frozen=True)
@@ -28,44 +25,61 @@ class UserList:
     given: pl.Series  # each row's EIN cell, as text
     eins: pl.Series  # the same as 04-2104327; null where it is none
     parts: Sequence[Part] = ()  # if it is from a file
+    keys: Sequence[str] = ()  # the EIN column of each
 
     @property
     def path(self) -> Path | None:
         return self.parts[0].member.path if self.parts else None
 
     def places(self) -> pl.DataFrame:
-        """Where each row is: its `sheet`, if there are several, and its `row` there, or in a frame from 1."""
+        """Where each row is: its `sheet`, if there are several, and its `row` there, or in a frame from 1.
+
+        For a file, `label` is the row's first text, which is most often its name.
+        """
         if not self.parts:
             return pl.select(row=pl.int_range(1, len(self.eins) + 1))
         rows = pl.concat(
             pl.select(row=part.numbers).select(sheet=pl.lit(part.member.inner, pl.String), row="row")
             for part in self.parts
         )
-        return rows if len(self.parts) > 1 else rows.drop("sheet")
+        labels = pl.concat(_first_text(part, key) for part, key in zip(self.parts, self.keys, strict=True))
+        return (rows if len(self.parts) > 1 else rows.drop("sheet")).with_columns(label=labels)
 
     def can_be_extended_as(self, output: Path) -> bool:
         return bool(self.parts) and self.parts[0].member.kind == "xlsx" and output.suffix.lower() == ".xlsx"
 
-    def with_columns(self, added: pl.DataFrame, output: Path | None, *, verbatim: bool) -> Any:
-        """The user's table, of the kind that they gave, with a row of `added` beside each of its own."""
-        is_lazy, is_pandas = isinstance(self.table, pl.LazyFrame), _is_pandas(self.table)
-        theirs = self.table.collect() if is_lazy else self.table
-        taken = {str(name).casefold() for name in theirs.columns}  # Excel's tables and SQL ignore case
-        added = added.rename({name: _free_name(name, taken) for name in added.columns})
-        result = _beside_pandas(theirs, added) if is_pandas else theirs.hstack(added)
-        if output and self.path and self.can_be_extended_as(output):
-            from bmfkit.tables.sheet_extending import extend_workbook
+    def added_before(self, known: Collection[str]) -> dict[str, str]:
+        """The columns that an earlier run added, with their own names: bmf_match, and the `known` ones after it."""
+        ours = {MATCH: MATCH} | {name + suffix: name for name in known for suffix in ("", "_bmf")}
+        since_match = (dropwhile(lambda name: name != MATCH, part.rows.columns) for part in self.parts)
+        return {name: ours[name] for names in since_match for name in takewhile(ours.__contains__, names)}
 
-            starts = accumulate((part.rows.height for part in self.parts), initial=0)
-            slices = [
-                (part, added.slice(start, part.rows.height)) for part, start in zip(self.parts, starts, strict=False)
-            ]
-            extend_workbook(self.path, output, slices)
-        elif output and is_pandas:
-            raise UsageError("For a pandas frame, leave out `output`, and save the result with pandas.")
-        elif output:
-            write_table(result, output, verbatim=verbatim)
-        return result.lazy() if is_lazy else result
+    def extend_workbook(
+        self, added: pl.DataFrame, earlier: Mapping[str, str], output: Path, remark: str
+    ) -> pl.DataFrame:
+        """Write a copy of the workbook, in which `added` takes the place of the `earlier` columns, or else follows."""
+        from bmfkit.tables.sheet_extending import Addition, extend_workbook
+
+        theirs: pl.DataFrame = self.table.drop(earlier)
+        added = _with_free_names(added, map(str.lower, theirs.columns))  # to an Excel table, EIN and ein are one name
+        starts = accumulate((part.rows.height for part in self.parts), initial=0)
+        additions = [
+            Addition(part, key, added.slice(start, part.rows.height), remark)
+            for part, key, start in zip(self.parts, self.keys, starts, strict=False)
+        ]
+        extend_workbook(self.parts[0].member.path, output, additions)
+        return theirs.hstack(added)
+
+    def with_columns(self, added: pl.DataFrame) -> Any:
+        """The user's table, of the kind that they gave, with a row of `added` beside each of its own."""
+        is_lazy = isinstance(self.table, pl.LazyFrame)
+        theirs = self.table.collect() if is_lazy else self.table
+        added = _with_free_names(added, theirs.columns)
+        if MATCH in list(theirs.columns):
+            warn(f"The table has {MATCH} and its columns from an earlier run. They were kept, and today's end in _bmf.")
+        if _is_pandas(theirs):
+            return _beside_pandas(theirs, added)
+        return theirs.hstack(added).lazy() if is_lazy else theirs.hstack(added)
 
 
 def read_list(source: Any, on: str | None, sheets: Sequence[str], *, may_be_bare: bool = False) -> UserList:
@@ -98,13 +112,19 @@ def _from_file(path: Path, on: str | None, sheets: Sequence[str], may_be_bare: b
         [part for part, _ in choice.read.values()],
         [part.rows[name] for part, name in choice.read.values()],
     )
-    for part in parts:
+    keys = [name for _, name in choice.read.values()]
+    for part, key in zip(parts, keys, strict=True):
         part.tell()
+        if f"{key} (2)" in part.rows.columns:
+            warn(f"{part.member.name} has a second column named {key}, which was not used. Is another table beside it?")
     table = parts[0].rows
     if len(parts) > 1:
         label = _free_name(SHEET, {name for part in parts for name in part.rows.columns})
         table = _stacked([part.rows.select(pl.lit(part.member.inner).alias(label), pl.all()) for part in parts])
-    return UserList(table, pl.concat(map(_cells_as_text, columns)), pl.concat(map(normal_eins, columns)), parts)
+    given = pl.concat(map(_cells_as_text, columns))
+    if len(set(keys)) > 1:  # so that one column has every row's, for whoever reads the result
+        table = table.with_columns(given.alias(_free_name("bmf_ein", set(table.columns))))
+    return UserList(table, given, pl.concat(map(normal_eins, columns)), parts, keys)
 
 
 def _fitting(
@@ -128,6 +148,11 @@ def _fitting(
     return part, name
 
 
+def _first_text(part: Part, key: str) -> pl.Series:
+    texts = (column for column in part.rows if column.dtype == pl.String and column.name != key)
+    return next(texts, pl.repeat(None, part.rows.height, dtype=pl.String, eager=True))
+
+
 def _stacked(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """A column whose type differs between them is text, unless all are numbers."""
     types: dict[str, set[pl.DataType]] = {}
@@ -148,6 +173,11 @@ def _cells_as_text(column: pl.Series) -> pl.Series:
         return pl.Series(column.name, [None if value is None else str(value) for value in column], pl.String)
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def _with_free_names(added: pl.DataFrame, theirs: Iterable[object]) -> pl.DataFrame:
+    taken = set(map(str, theirs))
+    return added.rename({name: _free_name(name, taken) for name in added.columns})
 
 
 def _free_name(name: str, taken: set[str]) -> str:

@@ -1,4 +1,4 @@
-"""What no command writes over: its own input, a file that a workspace owns, or a workbook of lookups."""
+"""What no command writes over: its input, a workspace's files, lookups, or a workbook that a person has saved."""
 
 import re
 from contextlib import suppress
@@ -41,6 +41,19 @@ def check_untouchable(workspace: Workspace, target: Path, *inputs: Path | None) 
         raise UsageError(f"{target} is a folder. Give the output another name.")
     if _holds_lookups(workspace, target):
         raise UsageError(f"The output would overwrite the lookups in {target}. Give it another name.")
+    if _is_their_workbook(target):
+        raise UsageError(
+            f"{target} is a workbook that you have saved. Give the output another name, or delete it first."
+        )
+
+
+def _is_their_workbook(target: Path) -> bool:
+    with suppress(BmfError):
+        if members(target)[0].kind == "xlsx":
+            from bmfkit.tables.sheet_writing import is_as_written
+
+            return not is_as_written(target)
+    return False
 
 
 def check_not_owned(workspace: Workspace, target: Path) -> None:

@@ -4,23 +4,27 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
 import openpyxl
 import polars as pl
+from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
-from openpyxl.worksheet.table import TableColumn
+from openpyxl.worksheet.table import Table, TableColumn
 
-from bmfkit.errors import UsageError, note, warn
+from bmfkit.errors import UsageError, warn
 from bmfkit.files import atomic
 from bmfkit.tables.headers import MAX_COLUMNS
 from bmfkit.tables.reading import Part
-from bmfkit.tables.sheet_reading import has_formulas, readable
-from bmfkit.tables.sheet_writing import check_table, put, storable
+from bmfkit.tables.saved_values import copy_with_saved_values
+from bmfkit.tables.sheet_reading import readable
+from bmfkit.tables.sheet_writing import SIGNATURE, check_table, put, storable
 
 #: What openpyxl may drop, by how its files in the workbook's zip begin, or by a tag in its drawings.
 FRAGILE_FILES = {
@@ -43,23 +47,42 @@ SHAPE_TAGS = (b":sp>", b":cxnSp>", b"</sp>")
 WIDEST_COLUMN = 45
 
 
-def extend_workbook(source: Path, target: Path, additions: Sequence[tuple[Part, pl.DataFrame]]) -> None:
-    """Each frame has a row for each of its part's. Says what of the workbook could not be kept."""
+@dataclass(frozen=True)
+class Addition:
+    part: Part
+    key: str  # its column that says what each row is
+    columns: pl.DataFrame  # a row for each of the part's. One with the name of a column of the part replaces that
+    remark: str  # for the first heading
+
+
+def extend_workbook(source: Path, target: Path, additions: Sequence[Addition]) -> None:
+    """Says what of the workbook could not be kept."""
     with readable(source), source.open("rb") as file, warnings.catch_warnings(record=True, action="always") as remarks:
         workbook = openpyxl.load_workbook(file, rich_text=True)
-    for part, added in additions:
-        check_table(added)
-        _extend(workbook[str(part.member.inner)], part, added)
-    with atomic(target) as draft:
-        workbook.save(draft)
+    for addition in additions:
+        check_table(addition.columns)
+        _extend(workbook[str(addition.part.member.inner)], addition)
+    for sheet in workbook.worksheets:
+        _size_comments(sheet)
+    workbook.properties.lastModifiedBy = SIGNATURE
+    with atomic(target) as draft, TemporaryDirectory() as scratch:
+        workbook.save(written := Path(scratch, "written.xlsx"))
+        sheet_files = {sheet.path.lstrip("/"): sheet.title for sheet in workbook.worksheets}
+        copy_with_saved_values(source, written, sheet_files, draft)
     had, has = _fragile_contents(source), _fragile_contents(target)
-    lost = [*(had - has), *dict.fromkeys(str(each.message).rstrip(".") for each in remarks if _is_a_loss(each))]
-    if lost:
+    dropped = [str(each.message).partition(" is not supported")[0].rstrip(".") for each in remarks if _is_a_loss(each)]
+    if lost := [*(had - has), *dict.fromkeys(dropped)]:
         warn(f"{target.name} could not keep all of {source.name}, which is unchanged. Not kept: {'; '.join(lost)}.")
     if has["charts"]:
         warn(f"The charts in {target.name} were redrawn, and may have lost some of their formatting.")
-    if has_formulas(target):
-        note(f"The formulas in {target.name} show their values once it has been opened in Excel or LibreOffice.")
+
+
+def _size_comments(sheet: Any) -> None:
+    """openpyxl forgets the size of each box, and its default hides a long text."""
+    for cell in sheet._cells.values():  # the public ways would make a cell of every gap
+        if cell.comment:
+            lines = sum(1 + len(line) // 45 for line in cell.comment.text.splitlines())
+            cell.comment.width, cell.comment.height = 320, max(80, 20 * (lines + 1))
 
 
 def _is_a_loss(remark: warnings.WarningMessage) -> bool:
@@ -76,23 +99,32 @@ def _fragile_contents(path: Path) -> Counter[str]:
     return found
 
 
-def _extend(sheet: Any, part: Part, added: pl.DataFrame) -> None:
-    last_heading, first = _free_columns(sheet, part, added.width)
-    _set_widths(sheet, first, added)
-    model = sheet.cell(part.header_number, last_heading)
-    for column, values in enumerate(added, first):
-        heading = put(sheet.cell(part.header_number, column), storable(values.name))
-        if model.has_style:
-            for aspect in ("font", "fill", "border", "alignment"):
-                setattr(heading, aspect, copy(getattr(model, aspect)))
-        else:
-            heading.font = Font(name=model.font.name, size=model.font.size, bold=True)
+def _extend(sheet: Any, addition: Addition) -> None:
+    part, added = addition.part, addition.columns
+    places = {name: at + 1 for name, at in zip(part.rows.columns, part.columns, strict=True)}
+    if new := [name for name in added.columns if name not in places]:
+        last_heading, first = _free_columns(sheet, part, len(new))
+        places |= {name: column for column, name in enumerate(new, first)}
+        for name in new:
+            heading = put(sheet.cell(part.header_number, places[name]), storable(name))
+            _style_like(heading, sheet.cell(part.header_number, last_heading))
+        _set_widths(sheet, first, added.select(new))
+        _widen_filters(sheet, part.header_number, places[addition.key], first, first + len(new) - 1)
+    sheet.cell(part.header_number, places[added.columns[0]]).comment = Comment(addition.remark, SIGNATURE)
+    for values in added:
         for number, value in zip(part.numbers, values, strict=True):
-            if value is not None:
-                cell = put(sheet.cell(number, column), storable(value))
-                if values.name.endswith("_amount"):
+            if value is not None or values.name not in new:
+                cell = put(sheet.cell(number, places[values.name]), storable(value))
+                if values.name.endswith("_amount") and cell.number_format == "General":
                     cell.number_format = "#,##0"
-    _widen_filters(sheet, part.header_number, first, first + added.width - 1)
+
+
+def _style_like(heading: Any, model: Any) -> None:
+    if model.has_style:
+        for aspect in ("font", "fill", "border", "alignment"):
+            setattr(heading, aspect, copy(getattr(model, aspect)))
+    else:
+        heading.font = Font(name=model.font.name, size=model.font.size, bold=True)
 
 
 def _free_columns(sheet: Any, part: Part, count: int) -> tuple[int, int]:
@@ -125,21 +157,25 @@ def _set_widths(sheet: Any, first: int, added: pl.DataFrame) -> None:
         records[get_column_letter(column)].width = min(longest + 3, WIDEST_COLUMN)
 
 
-def _widen_filters(sheet: Any, header: int, first: int, last: int) -> None:
+def _widen_filters(sheet: Any, header: int, key: int, first: int, last: int) -> None:
     """Sorting by a filter moves only the columns that it spans, and would part ours from their rows."""
-
-    def widened(reference: str) -> str:
-        area = CellRange(reference)
-        area.max_col = max(area.max_col, last)
-        return str(area.coord)
-
-    if sheet.auto_filter.ref and CellRange(sheet.auto_filter.ref).min_row == header:
-        sheet.auto_filter.ref = widened(sheet.auto_filter.ref)
-    for table in sheet.tables.values():
-        area = CellRange(table.ref)
-        if (area.min_row, area.max_col) == (header, first - 1):
-            next_id = max(column.id for column in table.tableColumns) + 1
+    for owner in (sheet.auto_filter, *sheet.tables.values()):
+        area = CellRange(owner.ref or "A1")
+        if not (owner.ref and area.min_row == header and area.min_col <= key <= area.max_col) or area.max_col >= last:
+            continue
+        if area.max_col < first - 1:  # it would take in whatever lies between
+            warn(
+                f"On the sheet {sheet.title!r}, the added columns start at {get_column_letter(first)}, apart from the "
+                f"filter over {area.coord}. Widen it before you sort, or they will not move with their rows."
+            )
+            continue
+        ranged = [owner]
+        if isinstance(owner, Table):
+            next_id = max(column.id for column in owner.tableColumns) + 1
             names = [sheet.cell(header, column).value for column in range(first, last + 1)]
-            table.tableColumns += [TableColumn(id=number, name=name) for number, name in enumerate(names, next_id)]
-            for ranged in filter(None, (table, table.autoFilter, table.sortState)):
-                ranged.ref = widened(ranged.ref)
+            owner.tableColumns += [TableColumn(id=number, name=name) for number, name in enumerate(names, next_id)]
+            ranged += filter(None, (owner.autoFilter, owner.sortState))
+        for each in ranged:
+            widened = CellRange(each.ref)
+            widened.max_col = last
+            each.ref = widened.coord

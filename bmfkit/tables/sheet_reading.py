@@ -58,10 +58,22 @@ class Book:
             if row:
                 yield number, row
 
+    def saved_values(self, name: str) -> dict[str, Any]:
+        """The cells that are formulas, by their place, with the values that were saved for them."""
+        rows = zip(_cells(self.values[name]), _cells(self.formulas[name]), strict=True)
+        pairs = (pair for cells, as_written in rows for pair in zip(cells, as_written, strict=True))
+        return {cell.coordinate: cell for cell, as_written in pairs if as_written.data_type == "f"}
+
 
 def _cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
-    yield from sheet.rows
+    rows = iter(sheet.rows)
+    while True:
+        with warnings.catch_warnings(action="ignore"):  # that sparklines and the like "will be removed"
+            row = next(rows, None)
+        if row is None:
+            return
+        yield row
 
 
 @contextmanager
@@ -83,10 +95,10 @@ def opened(path: Path) -> Iterator[Book]:
             with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
                 return stack.enter_context(closing(openpyxl.load_workbook(file, read_only=True, data_only=values)))
 
-        yield Book(load(values=True), load(values=False) if has_formulas(path) else None)
+        yield Book(load(values=True), load(values=False) if _has_formulas(path) else None)
 
 
-def has_formulas(path: Path) -> bool:
+def _has_formulas(path: Path) -> bool:
     """Looking for them among the cells would double the time for a workbook that has none."""
     with ZipFile(path) as archive:
         for name in archive.namelist():

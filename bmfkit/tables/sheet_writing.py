@@ -15,9 +15,11 @@ from openpyxl.utils import get_column_letter
 from bmfkit.errors import UsageError
 from bmfkit.files import atomic
 from bmfkit.tables.headers import MAX_COLUMNS
+from bmfkit.tables.sheet_reading import opened
 
 MAX_ROWS = 1_048_576 - 1  # Excel's limit, less the header
 MAX_CELL_CHARACTERS = 32_767
+SIGNATURE = "bmfkit"  # until a person saves the workbook, which makes it theirs
 MAX_EXACT_NUMBER = 10**15
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -26,6 +28,7 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
     for table in sheets.values():
         check_table(table)
     workbook = openpyxl.Workbook(write_only=True)
+    workbook.properties.lastModifiedBy = SIGNATURE
     for name, table in sheets.items():
         sheet = workbook.create_sheet(name)
         sheet.freeze_panes = "A2"
@@ -35,6 +38,14 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
             sheet.append([_appendable(sheet, storable(value)) for value in row])
     with atomic(path) as draft:
         workbook.save(draft)
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether bmfkit was the last to save a workbook. 0.1.0 did not sign its own, but gave their sheets these names."""
+    with opened(path) as book:
+        by, sheets = book.values.properties, set(book.values.sheetnames)
+    is_unsigned = (by.creator, by.lastModifiedBy) == ("openpyxl", None)
+    return by.lastModifiedBy == SIGNATURE or (is_unsigned and sheets <= {"bmf", "added", "removed", "changed"})
 
 
 def check_fits(rows: int) -> None:
