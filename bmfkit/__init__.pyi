@@ -4,8 +4,8 @@ from .analysis.counting import count as count
 from .analysis.enriching import enrich as enrich
 from .analysis.explaining import explain as explain, show as show
 from .analysis.exporting import export as export
-from .analysis.geography import add_geography as add_geography
 from .analysis.loading import load as load, scan as scan
+from .analysis.places import add_geography as add_geography
 from .analysis.preview import preview as preview
 from .analysis.querying import sql as sql
 from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup

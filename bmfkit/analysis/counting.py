@@ -30,7 +30,7 @@ def count(
     table = scan(vintage, root=root, as_of=as_of, **filters)
     names = [name.lower() for name in as_list(by, split=True)]
     if "county" in names:
-        from bmfkit.analysis.geography import add_geography
+        from bmfkit.analysis.places import add_geography
 
         table = add_geography(table)
         names.insert(names.index("county") + 1, "county_fips")  # many states have a Washington County

@@ -69,7 +69,7 @@ def conditions(filters: Mapping[str, Any], states_in_scope: Iterable[str]) -> di
         elif name == "ein":
             found[name] = pl.col("ein").is_in(parse_eins(as_list(value, split=True)))
         elif name == "county":
-            from bmfkit.analysis.geography import zips_of_counties
+            from bmfkit.analysis.places import zips_of_counties
 
             within = state_codes(given["state"]) if "state" in given else list(states_in_scope)
             found[name] = FIELDS["zip"].is_in(zips_of_counties(as_list(value), within))

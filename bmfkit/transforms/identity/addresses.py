@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from bmfkit.transforms.columns import NOT_BLANK, Column, matches, numbered_like, one_of
+from bmfkit.transforms.identity.cities import written_out
 from bmfkit.transforms.identity.mailboxes import PO_BOX, RURAL_ROUTE
 from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.identity.streets import standard_street
@@ -37,6 +38,7 @@ def transform_address(recipe: Recipe) -> list[Column]:
     state = recipe.keep(pl.coalesce(_state_code(recipe, raw.state.str.to_uppercase()), home.state))
     city = recipe.keep(pl.when(filed_abroad).then(home.city).otherwise(place))
     city = recipe.keep(blank_as_null(city.str.strip_suffix(" " + state.fill_null("")).str.strip_chars_end(", ")))
+    city = recipe.keep(written_out(city, state, recipe.table("city_name")))
     domestic = recipe.keep(pl.when(filed_abroad).then(home.street).otherwise(line))
     domestic = recipe.keep(standard_street(recipe, domestic, state.eq_missing("PR")))
     street = recipe.keep(pl.when(is_foreign).then(line).otherwise(domestic))
@@ -64,7 +66,7 @@ def transform_address(recipe: Recipe) -> list[Column]:
         flag("is_po_box", domestic.str.contains(PO_BOX), "True with a post office box anywhere in the line."),
         flag("is_rural_route", domestic.str.contains(RURAL_ROUTE), "True for a rural or highway contract route."),
         Column("org_addr_street", pl.String, street, "Street line in USPS form; null for a placeholder.", NOT_BLANK),
-        Column("org_addr_city", pl.String, city, "City in upper case; null for a foreign row.", NOT_BLANK),
+        Column("org_addr_city", pl.String, city, "City in upper case, written out; null for a foreign row.", NOT_BLANK),
         Column(
             "org_addr_state",
             pl.String,
