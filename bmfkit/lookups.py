@@ -16,8 +16,8 @@ NAMES = tuple(sorted(path.stem for path in FOLDER.glob("*.csv")))
 
 # A user's rows are added to these. Any other table is replaced whole.
 WORD_LISTS = frozenset({
-    "legal_suffix", "name_abbreviation", "name_override", "name_phrase", "name_vocabulary", "name_word",
-    "number_word", "numbered_road", "placeholder", "state_alias", "street_word", "undefined_code",
+    "legal_suffix", "name_abbreviation", "name_context", "name_override", "name_phrase", "name_vocabulary",
+    "name_word", "number_word", "numbered_road", "placeholder", "state_alias", "street_word", "undefined_code",
     "usps_directional", "usps_street_suffix", "usps_unit",
 })  # fmt: skip
 
@@ -28,7 +28,7 @@ PANDAS_BLANKS = ["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>
 
 # The key is the first column, except here.
 TWO_COLUMN_KEYS = frozenset(
-    {"name_phrase", "placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"}
+    {"name_context", "name_phrase", "placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"}
 )
 
 

@@ -1,4 +1,4 @@
-"""Upper-case text, cased as an editor would. No letter is added, lost or moved.
+"""Upper-case text, cased as an editor would. No letter is added, lost or moved, but sure apostrophes are restored.
 
 The text is put in title case, the spellings in name_phrase and name_word are applied, and whatever does not look like
 a word goes back to capitals.
@@ -10,10 +10,11 @@ from itertools import product
 import polars as pl
 
 from bmfkit.transforms.recipe import Recipe
-from bmfkit.transforms.text import any_of, swap
+from bmfkit.transforms.text import EDGE, any_of, swap
 
 START, END = "\x02", "\x03"
 WORD_ENDS = (" ", "-", "/", END)
+SAINT = ("St", "St.", "Saint")
 BREAKS = r" /&,()@.#\-"
 VOWEL = "[aeiouy]"
 
@@ -44,20 +45,46 @@ def cased(recipe: Recipe, text: pl.Expr) -> pl.Expr:
     return pl.when(~is_all_words).then(with_acronyms.list.join("")).otherwise(spelled)
 
 
+def context(recipe: Recipe, kind: str) -> list[str]:
+    """The words of one kind in name_context."""
+    return recipe.table("name_context", kind=kind)["word"].to_list()
+
+
+def close_possessives(recipe: Recipe, text: pl.Expr) -> pl.Expr:
+    """Some apostrophes were filed as a space: CHILDREN S. After most words a lone S is an initial, and stays."""
+    saint = f"{any_of(map(str.upper, SAINT))} {any_of(context(recipe, 'saint'))}"
+    split = f"{EDGE}({any_of(context(recipe, 'possessor'))}|{saint}) S( |$)"
+    return pl.when(text.str.contains(" S(?: |$)")).then(text.str.replace_all(split, "${1}S${2}")).otherwise(text)
+
+
+def spanish_and(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Y is "and" in a cased name that has a Spanish word. Elsewhere it is an initial, or the YMCA."""
+    spanish = f"(?i-u)(?:{EDGE}{any_of(context(recipe, 'spanish'))}|cion){EDGE}"
+    joined = pl.when(name.str.contains(spanish)).then(name.str.replace_all("([a-z]) Y ", "$1 y ")).otherwise(name)
+    return pl.when(name.str.contains(" Y ", literal=True)).then(joined).otherwise(name)
+
+
 def _spellings(recipe: Recipe) -> dict[str, str]:
     """Replacements for title-cased text, in which a capital letter already marks the start of a word."""
     found = {f"Mc{letter}": f"Mc{letter.upper()}" for letter in string.ascii_lowercase}
-    found[" Y "] = " y "  # the Spanish "and"
-    endings = ["1St", "2Nd", "3Rd", "'S", "\u2019S", "'T", "0S", *(f"{digit}Th" for digit in string.digits)]
+    endings = ["1St", "2Nd", "3Rd", "'S", "\u2019S", "'T", "0S", "9S", *(f"{digit}Th" for digit in string.digits)]
     words = {ending: ending.lower() for ending in endings}
-    words |= {word.title(): spelling for word, spelling in recipe.table("name_word").rows() if spelling != word.title()}
+    # In lower case, these match only inside a word: MaineHealth. A listed word starts sooner, and wins: Telehealth.
+    compounds = {ending.lower(): ending.title() for ending in context(recipe, "compound_end")}
+    words |= compounds | {
+        word.title(): spelling
+        for word, spelling in recipe.table("name_word").rows()
+        if spelling != word.title() or spelling.endswith(tuple(compounds))
+    }
+    saints = [f"{title} {name.title()}" for title, name in product(SAINT, context(recipe, "saint"))]
+    words |= {saint + "s": saint + "'s" for saint in saints}
     found |= {old + after: new + after for old, new in words.items() for after in WORD_ENDS}
 
-    surroundings = {"inside": [("", " ")], "start": [(START, " ")], "end": [(" ", END)]}
+    surroundings = {"inside": [("", " ")], "start": [(START, " ")], "end": [("", END)], "hyphenated": [("-", "-")]}
     for phrase, position, spelling in recipe.table("name_phrase").rows():
         for before, after in surroundings.get(position, [("", " "), ("", END)]):
             found[before + phrase.title() + after] = before + spelling + after
-            if spelling[0].islower():
+            if spelling[0].islower() and position != "hyphenated":
                 found[START + phrase.title() + after] = START + spelling[0].upper() + spelling[1:] + after
     return found
 
@@ -70,7 +97,9 @@ def _word_pattern(recipe: Recipe) -> str:
         first, needed = VOWEL if onset else VOWEL.upper(), SHORTEST_BY_SHAPE - before - after
         pronounceable.append(f"{onset}{first}(?:[a-z]{{{max(needed - 2, 0)},}}{VOWEL}){'?' * (needed <= 1)}{coda}")
     long_with_a_vowel = [f"{letter}{{{at}}}[AEIOUYaeiouy]{letter}{{{5 - at},}}" for at in range(5)]
-    listed = [spelling for spelling in recipe.table("name_word")["spelling"] if not spelling.isupper()]
+    in_phrases = " ".join(recipe.table("name_phrase")["spelling"]).split()  # the Us of Among Us
+    spellings = [*recipe.table("name_word")["spelling"], *in_phrases]
+    listed = [spelling for spelling in spellings if spelling.isalnum() and not spelling.isupper()]
     others = [
         "[A-Z]+|[a-z]+|Mc[A-Z][a-z]{2,}",
         "[0-9]+(?:[a-z]+|[A-Z][a-z]{3,})?",

@@ -5,7 +5,7 @@ import string
 import polars as pl
 
 from bmfkit.transforms.columns import NOT_BLANK, Column, one_of
-from bmfkit.transforms.identity.casing import cased
+from bmfkit.transforms.identity.casing import cased, close_possessives, context, spanish_and
 from bmfkit.transforms.identity.identifiers import EIN_RULE, formatted_ein, group_number
 from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.recipe import Recipe, transform
@@ -14,7 +14,7 @@ from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, tidy
 #: The IRS keeps a name as two lines of this width and joins them with a space, even inside a word.
 SEAM = 35
 PARENT_AFFILIATIONS, CHAPTER_AFFILIATIONS = ["6", "8"], ["7", "9"]
-BEFORE_A_STATE = "OF|IN|COUNTY|CENTRAL|NORTHERN|SOUTHERN|EASTERN|WESTERN|(?:NORTH|SOUTH)(?:EAST|WEST)|[NS][EW]"
+APOSTROPHE = "['`\u2018\u2019\u02bb\u02bc]"
 
 
 @transform
@@ -24,12 +24,13 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     name = recipe.keep(_mend_seam(recipe, raw))
     suffixes = recipe.table("legal_suffix")
     dropped = any_of(suffixes.filter(display="drop")["spelling"])
-    spelled_out = recipe.keep(_write_out(recipe, name, "anywhere"))
+    spelled_out = recipe.keep(_write_out(recipe, close_possessives(recipe, name), "anywhere"))
     short = recipe.keep(_write_out(recipe, spelled_out.str.replace(rf"(?:[ ,-]+{dropped}[.-]?)+$", ""), "end"))
-    state = recipe.keep(_own_state_at_end(short))
+    state = recipe.keep(_own_state_at_end(recipe, short))
 
     ein = pl.col("EIN")
     display = recipe.keep(cased(recipe, pl.coalesce(blank_as_null(short), name)))
+    display = recipe.keep(_own_town(recipe.keep(spanish_and(recipe, display))))
     display = pl.coalesce(
         recipe.look_up(ein, "name_override", "name"), only(state.is_not_null(), display.str.head(-2) + state), display
     )
@@ -88,7 +89,8 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
 def transform_dba_name(recipe: Recipe) -> list[Column]:
     """Case the secondary name: a trade name, or a chapter's own name."""
     raw = pl.col("SORT_NAME")
-    name = cased(recipe, unless_placeholder(recipe, tidy(raw), "dba"))
+    text = recipe.keep(close_possessives(recipe, unless_placeholder(recipe, tidy(raw), "dba")))
+    name = spanish_and(recipe, recipe.keep(cased(recipe, text)))
     return [
         Column("dba_name_raw", pl.String, raw, "Secondary name as filed.", NOT_BLANK),
         Column(
@@ -115,9 +117,8 @@ def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
 
 def join_key(recipe: Recipe, name: pl.Expr) -> pl.Expr:
     """Null for a name with no letter or digit."""
-    spaced = (
-        name.str.replace_all("&", " AND ", literal=True).str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
-    )
+    spaced = name.str.replace_all(APOSTROPHE, "").str.replace_all("&", " AND ", literal=True)
+    spaced = spaced.str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
     words = pl.when(name.str.contains("[^A-Z0-9 ]")).then(spaced).otherwise(name)
     suffix = any_of(recipe.table("legal_suffix")["spelling"])
     bare = words.str.strip_prefix("THE ").str.replace(f"(?:(?: AND)? {suffix})+$", "")
@@ -147,12 +148,28 @@ def _mend_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
         is_split_word = (left + right).is_in(vocabulary) & ~(left.is_in(alone) & right.is_in(alone))
         is_split_suffix = (left + tail).is_in(["INC", "LLC", "LTD"])
         mended = recipe.keep(only(is_split_word | is_split_suffix, head + tail))
-    return tidy(recipe.keep(pl.coalesce(mended, name)))
+    return tidy(recipe.keep(pl.coalesce(mended, _open_seam(recipe, name))))
 
 
-def _own_state_at_end(name: pl.Expr) -> pl.Expr:
+def _open_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Put back the space where a full first line ran into the second: FOUNDATIONINC."""
+    glued = f"^((?-u:[ -~]){{{SEAM - 4},{SEAM - 3}}}[A-Z]{{3}})({any_of(context(recipe, 'glued'))}(?: |$))"
+    is_glued = name.str.slice(SEAM - 2).str.contains(f"^[A-Z]{{1,2}}{any_of(context(recipe, 'glued'))}")
+    return pl.when(is_glued).then(name.str.replace(glued, "$1 $2")).otherwise(name)
+
+
+def _own_town(name: pl.Expr) -> pl.Expr:
+    """In the town of St Marys, the name is the town's, which has no apostrophe."""
+    town = pl.col("CITY").str.extract("^(?:ST|SAINT) ([A-Z]+)S$")
+    is_named = name.str.to_uppercase().str.contains(town + "'S", literal=True)
+    plain = pl.when(is_named).then(name.str.replace(r"((?:St\.?|Saint) [A-Za-z]+)'s", "${1}s")).otherwise(name)
+    return pl.when(pl.col("CITY").str.contains("^(?:ST|SAINT) [A-Z]+S$")).then(plain).otherwise(name)
+
+
+def _own_state_at_end(recipe: Recipe, name: pl.Expr) -> pl.Expr:
     """The row's state code where it ends the name as a place: PORTLAND ME, but not HELP ME."""
     state = pl.col("STATE")
     after_city = name.str.head(-3).str.ends_with(pl.col("CITY").str.to_uppercase())
-    is_place = (after_city | name.str.contains(f" (?:{BEFORE_A_STATE}) ..$")) & name.str.contains("[ -][A-Z]{2}$")
+    after_cue = name.str.contains(f" {any_of(context(recipe, 'before_state'))} ..$")
+    is_place = (after_city | after_cue) & name.str.contains("[ -][A-Z]{2}$")
     return only(name.str.tail(2) == state, only(is_place, state))

@@ -14,6 +14,7 @@ TAIL, OPEN, CLOSE = "\x1f", "\x02", "\x03"  # marks: where the tail starts; arou
 NUMBERED = "[A-Z]{0,2}-?[0-9][^ ]*"
 SMALL_NUMBER = "ONE|TWO|THREE|FOUR|FIVE"
 HOUSE_NUMBER = f"[NSEW]?[0-9]+(?:-?[A-Z]|-[0-9]+[A-Z]?| 1/2)?|{SMALL_NUMBER}"
+USUAL_UNITS = ["APT", "FL", "RM", "STE", "UNIT"]
 ORDINAL = "[0-9]+(?:ST|ND|RD|TH)"
 
 
@@ -23,7 +24,10 @@ def standard_street(recipe: Recipe, street: pl.Expr, in_puerto_rico: pl.Expr) ->
         line = recipe.keep(
             pl.when(street.str.contains("[.,#]")).then(_without_punctuation(street)).otherwise(street) + " "
         )
-        line = recipe.keep(_mark_tail(recipe, _numbered_roads(recipe, standard_mailboxes(recipe, line))))
+        line = recipe.keep(_numbered_roads(recipe, standard_mailboxes(recipe, line)))
+        line = recipe.keep(pl.when(line.str.contains("FL|/|-[A-Z ]")).then(_floors(recipe, line)).otherwise(line))
+        line = recipe.keep(pl.when(line.str.contains("ST AVENUE ")).then(_lettered_avenues(line)).otherwise(line))
+        line = recipe.keep(_mark_tail(recipe, line))
         head = _abbreviate(recipe, recipe.keep(line.str.replace(f" ?{TAIL}.*| $", "")), in_puerto_rico)
         tail = line.str.replace(f"^[^{TAIL}]*", "").str.replace_all(TAIL, "", literal=True)
         standard = recipe.keep(_single_spaced(pl.concat_str(head, tail, separator=" ")))
@@ -71,21 +75,52 @@ def _numbered_roads(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     return _respell(line.str.replace(pattern, f"${{1}}{OPEN}${{2}}{CLOSE} ${{3}}"), roads)
 
 
+def _lettered_avenues(line: pl.Expr) -> pl.Expr:
+    """In EAST AVENUE S the letter is the name, so the direction is only a direction."""
+    return line.str.replace(f"^({HOUSE_NUMBER}) (?:(E)A|(W)E)ST (AVENUE [A-Z](?:-?[0-9]+)? )", "$1 $2$3 $4")
+
+
+def _floors(recipe: Recipe, line: pl.Expr) -> pl.Expr:
+    """FOURTH FLOOR, 4TH FLOOR and 4FL become FL 4, and a dash or slash before a unit goes."""
+    units, words = recipe.table("usps_unit"), recipe.table("number_word")
+    floor = any_of(units.filter(abbreviation="FL")["spelling"])
+    room = any_of([*units.filter(pl.col("abbreviation").is_in(["STE", "RM"]))["spelling"], "NO", "#"])
+    usual = any_of(units.filter(pl.col("abbreviation").is_in(USUAL_UNITS))["spelling"])
+    street = f" {any_of(_never_numbered(recipe))}(?: {_directions(recipe)})?"
+    level = any_of(recipe.table("street_word", kind="level")["spelling"])
+
+    line = line.str.replace_all(f" ({any_of(words['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
+    return (
+        _respell(line, words)
+        .str.replace_all(f"(?:{EDGE}|([A-Z]{{3}}))([0-9]+) ?(?:ST|ND|RD|TH) ?{floor} ($|[A-Z]{{3}})", "$1 FL $2 $3")
+        .str.replace(f"([ -])([0-9]{{1,2}})-?{floor} $", "${1}FL $2 ")
+        .str.replace(f"({street}) ([0-9]{{1,2}}) {floor} $", "$1 FL $2 ")  # elsewhere the number is another unit's
+        .str.replace_all("  +", " ")
+        .str.replace(f"(?: {room})+( {floor} [0-9])", "$1")  # the form's own word for the unit, as in STE 4TH FLOOR
+        .str.replace_all(f"([A-Z0-9])(?: ?-)+ ?({usual} )|([^M ])/ ?({usual} )", "$1$3 $2$4")
+        .str.replace(f"({street}) ({level}) {floor} $", f"$1 {TAIL}$2 FL ")
+        .str.strip_chars_start(" ")
+    )
+
+
+def _never_numbered(recipe: Recipe) -> pl.Series:
+    """A number after ROAD or HIGHWAY may be the road's own. After these suffixes it is a unit."""
+    return _suffixes(recipe, "plain", "usual").filter(~pl.col("abbreviation").is_in(["RD", "HWY", "LOOP"]))["spelling"]
+
+
 def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     """Standardize the units, and mark each unit or box: the first mark ends the street itself."""
-    units, floors = recipe.table("usps_unit"), recipe.table("number_word")
-    numbered, unnumbered = (any_of(units.filter(numbered=kind)["spelling"]) for kind in ("yes", "no"))
-    floor = any_of(units.filter(abbreviation="FL")["spelling"])
+    units = recipe.table("usps_unit")
+    numbered = any_of(units.filter(numbered="yes")["spelling"])
+    # The IRS cuts long lines, which may leave STE without its number.
+    unnumbered = any_of(
+        units.filter((pl.col("numbered") == "no") | pl.col("abbreviation").is_in(USUAL_UNITS))["spelling"]
+    )
     suffixes = _suffixes(recipe, "plain", "usual")
     after_suffix = f"(?: {_directions(recipe)})? "
-    # A number after ROAD or HIGHWAY may be the road's own.
-    never_numbered = suffixes.filter(~pl.col("abbreviation").is_in(["RD", "HWY", "LOOP"]))["spelling"]
     unit_id = f"(?:{NUMBERED}|[A-Z]|{SMALL_NUMBER}|{_directions(recipe)})"
     unit = f"{TAIL}{OPEN}${{1}}{CLOSE}"
 
-    # FOURTH FLOOR and 4TH FLOOR become FL 4.
-    line = line.str.replace_all(f" ({any_of(floors['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
-    line = _respell(line, floors).str.replace_all(f"{EDGE}([0-9]+)(?:ST|ND|RD|TH) {floor} ($|[A-Z]{{3}})", "FL $1 $2")
     # SUITE # 200, APT6
     line = line.str.replace_all(f"{EDGE}({numbered})(?:(?: #| NO)? ({unit_id} )|([0-9][^ ]* ))", unit + " ${2}${3}")
     # REAR is a unit in ELM ST REAR, but FRONT is none in OCEAN FRONT.
@@ -98,8 +133,8 @@ def _mark_tail(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     )
     # A bare unit, as in ELM STREET 200 or ELM STREET B. But W AVENUE B is a name, and N, E, S and W are directions.
     return line.str.replace(
-        f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(never_numbered)}{after_suffix})"
-        f"((?:NO |NUM )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
+        f"^([^ {TAIL}]+ [^{TAIL}]*?(?:[^ {TAIL}]{{3}}|[0-9]) {any_of(_never_numbered(recipe))}{after_suffix})"
+        f"((?:NO |NUM |NUMBER )?{NUMBERED} |[A-DF-MO-RT-VX-Z] $)",
         f"${{1}}{TAIL}${{2}}",
     )
 
@@ -110,8 +145,9 @@ def _abbreviate(recipe: Recipe, head: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Ex
     number = recipe.keep(head.str.extract(f"^({HOUSE_NUMBER}) "))
     body = recipe.keep(head.str.replace(f"^(?:{HOUSE_NUMBER}) ", ""))
 
-    # The letter in COUNTY ROAD N is the road's name.
-    lettered = body.str.contains(f"(?:^|^{direction} )(?:(?:COUNTY|STATE|CO) )?(?:ROAD|RD|HIGHWAY|HWY|ROUTE) [NSEW]$")
+    # The letter in COUNTY ROAD N or E AVENUE S is the road's name.
+    road = f"(?:{direction} )?(?:(?:COUNTY|STATE|CO) )?(?:ROAD|RD|HIGHWAY|HWY|ROUTE)"
+    lettered = body.str.contains(f"^(?:{road}|[EW] AVENUE) [NSEW]$")
     post = recipe.keep(only(~lettered, body).str.extract(f"^.+? ({direction})$"))
     core = recipe.keep(pl.coalesce(body.str.strip_suffix(" " + post), body))
     last = recipe.keep(core.str.extract(" ([^ ]+)$"))
@@ -130,9 +166,9 @@ def _abbreviate(recipe: Recipe, head: pl.Expr, in_puerto_rico: pl.Expr) -> pl.Ex
     is_street = has_suffix | number.is_not_null()
 
     # In SOUTH ST, NORTH STREET EXT and WEST POINT RD, the direction is the name.
-    plain = any_of(_suffixes(recipe, "plain").filter(pl.col("abbreviation") != "HWY")["spelling"])
+    plain = any_of(_suffixes(recipe, "plain").filter(~pl.col("abbreviation").is_in(["HWY", "LOOP"]))["spelling"])
     own_names = any_of(recipe.table("street_word", kind="own_name")["spelling"])
-    may_shorten = is_street & ~name.str.contains(f"^[^ ]+ (?:OF|AND|&|{plain})(?: |$)|^{own_names}$")
+    may_shorten = is_street & ~name.str.contains(f"^[^ ]+ (?:OF|AND|&|{plain})(?: |$)|^[^ ]+ LOOP$|^{own_names}$")
     pre = recipe.keep(
         recipe.look_up(only(may_shorten, name).str.extract("^([^ ]+) "), "usps_directional", "abbreviation")
     )
