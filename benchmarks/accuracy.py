@@ -1,8 +1,8 @@
-"""Draw real names and streets to judge, and compare the streets with usaddress-scourgify.
+"""Draw names and streets of the large states to judge, and compare the streets with usaddress-scourgify.
 
     python benchmarks/accuracy.py OUT_FOLDER [--seed N]
 
-Needs BMFKIT_REAL_DATA. Writes names.csv and streets.csv, 500 random rows each, and disagreements.csv.
+Needs BMFKIT_REAL_DATA. Writes names.csv and streets.csv, 300 random rows each, and disagreements.csv.
 """
 
 import argparse
@@ -13,9 +13,9 @@ from pathlib import Path
 import polars as pl
 from scourgify import normalize_address_record
 
-import bmfkit
+from bmfkit.transforms import transform_address, transform_organization_name
 
-DRAWN, COMPARED = 500, 20_000
+DRAWN, COMPARED = 300, 20_000
 
 
 def scourgified(street: str, city: str, state: str, zip5: str) -> str | None:
@@ -32,11 +32,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    table = bmfkit.transform(bmfkit.read_raw(Path(os.environ["BMFKIT_REAL_DATA"]) / "irs/2026-04"))
-    table.sample(DRAWN, seed=arguments.seed).select("NAME", "org_name_display").write_csv(arguments.out / "names.csv")
-    table.sample(DRAWN, seed=arguments.seed + 1).select("STREET", "org_addr_street").write_csv(
-        arguments.out / "streets.csv"
-    )
+    large = pl.read_csv(Path(os.environ["BMFKIT_REAL_DATA"]) / "large_states.csv.gz", infer_schema=False)
+    unknown = dict.fromkeys(["EIN", "GROUP", "AFFILIATION"], pl.lit(None, pl.String))
+    table = large.with_columns(**unknown).pipe(transform_organization_name).pipe(transform_address)
+    shuffled = table.sample(fraction=1, shuffle=True, seed=arguments.seed)
+    shuffled.head(DRAWN).select("NAME", "org_name_display").write_csv(arguments.out / "names.csv")
+    shuffled.slice(DRAWN, DRAWN).select("STREET", "org_addr_street").write_csv(arguments.out / "streets.csv")
 
     streets = table.filter(~pl.col("org_addr_is_po_box"), ~pl.col("org_addr_is_missing"), pl.col("STATE").is_not_null())
     streets = streets.sample(COMPARED, seed=arguments.seed)

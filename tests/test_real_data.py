@@ -57,6 +57,16 @@ def test_a_display_name_has_the_letters_of_its_source(april):
             assert re.fullmatch(f"(?:{dropped})*", letters(source[:35] + source[36:]).removeprefix(letters(display)))
 
 
+def test_a_restored_apostrophe_changes_no_join_name(april):
+    assert not april["org_name_join"].str.contains("'").any()
+    restored = april.filter(pl.col("org_name_display").str.contains("'"), pl.col("NAME").str.len_chars() < 35)
+    typed = restored.select(IRS_COLUMNS).with_columns(NAME=restored["org_name_display"])
+    again = bmfkit.transforms.transform_organization_name(typed)["org_name_join"]
+    is_split = restored["NAME"].str.contains(r"\b[BDO] ")  # O BRIEN is joined on as it was filed
+    assert restored.height > 1_000
+    assert again.filter(~is_split).to_list() == restored["org_name_join"].filter(~is_split).to_list()
+
+
 def test_no_city_loses_a_word_but_its_own_states_code(april):
     changed = april.filter(pl.col("STATE").is_not_null(), pl.col("CITY") != pl.col("org_addr_city"))
     assert changed.filter(pl.col("CITY") != pl.col("org_addr_city") + " " + pl.col("STATE")).is_empty()

@@ -36,11 +36,11 @@ def cased(recipe: Recipe, text: pl.Expr) -> pl.Expr:
     """Case tidy upper-case text."""
     titled = pl.concat_str(pl.lit(START), text.str.to_titlecase(), pl.lit(END))
     spelled = recipe.keep(swap(titled, _spellings(recipe)).str.strip_chars(START + END))
-    word, piece = _word_pattern(recipe), pl.element()
+    shape, listed, piece = _word_shape(), _listed_words(recipe), pl.element()
     pieces = spelled.str.extract_all(f"[^{BREAKS}]+|[{BREAKS}]+")
-    with_acronyms = pieces.list.eval(
-        pl.when(piece.str.contains(f"^{word}$")).then(piece).otherwise(piece.str.to_uppercase())
-    )
+    is_word = piece.str.contains(f"^(?:{shape})$") | piece.is_in(listed)
+    with_acronyms = pieces.list.eval(pl.when(is_word).then(piece).otherwise(piece.str.to_uppercase()))
+    word = f"(?:{shape}|({any_of(listed)}))"  # in a group of its own, the regex engine makes a trie of the list
     is_all_words = spelled.str.contains(f"^(?:{word}(?:[{BREAKS}]+|$))*$")
     return pl.when(~is_all_words).then(with_acronyms.list.join("")).otherwise(spelled)
 
@@ -54,13 +54,15 @@ def close_possessives(recipe: Recipe, text: pl.Expr) -> pl.Expr:
     """Some apostrophes were filed as a space: CHILDREN S. After most words a lone S is an initial, and stays."""
     saint = f"{any_of(map(str.upper, SAINT))} {any_of(context(recipe, 'saint'))}"
     split = f"{EDGE}({any_of(context(recipe, 'possessor'))}|{saint}) S( |$)"
-    return pl.when(text.str.contains(" S(?: |$)")).then(text.str.replace_all(split, "${1}S${2}")).otherwise(text)
+    has_lone_s = text.str.contains(" S ", literal=True) | text.str.ends_with(" S")
+    return pl.when(has_lone_s).then(text.str.replace_all(split, "${1}S${2}")).otherwise(text)
 
 
 def spanish_and(recipe: Recipe, name: pl.Expr) -> pl.Expr:
     """Y is "and" in a cased name that has a Spanish word. Elsewhere it is an initial, or the YMCA."""
-    spanish = f"(?i-u)(?:{EDGE}{any_of(context(recipe, 'spanish'))}|cion){EDGE}"
-    joined = pl.when(name.str.contains(spanish)).then(name.str.replace_all("([a-z]) Y ", "$1 y ")).otherwise(name)
+    spanish = [f" {word} " for word in context(recipe, "spanish")] + ["CION "]
+    is_spanish = (" " + name + " ").str.contains_any(spanish, ascii_case_insensitive=True)
+    joined = pl.when(is_spanish).then(name.str.replace_all(" Y ", " y ", literal=True)).otherwise(name)
     return pl.when(name.str.contains(" Y ", literal=True)).then(joined).otherwise(name)
 
 
@@ -89,21 +91,24 @@ def _spellings(recipe: Recipe) -> dict[str, str]:
     return found
 
 
-def _word_pattern(recipe: Recipe) -> str:
-    """Matches a word that is right as it stands. Anything else is taken for an acronym."""
+def _listed_words(recipe: Recipe) -> list[str]:
+    """The spellings that are right, though they lack the shape of a word."""
+    in_phrases = " ".join(recipe.table("name_phrase")["spelling"]).split()  # the Us of Among Us
+    spellings = pl.Series([*recipe.table("name_word")["spelling"], *in_phrases])
+    return spellings.filter(~spellings.str.contains(f"^(?:{_word_shape()})$|[{BREAKS}]")).unique().sort().to_list()
+
+
+def _word_shape() -> str:
+    """Matches a word that is right as it stands. Anything else that is not listed is taken for an acronym."""
     letter = "[A-Za-z0-9]"
     pronounceable = []
     for (before, onset), (after, coda) in product(enumerate(ONSETS), enumerate(CODAS)):
         first, needed = VOWEL if onset else VOWEL.upper(), SHORTEST_BY_SHAPE - before - after
         pronounceable.append(f"{onset}{first}(?:[a-z]{{{max(needed - 2, 0)},}}{VOWEL}){'?' * (needed <= 1)}{coda}")
     long_with_a_vowel = [f"{letter}{{{at}}}[AEIOUYaeiouy]{letter}{{{5 - at},}}" for at in range(5)]
-    in_phrases = " ".join(recipe.table("name_phrase")["spelling"]).split()  # the Us of Among Us
-    spellings = [*recipe.table("name_word")["spelling"], *in_phrases]
-    listed = [spelling for spelling in spellings if spelling.isalnum() and not spelling.isupper()]
     others = [
         "[A-Z]+|[a-z]+|Mc[A-Z][a-z]{2,}",
         "[0-9]+(?:[a-z]+|[A-Z][a-z]{3,})?",
         f"{letter}*[^{BREAKS}A-Za-z0-9][^{BREAKS}]*",  # with an apostrophe or an accent
-        f"({any_of(listed)})",  # in a group of its own, the regex engine makes a trie of it
     ]
-    return f"(?:{'|'.join(pronounceable + long_with_a_vowel + others)})"
+    return "|".join(pronounceable + long_with_a_vowel + others)

@@ -36,14 +36,14 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
     )
     display = recipe.keep(display)
 
-    suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})[.-]?$"))
-    suffix = recipe.look_up(only(suffix.ne_missing(state), suffix), "legal_suffix", "suffix")  # CO may be Colorado
-
     affiliation = pl.col("AFFILIATION")
     parent_name, parent_ein = recipe.borrow(
         display, formatted_ein(ein), lender=affiliation.is_in(PARENT_AFFILIATIONS), key=group_number(pl.col("GROUP"))
     )
     is_chapter = recipe.keep(affiliation.is_in(CHAPTER_AFFILIATIONS))
+
+    suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})[.-]?$"))
+    suffix = recipe.look_up(only(suffix.ne_missing(state), suffix), "legal_suffix", "suffix")  # CO may be Colorado
     return [
         Column("org_name_raw", pl.String, raw, "Name as filed.", NOT_BLANK),
         Column(
@@ -153,17 +153,24 @@ def _mend_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
 
 def _open_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
     """Put back the space where a full first line ran into the second: FOUNDATIONINC."""
-    glued = f"^((?-u:[ -~]){{{SEAM - 4},{SEAM - 3}}}[A-Z]{{3}})({any_of(context(recipe, 'glued'))}(?: |$))"
-    is_glued = name.str.slice(SEAM - 2).str.contains(f"^[A-Z]{{1,2}}{any_of(context(recipe, 'glued'))}")
+    words = any_of(context(recipe, "glued"))
+    glued = f"^([ -~]{{{SEAM - 4},{SEAM - 3}}}[A-Z]{{3}})({words}(?: |$))"
+    second_line = name.str.slice(SEAM - 2)
+    is_glued = pl.when(name.str.len_bytes() > SEAM).then(second_line.str.contains(f"^[A-Z]{{1,2}}{words}"))
     return pl.when(is_glued).then(name.str.replace(glued, "$1 $2")).otherwise(name)
 
 
 def _own_town(name: pl.Expr) -> pl.Expr:
     """In the town of St Marys, the name is the town's, which has no apostrophe."""
-    town = pl.col("CITY").str.extract("^(?:ST|SAINT) ([A-Z]+)S$")
-    is_named = name.str.to_uppercase().str.contains(town + "'S", literal=True)
+    city = pl.col("CITY")
+    saint = city.str.strip_prefix("ST ").str.strip_prefix("SAINT ").str.strip_suffix("S").str.to_titlecase()
+    is_named = name.str.contains(saint + "'s", literal=True)
     plain = pl.when(is_named).then(name.str.replace(r"((?:St\.?|Saint) [A-Za-z]+)'s", "${1}s")).otherwise(name)
-    return pl.when(pl.col("CITY").str.contains("^(?:ST|SAINT) [A-Z]+S$")).then(plain).otherwise(name)
+    return (
+        pl.when((city.str.starts_with("ST ") | city.str.starts_with("SAINT ")) & city.str.ends_with("S"))
+        .then(plain)
+        .otherwise(name)
+    )
 
 
 def _own_state_at_end(recipe: Recipe, name: pl.Expr) -> pl.Expr:

@@ -24,9 +24,8 @@ def standard_street(recipe: Recipe, street: pl.Expr, in_puerto_rico: pl.Expr) ->
         line = recipe.keep(
             pl.when(street.str.contains("[.,#]")).then(_without_punctuation(street)).otherwise(street) + " "
         )
-        line = recipe.keep(_numbered_roads(recipe, standard_mailboxes(recipe, line)))
+        line = recipe.keep(_lettered_avenues(_numbered_roads(recipe, standard_mailboxes(recipe, line))))
         line = recipe.keep(pl.when(line.str.contains("FL|/|-[A-Z ]")).then(_floors(recipe, line)).otherwise(line))
-        line = recipe.keep(pl.when(line.str.contains("ST AVENUE ")).then(_lettered_avenues(line)).otherwise(line))
         line = recipe.keep(_mark_tail(recipe, line))
         head = _abbreviate(recipe, recipe.keep(line.str.replace(f" ?{TAIL}.*| $", "")), in_puerto_rico)
         tail = line.str.replace(f"^[^{TAIL}]*", "").str.replace_all(TAIL, "", literal=True)
@@ -89,18 +88,19 @@ def _floors(recipe: Recipe, line: pl.Expr) -> pl.Expr:
     street = f" {any_of(_never_numbered(recipe))}(?: {_directions(recipe)})?"
     level = any_of(recipe.table("street_word", kind="level")["spelling"])
 
-    line = line.str.replace_all(f" ({any_of(words['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
-    return (
+    def undashed(text: pl.Expr) -> pl.Expr:
+        return text.str.replace_all(f"([A-Z0-9])(?: ?-)+ ?({usual} )|([^M ])/ ?({usual} )", "$1$3 $2$4")
+
+    line = undashed(line).str.replace_all(f" ({any_of(words['word'])}) {floor} $", f" {OPEN}${{1}}{CLOSE}TH FL ")
+    line = (
         _respell(line, words)
-        .str.replace_all(f"(?:{EDGE}|([A-Z]{{3}}))([0-9]+) ?(?:ST|ND|RD|TH) ?{floor} ($|[A-Z]{{3}})", "$1 FL $2 $3")
+        .str.replace_all(f"(?:{EDGE}|([A-Z]{{3}}))([0-9]+)(?:ST|ND|RD| ?TH) ?{floor} ($|[A-Z]{{3}})", "$1 FL $2 $3")
         .str.replace(f"([ -])([0-9]{{1,2}})-?{floor} $", "${1}FL $2 ")
         .str.replace(f"({street}) ([0-9]{{1,2}}) {floor} $", "$1 FL $2 ")  # elsewhere the number is another unit's
         .str.replace_all("  +", " ")
-        .str.replace(f"(?: {room})+( {floor} [0-9])", "$1")  # the form's own word for the unit, as in STE 4TH FLOOR
-        .str.replace_all(f"([A-Z0-9])(?: ?-)+ ?({usual} )|([^M ])/ ?({usual} )", "$1$3 $2$4")
-        .str.replace(f"({street}) ({level}) {floor} $", f"$1 {TAIL}$2 FL ")
-        .str.strip_chars_start(" ")
+        .str.replace(f"(?: {room})+ ({floor}) (?:# |NO )?([0-9])", " $1 $2")  # STE 4TH FLOOR is a floor
     )
+    return undashed(line).str.replace(f"({street}) ({level}) {floor} $", f"$1 {TAIL}$2 FL ").str.strip_chars_start(" ")
 
 
 def _never_numbered(recipe: Recipe) -> pl.Series:
