@@ -7,7 +7,6 @@ from .analysis.exporting import export as export
 from .analysis.loading import load as load, scan as scan
 from .analysis.places import add_geography as add_geography
 from .analysis.preview import preview as preview
-from .analysis.querying import sql as sql
 from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
 from .analysis.searching import search as search
 from .datasets.bmf.reader import read_raw as read_raw
@@ -40,7 +39,10 @@ from .pipeline.status import (
 from .store.upkeep import prune as prune, verify as verify
 from .timeline.changes import diff as diff
 from .timeline.histories import history as history
-from .timeline.unifying import births_and_exits as births_and_exits, unified as unified, unify as unify
+from .timeline.panels import panel as panel
+from .timeline.querying import sql as sql
+from .timeline.turnover import births_and_exits as births_and_exits
+from .timeline.unifying import unified as unified, unify as unify
 from .transforms.long_tables import activities as activities, classifications as classifications
 from .transforms.stages import transform as transform
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 from bmfkit.wording import clipped
 
 LONGEST_LINE, MOST_LINES = 900, 40
-notes = logging.getLogger("bmfkit.notes")
+notes, citations = logging.getLogger("bmfkit.notes"), logging.getLogger("bmfkit.citations")
 
 
 class BmfError(Exception):
@@ -60,6 +60,11 @@ def warn(message: str) -> None:
 def note(message: str) -> None:
     """Something that a person at the terminal should hear, and that calls for no action. The library only logs it."""
     notes.info(clipped(message, LONGEST_LINE))
+
+
+def cite(message: str) -> None:
+    """What an answer rests on. The command prints it under a table, and the library only logs it."""
+    citations.info(message)
 
 
 def unknown(what: str, value: object, valid: Iterable[str]) -> UsageError:

@@ -16,7 +16,7 @@ NAMES = tuple(sorted(path.stem for path in FOLDER.glob("*.csv")))
 
 # A user's rows are added to these. Any other table is replaced whole.
 WORD_LISTS = frozenset({
-    "legal_suffix", "name_abbreviation", "name_context", "name_override", "name_phrase", "name_vocabulary",
+    "city_name", "legal_suffix", "name_abbreviation", "name_context", "name_override", "name_phrase", "name_vocabulary",
     "name_word", "number_word", "numbered_road", "placeholder", "state_alias", "street_word", "undefined_code",
     "usps_directional", "usps_street_suffix", "usps_unit",
 })  # fmt: skip

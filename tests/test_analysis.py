@@ -72,7 +72,7 @@ def test_a_mistyped_city_is_pointed_out(sample):
 
 def test_a_filter_on_kind_says_what_it_could_not_classify(build):
     build(as_legacy(edit(organizations(), range(7), SUBSECTION="03", FOUNDATION=None)), "2022-08")
-    with pytest.warns(bmfkit.BmfWarning, match="7 rows could not be classified"):
+    with pytest.warns(bmfkit.BmfWarning, match="7 rows of 2022-08 that could not be judged"):
         bmfkit.load(kind="public_charity")
 
 
@@ -178,7 +178,7 @@ TOWN = BANK["NAME"].split()[-1].lower()
     ],
 )
 def test_search_tolerates_order_abbreviations_and_a_typo(sample, text):
-    assert bmfkit.search(text)["org_name_display"][0].upper() == BANK["NAME"]
+    assert bmfkit.search(text)["org_name_display"][0].upper().replace("'", "") == BANK["NAME"]
 
 
 def test_search_reads_secondary_names_and_takes_any_text(sample):

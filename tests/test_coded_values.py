@@ -4,6 +4,7 @@ A small domain is tried whole. A large one is tried at its edges, and sampled.
 """
 
 import csv
+import re
 from datetime import date
 from functools import cache
 from itertools import product
@@ -86,7 +87,7 @@ def test_a_code_keeps_its_value_and_gets_its_own_label(name, field, width):
 
 
 def foundation(subsection, code):
-    if integer(subsection) is None:
+    if not integer(subsection):
         kind = None
     elif integer(subsection) != 3:
         kind = "other_exempt"
@@ -168,7 +169,9 @@ def ntee(text):
         "ntee_code_clean": clean,
         "ntee_common_code": common,
         "ntee_common_code_definition": table("ntee_common_code").get(common),
-        "ntee_code_major_group": clean and table("ntee_major_group")[clean[0]],
+        "ntee_code_major_group": table("ntee_major_group")[code[0].upper()]
+        if re.fullmatch("(?i)[A-Z]([0-9][0-9A-Z]{0,3})?", code or "")
+        else None,
         "naics_code": table("ntee_code", "naics").get(clean),
         "ntee_code_definition": table("ntee_code").get(clean),
         "nteev2_code": field,

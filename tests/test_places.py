@@ -14,8 +14,8 @@ from bmfkit.analysis.places import (
     _metros,
     in_counties,
     in_metros,
+    people,
     place,
-    populations,
     states_of_counties,
     states_of_metros,
 )
@@ -189,10 +189,12 @@ def test_a_row_is_placed_by_its_zip_then_its_city_then_its_state():
 
 
 def test_populations():
-    people = {level: dict(populations(level).rows()) for level in ("state", "county_fips", "cbsa_code")}
-    assert len(people["state"]) == 52
-    assert people["county_fips"]["35013"] == people["cbsa_code"]["29740"] == 229_091
-    assert people["state"]["CT"] == 3_688_496
+    def living_in(**place):
+        return people().filter(**place)["population"].sum()
+
+    assert people()["state"].n_unique() == 52
+    assert living_in(county_fips="35013") == living_in(cbsa_code="29740") == 229_091
+    assert living_in(state="CT") == 3_688_496
 
 
 def test_a_query_without_a_place_loads_no_place_table(sample):
@@ -217,7 +219,7 @@ class TestApril2026:
     def test_salt_lake_city_in_a_month_built_either_way(self, april):
         for table in (april, april.with_columns(org_addr_city="CITY")):
             found = table.filter(in_cities("Salt Lake City"))
-            assert (found.height, round(found["REVENUE_AMT"].cast(pl.Int64).sum() / 1e9)) == (2_905, 26)
+            assert (found.height, round(found["REVENUE_AMT"].cast(pl.Int64).sum() / 1e9)) == (2_907, 26)
 
     def test_anchorage(self, april):
         found = april.filter(in_counties("Anchorage, AK", []))

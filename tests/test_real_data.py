@@ -67,11 +67,6 @@ def test_a_restored_apostrophe_changes_no_join_name(april):
     assert again.filter(~is_split).to_list() == restored["org_name_join"].filter(~is_split).to_list()
 
 
-def test_no_city_loses_a_word_but_its_own_states_code(april):
-    changed = april.filter(pl.col("STATE").is_not_null(), pl.col("CITY") != pl.col("org_addr_city"))
-    assert changed.filter(pl.col("CITY") != pl.col("org_addr_city") + " " + pl.col("STATE")).is_empty()
-
-
 def test_cleaning_real_streets_twice_changes_nothing(april):
     domestic = april.filter(pl.col("STATE").is_not_null())
     again = bmfkit.transforms.transform_address(

@@ -26,13 +26,13 @@ def test_diff_names_each_change_and_its_kind(build):
     result = bmfkit.diff()
     assert (result.added["ein"].to_list(), result.removed["ein"].to_list()) == (["07-0000008"], ["07-0000001"])
     assert result.changed.select(pl.col("ein").str.tail(1), "field", "new", "kind").rows() == [
-        ("2", "ZIP", "82601-9999", "minor"),
+        ("4", "STATUS", "25", "exemption"),
+        ("4", "NAME", "NEW NAME", "name"),
         ("3", "STREET", "1 NEW RD", "address"),
         ("3", "ZIP", "82601-9999", "address"),
-        ("4", "NAME", "NEW NAME", "name"),
-        ("4", "STATUS", "25", "exemption"),
-        ("4", "TAX_PERIOD", "202512", "filing"),
         ("4", "NTEE_CD", None, "classification"),
+        ("4", "TAX_PERIOD", "202512", "filing"),
+        ("2", "ZIP", "82601-9999", "minor"),
     ]
     assert bmfkit.diff(ein=[70000001, 70000002]).summary["organizations"][:3].to_list() == [0, 1, 1]
     assert [path.name for path in result.export("d.csv")] == ["d_added.csv", "d_removed.csv", "d_changed.csv"]
@@ -68,7 +68,7 @@ def test_history_as_of_last_known_and_the_unified_table(build):
         ("2024-11", "first_seen", "NAME"),
         ("2024-12", "gap", None),
         ("2025-02", "returned", None),
-        *[("2025-02", "changed", field) for field in ("NAME", "RULING", "NTEE_CD")],
+        *[("2025-02", "changed", field) for field in ("RULING", "NAME", "NTEE_CD")],
         ("2025-02", "last_seen", None),
         ("2025-03", "left", None),
     ]
@@ -89,7 +89,7 @@ def test_history_as_of_last_known_and_the_unified_table(build):
         "last_known_ntee_vintage_ym": "2024-11",
     }  # fmt: skip
     assert {name: first[name] for name in expected} == expected
-    assert bmfkit.births_and_exits().rows() == [(2024, 3, 0, 0, 0), (2025, 0, 1, 2, -1)]
+    assert bmfkit.births_and_exits().rows() == [(2024, 3, 0, 0, 0, 1), (2025, 0, 1, 2, -1, 3)]
 
 
 def test_two_vintages_of_one_release_count_once(build):

@@ -65,7 +65,7 @@ class TestWhichMonthAnswers:
         assert gone.select("ein", "exit_vintage_ym", "exit_reason").rows() == [
             ("07-0000004", "2026-03", "closed or moved")
         ]
-        assert bmfkit.history(70000004).row(-1) == ("2026-03", "left", None, None, None, "closed or moved")
+        assert bmfkit.history(70000004).row(-1) == ("2026-03", "left", None, None, None, "closed or moved", None)
         assert "have closed or moved" in str(bmfkit.diff(state="WY"))
         assert "it has closed or moved" in str(bmfkit.show(70000004, "2026-03", last_known=True))
         assert "may still be listed" in str(bmfkit.show(70010001, "2026-03", last_known=True))

@@ -21,13 +21,44 @@ def written_out_city() -> pl.Expr:
     return written_out(CITY, STATE, bundled("city_name")).alias("org_addr_city")
 
 
+def cities_asked(values: Any) -> list[tuple[str, str | None]]:
+    """Each city, with its state if one follows it: "Jackson, WY, Cody" is two."""
+    codes = {name.upper(): code for code, name, *_ in bundled("usps_state").rows()}
+    asked: list[tuple[str, str | None]] = []
+    for value in as_list(values):
+        for at, part in enumerate(as_list(str(value), split=True)):
+            may_be_state = at > 0 and asked[-1][1] is None
+            if may_be_state and part.upper() in codes:
+                one = f"{asked[-1][0]}, {codes[part.upper()]}"
+                raise UsageError(f"{part} could be a state or another city. Write {one!r}, or give each city apart.")
+            if may_be_state and part.upper() in codes.values():
+                asked[-1] = (asked[-1][0], part.upper())
+            else:
+                asked.append((part, None))
+    return asked
+
+
+def states_of_cities(values: Any) -> list[str]:
+    return [state for _, state in cities_asked(values) if state]
+
+
 def in_cities(values: Any) -> pl.Expr:
-    """True for the rows of these cities, whether the value or the row has the short spelling or the full one."""
-    names = [name for value in as_list(values, split=True) for name in _spellings(value)]
-    meant = short_spellings().filter(pl.col("short").is_in(names) | pl.col("city").is_in(names))
+    return pl.any_horizontal(False, *(in_city(name, state) for name, state in cities_asked(values)))
+
+
+def in_city(name: str, state: str | None) -> pl.Expr:
+    """True for its rows, whether the name or the row has the short spelling or the full one."""
+    names = [each.replace(" ", "") for each in _spellings(name)]
+    meant = short_spellings().filter(closed_up(pl.col("short")).is_in(names) | closed_up(pl.col("city")).is_in(names))
     same = short_spellings().join(meant, ["city", "state"], "semi")
     keys = pl.concat([same["spelling"], same.select(with_state(pl.col("city"), pl.col("state"))).to_series()])
-    return CITY.is_in(names) | with_state(CITY, STATE).is_in(keys.implode()).fill_null(False)
+    is_named = closed_up(CITY).is_in(names) | with_state(CITY, STATE).is_in(keys.implode()).fill_null(False)
+    return is_named & (state == STATE) if state else is_named
+
+
+def closed_up(city: pl.Expr) -> pl.Expr:
+    """Filers write both O FALLON and OFALLON, and MC LEAN and MCLEAN."""
+    return city.str.replace_all(" ", "", literal=True)
 
 
 @cache
@@ -41,14 +72,13 @@ def _spellings(value: object) -> list[str]:
     name = " ".join(str(value).upper().split())
     if not name:
         raise UsageError("A city cannot be blank.")
-    # The IRS writes ST LOUIS and SAINT LOUIS, and no accents or punctuation: O FALLON and OFALLON, WINSTON SALEM.
+    # The IRS writes ST LOUIS and SAINT LOUIS, and no accents or punctuation.
     bare = re.sub("[.\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
-    plain = [re.sub("['\u2019]", "", bare), re.sub("['\u2019-]", " ", bare)]
+    plain = re.sub("['\u2019-]", " ", bare)
     swapped = [
-        new + each.removeprefix(old)
-        for each in plain
+        new + plain.removeprefix(old)
         for pair in FIRST_WORDS
         for old, new in (pair, pair[::-1])
-        if each.startswith(old)
+        if plain.startswith(old)
     ]
-    return [name, *plain, *swapped]
+    return [name, plain, *swapped]

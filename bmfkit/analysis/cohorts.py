@@ -9,9 +9,11 @@ from typing import Any
 import polars as pl
 
 from bmfkit.analysis.eins import parse_eins
-from bmfkit.analysis.filters import FIELDS, Filters
-from bmfkit.analysis.loading import checked_conditions, choose, select
+from bmfkit.analysis.fields import field, select
+from bmfkit.analysis.filters import Filters
+from bmfkit.analysis.loading import checked_conditions, choose
 from bmfkit.analysis.protection import check_output
+from bmfkit.analysis.saving import save
 from bmfkit.arguments import as_list
 from bmfkit.errors import DataError, UsageError, unknown
 from bmfkit.files import PathLike
@@ -23,7 +25,7 @@ from bmfkit.tables.writing import write_table
 from bmfkit.transforms.identity.names import transform_organization_name
 from bmfkit.wording import listed
 
-AREA_KEYS = ("state", "county", "city", "zip")
+AREA_KEYS = ("state", "county", "metro", "city", "zip")
 KEYS: dict[str, tuple[type, ...]] = {
     "name": (str,), "vintage": (str,), "min_rows": (int,), "require": (list, str), "one_per": (str,),
     "columns": (list, str), "area": (dict,), "filters": (dict,), "exclude": (dict,),
@@ -70,7 +72,7 @@ def build_cohort(
         raise DataError(f"The cohort has {left:,} rows, fewer than its min_rows of {least:,}. Loosen a step:{trail}")
     rows = select(table, settings.get("columns")).collect()
     if output:
-        write_table(rows, Path(output), verbatim=verbatim)
+        save(rows, Path(output), Workspace.at(root), verbatim=verbatim)
         write_table(steps, steps_path(Path(output)))
     return rows, steps
 
@@ -113,13 +115,10 @@ def _steps(spec: Mapping[str, Any], table: pl.LazyFrame, manifest: Manifest) -> 
         return lambda rows: rows.filter(condition)
 
     filters = spec.get("area", {}) | spec.get("filters", {})
-    for name, condition in checked_conditions(table, manifest, filters).items():
+    for name, condition in checked_conditions(table, filters, manifest).items():
         yield f"{name}: {listed(as_list(filters[name]), most=20)}", keep(condition)
-    fields = FIELDS | {name: pl.col(name) for name in table.collect_schema()}
     for name in as_list(spec.get("require")):
-        if name not in fields:
-            raise unknown("required field", name, fields)
-        yield f"require {name}", keep(fields[name].is_not_null())
+        yield f"require {name}", keep(field(table, name, "required field").is_not_null())
     exclude = spec.get("exclude", {})
     if eins := parse_eins(as_list(exclude.get("eins"))):
         yield "exclude EINs", keep(~pl.col("ein").is_in(eins).fill_null(False))

@@ -7,16 +7,19 @@ from typing import Any
 
 import polars as pl
 
+from bmfkit.analysis.eins import MATCH
+from bmfkit.analysis.fields import select
 from bmfkit.analysis.lists import read_list
-from bmfkit.analysis.loading import scope_note, select
+from bmfkit.analysis.loading import scope_note
+from bmfkit.analysis.places import PLACE_COLUMNS
 from bmfkit.analysis.protection import check_output
+from bmfkit.analysis.saving import save
 from bmfkit.arguments import as_list
 from bmfkit.errors import UsageError, warn
 from bmfkit.files import PathLike
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.writing import write_table
 from bmfkit.wording import counted
 
 DATES = ("bmf_vintage", "bmf_release_date")
@@ -67,8 +70,8 @@ def enrich(
     manifest = catalog.choose(workspace, vintage, as_of)
     if output and given.can_be_extended_as(Path(output)):
         table = catalog.scan_processed(workspace, manifest)
-        earlier = given.added_before([*table.collect_schema(), *DATES])
-        again = [name for name in earlier.values() if name in table.collect_schema()]
+        earlier = given.added_before([*table.collect_schema(), *PLACE_COLUMNS, *DATES])
+        again = [name for name in earlier.values() if name not in (MATCH, *DATES)]
         names = [*again, *(select(table, columns or FOR_PEOPLE).collect_schema() if columns or not again else ())]
         added = _matches(workspace, manifest, given.eins, names, last_known or DATES[0] in earlier)
         remark = f"Added by bmfkit from the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
@@ -77,7 +80,7 @@ def enrich(
     if output and not isinstance(result, pl.DataFrame | pl.LazyFrame):
         raise UsageError("For a pandas frame, leave out `output`, and save the result with pandas.")
     if output:
-        write_table(result, Path(output), verbatim=verbatim)
+        save(result, Path(output), workspace, verbatim=verbatim)
     return result
 
 
@@ -92,8 +95,9 @@ def find_records(
     asked = select(catalog.scan_processed(workspace, manifest), columns).collect_schema()
     for each in searched:
         table = catalog.scan_processed(workspace, each)
-        names = [name for name in asked if name in table.collect_schema()]
-        rows = table.filter(pl.col("ein").is_in(wanted.implode())).select(*names, _ein="ein").collect()
+        names = [name for name in asked if name in (*table.collect_schema(), *PLACE_COLUMNS)]
+        matching = table.filter(pl.col("ein").is_in(wanted.implode())).with_columns(_ein="ein")
+        rows = select(matching, [*names, "_ein"]).collect()
         dated = {
             "bmf_vintage": pl.lit(each.vintage),
             "bmf_release_date": pl.lit(dt.date.fromisoformat(each.release_date)),

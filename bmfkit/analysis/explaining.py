@@ -10,6 +10,7 @@ import polars as pl
 
 from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.enriching import find_records
+from bmfkit.analysis.fields import AMOUNTS
 from bmfkit.analysis.loading import scope_note
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
@@ -30,6 +31,7 @@ class Organization:
     chapters: pl.DataFrame
     vintage: str
     release_date: str
+    scope: str
     is_last_known: bool
     absence: str | None = None  # for a last known record, what is known of it since
 
@@ -39,6 +41,7 @@ class Organization:
         def joined(*parts: object, by: str = ", ") -> str:
             return by.join(str(part) for part in parts if part)
 
+        is_reported = any(row[name] != 0 for name in AMOUNTS.values())
         facts = {
             "EIN": row["ein"],
             "Also known as": row["dba_name"],
@@ -56,7 +59,7 @@ class Organization:
             **{
                 label: f"{'-' * (amount < 0)}${abs(amount):,}"
                 for label, name in (("Assets", "asset"), ("Income", "income"), ("Revenue", "revenue"))
-                if (amount := row[f"{name}_amount"]) is not None
+                if (amount := row[f"{name}_amount"]) is not None and is_reported
             },
             "Group": row["group_exemption_number"]
             and joined(row["group_exemption_number"], row["affiliation_code_definition"]),
@@ -67,11 +70,14 @@ class Organization:
             row["org_name_display"] or "(no name)",
             *(f"  {label:<14}{fact}" for label, fact in facts.items() if fact),
         ]
-        lines += [f"    {joined(*chapter)}" for chapter in self.chapters.head(CHAPTERS_SHOWN).rows()]
+        for ein, name, city, state, filed_as in self.chapters.head(CHAPTERS_SHOWN).rows():
+            lines.append(f"    {joined(ein, name if name == filed_as else f'{name} ({filed_as})', city, state)}")
         if self.chapters.height > CHAPTERS_SHOWN:
             lines.append(f"    and more: bmfkit export --group {row['group_exemption_number']}")
         when = f"{self.absence}. This is its last known record, from" if self.is_last_known else "From"
-        return "\n".join([*lines, f"{when} vintage {self.vintage} (released {self.release_date})."])
+        return "\n".join(
+            [*lines, f"{when} vintage {self.vintage} (released {self.release_date}), covering {self.scope}."]
+        )
 
 
 def show(
@@ -90,11 +96,19 @@ def show(
     table = catalog.scan_processed(workspace, manifest)
     name = pl.coalesce("dba_name", "org_name_display")
     chapters = table.filter(parent_ein=record["ein"]).select(
-        "ein", name.alias("name"), "org_addr_city", "org_addr_state"
+        "ein", name.alias("name"), "org_addr_city", "org_addr_state", "org_name_display"
     )
     chapters = chapters if record["group_exemption_is_member"] and not record["parent_ein"] else chapters.clear()
     absence = _absence(asked, record["org_addr_state_raw"]) if manifest != asked else None
-    return Organization(record, chapters.collect(), manifest.vintage, manifest.release_date, manifest != asked, absence)
+    return Organization(
+        record,
+        chapters.collect(),
+        manifest.vintage,
+        manifest.release_date,
+        str(manifest.scope),
+        manifest != asked,
+        absence,
+    )
 
 
 def _absence(asked: Manifest, state: str) -> str:

@@ -7,12 +7,13 @@ from typing import Unpack
 
 import polars as pl
 
-from bmfkit.analysis.filters import FIELDS, Filters
-from bmfkit.analysis.loading import scan, select
+from bmfkit.analysis.fields import FIELDS, select
+from bmfkit.analysis.filters import Filters
+from bmfkit.analysis.loading import scan
 from bmfkit.analysis.protection import check_output
+from bmfkit.analysis.saving import save
 from bmfkit.files import PathLike
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.writing import write_table
 
 
 def export(
@@ -22,11 +23,13 @@ def export(
     root: PathLike | None = None,
     as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
+    sort: str | Sequence[str] | None = None,
+    limit: int | None = None,
     by_state: bool = False,
     verbatim: bool = False,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
-    """Write what `load` would give as .csv, .parquet or .xlsx, and list each file with its rows.
+    """Write what `load` would give as .csv, .parquet, .xlsx or .dta, and list each file with its rows.
 
     With `by_state`, orgs.csv becomes orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows. In a CSV, text
     that a spreadsheet would run as a formula starts with an apostrophe, unless `verbatim`.
@@ -34,8 +37,8 @@ def export(
     target = Path(path)
     workspace = Workspace.at(root)
     check_output(workspace, target)
-    table = scan(vintage, root=root, as_of=as_of, **filters)
-    parts = {target: table}
+    table = scan(vintage, root=root, as_of=as_of, sort=sort, limit=limit, **filters)
+    parts = {target: select(table, columns)}
     if by_state:
         rows = pl.concat([select(table, columns), table.select(_state=FIELDS["state"])], how="horizontal").collect()
         groups = rows.partition_by("_state", as_dict=True, include_key=False)
@@ -46,6 +49,6 @@ def export(
         check_output(workspace, file)
     written = []
     for file, part in sorted(parts.items()):
-        write_table(select(part, columns), file, verbatim=verbatim)
+        save(part, file, workspace, verbatim=verbatim)
         written.append((str(file), part.select(pl.len()).collect().item()))
     return pl.DataFrame(written, {"path": pl.String, "rows": pl.Int64}, orient="row")

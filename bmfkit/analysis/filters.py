@@ -6,13 +6,30 @@ from typing import Any, TypeAlias, TypedDict
 
 import polars as pl
 
+from bmfkit.analysis import places
+from bmfkit.analysis.cities import in_cities
 from bmfkit.analysis.eins import parse_eins
+from bmfkit.analysis.fields import FIELDS
 from bmfkit.arguments import as_list
 from bmfkit.errors import UsageError, unknown
 from bmfkit.lookups import bundled
+from bmfkit.transforms.activity import ntee_letter
 from bmfkit.transforms.classification import KINDS
 
 Values: TypeAlias = str | int | Iterable[str | int] | None
+YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+NTEE_LETTER = ntee_letter(pl.col("ntee_code_raw"))
+OFTEN_MISSING = {
+    "assets": "reported assets",
+    "income": "reported income",
+    "revenue": "reported revenue",
+    "ntee": "usable NTEE code",
+    "subsector": "usable NTEE code",
+    "kind": "code that gives their kind",
+    "foundation": "foundation code",
+    "tax_year": "return",
+    "ruling_year": "ruling date",
+}
 
 
 class Filters(TypedDict, total=False):
@@ -21,39 +38,28 @@ class Filters(TypedDict, total=False):
     state: Values
     city: Values
     county: Values
+    metro: Values
     zip: Values
+    foreign: bool | None
     ein: Values
     kind: Values
     subsection: Values
+    foundation: Values
     ntee: Values
     subsector: Values
     group: Values
     ruling_year: Values
     min_ruling_year: int | None
     max_ruling_year: int | None
+    tax_year: Values
+    min_tax_year: int | None
+    max_tax_year: int | None
     min_assets: float | None
     max_assets: float | None
     min_income: float | None
     max_income: float | None
     min_revenue: float | None
     max_revenue: float | None
-
-
-#: What each short name stands for, in filters, in `count` and in cohorts.
-FIELDS = {
-    "state": pl.col("org_addr_state"),
-    "city": pl.col("org_addr_city"),
-    "zip": pl.col("org_addr_zip5"),
-    "kind": pl.col("org_kind"),
-    "subsection": pl.col("subsection_code"),
-    "ntee": pl.col("ntee_code_clean"),
-    "subsector": pl.col("nteev2_subsector"),
-    "group": pl.col("group_exemption_number"),
-    "ruling_year": pl.col("ruling_date").dt.year(),
-    "assets": pl.col("asset_amount"),
-    "income": pl.col("income_amount"),
-    "revenue": pl.col("revenue_amount"),
-}
 
 
 def conditions(filters: Mapping[str, Any], states_in_scope: Iterable[str]) -> dict[str, pl.Expr]:
@@ -68,16 +74,33 @@ def conditions(filters: Mapping[str, Any], states_in_scope: Iterable[str]) -> di
             found[name] = _bound(name, given)
         elif name == "ein":
             found[name] = pl.col("ein").is_in(parse_eins(as_list(value, split=True)))
-        elif name == "county":
-            from bmfkit.analysis.places import zips_of_counties
-
-            within = state_codes(given["state"]) if "state" in given else list(states_in_scope)
-            found[name] = FIELDS["zip"].is_in(zips_of_counties(as_list(value), within))
-        elif name in ("zip", "ntee"):
-            column, parse = (pl.col("org_addr_zip"), _zip) if name == "zip" else (FIELDS[name], _ntee)
-            found[name] = _starts_with_any(column, [parse(each) for each in as_list(value, split=True)])
+        elif name in ("county", "metro"):
+            within = state_codes(given["state"]) if "state" in given else states_in_scope
+            found[name] = (places.in_counties if name == "county" else places.in_metros)(value, within)
+        elif name == "city":
+            found[name] = in_cities(value)
+        elif name == "zip":
+            found[name] = _starts_with_any(pl.col("org_addr_zip"), [_zip(each) for each in as_list(value, split=True)])
+        elif name == "ntee":
+            prefixes = [_ntee(each) for each in as_list(value, split=True)]
+            found[name] = NTEE_LETTER.is_in(prefixes) | _starts_with_any(FIELDS[name], prefixes)
         else:
             found[name] = FIELDS[name].is_in(_PARSERS[name](value))
+    return found
+
+
+def blind_spots(filters: Mapping[str, Any]) -> dict[str, tuple[str, pl.Expr]]:
+    """For each filter that is set and needs a value which many rows lack: what that is, and the rows that lack it."""
+    found = {}
+    for name, value in filters.items():
+        field = name.removeprefix("min_").removeprefix("max_")
+        if value is None or field not in OFTEN_MISSING:
+            continue
+        lacks = FIELDS["ntee" if field == "subsector" else field].is_null()
+        if field == "ntee":  # an unlisted code can still be told by its letter
+            unsure = [prefix[0] for each in as_list(value, split=True) if len(prefix := _ntee(each)) > 1]
+            lacks &= NTEE_LETTER.is_null() | NTEE_LETTER.is_in(unsure)
+        found[name] = (OFTEN_MISSING[field], lacks)
     return found
 
 
@@ -109,23 +132,6 @@ def state_codes(value: Any) -> list[str]:
     return _by_code_or_label("state", "usps_state", value)
 
 
-def city_names(value: Any) -> list[str]:
-    names = [" ".join(str(each).upper().split()) for each in as_list(value, split=True)]
-    if not all(names):
-        raise UsageError("A city cannot be blank.")
-    # The IRS writes ST LOUIS and SAINT LOUIS, and no punctuation.
-    plain = [re.sub("[.']", "", name) for name in names]
-    swaps = [("ST ", "SAINT "), ("FT ", "FORT "), ("MT ", "MOUNT ")]
-    others = [
-        new + name.removeprefix(old)
-        for name in plain
-        for pair in swaps
-        for old, new in (pair, pair[::-1])
-        if name.startswith(old)
-    ]
-    return list(dict.fromkeys([*names, *plain, *others]))
-
-
 def _subsections(value: Any) -> list[int]:
     rows = bundled("subsection_code").rows()
     spellings = [
@@ -140,6 +146,20 @@ def _digits(what: str, value: Any, pattern: str, example: str) -> list[str]:
         if not re.fullmatch(pattern, text) or not text.strip("0"):
             raise UsageError(f"{text!r} is not a {what}. Write it like {example}.")
     return texts
+
+
+def _years(value: Any) -> list[int]:
+    return list(map(int, _digits("year", value, "(1[89]|2[01])[0-9]{2}", "1995")))
+
+
+def _foundations(value: Any) -> list[int]:
+    rows = bundled("foundation_code").select("code", "label").rows()
+    spellings = [
+        (each, int(code))
+        for code, label in rows
+        for each in (code, int(code), label, label.partition(",")[0], label.partition(" or ")[0])
+    ]
+    return _choose("foundation code", value, spellings, [f"{code} ({label})" for code, label in rows])
 
 
 def _zip(value: object) -> str:
@@ -181,10 +201,12 @@ def _bound(name: str, given: Mapping[str, Any]) -> pl.Expr:
 
 _PARSERS: dict[str, Callable[[Any], list[Any]]] = {
     "state": state_codes,
-    "city": city_names,
     "kind": lambda value: _choose("kind", value, [(kind, kind) for kind in KINDS], KINDS),
     "subsection": _subsections,
     "subsector": lambda value: _by_code_or_label("subsector", "nteev2_subsector", value),
     "group": lambda value: [text.zfill(4) for text in _digits("group number", value, "[0-9]{1,4}", "0928")],
-    "ruling_year": lambda value: list(map(int, _digits("year", value, "(1[89]|2[01])[0-9]{2}", "1995"))),
+    "ruling_year": _years,
+    "tax_year": _years,
+    "foundation": _foundations,
+    "foreign": lambda value: _choose("value of foreign:", value, YES_OR_NO.items(), ["true", "false"]),
 }

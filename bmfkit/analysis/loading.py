@@ -7,12 +7,14 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from bmfkit.analysis import places
+from bmfkit.analysis.cities import cities_asked, in_city, states_of_cities
 from bmfkit.analysis.eins import parse_eins
-from bmfkit.analysis.filters import FIELDS, Filters, city_names, conditions, state_codes
+from bmfkit.analysis.fields import ranked, select
+from bmfkit.analysis.filters import Filters, blind_spots, conditions, state_codes
 from bmfkit.arguments import as_list
-from bmfkit.errors import NotFoundError, unknown, warn
+from bmfkit.errors import NotFoundError, warn
 from bmfkit.files import PathLike
-from bmfkit.layout import Layout
 from bmfkit.scope import areas_of
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
@@ -20,7 +22,16 @@ from bmfkit.store.workspace import Workspace
 from bmfkit.wording import counted, listed
 
 #: What lists of organizations show unless told otherwise.
-BRIEF = ["ein", "org_name_display", "org_addr_city", "org_addr_state", "org_kind", "ntee_code_clean", "revenue_amount"]
+BRIEF = [
+    "ein",
+    "org_name_display",
+    "dba_name",
+    "org_addr_city",
+    "org_addr_state",
+    "org_kind",
+    "ntee_code_clean",
+    "revenue_amount",
+]
 
 
 def scan(
@@ -29,11 +40,15 @@ def scan(
     root: PathLike | None = None,
     as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
+    sort: str | Sequence[str] | None = None,
+    limit: int | None = None,
     **filters: Unpack[Filters],
 ) -> pl.LazyFrame:
     """Like `load`, but a LazyFrame."""
     workspace = Workspace.at(root)
-    return select(filtered(workspace, choose(workspace, vintage, as_of, filters), filters), columns)
+    return select(
+        ranked(filtered(workspace, choose(workspace, vintage, as_of, filters), filters), sort, limit), columns
+    )
 
 
 def load(
@@ -42,15 +57,21 @@ def load(
     root: PathLike | None = None,
     as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
+    sort: str | Sequence[str] | None = None,
+    limit: int | None = None,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
     """The processed table of a vintage: by default the newest, or the one in force on the date `as_of`.
 
-    Filters take one value or several, in any letter case: state, city, county, zip (or a prefix), ein, kind,
-    subsection, ntee (or a prefix), subsector, group and ruling_year. min_ and max_ go before assets, income, revenue
-    and ruling_year. For example: `load(state="PA", kind="public_charity", ntee="B4", min_revenue=1_000_000)`.
+    Filters take one value or several, in any letter case: state, city, county, metro, zip (or a prefix), foreign, ein,
+    kind, subsection, foundation, ntee (or a prefix), subsector, group, ruling_year and tax_year. min_ and max_ go
+    before assets, income, revenue, ruling_year and tax_year. A filter warns how many rows lack the value that it needs.
+
+    `columns` may also name county_name, county_fips, cbsa_code, cbsa_name, latitude and longitude. `sort` takes filter
+    names or columns, amounts largest first. The 20 largest hospitals are
+    `load(subsector="HOS", sort="revenue", limit=20)`.
     """
-    return scan(vintage, root=root, as_of=as_of, columns=columns, **filters).collect()
+    return scan(vintage, root=root, as_of=as_of, columns=columns, sort=sort, limit=limit, **filters).collect()
 
 
 def choose(
@@ -60,23 +81,17 @@ def choose(
 
 
 def areas_asked(filters: Mapping[str, Any]) -> list[str]:
-    return areas_of(state_codes(filters.get("state")))
+    in_places = [*_states_of_places(filters), *places.states_of_metros(filters.get("metro"))]
+    return areas_of(state_codes(filters.get("state")) or in_places)
 
 
-def select(table: pl.LazyFrame, columns: str | Sequence[str] | None) -> pl.LazyFrame:
-    names = [name.lower() for name in as_list(columns, split=True)]
-    if not names or names == ["all"]:
-        return table
-    valid = table.collect_schema().names()
-    for name in names:
-        if name not in valid:
-            raise unknown("column", name, valid)
-    return table.select(dict.fromkeys(names).keys())
+def _states_of_places(filters: Mapping[str, Any]) -> list[str]:
+    return [*places.states_of_counties(filters.get("county")), *states_of_cities(filters.get("city"))]
 
 
 def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any]) -> pl.LazyFrame:
     table = catalog.scan_processed(workspace, manifest)
-    found = checked_conditions(table, manifest, filters)
+    found = checked_conditions(table, filters, manifest)
     if len(eins := as_list(filters.get("ein"), split=True)) > 1:
         listed_eins = table.filter(found["ein"]).select("ein").collect().to_series()
         if absent := sorted(set(parse_eins(eins)).difference(listed_eins)):
@@ -85,31 +100,69 @@ def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any
     return table.filter(True, *found.values())
 
 
-def checked_conditions(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any]) -> dict[str, pl.Expr]:
-    """The filters' conditions, having said where the vintage cannot give the whole answer."""
-    found = conditions(filters, manifest.scope.areas)
-    for state in state_codes(filters.get("state")):
-        (area,) = areas_of([state])
-        if area not in manifest.scope.areas:
-            message = f"Vintage {manifest.vintage} covers {manifest.scope}, not {state}."
-            if area not in manifest.rows_by_area:
-                raise NotFoundError(f"{message} Build one that does, with `bmfkit run`.")
-            warn(f"{message} It has only a few stray rows from there.")
-    if "city" in found:
-        _check_cities(table, filters["city"])
-    if "kind" in found and (manifest.layout == Layout.LEGACY or "FOUNDATION" not in manifest.fields):
-        others = [condition for name, condition in found.items() if name != "kind"]
-        if unclassified := table.filter(FIELDS["kind"].is_null(), *others).select(pl.len()).collect().item():
-            warn(f"{unclassified:,} rows could not be classified by kind, for lack of a code. They are left out.")
+def checked_conditions(table: pl.LazyFrame, filters: Mapping[str, Any], *manifests: Manifest) -> dict[str, pl.Expr]:
+    """The filters' conditions, having said where this table of these vintages cannot give the whole answer."""
+    areas = sorted({area for manifest in manifests for area in manifest.scope.areas})
+    found = conditions(filters, areas)
+    if found:
+        _check_places(filters, areas, manifests)
+        _check_cities(table, filters)
+        _count_unjudged(table, found, blind_spots(filters), manifests)
     return found
 
 
-def _check_cities(table: pl.LazyFrame, value: Any) -> None:
-    cities = set(table.select(FIELDS["city"].unique().drop_nulls()).collect().to_series())
-    for city in as_list(value, split=True):
-        if cities.isdisjoint(names := city_names(city)):
-            nearest = " or ".join(difflib.get_close_matches(names[0], cities))
-            warn(f"No organization is in a city called {city!r}." + f" Did you mean {nearest}?" * bool(nearest))
+def _check_places(filters: Mapping[str, Any], areas: Sequence[str], manifests: Sequence[Manifest]) -> None:
+    last = manifests[-1]
+    covers = (
+        f"Vintage {last.vintage} covers {last.scope}" if len(manifests) == 1 else f"The vintages cover {listed(areas)}"
+    )
+    for state in [*state_codes(filters.get("state")), *_states_of_places(filters)]:
+        (area,) = areas_of([state])
+        if area not in areas:
+            if not any(area in manifest.rows_by_area for manifest in manifests):
+                raise NotFoundError(f"{covers}, not {state}. Build one that does, with `bmfkit run`.")
+            warn(f"{covers}, not {state}. It has only a few stray rows from there.")
+    for metro in as_list(filters.get("metro")):
+        spanned = places.states_of_metros(metro)
+        if outside := [state for state in spanned if state not in areas]:
+            if outside == spanned:
+                raise NotFoundError(f"{covers}, not {listed(outside)}. Build one that does, with `bmfkit run`.")
+            warn(f"{covers}, so the part of {metro} that is in {listed(outside)} is left out.")
+
+
+def _check_cities(table: pl.LazyFrame, filters: Mapping[str, Any]) -> None:
+    if not (asked := cities_asked(filters.get("city"))):
+        return
+    known = table.group_by("org_addr_city", "org_addr_state").len().drop_nulls("org_addr_city").collect()
+    is_placed = any(filters.get(name) is not None for name in ("state", "county", "metro", "zip", "ein"))
+    for city, state in asked:
+        rows = known.filter(in_city(city, state)).group_by("org_addr_state").agg(pl.sum("len"))
+        rows = rows.filter(pl.col("len") * 100 > pl.sum("len")).sort("len", "org_addr_state", descending=[True, False])
+        if rows.is_empty():
+            nearest = " or ".join(difflib.get_close_matches(city.upper(), set(known["org_addr_city"])))
+            called = f"{city}, {state}" if state else city
+            warn(f"No organization is in a city called {called!r}.{f' Did you mean {nearest}?' if nearest else ''}")
+        elif len(states := rows["org_addr_state"].drop_nulls()) > 1 and not is_placed:
+            warn(f"This takes every {city}, in {listed(states, most=5)}. For one, write '{city}, {states[0]}'.")
+
+
+def _count_unjudged(
+    table: pl.LazyFrame,
+    found: Mapping[str, pl.Expr],
+    blind: Mapping[str, tuple[str, pl.Expr]],
+    manifests: Sequence[Manifest],
+) -> None:
+    """Those rows count that no filter rules out, and that some filter cannot let in."""
+    if not blind:
+        return
+    passes = {name: condition.fill_null(False) for name, condition in found.items()}
+    may_pass = [passes[name] | blind[name][1] if name in blind else passes[name] for name in found]
+    lacking = {what: lacks & ~passes[name] for name, (what, lacks) in blind.items()}
+    counts = table.filter(*may_pass).select(lacks.sum().alias(what) for what, lacks in lacking.items()).collect()
+    where = f" of {manifests[0].vintage}" if len(manifests) == 1 else ""
+    for what, count in counts.row(0, named=True).items():
+        if count:
+            warn(f"Left out {counted(count, 'row')}{where} that could not be judged, having no {what}.")
 
 
 def scope_note(manifest: Manifest) -> str:

@@ -1,13 +1,13 @@
 """Counties, metro areas, coordinates and populations. A row is placed by its ZIP, or failing that by its city."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import polars as pl
 
 from bmfkit.analysis import place_names
-from bmfkit.analysis.cities import CITY, STATE, short_spellings
+from bmfkit.analysis.cities import CITY, STATE, closed_up, short_spellings, written_out_city
 from bmfkit.analysis.place_names import Areas
 from bmfkit.arguments import as_list
 from bmfkit.errors import UsageError, unknown, warn
@@ -18,7 +18,6 @@ from bmfkit.transforms.recipe import Frame
 
 PLACE_COLUMNS = ("county_name", "county_fips", "cbsa_code", "cbsa_name", "latitude", "longitude")
 POPULATION_YEAR = 2025  # Puerto Rico's estimates are for 2023
-POPULATION_LEVELS = ("state", "county_fips", "cbsa_code")
 ZIP = pl.col("org_addr_zip5")
 TYPES = {"latitude": pl.Float64, "longitude": pl.Float64, "population": pl.Int64, "is_former": pl.Boolean}
 
@@ -28,6 +27,22 @@ def place(name: str) -> pl.Expr:
     if name not in PLACE_COLUMNS:
         raise unknown("place column", name, PLACE_COLUMNS)
     return _placed(name)
+
+
+def city() -> pl.Expr:
+    """One spelling for each city: written out, and spaced as its post office is."""
+    offices = _table("zip").select("city", key=closed_up(with_state(pl.col("city"), pl.col("state"))))
+    offices = offices.sort("city").unique("key", keep="first")
+    key = closed_up(with_state(written_out_city(), STATE))
+    return key.replace_strict(offices["key"], offices["city"], default=written_out_city())
+
+
+def with_county_states(groups: pl.DataFrame) -> pl.DataFrame:
+    """A table by county gets each one's state, since the names repeat."""
+    if "county_fips" not in groups.columns or "state" in groups.columns:
+        return groups
+    states = groups["county_fips"].replace_strict(_table("county")["county_fips"], _table("county")["state"])
+    return groups.clone().insert_column(groups.get_column_index("county_fips") + 1, states.alias("state"))
 
 
 def add_geography(frame: Frame, on: str = "org_addr_zip5") -> Frame:
@@ -77,16 +92,21 @@ def states_of_metros(values: Any) -> list[str]:
     return _states_of(_metros(), values) if as_list(values) else []
 
 
-def populations(level: str) -> pl.DataFrame:
-    """The column `level` (state, county_fips or cbsa_code) and population, for each area that has an estimate."""
-    if level not in POPULATION_LEVELS:
-        raise unknown("level", level, POPULATION_LEVELS)
-    return _table("county").drop_nulls([level, "population"]).group_by(level).agg(pl.sum("population")).sort(level)
+def people() -> pl.DataFrame:
+    """Each county that has an estimate: its state, metro area and population, and whether it has a ZIP."""
+    counties = _table("county").with_columns(has_zip=pl.col("county_fips").is_in(_zips()["county_fips"].implode()))
+    return counties.drop_nulls("population").join(_table("cbsa"), "cbsa_code", "left")
 
 
-def zips_of_counties(values: Any, states: Iterable[str]) -> list[str]:
-    rows = _zips().select(org_addr_zip5="zip", org_addr_city="city", org_addr_state="state")
-    return rows.filter(in_counties(values, states))["org_addr_zip5"].to_list()
+def people_in(states: Sequence[str], counties: Any = None, metros: Any = None) -> pl.DataFrame:
+    """Those of `people` in these states, and in any counties or metro areas that are given."""
+    found = people().filter(pl.col("state").is_in(states))
+    for column, areas, values in (("county_fips", _counties, counties), ("cbsa_code", _metros, metros)):
+        if values is not None:
+            found = found.filter(
+                pl.col(column).is_in([areas().one(each, list(states)).code for each in as_list(values)])
+            )
+    return found
 
 
 def _states_of(areas: Areas, values: Any) -> list[str]:

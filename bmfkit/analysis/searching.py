@@ -16,8 +16,9 @@ import polars as pl
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA
 
+from bmfkit.analysis.fields import select
 from bmfkit.analysis.filters import Filters
-from bmfkit.analysis.loading import BRIEF, checked_conditions, choose, scope_note, select
+from bmfkit.analysis.loading import BRIEF, checked_conditions, choose, scope_note
 from bmfkit.errors import UsageError, warn
 from bmfkit.files import PathLike
 from bmfkit.lookups import bundled
@@ -53,8 +54,8 @@ def search(
     manifest = choose(workspace, vintage, as_of, filters)
     limit = min(limit, manifest.rows)
     table = catalog.scan_processed(workspace, manifest)
-    shown = select(table, columns or [*BRIEF[:2], "dba_name", *BRIEF[2:]])
-    rows = table.with_row_index("row").filter(True, *checked_conditions(table, manifest, filters).values())
+    shown = select(table, columns or BRIEF)
+    rows = table.with_row_index("row").filter(True, *checked_conditions(table, filters, manifest).values())
     candidates, weights = _candidates(rows, query, max(CANDIDATES, limit))
 
     scores = [

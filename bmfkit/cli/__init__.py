@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -15,8 +16,8 @@ import typer
 from bmfkit import __version__
 from bmfkit.cli import analysis, pipeline, timeline
 from bmfkit.cli.options import Root
-from bmfkit.cli.printing import say
-from bmfkit.errors import BmfError, BmfWarning, notes
+from bmfkit.cli.printing import CITED, say
+from bmfkit.errors import BmfError, BmfWarning, citations, notes
 from bmfkit.wording import clipped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -40,9 +41,15 @@ def bmfkit(
         os.environ["BMFKIT_ROOT"] = str(root)
 
 
-class Saying(logging.Handler):
+class Passing(logging.Handler):
+    """Passes a logger's messages to a function."""
+
+    def __init__(self, take: Callable[[str], object]) -> None:
+        super().__init__()
+        self._take = take
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        self._take(record.getMessage())
 
 
 def main() -> None:
@@ -51,8 +58,9 @@ def main() -> None:
     warnings.simplefilter("default", BmfWarning)
     say_once = functools.cache(say)
     warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
-    notes.setLevel(logging.INFO)
-    notes.addHandler(Saying())
+    for logger, take in ((notes, say), (citations, CITED.setdefault)):
+        logger.setLevel(logging.INFO)
+        logger.addHandler(Passing(take))
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
     # The collector would spend a tenth of a small run going through the libraries' own objects, most of it at exit.
     gc.set_threshold(100_000)

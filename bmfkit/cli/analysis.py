@@ -10,7 +10,7 @@ from typer import Argument, Option
 import bmfkit
 from bmfkit.cli import options as shared
 from bmfkit.cli.options import Format, pairs, with_filters
-from bmfkit.cli.printing import emit, print_csv, printable, save, say
+from bmfkit.cli.printing import deliver, emit, print_csv, printable, say, say_written
 from bmfkit.wording import counted
 
 app = typer.Typer()
@@ -21,40 +21,48 @@ app = typer.Typer()
 def export(
     filters: dict[str, Any],
     file: Annotated[
-        Path | None, Argument(help="A .csv, .parquet or .xlsx file. Default: CSV on standard output.")
+        Path | None, Argument(help="A .csv, .parquet, .xlsx or .dta file. Default: CSV on standard output.")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The same as FILE.")] = None,
     by_state: Annotated[
         bool, Option("--by-state", help="Write one file for each state, as FILE_AK and so on.")
     ] = False,
     columns: shared.Columns = None,
+    sort: shared.Sort = None,
+    limit: shared.Limit = None,
     vintage: shared.Vintage = None,
     as_of: shared.AsOf = None,
     root: shared.Root = None,
+    format: shared.OutputFormat = Format.CSV,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Write the organizations that pass the filters."""
+    """Write the organizations that pass the filters.
+
+    The 20 largest hospitals: bmfkit export --subsector HOS --sort revenue --limit 20 --format table
+    """
+    from bmfkit.analysis.loading import BRIEF
+
+    choice: dict[str, Any] = {"root": root, "as_of": as_of, "sort": sort, "limit": limit, **filters}
     if target := file or output:
-        written = bmfkit.export(
-            target, vintage, root=root, as_of=as_of, columns=columns, by_state=by_state, verbatim=verbatim, **filters
-        )
-        say(
-            "\n".join(f"Wrote {counted(rows, 'row')} to {path}" for path, rows in written.rows())
-            or "No rows, so no files."
-        )
+        written = bmfkit.export(target, vintage, columns=columns, by_state=by_state, verbatim=verbatim, **choice)
+        say_written(written.rows())
+        if written.is_empty():
+            say("No rows, so no files.")
     elif by_state:
         raise bmfkit.UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
+    elif format == Format.CSV:
+        print_csv(bmfkit.scan(vintage, columns=columns, **choice), verbatim=verbatim)
     else:
-        print_csv(bmfkit.scan(vintage, root=root, as_of=as_of, columns=columns, **filters), verbatim=verbatim)
+        emit(bmfkit.load(vintage, columns=columns or (BRIEF if format == Format.TABLE else None), **choice), format)
 
 
 @app.command()
 @with_filters
 def count(
     filters: dict[str, Any],
-    by: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Filter names, like state,subsector, or any columns.")
-    ] = None,
+    by: shared.By = None,
+    sort: shared.Sort = None,
+    limit: shared.Limit = None,
     vintage: shared.Vintage = None,
     as_of: shared.AsOf = None,
     root: shared.Root = None,
@@ -63,11 +71,8 @@ def count(
     verbatim: shared.Verbatim = False,
 ) -> None:
     """Count organizations and total their amounts, by group."""
-    table = bmfkit.count(by, vintage, root=root, as_of=as_of, **filters)
-    if output:
-        save(table, output, root, verbatim=verbatim)
-    else:
-        emit(table, format, verbatim=verbatim)
+    table = bmfkit.count(by, vintage, root=root, as_of=as_of, sort=sort, limit=limit, **filters)
+    deliver(table, format, output, root, verbatim=verbatim)
 
 
 @app.command()
@@ -101,7 +106,7 @@ def enrich(
         verbatim=verbatim,
     )
     if output:
-        say(f"Wrote {counted(table.height, 'row')} to {output}")
+        say_written([(output, table.height)])
     else:
         emit(table, format, verbatim=verbatim)
     match = [name for name in table.columns if name.startswith("bmf_match")][-1]
@@ -184,17 +189,14 @@ def sql(
 ) -> None:
     """Query the workspace with SQL.
 
-    The views are bmf, bmf_all, vintages, runs, and each lookup table by its name.
+    The views are bmf, bmf_all, unified, vintages, runs, and each lookup table by its name.
     """
-    from bmfkit.analysis.querying import files_named_in
+    from bmfkit.timeline.querying import files_named_in
 
     text = sys.stdin.read() if query == "-" else query
     values = pairs(param, "--param")
     table = bmfkit.sql(text, values or None, vintage=vintage, root=root)
-    if output:
-        save(table, output, root, *files_named_in(text, values), verbatim=verbatim)
-    else:
-        emit(table, format, verbatim=verbatim)
+    deliver(table, format, output, root, *files_named_in(text, values), verbatim=verbatim)
 
 
 @app.command()

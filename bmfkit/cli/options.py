@@ -26,7 +26,7 @@ Columns = Annotated[
     list[str] | None, Option(metavar="A,B", help="The columns to give, or all. See `bmfkit dictionary`.")
 ]
 OutputFormat = Annotated[Format, Option("--format", help="How to print it.")]
-Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet or .xlsx file instead.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet, .xlsx or .dta file instead.")]
 Lookups = Annotated[
     str | None,
     Option(
@@ -52,6 +52,14 @@ Headings = Annotated[
     Option("--column", metavar="HEADING=NAME", help='The IRS column that a heading holds, like "Postal code=ZIP".'),
 ]
 On = Annotated[str | None, Option(help="Your table's EIN column. Default: the only one that fits.")]
+By = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Group by filter names, like state,subsector, or any columns.")
+]
+Sort = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="Amounts and counts sort largest first. A + or - before a name chooses."),
+]
+Limit = Annotated[int | None, Option(help="Keep only the first rows.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")]
 Yes = Annotated[bool, Option("--yes", help="Delete them.")]
 Force = Annotated[bool, Option("--force", help="Recompute everything, even what is fresh.")]
@@ -71,21 +79,28 @@ def _one(metavar: str, help: str) -> Any:
 
 FILTERS = {
     "state": _several("State codes or names."),
-    "city": _several("Cities."),
+    "city": _several("Cities, like Casper or 'Jackson, WY'."),
     "county": Annotated[
-        list[str] | None, Option(metavar="NAME", help="A county's name or FIPS code, by ZIP. Needs the extra geo.")
+        list[str] | None,
+        Option(metavar="NAME", help="A county's name or FIPS code, like 'Richmond city, VA'. May be repeated."),
+    ],
+    "metro": Annotated[
+        list[str] | None, Option(metavar="NAME", help="A metro area's first city, title or CBSA code. May be repeated.")
     ],
     "zip": _several("ZIPs, or their first digits."),
+    "foreign": Annotated[bool | None, Option("--foreign/--no-foreign", help="Only addresses abroad, or none.")],
     "ein": _several("EINs."),
     "kind": _several("public_charity, private_foundation, other_501c3 or other_exempt."),
     "subsection": _several("Like 3 or '501(c)(3)'."),
+    "foundation": _several("Foundation codes, like 15, or their labels, like church."),
     "ntee": _several("NTEE codes, or their first characters."),
     "subsector": _several("NTEE-V2 subsectors, like ART."),
     "group": _several("Group exemption numbers."),
     "ruling_year": _several("Years of the IRS's ruling."),
+    "tax_year": _several("Years in which the latest return's period ends."),
     **{
         f"{side}_{field}": _one("N", f"{field.replace('_', ' ').capitalize()} of at {word} this.")
-        for field in ("ruling_year", "assets", "income", "revenue")
+        for field in ("ruling_year", "tax_year", "assets", "income", "revenue")
         for side, word in (("min", "least"), ("max", "most"))
     },
 }

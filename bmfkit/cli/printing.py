@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+CITED: dict[str, None] = {}  # what this command's answer rests on, each once
 
 
 def printable(text: object) -> str:
@@ -28,7 +30,8 @@ def short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False) -> None:
+def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False, caption: bool = True) -> None:
+    """A table for a person has under it what it rests on."""
     from bmfkit.tables.writing import flattened
 
     if format == Format.JSON:
@@ -37,16 +40,26 @@ def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False) -> No
         print_csv(table.lazy(), verbatim=verbatim)
     else:
         _print_aligned(flattened(table.lazy()).collect())
+        if caption:
+            print(*CITED, sep="\n", end="\n" if CITED else "")
 
 
-def save(table: "pl.DataFrame", output: Path, root: Path | None, *inputs: Path, verbatim: bool) -> None:
-    from bmfkit.analysis.protection import check_output
+def deliver(
+    table: "pl.DataFrame", format: Format, output: Path | None, root: Path | None, *inputs: Path, verbatim: bool
+) -> None:
+    """Print the table, or write it to `output`."""
+    from bmfkit.analysis.saving import save
     from bmfkit.store.workspace import Workspace
-    from bmfkit.tables.writing import write_table
 
-    check_output(Workspace.at(root), output, *inputs)
-    write_table(table, output, verbatim=verbatim)
-    say(f"Wrote {counted(table.height, 'row')} to {output}")
+    if output:
+        save(table, output, Workspace.at(root), *inputs, verbatim=verbatim)
+        say_written([(output, table.height)])
+    else:
+        emit(table, format, verbatim=verbatim)
+
+
+def say_written(files: Iterable[tuple[object, int]]) -> None:
+    say("\n".join([*(f"Wrote {counted(rows, 'row')} to {path}" for path, rows in files), *CITED]))
 
 
 def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
@@ -59,7 +72,9 @@ def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
 def _print_aligned(table: "pl.DataFrame") -> None:
     columns = []
     for column in table:
-        is_figure = column.dtype.is_integer() and not re.search("year|code|period|subsection", column.name)
+        is_figure = column.dtype.is_integer() and not re.search(
+            "year|code|period|subsection|foundation|^row$", column.name
+        )
         cells = [
             "null" if value is None else f"{value:,}" if is_figure else printable(value).replace("\n", " ")
             for value in column

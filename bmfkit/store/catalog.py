@@ -8,16 +8,18 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit.errors import DataError, NotFoundError, UsageError, warn
+from bmfkit.errors import DataError, NotFoundError, UsageError, cite, warn
 from bmfkit.parquet import scan_held
 from bmfkit.store import swap
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, SAMPLE_FOLDER, Slot, Workspace
 from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage, rebuild_command, run_command
-from bmfkit.wording import listed
+from bmfkit.wording import counted, listed
 
 #: For how many months a wider vintage outranks a narrower, newer one.
 WIDER_HOLDS_FOR = 6
+#: The IRS skips January, so a release can be this old before the next is due.
+OLDEST_IN_DAYS = 75
 
 
 def manifests(workspace: Workspace, dataset: str | None = BMF) -> list[Manifest]:
@@ -89,7 +91,10 @@ def choose(
         return answering(workspace, [named(workspace, vintage)])
     found = built(workspace)
     if in_force := [manifest for manifest in found if not as_of or manifest.release_date <= day(as_of).isoformat()]:
-        return answering(workspace, in_force, areas)
+        manifest = answering(workspace, in_force, areas)
+        if as_of and (age := (day(as_of) - day(manifest.release_date)).days) > OLDEST_IN_DAYS:
+            warn(f"On {day(as_of)}, vintage {manifest.vintage} was {age:,} days old. A later one may be missing here.")
+        return manifest
     raise NotFoundError(
         f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
     )
@@ -104,6 +109,7 @@ def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[s
         warn(f"This answer is from {manifest.vintage}, which {_flaw(manifest)}. See {workspace.report_index}.")
     if obstacle := swap.obstacle(manifest.slot(workspace)):
         warn(f"{obstacle} This answer is from the new build.")
+    cite(f"From {manifest.caption}.")
     return manifest
 
 
@@ -113,6 +119,8 @@ def history(workspace: Workspace) -> list[Manifest]:
     used = trusted(found)
     if flawed := [f"{manifest.vintage} ({_flaw(manifest)})" for manifest in found if not manifest.is_trusted]:
         warn(f"This answer {'rests on' if used == found else 'leaves out'} {listed(flawed, most=4)}.")
+    scopes = " or ".join(dict.fromkeys(str(manifest.scope) for manifest in used))
+    cite(f"From {counted(len(used), 'vintage')}, {used[0].vintage} to {used[-1].vintage}, covering {scopes}.")
     return used
 
 

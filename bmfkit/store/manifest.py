@@ -90,6 +90,12 @@ class Manifest:
         return self.release, self.vintage
 
     @property
+    def caption(self) -> str:
+        """For under a table."""
+        scope = f"a made-up sample of {self.scope}" if self.source.kind == "sample" else self.scope
+        return f"vintage {self.vintage}, the IRS's release of {self.release_date}, covering {scope}"
+
+    @property
     def is_trusted(self) -> bool:
         return self.verdict == "passed" and not is_future(self.vintage)
 

@@ -1,5 +1,6 @@
 """A table to a file, in the format that its name asks for."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import polars as pl
 from bmfkit.errors import UsageError
 from bmfkit.files import atomic, outlet
 
-FORMATS = (".csv", ".parquet", ".xlsx")
+FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 FORMULA_START = r"^[\t\r]|^ *[=+\-@]"
 HARMLESS = r"^ *[-+]?(?:\$?(?:[0-9][0-9,]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+|%)?|-*) *$"  # a number, or dashes
@@ -19,8 +20,14 @@ def check_format(path: Path) -> None:
         raise UsageError(f"Cannot tell the format of {path.name}. End the name with {', '.join(FORMATS)}.")
 
 
-def write_table(table: pl.DataFrame | pl.LazyFrame, path: Path, *, verbatim: bool = False) -> None:
-    """Write CSV, parquet or xlsx. The file appears whole or not at all."""
+def write_table(
+    table: pl.DataFrame | pl.LazyFrame,
+    path: Path,
+    *,
+    verbatim: bool = False,
+    labels: Callable[[], Mapping[str, str]] = dict,
+) -> None:
+    """The file appears whole or not at all. `labels` describes the columns, for a format that holds that."""
     check_format(path)
     rows = table.lazy()
     if path.suffix.lower() == ".xlsx":
@@ -28,6 +35,12 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Path, *, verbatim: boo
 
         check_fits(rows.select(pl.len()).collect().item())
         write_workbook(path, {"bmf": rows.collect()})
+        return
+    if path.suffix.lower() == ".dta":
+        from bmfkit.tables.stata import write_dta
+
+        with atomic(path) as draft:
+            write_dta(flattened(rows).collect(), draft, labels())
         return
     with atomic(path) as draft, draft.open("wb") as file, outlet(file) as sink:
         if path.suffix.lower() == ".csv":

@@ -7,21 +7,27 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from bmfkit.analysis.fields import groupings, select
 from bmfkit.analysis.filters import Filters
 from bmfkit.analysis.lists import read_list
-from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions, select
+from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions
+from bmfkit.analysis.places import with_county_states
 from bmfkit.analysis.protection import check_output
+from bmfkit.analysis.saving import save
 from bmfkit.arguments import as_list
-from bmfkit.errors import NotFoundError, warn
+from bmfkit.errors import NotFoundError, unknown, warn
 from bmfkit.files import PathLike
 from bmfkit.parquet import aligned, rows_at
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
-from bmfkit.tables.writing import write_table
 from bmfkit.timeline import watching
+from bmfkit.timeline.entries import ENTRIES, entries
 from bmfkit.timeline.fields import KINDS, NEW, Comparison
 from bmfkit.timeline.releases import covers, months_of
+from bmfkit.wording import listed
+
+NAMES = ("org_name_display", "dba_name")  # a chapter's own name is the second
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,41 +36,61 @@ class Diff:
     new: str
     added: pl.DataFrame
     removed: pl.DataFrame
-    changed: pl.DataFrame  # ein, field, old, new, kind, org_name_display
+    changed: pl.DataFrame  # ein, field, old, new, kind, description, and the organization's two names
     note: str | None = None
     #: For a watch list, each of its rows with its `status`. See `watching.STATUSES`.
     watched: pl.DataFrame | None = None
+    #: With `by`, the organizations added, removed and changed in each group.
+    counts: pl.DataFrame | None = None
+    scope: str = ""
     workspace: Workspace | None = None
     watch_file: Path | None = None
 
     @property
     def summary(self) -> pl.DataFrame:
-        """Organizations added, removed and changed, then those with each kind of change."""
+        """Organizations added, removed and changed; then those with each kind of change, and of entry."""
         counts = {"added": self.added.height, "removed": self.removed.height, "changed": self.changed["ein"].n_unique()}
         counts |= {f"changed: {kind}": self.changed.filter(kind=kind)["ein"].n_unique() for kind in KINDS}
+        counts |= {
+            f"added: {words}": rows
+            for entry, words in ENTRIES.items()
+            if (rows := self.added.filter(entry=entry).height)
+        }
         return pl.DataFrame({"change": list(counts), "organizations": list(counts.values())})
+
+    def to_frame(self) -> pl.DataFrame:
+        """The three tables as one, told apart by `change`, with any rows of a watch list that were not checked."""
+        tables = {"changed": self.changed, "removed": self.removed, "added": self.added}
+        tables |= {} if self.watched is None else {"not_checked": watching.unchecked(self.watched)}
+        marked = (table.select(pl.lit(name).alias("change"), pl.all()) for name, table in tables.items())
+        return pl.concat(marked, how="diagonal_relaxed")
 
     def export(self, path: PathLike, *, verbatim: bool = False) -> list[Path]:
         """Write a workbook with a sheet for each table, or a file for each: changes.csv gives changes_added.csv."""
         target, tables = Path(path), {"added": self.added, "removed": self.removed, "changed": self.changed}
-        tables |= {} if self.watched is None else {"watched": self.watched}
+        tables |= {
+            name: table for name, table in (("watched", self.watched), ("counts", self.counts)) if table is not None
+        }
+        workspace = self.workspace or Workspace.at()
         is_workbook = target.suffix.lower() == ".xlsx"
         files = [target] if is_workbook else [target.with_stem(f"{target.stem}_{name}") for name in tables]
         for file in files:
-            check_output(self.workspace or Workspace.at(), file, self.watch_file)
+            check_output(workspace, file, self.watch_file)
         if is_workbook:
             from bmfkit.tables.sheet_writing import write_workbook
 
             write_workbook(target, tables)
         else:
             for file, table in zip(files, tables.values(), strict=True):
-                write_table(table, file, verbatim=verbatim)
+                save(table, file, workspace, verbatim=verbatim)
         return files
 
     def __repr__(self) -> str:
         lines = [f"{count:>10,} {change}" for change, count in self.summary.rows()]
         account = None if self.watched is None else watching.account(self.watched)
-        return "\n".join([f"From {self.old} to {self.new}", *lines, *filter(None, [self.note, account])])
+        return "\n".join(
+            [f"From {self.old} to {self.new}, covering {self.scope}", *lines, *filter(None, [self.note, account])]
+        )
 
 
 def diff(
@@ -73,6 +99,8 @@ def diff(
     *,
     root: PathLike | None = None,
     columns: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    kind_of_change: str | Sequence[str] | None = None,
     watch: Any = None,
     on: str | None = None,
     sheet: str | Sequence[str] | None = None,
@@ -80,7 +108,10 @@ def diff(
 ) -> Diff:
     """Compare what the IRS said in two vintages, by default the last two.
 
-    An organization is included if it passes the filters in either. `columns` are those of `.added` and `.removed`.
+    An organization is included if it passes the filters in either. `columns` are those of `.added` and `.removed`,
+    and follow the own ones of `.changed`. `.added` also has `entry`: newly_recognized, returned, moved_in or
+    returned_or_moved_in. `kind_of_change` keeps only those kinds in `.changed`. With `by`, as in `count`, `.counts` has
+    the organizations in each group.
     `watch` is a frame or file as `enrich` takes it, with `on` and `sheet`, or a file of bare EINs. Only those are
     compared, and `.watched` says what became of each of its rows. The same goes for `ein`.
     """
@@ -93,26 +124,64 @@ def diff(
     covered, note = _common_ground(before, after)
     comparison = Comparison(before, after)
     tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in (before, after)])
-    shown = select(tables[0], ["ein", *(as_list(columns, split=True) or BRIEF)]).collect_schema().names()
+    shown, kinds = ["ein", *(as_list(columns, split=True) or BRIEF)], _kinds(kind_of_change)
     was, now = (
         _keys(table, manifest, filters, covered) for table, manifest in zip(tables, (before, after), strict=True)
     )
 
     def only_in(keys: pl.DataFrame, others: pl.DataFrame, table: pl.LazyFrame) -> pl.LazyFrame:
         alone = keys.filter("is_wanted", "is_covered").join(others, on="ein", how="anti")
-        return rows_at(table.select(shown), alone["row"])
+        return rows_at(table, alone["row"])
 
     both = was.join(now, on="ein", suffix=NEW).filter(pl.col("is_wanted") | pl.col(f"is_wanted{NEW}"))
     old_rows = rows_at(tables[0].select("ein", *comparison.columns), both["row"])
-    new_rows = rows_at(tables[1].select("ein", "org_name_display", *comparison.columns), both[f"row{NEW}"])
+    new_rows = rows_at(tables[1].select("ein", *NAMES, *comparison.columns), both[f"row{NEW}"])
     pairs = old_rows.join(new_rows, on="ein", suffix=NEW).filter(comparison.any_differs()).collect()
-    changed = comparison.changes(pairs).join(pairs.select("ein", "org_name_display"), on="ein", maintain_order="left")
-    added, removed = pl.collect_all([only_in(now, was, tables[1]), only_in(was, now, tables[0])])
+    changed = comparison.changes(pairs).join(pairs.select("ein", *NAMES), on="ein", maintain_order="left")
     if watched is not None:
         watched = watching.with_status(watched, was, now, changed["ein"])
-    return Diff(
-        before.vintage, after.vintage, added, removed, changed, note, watched, workspace, given.path if given else None
+    changed = changed.filter(pl.col("kind").is_in(kinds))
+
+    entered, left = only_in(now, was, tables[1]), only_in(was, now, tables[0])
+    added, removed, rulings = pl.collect_all(
+        [select(entered, shown), select(left, shown), entered.select("ein", "ruling_date")]
     )
+    altered = rows_at(tables[1], now.join(changed, on="ein", how="semi")["row"])
+    if columns:
+        extra = select(altered, shown).drop(NAMES, strict=False).collect()
+        changed = changed.join(extra, "ein", maintain_order="left")
+    return Diff(
+        old=before.vintage,
+        new=after.vintage,
+        added=added.with_columns(entries(workspace, before, rulings)),
+        removed=removed,
+        changed=changed,
+        note=note,
+        watched=watched,
+        counts=_by_group(by, {"added": entered, "removed": left, "changed": altered}) if by else None,
+        scope=str(after.scope) if before.scope == after.scope else listed(before.scope.shared_with(after.scope)),
+        workspace=workspace,
+        watch_file=given.path if given else None,
+    )
+
+
+def _kinds(given: str | Sequence[str] | None) -> list[str]:
+    kinds = [kind.lower() for kind in as_list(given, split=True)]
+    for kind in kinds:
+        if kind not in KINDS:
+            raise unknown("kind of change", kind, KINDS)
+    return kinds or list(KINDS)
+
+
+def _by_group(by: str | Sequence[str], tables: Mapping[str, pl.LazyFrame]) -> pl.DataFrame:
+    """A removed organization counts where it was, and any other where it is."""
+    keys = groupings(tables["added"], by)
+    rows = pl.concat(table.select(*keys.values(), _change=pl.lit(name)) for name, table in tables.items())
+    counts = rows.group_by(list(keys)).agg(
+        (pl.col("_change") == name).sum().cast(pl.Int64).alias(name) for name in tables
+    )
+    counts = counts.with_columns(net=pl.col("added") - pl.col("removed")).sort(list(keys), nulls_last=True)
+    return with_county_states(counts.collect())
 
 
 def _latest(workspace: Workspace, old: str | None, areas: Sequence[str]) -> Manifest:
@@ -154,7 +223,7 @@ def _common_ground(before: Manifest, after: Manifest) -> tuple[pl.Expr, str | No
 
 def _keys(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any], covered: pl.Expr) -> pl.DataFrame:
     """The first row of each EIN."""
-    wanted = pl.all_horizontal(True, *checked_conditions(table, manifest, filters).values()).fill_null(False)
+    wanted = pl.all_horizontal(True, *checked_conditions(table, filters, manifest).values()).fill_null(False)
     keys = (
         table.with_row_index("row")
         .select("row", "ein", is_wanted=wanted, is_covered=covered)

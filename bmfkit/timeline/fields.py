@@ -4,6 +4,7 @@ import polars as pl
 
 from bmfkit.layout import IRS_COLUMNS, Layout
 from bmfkit.store.manifest import Manifest
+from bmfkit.timeline.descriptions import description
 from bmfkit.transforms.as_filed import CARRIERS, in_filed_form
 
 KINDS = {
@@ -19,7 +20,7 @@ KINDS = {
 }  # fmt: skip
 KIND_OF = {field: kind for kind, fields in KINDS.items() for field in fields}
 NEW = "_new"
-CHANGES = pl.Schema(dict.fromkeys(("ein", "field", "old", "new", "kind"), pl.String))
+CHANGES = pl.Schema(dict.fromkeys(("ein", "field", "old", "new", "kind", "description"), pl.String))
 
 
 class Comparison:
@@ -45,18 +46,22 @@ class Comparison:
         return pl.any_horizontal(False, *map(self.differs, self.fields))
 
     def changes(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        """A row for each EIN and field that differs."""
+        """A row for each EIN and field that differs, the weightiest kinds first."""
         found = [
-            pairs.lazy().filter(self.differs(field)).select(
+            pairs.lazy()
+            .filter(self.differs(field))
+            .select(
                 "ein",
                 field=pl.lit(field),
                 old=in_filed_form(field, pl.col(CARRIERS[field])),
                 new=in_filed_form(field, pl.col(CARRIERS[field] + NEW)),
                 kind=self._kind(field),
             )
+            .with_columns(description=description(field))
             for field in self.fields
-        ]  # fmt: skip
-        return pl.concat([pl.LazyFrame(schema=CHANGES), *found]).sort("ein", maintain_order=True).collect()
+        ]
+        changes = pl.concat([pl.LazyFrame(schema=CHANGES), *found])
+        return changes.sort(pl.col("kind").cast(pl.Enum(list(KINDS))), "ein", maintain_order=True).collect()
 
     def _kind(self, field: str) -> pl.Expr:
         if field != "ZIP":

@@ -12,15 +12,15 @@ from bmfkit.timeline.releases import Month, covers, months_of
 from bmfkit.transforms.as_filed import CARRIERS
 from bmfkit.wording import counted
 
-EVENTS = pl.Schema(dict.fromkeys(("vintage", "event", "field", "old", "new", "kind"), pl.String))
+EVENTS = pl.Schema(dict.fromkeys(("vintage", "event", "field", "old", "new", "kind", "description"), pl.String))
 
 
 def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
     """An organization's timeline, oldest first.
 
-    `event` is first_seen; changed, with the field, its values and the kind; gap, the first vintage of an absence, and
-    returned; last_seen; and left, the first vintage without it, if it has not come back. For gap and left, `kind` says
-    what the absence proves: "delisted" from the nation's list, or only "closed or moved".
+    `event` is first_seen; changed, with the field, its values, the kind and a description; gap, the first vintage
+    of an absence, and returned; last_seen; and left, the first vintage without it, if it has not come back. For gap and
+    left, `kind` says what the absence proves: "delisted" from the nation's list, or only "closed or moved".
     """
     workspace, key = Workspace.at(root), parse_eins([ein])[0]
     months = months_of(catalog.history(workspace))
@@ -37,7 +37,13 @@ def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
             continue
         if not last:
             events.append(
-                {"vintage": month.vintage, "event": "first_seen", "field": "NAME", "new": row[CARRIERS["NAME"]][0]}
+                {
+                    "vintage": month.vintage,
+                    "event": "first_seen",
+                    "field": "NAME",
+                    "new": row[CARRIERS["NAME"]][0],
+                    "description": _both_names(row),
+                }
             )
         else:
             if _had_left(missed, row.head(1)) and missed[0].vintage not in month.same_release:
@@ -51,6 +57,12 @@ def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
         raise NotFoundError(f"EIN {key} is not in the workspace's {counted(len(months), 'vintage')}.{partly}")
     events.append({"vintage": last[0].vintage, "event": "last_seen"})
     return pl.DataFrame(events + ([_absence("left", missed)] if missed else []), EVENTS)
+
+
+def _both_names(row: pl.DataFrame) -> str:
+    """A chapter is filed under the national name, and has its own as the secondary."""
+    name, secondary = row.select(CARRIERS["NAME"], CARRIERS["SORT_NAME"]).row(0)
+    return f"{name} ({secondary})" if secondary else str(name or "")
 
 
 def _had_left(missed: list[Month], row: pl.DataFrame) -> bool:

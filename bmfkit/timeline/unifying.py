@@ -2,23 +2,27 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, Unpack
 
 import polars as pl
 from filelock import FileLock
 
-from bmfkit.analysis.loading import select
+from bmfkit.analysis.fields import select
+from bmfkit.analysis.filters import Filters
+from bmfkit.analysis.loading import checked_conditions
 from bmfkit.errors import warn
 from bmfkit.files import PathLike, atomic, code_digest, digest
 from bmfkit.layout import Layout
 from bmfkit.parquet import ROW_GROUP, aligned, rows_at, scan_file, scan_held
 from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import PARQUET, Workspace
 from bmfkit.timeline.ledger import LEDGER, fold
-from bmfkit.timeline.releases import Month, covers, months_of
+from bmfkit.timeline.releases import Month, months_of
 from bmfkit.wording import listed
 
 CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
@@ -48,35 +52,26 @@ def _unify(workspace: Workspace, months: list[Month], force: bool, allow_mixed_r
 
 
 def unified(
-    *, root: PathLike | None = None, columns: str | Sequence[str] | None = None, allow_mixed_rules: bool = False
+    *,
+    root: PathLike | None = None,
+    columns: str | Sequence[str] | None = None,
+    allow_mixed_rules: bool = False,
+    **filters: Unpack[Filters],
 ) -> pl.DataFrame:
     """A row for each EIN ever seen: its newest record, when it was listed, and whether it still is.
 
-    It is brought up to date first. For a LazyFrame, use `pl.scan_parquet(unify())`.
+    It is brought up to date first. The filters go by the newest record. `pl.scan_parquet(unify())` is a LazyFrame.
     """
-    return select(scan_held(unify(root=root, allow_mixed_rules=allow_mixed_rules)), columns).collect()
+    return select(scan_unified(Workspace.at(root), filters, allow_mixed_rules)[0], columns).collect()
 
 
-def births_and_exits(*, root: PathLike | None = None, allow_mixed_rules: bool = False) -> pl.DataFrame:
-    """Organizations by the year in which they first appeared, and in which they left for good.
-
-    Those in the first vintage to cover them are `already_listed`, not births. Outside a national vintage, births
-    include those that moved in, and exits those that moved out.
-    """
-    workspace = Workspace.at(root)
+def scan_unified(
+    workspace: Workspace, filters: Mapping[str, Any], allow_mixed_rules: bool = True
+) -> tuple[pl.LazyFrame, list[Manifest]]:
+    """The rows that pass the filters, and the vintages that they are from."""
     manifests = catalog.history(workspace)
     table = scan_held(_unify(workspace, months_of(manifests), False, allow_mixed_rules))
-    if not all(manifest.scope.national for manifest in manifests):
-        warn("Not every vintage covers the nation, so an exit has closed or moved, and a birth may have moved in.")
-    first = pl.col("first_vintage_ym")
-    firsts = {str((each.scope.areas, each.scope.only_charities)): each for each in reversed(manifests)}
-    later = {each.vintage: [other.vintage for other in manifests[at + 1 :]] for at, each in enumerate(manifests)}
-    was_there = ~pl.any_horizontal(covers(each) & first.is_in(later[each.vintage]) for each in firsts.values())
-    entries = table.group_by(year=_year(first)).agg(already_listed=was_there.sum(), births=(~was_there).sum())
-    exits = table.group_by(year=_year(pl.col("exit_vintage_ym"))).agg(exits=pl.len())
-    years = pl.LazyFrame({"year": sorted({int(manifest.vintage[:4]) for manifest in manifests})}, {"year": pl.Int32})
-    counts = years.join(entries, on="year", how="left").join(exits, on="year", how="left").fill_null(0).cast(pl.Int32)
-    return counts.with_columns(net=pl.col("births") - pl.col("exits")).sort("year").collect()
+    return table.filter(True, *checked_conditions(table, filters, *manifests).values()), manifests
 
 
 def _year(vintage: pl.Expr) -> pl.Expr:
@@ -131,6 +126,9 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
         pl.col("exit_vintage_ym").is_null().alias("is_active"),
         *map(pl.col, ("exit_vintage_ym", "exit_reason", "gap_count", "earliest_ruling_date")),
         *map(pl.col, ("last_known_ntee_code", "last_known_ntee_vintage_ym")),
+        # NCCS's two spellings that a spreadsheet cannot take for a number
+        ("ein-" + pl.col("ein")).alias("ein_prefixed"),
+        ("EIN-" + pl.col("ein")).alias("EIN2"),
     ]
     added = [column.meta.output_name() for column in own_columns]
     tables = aligned([table.drop(added, strict=False) for table, _ in holders])

@@ -23,6 +23,11 @@ def ntee_stem(code: pl.Expr) -> pl.Expr:
     return code.str.to_uppercase().str.slice(0, 3).str.pad_end(3, "0")
 
 
+def ntee_letter(code: pl.Expr) -> pl.Expr:
+    """The major group of anything that is shaped like a code, listed or not."""
+    return only(code.str.contains(NTEE_SHAPED) & ~code.str.starts_with("0"), code.str.head(1).str.to_uppercase())
+
+
 @code_transform
 def transform_bmf_activity_code(recipe: Recipe) -> list[Column]:
     """Label the activity codes, which the IRS assigned until it moved to the NTEE."""
@@ -94,9 +99,9 @@ def transform_ntee_code(recipe: Recipe) -> list[Column]:
         looked_up(
             recipe,
             "ntee_code_major_group",
-            letter,
+            ntee_letter(raw),
             "ntee_major_group",
-            "Name of the NTEE major group, the code's letter.",
+            "Name of the NTEE major group, the code's letter, also for an unlisted code.",
         ),
         looked_up(recipe, "naics_code", clean, "ntee_code", "NAICS industry, by NTEE code.", value="naics"),
         looked_up(recipe, "ntee_code_definition", clean, "ntee_code", "Label of ntee_code_clean."),

@@ -72,13 +72,13 @@ def transform_bmf_foundation_code(recipe: Recipe) -> list[Column]:
     subsection = pl.col("SUBSECTION").cast(pl.Int32, strict=False)
     foundation = pl.col("FOUNDATION")
     kind = (
-        pl.when(subsection != 3)
+        pl.when((subsection != 3) & (subsection != 0))
         .then(pl.lit("other_exempt"))
         .when((subsection == 3) & foundation.cast(pl.Int32, strict=False).is_not_null())
         .then(recipe.look_up(foundation, "foundation_code", "kind").fill_null("other_501c3"))
     )
     kinds = [*KINDS, *recipe.table("foundation_code")["kind"]]  # a user's table may have kinds of its own
-    meaning = "Broad kind. Null without a subsection, or for a 501(c)(3) without a foundation code."
+    meaning = "Broad kind. Null for subsection 00 or none, and for a 501(c)(3) without a foundation code."
     return [
         *code_and_label(recipe, "FOUNDATION", "foundation_code", "Why a 501(c)(3) is or is not a private foundation."),
         Column("org_kind", pl.String, kind, meaning, one_of(kinds)),

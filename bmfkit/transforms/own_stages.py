@@ -27,7 +27,8 @@ BUNDLED_CODE = code_digest(*SHARED_CODE, "transforms/**/*.py")  # a user's file 
 #: Names that bmfkit's answers put beside the table's own, as in `search`, `count`, `enrich` and `unified`.
 RESERVED = re.compile(
     "row|index|score|count|vintage|is_active|gap_count|earliest_ruling_date|exit_reason|latitude|longitude"
-    "|kind|subsection|subsector|ntee|ruling_year|assets|income|revenue|county|total_(assets|income|revenue)"
+    "|kind|subsection|subsector|ntee|ruling_year|assets|income|revenue|county|(total|with)_(assets|income|revenue)"
+    "|metro|cbsa_(code|name)|foreign|foundation|(tax_)?year|is_(entry|exit)|entry|change|population|per_10000|ein2|ein_prefixed"
     "|county_(name|fips)|bmf_.*|.*_vintage_ym|.*_year_in_bmf|last_known_.*"
 )
 

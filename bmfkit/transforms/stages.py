@@ -36,7 +36,7 @@ def stage_code(files: str) -> str:
 
 IDENTITY = Stage(
     "identity",
-    version=2,
+    version=3,
     code=stage_code("transforms/identity/*.py"),
     transforms=[
         identifiers.transform_ein,
@@ -50,7 +50,7 @@ IDENTITY = Stage(
 )
 CLASSIFICATION = Stage(
     "classification",
-    version=1,
+    version=2,
     code=stage_code("transforms/classification.py"),
     transforms=[
         classification.transform_bmf_subsection_classification_codes,
@@ -63,7 +63,7 @@ CLASSIFICATION = Stage(
 )
 ACTIVITY = Stage(
     "activity",
-    version=1,
+    version=2,
     code=stage_code("transforms/activity.py"),
     transforms=[activity.transform_bmf_activity_code, activity.transform_ntee_code],
 )

@@ -35,7 +35,7 @@ SHORTEST_BY_SHAPE = 4  # shorter ones are acronyms unless name_word lists them
 def cased(recipe: Recipe, text: pl.Expr) -> pl.Expr:
     """Case tidy upper-case text."""
     titled = pl.concat_str(pl.lit(START), text.str.to_titlecase(), pl.lit(END))
-    spelled = recipe.keep(swap(titled, _spellings(recipe)).str.strip_chars(START + END))
+    spelled = recipe.keep(swap(titled, _spellings(recipe)).str.strip_prefix(START).str.strip_suffix(END))
     shape, listed, piece = _word_shape(), _listed_words(recipe), pl.element()
     pieces = spelled.str.extract_all(f"[^{BREAKS}]+|[{BREAKS}]+")
     is_word = piece.str.contains(f"^(?:{shape})$") | piece.is_in(listed)

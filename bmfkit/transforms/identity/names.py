@@ -9,12 +9,12 @@ from bmfkit.transforms.identity.casing import cased, close_possessives, context,
 from bmfkit.transforms.identity.identifiers import EIN_RULE, formatted_ein, group_number
 from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.recipe import Recipe, transform
-from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, tidy
+from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, swap, tidy
 
 #: The IRS keeps a name as two lines of this width and joins them with a space, even inside a word.
 SEAM = 35
 PARENT_AFFILIATIONS, CHAPTER_AFFILIATIONS = ["6", "8"], ["7", "9"]
-APOSTROPHE = "['`\u2018\u2019\u02bb\u02bc]"
+APOSTROPHES = "'`\u2018\u2019\u02bb\u02bc"
 
 
 @transform
@@ -117,7 +117,7 @@ def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
 
 def join_key(recipe: Recipe, name: pl.Expr) -> pl.Expr:
     """Null for a name with no letter or digit."""
-    spaced = name.str.replace_all(APOSTROPHE, "").str.replace_all("&", " AND ", literal=True)
+    spaced = swap(name, dict.fromkeys(APOSTROPHES, "") | {"&": " AND "})
     spaced = spaced.str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
     words = pl.when(name.str.contains("[^A-Z0-9 ]")).then(spaced).otherwise(name)
     suffix = any_of(recipe.table("legal_suffix")["spelling"])

@@ -19,6 +19,7 @@ from bmfkit.pipeline.status import vintages
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
+from bmfkit.timeline.unifying import unify
 
 # Otherwise duckdb downloads extensions, and reads Python variables that are named like a table.
 SETTINGS: dict[str, Any] = {
@@ -38,7 +39,7 @@ def sql(
     """Run a duckdb query. Pass values as `params`, for `?` or `$name`, never by pasting them into the text.
 
     The views are `bmf` (the default vintage, or `vintage`), `bmf_all` (every vintage that passed, with a `vintage`
-    column), `vintages`, `runs`, and each lookup table by its name.
+    column), `unified`, `vintages`, `runs`, and each lookup table by its name.
     """
     workspace = Workspace.at(root)
     frames: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name, root=root) for name in lookups.NAMES}
@@ -57,6 +58,10 @@ def sql(
                     for each in catalog.history(workspace)
                 ]
                 connection.execute(f"create view bmf_all as {' union all by name '.join(months)}")
+            if "unified" in mentioned:
+                unify(root=root)
+            if "unified" in mentioned or (lists_views and workspace.unified.exists()):
+                connection.execute(f"create view unified as from {_parquet(workspace.unified)}")
             result = connection.sql(query, params=params)
             table: pl.DataFrame = result.pl() if result is not None else pl.DataFrame()
         except duckdb.Error as error:
@@ -72,8 +77,11 @@ def files_named_in(query: str, params: Mapping[str, str]) -> list[Path]:
 
 
 def _file(workspace: Workspace, manifest: Manifest) -> str:
-    path = glob.escape(str(catalog.processed_path(workspace, manifest)))
-    return f"read_parquet({_quoted(path)}, hive_partitioning = false)"
+    return _parquet(catalog.processed_path(workspace, manifest))
+
+
+def _parquet(path: Path) -> str:
+    return f"read_parquet({_quoted(glob.escape(str(path)))}, hive_partitioning = false)"
 
 
 def _quoted(text: str) -> str:
