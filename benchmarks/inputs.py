@@ -50,6 +50,9 @@ def write_months(real: pl.DataFrame, rows: int, seed: int, vintages: list[str], 
     folder.mkdir(parents=True, exist_ok=True)
     chance, step = np.random.default_rng(seed), int(rows * MONTHLY_TURNOVER)
     everyone = population(real, rows + step * len(vintages), seed).sample(fraction=1, shuffle=True, seed=seed)
+    ruling = pl.col("RULING")  # one from after the first month would fail a gate, so it goes back ten years
+    earlier = (ruling.cast(pl.Int32) - 1000).cast(pl.String)
+    everyone = everyone.with_columns(pl.when(ruling > vintages[0].replace("-", "")).then(earlier).otherwise(ruling))
     for number, vintage in enumerate(vintages):
         everyone.slice(number * step, rows).sort("EIN").write_csv(folder / f"{vintage}.csv", line_terminator="\r\n")
         everyone = refile(move(everyone, MONTHLY_MOVERS, chance), MONTHLY_FILERS, chance)
