@@ -18,6 +18,8 @@ from bmfkit.store.manifest import StoredFile
 from bmfkit.store.workspace import CSV, INTERMEDIATE, PARQUET, Slot
 from bmfkit.tables.writing import write_csv
 
+STRETCH = 4 * ROW_GROUP
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -26,13 +28,15 @@ class Draft:
 
 
 def draft_tables(slot: Slot, names: Sequence[str], table: pl.LazyFrame, rows: int) -> dict[str, Draft]:
-    """Write the table as each of these outputs, in one pass."""
+    """Write the table as each of these outputs, side by side."""
     paths, hashes = {name: draft_of(slot.output(name)) for name in names}, {name: hashlib.sha256() for name in names}
+    # Given the whole table at once, polars reads far ahead of a slow CSV, and memory grows with the rows.
+    table = pl.concat(table.slice(start, STRETCH) for start in range(0, max(rows, 1), STRETCH))
     with ExitStack() as stack:
         files = {name: stack.enter_context(paths[name].open("wb")) for name in names}
-        pl.collect_all(
-            _sink(table, name, stack.enter_context(outlet(files[name], hashes[name].update))) for name in names
-        )
+        sinks = [_sink(table, name, stack.enter_context(outlet(files[name], hashes[name].update))) for name in names]
+        # The stretches must not share one read of the table, which polars would hold in memory.
+        pl.collect_all(sinks, optimizations=pl.QueryOptFlags(comm_subplan_elim=False))
     for name in names:
         if name != CSV and (written := row_count(paths[name])) != rows:
             raise DataError(f"{name} came out with {written:,} rows, not {rows:,}. Run again with --force.")
