@@ -48,10 +48,10 @@ def deliver(
     table: "pl.DataFrame", format: Format, output: Path | None, root: Path | None, *inputs: Path, verbatim: bool
 ) -> None:
     """Print the table, or write it to `output`."""
-    from bmfkit.analysis.saving import save
-    from bmfkit.store.workspace import Workspace
-
     if output:
+        from bmfkit.analysis.saving import save
+        from bmfkit.store.workspace import Workspace
+
         save(table, output, Workspace.at(root), *inputs, verbatim=verbatim)
         say_written([(output, table.height)])
     else:
