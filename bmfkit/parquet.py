@@ -6,6 +6,8 @@ from pathlib import Path
 import polars as pl
 
 ROW_GROUP = 131_072
+# Sharing one scan between a join's two sides, or between slices, would hold the input in memory until the last is done.
+STREAMING = pl.QueryOptFlags(comm_subplan_elim=False)
 
 
 def scan_file(path: Path) -> pl.LazyFrame:

@@ -97,11 +97,7 @@ def _with_rates(
 def _mark_partial(counts: pl.DataFrame, metro: str, states: Sequence[str]) -> pl.DataFrame:
     outside = places.people().filter(~pl.col("state").is_in(states))["cbsa_name"].drop_nulls()
     counts = counts.with_columns(is_partial=pl.col(metro).is_in(outside.implode()))
-    if (
-        cut := counts.filter("is_partial", pl.col("count") > 0, pl.col("population") > 0)[metro]
-        .unique()
-        .sort()
-        .to_list()
-    ):
+    cut_short = counts.filter("is_partial", pl.col("count") > 0, pl.col("population") > 0)
+    if cut := sorted(set(cut_short[metro])):
         warn(f"The metro areas marked is_partial are counted without their other states: {listed(cut, most=3)}.")
     return counts

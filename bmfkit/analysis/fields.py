@@ -15,7 +15,6 @@ AMOUNTS = {"assets": "asset_amount", "income": "income_amount", "revenue": "reve
 NOT_REPORTED = pl.all_horizontal(pl.col(*AMOUNTS.values()) == 0).fill_null(False)
 FIELDS = {
     "state": pl.col("org_addr_state"),
-    "city": pl.col("org_addr_city"),
     "zip": pl.col("org_addr_zip5"),
     "foreign": pl.col("org_addr_is_foreign"),
     "kind": pl.col("org_kind"),

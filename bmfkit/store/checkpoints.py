@@ -12,7 +12,7 @@ import xxhash
 
 from bmfkit.errors import DataError, NotFoundError, unknown
 from bmfkit.files import atomic, digest, outlet
-from bmfkit.parquet import ROW_GROUP, row_count, scan_file
+from bmfkit.parquet import ROW_GROUP, STREAMING, row_count, scan_file
 from bmfkit.store import catalog, documents, format_1, raw_copies
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import ANY_MONTH, BMF, Slot, Workspace
@@ -20,8 +20,6 @@ from bmfkit.vintage import parse_vintage, run_command
 
 RAW = "01_raw"
 MISSING, DAMAGED, FOREIGN = "it is missing", "it is damaged", "it is another workspace's"
-# Sharing one scan between a join's two sides would hold the whole input in memory until the small side is done.
-STREAMING = pl.QueryOptFlags(comm_subplan_elim=False)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import polars as pl
 
 from bmfkit.errors import DataError
 from bmfkit.files import draft_of, flush, outlet
-from bmfkit.parquet import ROW_GROUP, as_strings, row_count
+from bmfkit.parquet import ROW_GROUP, STREAMING, as_strings, row_count
 from bmfkit.store.manifest import StoredFile
 from bmfkit.store.workspace import CSV, INTERMEDIATE, PARQUET, Slot
 from bmfkit.tables.writing import write_csv
@@ -35,8 +35,7 @@ def draft_tables(slot: Slot, names: Sequence[str], table: pl.LazyFrame, rows: in
     with ExitStack() as stack:
         files = {name: stack.enter_context(paths[name].open("wb")) for name in names}
         sinks = [_sink(table, name, stack.enter_context(outlet(files[name], hashes[name].update))) for name in names]
-        # The stretches must not share one read of the table, which polars would hold in memory.
-        pl.collect_all(sinks, optimizations=pl.QueryOptFlags(comm_subplan_elim=False))
+        pl.collect_all(sinks, optimizations=STREAMING)
     for name in names:
         if name != CSV and (written := row_count(paths[name])) != rows:
             raise DataError(f"{name} came out with {written:,} rows, not {rows:,}. Run again with --force.")

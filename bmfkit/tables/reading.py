@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from bmfkit.errors import DataError, warn
+from bmfkit.parquet import row_count, scan_file
 from bmfkit.tables.choosing import choose
 from bmfkit.tables.headers import SEARCHED_LINES, Expected, header_index, unique_names
 from bmfkit.tables.records import LINE, REST, EmptyTable, Records
@@ -89,8 +90,8 @@ def _check_size(member: Member, rows: int, columns: int, most_cells: int = MAX_C
 
 def _parquet(member: Member, expected: Expected) -> Part:
     try:
-        table = pl.scan_parquet(member.path, glob=False, hive_partitioning=False)
-        _check_size(member, table.select(pl.len()).collect().item(), len(table.collect_schema()))
+        table = scan_file(member.path)
+        _check_size(member, row_count(member.path), len(table.collect_schema()))
         rows = table.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise DataError(f"{member.name} is damaged or cut short ({error}). Get the file again.") from error

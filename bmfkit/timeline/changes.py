@@ -52,8 +52,8 @@ class Diff:
         counts = {"added": self.added.height, "removed": self.removed.height, "changed": self.changed["ein"].n_unique()}
         counts |= {f"changed: {kind}": self.changed.filter(kind=kind)["ein"].n_unique() for kind in KINDS}
         counts |= {
-            f"added: {words}": rows
-            for entry, words in ENTRIES.items()
+            f"added: {entry.replace('_', ' ')}": rows
+            for entry in ENTRIES
             if (rows := self.added.filter(entry=entry).height)
         }
         return pl.DataFrame({"change": list(counts), "organizations": list(counts.values())})

@@ -10,12 +10,7 @@ from bmfkit.store.workspace import Workspace
 from bmfkit.timeline.releases import covers
 from bmfkit.vintage import shift
 
-ENTRIES = {
-    "newly_recognized": "newly recognized",
-    "returned": "returned",
-    "moved_in": "moved in",
-    "returned_or_moved_in": "returned or moved in",
-}
+ENTRIES = ("newly_recognized", "returned", "moved_in", "returned_or_moved_in")
 #: A ruling can take this many months to reach the list.
 RULING_LAG = 3
 

@@ -29,9 +29,9 @@ class Month:
         return is_covered & ~last_seen.is_in(self.same_release)
 
 
-def covers(manifest: Manifest, state: str = STATE) -> pl.Expr:
+def covers(manifest: Manifest) -> pl.Expr:
     """Whether the organization in a row is within the vintage's scope."""
-    is_inside = area_of(pl.col(state)).is_in(manifest.scope.areas)
+    is_inside = area_of(pl.col(STATE)).is_in(manifest.scope.areas)
     return is_inside & pl.col(SUBSECTION).eq_missing(3) if manifest.scope.only_charities else is_inside
 
 
