@@ -7,20 +7,15 @@ Needs BMFKIT_REAL_DATA. Write rules from the tuning half only: the held-out half
 """
 
 import argparse
-import hashlib
 import os
 from pathlib import Path
 
 import polars as pl
+from labelled import is_held_out
 
 from bmfkit.transforms import transform_organization_name
 
 FINAL_INC = r"(?i),? inc\.?$"
-
-
-def is_held_out(ein: str) -> bool:
-    """By EIN, so that no organization is in both halves."""
-    return hashlib.sha256(ein.replace("-", "").zfill(9).encode()).digest()[0] % 2 == 1
 
 
 def compared(*, held_out: bool) -> pl.DataFrame:

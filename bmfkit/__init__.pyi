@@ -5,6 +5,7 @@ from .analysis.enriching import enrich as enrich
 from .analysis.explaining import explain as explain, show as show
 from .analysis.exporting import export as export
 from .analysis.loading import load as load, scan as scan
+from .analysis.matching import match as match
 from .analysis.places import add_geography as add_geography
 from .analysis.preview import preview as preview
 from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup

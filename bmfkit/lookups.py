@@ -22,13 +22,19 @@ WORD_LISTS = frozenset({
 })  # fmt: skip
 
 # These describe sources and queries, not values.
-FIXED = ("header_alias", "legacy_column", "national_row_floor", "nccs_month", "search_synonym")
+FIXED = (
+    "header_alias", "legacy_column", "list_heading", "match_evidence", "match_word", "national_row_floor", "nccs_month",
+    "search_synonym", "word_weight",
+)  # fmt: skip
 #: What pandas reads as missing, though it is text in some tables.
 PANDAS_BLANKS = ["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A", "#NA"]
 
 # The key is the first column, except here.
 TWO_COLUMN_KEYS = frozenset(
-    {"name_context", "name_phrase", "placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"}
+    {
+        *("list_heading", "match_word", "name_context", "name_phrase", "placeholder"),
+        *("subsection_classification_code", "undefined_code", "zip_prefix"),
+    }
 )
 
 

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ os.environ |= {
     "AWS_SECRET_ACCESS_KEY": "testing",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "XDG_CACHE_HOME": str(Path(tempfile.gettempdir()) / "bmfkit-tests-cache"),
     "NO_PROXY": "127.0.0.1",
 }
 REAL_DATA = Path(os.environ["BMFKIT_REAL_DATA"]).resolve() if os.environ.get("BMFKIT_REAL_DATA") else None

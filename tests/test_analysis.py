@@ -150,7 +150,7 @@ class TestEnrich:
             "Grants 2026;;\r\n\r\nGrantee;Number;Sum\r\nCafé;07-0000002;0050\r\n".encode("cp1252"), root / "grants.csv"
         )
         assert bmfkit.enrich("grants.csv", columns="ein").rows() == [
-            ("Café", "07-0000002", "0050", "matched", "07-0000002")
+            ("Café", "07-0000002", "0050", "matched", False, None, "07-0000002")
         ]
 
     def test_a_workbook_keeps_its_types(self, sample):

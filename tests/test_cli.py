@@ -26,9 +26,9 @@ def test_a_wrong_call_exits_with_2(sample, cli, arguments, message):
 
 
 def test_data_goes_to_standard_output_and_messages_to_standard_error(sample, cli, root):
-    (root / "mine.csv").write_text("name,ein\nCafé,70000002\n", encoding="utf-8")
+    (root / "mine.csv").write_text("memo,ein\nCafé,70000002\n", encoding="utf-8")
     done = cli("enrich", "mine.csv", "--columns", "org_kind", "--format", "json", env=os.environ | {"LC_ALL": "C"})
-    assert json.loads(done.stdout)[0]["name"] == "Café"
+    assert json.loads(done.stdout)[0]["memo"] == "Café"
     assert done.stderr == "1 matched\n"
     assert "overwrite" in cli("enrich", "mine.csv", "-o", "mine.csv", code=2).stderr
 

@@ -52,7 +52,7 @@ def text_file(text, name="mine.csv"):
 
 def theirs(source, **options):
     """The user's own columns, as they come back."""
-    table = bmfkit.enrich(source, columns="org_kind", **options)
+    table = bmfkit.enrich(source, name="", columns="org_kind", **options)
     return table.drop("bmf_match", "org_kind")
 
 
@@ -184,15 +184,15 @@ class TestTheirWorkbookComesBack:
         )
         assert (sheet["D4"].value, sheet["C4"].number_format) == ("=C4*2", '"$"#,##0')
         assert [cell.value for cell in sheet["E"]] == [None, None, "bmf_match", "matched", None, "invalid_ein"]
-        assert (sheet.max_column, sheet.auto_filter.ref, sheet["Q3"].fill.fgColor.rgb) == (17, "A3:Q6", "00003366")
-        assert sheet["F4"].value == bmfkit.load(ein=A)["org_name_display"][0]
+        assert (sheet.max_column, sheet.auto_filter.ref, sheet["Q3"].fill.fgColor.rgb) == (19, "A3:S6", "00003366")
+        assert sheet["H4"].value == bmfkit.load(ein=A)["org_name_display"][0]
         spans = sorted((each.min, each.max) for each in sheet.column_dimensions.values())
         assert spans == [(2, 4), *((column, column) for column in range(5, 18)), (18, 26)]
 
     def test_all_columns_on_request_and_for_other_formats(self, sample, book, cli):
         cli("enrich", "g.xlsx", "--output", "all.xlsx", "--columns", "all")
         bmfkit.enrich("g.xlsx", output="all.csv")
-        width = 4 + 1 + bmfkit.load().width
+        width = 4 + 3 + bmfkit.load().width
         assert openpyxl.load_workbook("all.xlsx")["Grants"].max_column == pl.read_csv("all.csv").width == width
 
     def test_an_excel_table_grows_and_a_note_beside_it_stays(self, sample):
@@ -222,9 +222,9 @@ class TestTheirWorkbookComesBack:
         book["Grants"]["D4"] = None
         book.save("g.xlsx")
         bmfkit.enrich("g.xlsx", vintage="2026-03", columns="ein,org_kind", output="march.xlsx")
-        assert bmfkit.enrich("march.xlsx", output="april.xlsx").width == 4 + 3
+        assert bmfkit.enrich("march.xlsx", output="april.xlsx").width == 4 + 5
         sheet = openpyxl.load_workbook("april.xlsx")["Grants"]
-        assert [cell.value for cell in sheet[4]][4:] == ["not_found", None, None, None]
+        assert [cell.value for cell in sheet[4]][4:] == ["not_found", None, None, None, None, None]
         assert "list of 2026-04" in sheet["E3"].comment.text
 
     def test_formulas_keep_their_saved_values(self, sample):

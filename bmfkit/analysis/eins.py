@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 
 import polars as pl
 
-from bmfkit.errors import UsageError, unknown
+from bmfkit.analysis.headings import named_column, role_of, their_own
+from bmfkit.errors import UsageError
 from bmfkit.layout import EIN_CELL
 from bmfkit.tables.choosing import NoFit
 from bmfkit.tables.headers import normal_name
@@ -17,7 +17,7 @@ from bmfkit.wording import clipped, listed
 EIN_HEADING = re.compile(
     "(?:^|[^A-Z])(?:F?EINS?|TIN|TAX_?ID|TAX_IDENTIFICATION_NUMBER|EMPLOYER_ID(?:ENTIFICATION_NUMBER)?)(?:[^A-Z]|$)"
 )
-MATCH, SHEET = "bmf_match", "bmf_sheet"
+MATCHED_EIN = "bmf_ein"
 LARGEST_EXACT_FLOAT32 = 2**24
 
 
@@ -42,18 +42,14 @@ def parse_eins(values: Sequence[object]) -> list[str]:
 def ein_column(table: pl.DataFrame, on: str | None = None) -> str:
     """The column `on`; or the one that is named like an EIN, or else full of them. Raises NoFit if there is none."""
     if on is not None:
-        fits = [on] if on in table.columns else [name for name in table.columns if normal_name(name) == normal_name(on)]
-        if len(fits) != 1:
-            raise NoFit(f"no column {on}", unknown("column", on, table.columns))
-        return fits[0]
+        return named_column(table, on)
     if any(EIN_CELL.fullmatch(name) for name in table.columns):
         error = UsageError("The table's first row holds an EIN, so it has no header. Add one, such as `ein`.")
         raise NoFit("no header", error)
-    theirs = (
-        list(takewhile(lambda name: name != MATCH, table.columns)) or table.columns
-    )  # an earlier run added the rest
+    theirs = their_own(table.columns)
     fits = [name for name in theirs if EIN_HEADING.search(normal_name(name))]
-    if not (fits := fits or [name for name in theirs if _is_full_of_eins(table[name])]):
+    fits = fits or [name for name in table.columns if name.replace("_bmf", "") == MATCHED_EIN]
+    if not (fits := fits or [name for name in theirs if not role_of(name) and _is_full_of_eins(table[name])]):
         error = UsageError(f"None of {listed(table.columns)} looks like an EIN. Name the column with --on (on=).")
         raise NoFit("no EIN column", error)
     # One that has every EIN of the others will do, as where a table has two spellings, or "EIN checked?" beside it.

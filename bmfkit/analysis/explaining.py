@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from bmfkit.analysis.eins import parse_eins
-from bmfkit.analysis.enriching import find_records
 from bmfkit.analysis.fields import AMOUNTS
 from bmfkit.analysis.loading import scope_note
+from bmfkit.analysis.records import find_records
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
 from bmfkit.quality.report import Report

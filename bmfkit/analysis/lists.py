@@ -1,35 +1,76 @@
 """A user's list of organizations, from a frame or a file, and the way back to them with columns added."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, dropwhile, takewhile
+from itertools import accumulate, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from bmfkit.analysis.eins import EIN_HEADING, MATCH, SHEET, ein_column, normal_eins
-from bmfkit.errors import DataError, UsageError, warn
+from bmfkit.analysis.eins import EIN_HEADING, MATCHED_EIN, ein_column, normal_eins
+from bmfkit.analysis.headings import FIRST_ADDED, NAME_HEADING, ROLES, column_for, role_of
+from bmfkit.errors import DataError, UsageError, note, warn
 from bmfkit.layout import EIN_CELL
 from bmfkit.tables.choosing import NoFit, choose
+from bmfkit.tables.extras import Extras
 from bmfkit.tables.headers import Expected, normal_name
 from bmfkit.tables.reading import Part, parts_of
 from bmfkit.tables.unpacking import Member
+
+SHEET = "bmf_sheet"
+OUR_SHEETS = REVIEW_SHEET, RECORD_SHEET = "bmfkit review", "bmfkit record"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to find, by role: ein, name, street, city, state or zip."""
+
+    named: Mapping[str, str | None]  # with None, it is known by its heading; with "", it is not used
+    keys: Sequence[str] = ("ein",)  # a table needs one of these
+    may_be_bare: bool = False  # a file can be one column of EINs, with no header
+
+    @property
+    def header(self) -> Expected:
+        given = {normal_name(name) for role in self.keys if (name := self.named[role])}
+        headings = {"ein": EIN_HEADING.pattern, "name": NAME_HEADING}
+        pattern = "|".join(headings[role] for role in self.keys if self.named[role] is None)
+        return Expected(given, re.compile(pattern) if pattern else None, EIN_CELL if "ein" in self.keys else None)
+
+    def columns_in(self, table: pl.DataFrame) -> dict[str, str]:
+        """The key's comes first. Raises NoFit if there is none."""
+        found, misfits = {}, []
+        for role, name in self.named.items():
+            try:
+                if name != "":
+                    found[role] = ein_column(table, name) if role == "ein" else column_for(table, role, name, self.keys)
+            except NoFit as misfit:
+                if name:
+                    raise
+                misfits.append(misfit)
+        if not any(role in found for role in self.keys):
+            raise misfits[0] if misfits else UsageError(f"This needs a column for the {' or '.join(self.keys)}.")
+        return found
 
 
 @dataclass(frozen=True)
 class UserList:
     table: Any  # a polars or pandas frame
-    given: pl.Series  # each row's EIN cell, as text
-    eins: pl.Series  # the same as 04-2104327; null where it is none
+    cells: pl.DataFrame  # as text, under each role that was found
+    eins: pl.Series  # as 04-2104327; null where there is none
     parts: Sequence[Part] = ()  # if it is from a file
-    keys: Sequence[str] = ()  # the EIN column of each
+    keys: Sequence[str] = ()  # the column of each that says what a row is
 
     @property
     def path(self) -> Path | None:
         return self.parts[0].member.path if self.parts else None
+
+    def column(self, role: str) -> pl.Series:
+        """All null if the table has none."""
+        return self.cells.get_column(role, default=pl.repeat(None, len(self.eins), dtype=pl.String, eager=True))
 
     def places(self) -> pl.DataFrame:
         """Where each row is: its `sheet`, if there are several, and its `row` there, or in a frame from 1.
@@ -46,16 +87,22 @@ class UserList:
         return (rows if len(self.parts) > 1 else rows.drop("sheet")).with_columns(label=labels)
 
     def can_be_extended_as(self, output: Path) -> bool:
-        return bool(self.parts) and self.parts[0].member.kind == "xlsx" and output.suffix.lower() == ".xlsx"
+        return (
+            bool(self.parts) and output.suffix.lower() == ".xlsx" and all(is_headed_sheet(part) for part in self.parts)
+        )
 
-    def added_before(self, known: Collection[str]) -> dict[str, str]:
-        """The columns that an earlier run added, with their own names: bmf_match, and the `known` ones after it."""
-        ours = {MATCH: MATCH} | {name + suffix: name for name in known for suffix in ("", "_bmf")}
-        since_match = (dropwhile(lambda name: name != MATCH, part.rows.columns) for part in self.parts)
-        return {name: ours[name] for names in since_match for name in takewhile(ours.__contains__, names)}
+    def added_before(self, first: str, known: Collection[str]) -> dict[str, str]:
+        """The columns that an earlier run added, with their own names: `first`, and the `known` ones after it."""
+        found: dict[str, str] = {}
+        for names in (part.rows.columns for part in self.parts):
+            own = [re.sub("(_bmf)+$", "", name) for name in names]
+            for start in (at for at, name in enumerate(own) if name == first):
+                if count := len(list(takewhile(known.__contains__, own[start + 1 :]))):
+                    found |= dict(list(zip(names, own, strict=True))[start : start + count + 1])
+        return found
 
     def extend_workbook(
-        self, added: pl.DataFrame, earlier: Mapping[str, str], output: Path, remark: str
+        self, added: pl.DataFrame, earlier: Mapping[str, str], output: Path, remark: str, extras: Extras
     ) -> pl.DataFrame:
         """Write a copy of the workbook, in which `added` takes the place of the `earlier` columns, or else follows."""
         from bmfkit.tables.sheet_extending import Addition, extend_workbook
@@ -64,10 +111,10 @@ class UserList:
         added = _with_free_names(added, map(str.lower, theirs.columns))  # to an Excel table, EIN and ein are one name
         starts = accumulate((part.rows.height for part in self.parts), initial=0)
         additions = [
-            Addition(part, key, added.slice(start, part.rows.height), remark)
+            Addition(part, key, for_cells(added).slice(start, part.rows.height), remark)
             for part, key, start in zip(self.parts, self.keys, starts, strict=False)
         ]
-        extend_workbook(self.parts[0].member.path, output, additions)
+        extend_workbook(self.parts[0].member.path, output, additions, extras)
         return theirs.hstack(added)
 
     def with_columns(self, added: pl.DataFrame) -> Any:
@@ -75,44 +122,57 @@ class UserList:
         is_lazy = isinstance(self.table, pl.LazyFrame)
         theirs = self.table.collect() if is_lazy else self.table
         added = _with_free_names(added, theirs.columns)
-        if MATCH in list(theirs.columns):
-            warn(f"The table has {MATCH} and its columns from an earlier run. They were kept, and today's end in _bmf.")
+        if (first := added.columns[0].removesuffix("_bmf")) in FIRST_ADDED and first in list(theirs.columns):
+            warn(f"The table has {first} and its columns from an earlier run. They were kept, and today's end in _bmf.")
         if _is_pandas(theirs):
             return _beside_pandas(theirs, added)
         return theirs.hstack(added).lazy() if is_lazy else theirs.hstack(added)
 
 
-def read_list(source: Any, on: str | None, sheets: Sequence[str], *, may_be_bare: bool = False) -> UserList:
-    """`on` names the EIN column. A file that `may_be_bare` can be one column of EINs, with no header."""
+def is_headed_sheet(part: Part) -> bool:
+    return part.member.kind == "xlsx" and part.header_number > 0
+
+
+def for_cells(table: pl.DataFrame) -> pl.DataFrame:
+    """Our own lists, as a person would write them in a cell."""
+    lists = pl.selectors.starts_with("bmf_") & pl.selectors.by_dtype(pl.List(pl.String))
+    return table.with_columns(lists.list.join(", ").replace("", None))
+
+
+def read_list(source: Any, wanted: Wanted, sheets: Sequence[str]) -> UserList:
+    wanted = replace(wanted, named={role: None if name is None else str(name) for role, name in wanted.named.items()})
     if isinstance(source, str | PathLike):
-        return _from_file(Path(source).expanduser(), on, sheets, may_be_bare)
+        return _from_file(Path(source).expanduser(), wanted, sheets)
     if sheets:
         raise UsageError("Only a workbook has sheets. Give its path, or leave out `sheet`.")
     if _is_pandas(source):
-        table = _as_text(source, on)
+        table = _as_text(source, wanted)
     elif isinstance(source, pl.DataFrame | pl.LazyFrame):
         table = source.lazy().collect()
         source = table.lazy() if isinstance(source, pl.LazyFrame) else table
     else:
         raise UsageError(f"Expected a polars or pandas frame, or a file, not {type(source).__name__}.")
     try:
-        column = table[ein_column(table, None if on is None else str(on))]
+        return UserList(source, *_cells_and_eins(table, wanted.columns_in(table)))
     except NoFit as misfit:
         raise misfit.error from None
-    return UserList(source, _cells_as_text(column), normal_eins(column))
 
 
-def _from_file(path: Path, on: str | None, sheets: Sequence[str], may_be_bare: bool) -> UserList:
-    expected = Expected({normal_name(on)}, None, EIN_CELL) if on else Expected((), EIN_HEADING, EIN_CELL)
+def _cells_and_eins(table: pl.DataFrame, columns: Mapping[str, str]) -> tuple[pl.DataFrame, pl.Series]:
+    if list(columns) != ["ein"]:
+        note(f"Read {', '.join(f'the {ROLES[role]} from {name!r}' for role, name in columns.items())}.")
+    cells = pl.DataFrame({role: _cells_as_text(table[name]) for role, name in columns.items()})
+    no_eins = pl.repeat(None, table.height, dtype=pl.String, eager=True).alias("ein")
+    return cells, normal_eins(table[columns["ein"]]) if "ein" in columns else no_eins
+
+
+def _from_file(path: Path, wanted: Wanted, sheets: Sequence[str]) -> UserList:
     with parts_of(path) as (found, read):
-        is_one_of_several = len(found) > 1 and not sheets
-        choice = choose(found, partial(_fitting, read, expected, on, may_be_bare, is_one_of_several), sheets)
+        found = [member for member in found if sheets or member.inner not in OUR_SHEETS] or found
+        choice = choose(found, partial(_fitting, read, wanted, len(found) > 1 and not sheets), sheets)
     choice.tell()
-    parts, columns = (
-        [part for part, _ in choice.read.values()],
-        [part.rows[name] for part, name in choice.read.values()],
-    )
-    keys = [name for _, name in choice.read.values()]
+    parts = [part for part, _ in choice.read.values()]
+    keys = [next(iter(columns.values())) for _, columns in choice.read.values()]
     for part, key in zip(parts, keys, strict=True):
         part.tell()
         if f"{key} (2)" in part.rows.columns:
@@ -121,31 +181,32 @@ def _from_file(path: Path, on: str | None, sheets: Sequence[str], may_be_bare: b
     if len(parts) > 1:
         label = _free_name(SHEET, {name for part in parts for name in part.rows.columns})
         table = _stacked([part.rows.select(pl.lit(part.member.inner).alias(label), pl.all()) for part in parts])
-    given = pl.concat(map(_cells_as_text, columns))
-    if len(set(keys)) > 1:  # so that one column has every row's, for whoever reads the result
-        table = table.with_columns(given.alias(_free_name("bmf_ein", set(table.columns))))
-    return UserList(table, given, pl.concat(map(normal_eins, columns)), parts, keys)
+    each_cells, each_eins = zip(
+        *(_cells_and_eins(part.rows, columns) for part, columns in choice.read.values()), strict=True
+    )
+    cells = pl.concat(each_cells, how="diagonal")
+    if len({columns["ein"] for _, columns in choice.read.values() if "ein" in columns}) > 1:
+        table = table.with_columns(cells["ein"].alias(_free_name(MATCHED_EIN, set(table.columns))))  # one has them all
+    return UserList(table, cells, pl.concat(each_eins), parts, keys)
 
 
 def _fitting(
-    read: Callable[[Member, Expected], Part],
-    expected: Expected,
-    on: str | None,
-    may_be_bare: bool,
-    is_one_of_several: bool,
-    member: Member,
-) -> tuple[Part, str]:
-    part = read(member, expected)
-    if may_be_bare and part.rows.width == 1 and not normal_eins(pl.Series(part.rows.columns)).has_nulls():
+    read: Callable[[Member, Expected], Part], wanted: Wanted, is_one_of_several: bool, member: Member
+) -> tuple[Part, dict[str, str]]:
+    part = read(member, wanted.header)
+    if wanted.may_be_bare and part.rows.width == 1 and not normal_eins(pl.Series(part.rows.columns)).has_nulls():
         cells = pl.concat([pl.Series(part.rows.columns), _cells_as_text(part.rows.to_series())])
         numbers = pl.concat([pl.Series([part.header_number]), part.numbers])
-        part = replace(part, rows=cells.to_frame("ein"), numbers=numbers)
-    name = ein_column(part.rows, on)
-    if name in part.uncomputed:
-        raise DataError(part.describe_uncomputed([name]))
-    if is_one_of_several and not normal_eins(part.rows[name]).count():  # a page of notes may well mention the EIN
-        raise NoFit("no EIN in it", DataError(f"{member.name} has no EIN under {name}."))
-    return part, name
+        part = replace(part, rows=cells.to_frame("ein"), numbers=numbers, header_number=0)
+    columns = wanted.columns_in(part.rows)
+    keys = {role: part.rows[columns[role]] for role in wanted.keys if role in columns}
+    if uncomputed := [key.name for key in keys.values() if key.name in part.uncomputed]:
+        raise DataError(part.describe_uncomputed(uncomputed))
+    has_any = any((normal_eins(key) if role == "ein" else key).count() for role, key in keys.items())
+    if is_one_of_several and not has_any:  # a page of notes may well mention the EIN
+        role, key = next(iter(keys.items()))
+        raise NoFit(f"no {ROLES[role]} in it", DataError(f"{member.name} has no {ROLES[role]} under {key.name}."))
+    return part, columns
 
 
 def _first_text(part: Part, key: str) -> pl.Series:
@@ -188,8 +249,8 @@ def _is_pandas(frame: object) -> bool:
     return type(frame).__module__.startswith("pandas") and hasattr(frame, "columns")
 
 
-def _as_text(frame: Any, on: str | None) -> pl.DataFrame:
-    """The pandas columns that may hold the EIN. They can mix types, so they cross over as text."""
+def _as_text(frame: Any, wanted: Wanted) -> pl.DataFrame:
+    """The pandas columns that may be wanted. They can mix types, so they cross over as text."""
 
     def convert(values: Any) -> pl.Series:
         if values.dtype == "float32":
@@ -197,7 +258,10 @@ def _as_text(frame: Any, on: str | None) -> pl.DataFrame:
         cells = zip(values, values.isna(), strict=True)
         return pl.Series([None if is_blank else str(value) for value, is_blank in cells], dtype=pl.String)
 
-    return pl.DataFrame({str(name): convert(values) for name, values in frame.items() if on not in frame or name == on})
+    names, named = list(map(str, frame.columns)), set(filter(None, wanted.named.values()))
+    needs_all = wanted.named.get("ein", "") is None or not named <= set(names)
+    columns = ((str(name), values) for name, values in frame.items())
+    return pl.DataFrame({name: convert(each) for name, each in columns if needs_all or name in named or role_of(name)})
 
 
 def _beside_pandas(frame: Any, added: pl.DataFrame) -> Any:

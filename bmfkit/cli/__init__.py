@@ -14,14 +14,14 @@ from typing import Annotated
 import typer
 
 from bmfkit import __version__
-from bmfkit.cli import analysis, pipeline, timeline
+from bmfkit.cli import analysis, lists, pipeline, timeline
 from bmfkit.cli.options import Root
 from bmfkit.cli.printing import CITED, say
 from bmfkit.errors import BmfError, BmfWarning, citations, notes
 from bmfkit.wording import clipped
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (pipeline, analysis, timeline):
+for group in (pipeline, analysis, lists, timeline):
     app.add_typer(group.app)
 
 

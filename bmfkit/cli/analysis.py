@@ -11,6 +11,7 @@ import bmfkit
 from bmfkit.cli import options as shared
 from bmfkit.cli.options import Format, pairs, with_filters
 from bmfkit.cli.printing import deliver, emit, print_csv, printable, say, say_written
+from bmfkit.cli.terminal import showing_progress
 from bmfkit.wording import counted
 
 app = typer.Typer()
@@ -76,62 +77,25 @@ def count(
 
 
 @app.command()
-def enrich(
-    file: Annotated[Path, Argument(help="Your table: CSV, xlsx or parquet.")],
-    on: shared.On = None,
-    sheet: shared.Sheet = None,
-    output: shared.Output = None,
-    columns: shared.Columns = None,
-    last_known: shared.LastKnown = False,
-    vintage: shared.Vintage = None,
-    as_of: shared.AsOf = None,
-    root: shared.Root = None,
-    format: shared.OutputFormat = Format.CSV,
-    verbatim: shared.Verbatim = False,
-) -> None:
-    """Add the IRS's record to each row of your own table.
-
-    With a workbook in and out, yours is copied with a dozen columns added on the right. `--columns all` gives the rest.
-    """
-    table = bmfkit.enrich(
-        file,
-        on,
-        vintage=vintage,
-        root=root,
-        as_of=as_of,
-        columns=columns,
-        last_known=last_known,
-        sheet=sheet,
-        output=output,
-        verbatim=verbatim,
-    )
-    if output:
-        say_written([(output, table.height)])
-    else:
-        emit(table, format, verbatim=verbatim)
-    match = [name for name in table.columns if name.startswith("bmf_match")][-1]
-    say(", ".join(f"{rows:,} {outcome}" for outcome, rows in table[match].value_counts(sort=True).rows()))
-
-
-@app.command()
 @with_filters
 def search(
     filters: dict[str, Any],
     text: Annotated[list[str], Argument(help="A name, as you remember it.")],
     limit: Annotated[int, Option(help="How many to give.")] = 10,
     columns: shared.Columns = None,
+    last_known: shared.LastKnown = False,
     vintage: shared.Vintage = None,
     as_of: shared.AsOf = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
     """Find organizations by name."""
-    emit(
-        bmfkit.search(" ".join(text), limit=limit, vintage=vintage, root=root, as_of=as_of, columns=columns, **filters),
-        format,
-        verbatim=verbatim,
-    )
+    choice: dict[str, Any] = {"vintage": vintage, "as_of": as_of, "root": root, "last_known": last_known, **filters}
+    with showing_progress() as progress:
+        table = bmfkit.search(" ".join(text), limit=limit, columns=columns, progress=progress, **choice)
+    deliver(table, format, output, root, verbatim=verbatim)
 
 
 @app.command()

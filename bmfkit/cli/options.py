@@ -52,6 +52,9 @@ Headings = Annotated[
     Option("--column", metavar="HEADING=NAME", help='The IRS column that a heading holds, like "Postal code=ZIP".'),
 ]
 On = Annotated[str | None, Option(help="Your table's EIN column. Default: the only one that fits.")]
+Name = Annotated[
+    str | None, Option(metavar="COLUMN", help="Your table's column of names. Default: by its heading. '' for none.")
+]
 By = Annotated[
     list[str] | None, Option(metavar="A,B", help="Group by filter names, like state,subsector, or any columns.")
 ]
@@ -66,7 +69,7 @@ Force = Annotated[bool, Option("--force", help="Recompute everything, even what 
 Replace = Annotated[
     bool, Option("--replace", help="Let a source that is no reissue and no wider take a vintage's place.")
 ]
-LastKnown = Annotated[bool, Option("--last-known", help="For an EIN that has left, use its last record.")]
+LastKnown = Annotated[bool, Option("--last-known", help="Also find organizations that have left.")]
 
 
 def _several(help: str) -> Any:
@@ -111,6 +114,10 @@ ENDPOINTS = {
     "legacy_prefix": _one("PREFIX", "Where its legacy files are. Or $BMFKIT_LEGACY_PREFIX."),
     "s3_endpoint": _one("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT."),
 }
+PLACE = {
+    part: _one("COLUMN", f"Your table's {part} column. Default: by its heading. '' for none.")
+    for part in ("street", "city", "state", "zip")
+}
 Command = Callable[..., None]
 
 
@@ -138,6 +145,7 @@ def _bundle(parameter: str, options: Mapping[str, Any]) -> Callable[[Command], C
 
 
 with_filters = _bundle("filters", FILTERS)
+with_place = _bundle("place", PLACE)
 with_endpoints = _bundle("endpoints", ENDPOINTS)
 
 

@@ -73,6 +73,10 @@ class Workspace:
         return self.root / "data" / "runs.jsonl"
 
     @property
+    def indexes(self) -> Path:
+        return self.root / "data" / "index"
+
+    @property
     def unified(self) -> Path:
         return self.root / "data" / "unified" / "bmf_unified.parquet"
 

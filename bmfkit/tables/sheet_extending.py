@@ -20,11 +20,12 @@ from openpyxl.worksheet.table import Table, TableColumn
 
 from bmfkit.errors import UsageError, warn
 from bmfkit.files import atomic
+from bmfkit.tables.extras import Extras
 from bmfkit.tables.headers import MAX_COLUMNS
 from bmfkit.tables.reading import Part
 from bmfkit.tables.saved_values import copy_with_saved_values
 from bmfkit.tables.sheet_reading import readable
-from bmfkit.tables.sheet_writing import SIGNATURE, check_table, put, storable
+from bmfkit.tables.sheet_writing import SIGNATURE, add_sheet, check_table, colour, put, storable, width_of
 
 #: What openpyxl may drop, by how its files in the workbook's zip begin, or by a tag in its drawings.
 FRAGILE_FILES = {
@@ -44,7 +45,6 @@ FRAGILE_FILES = {
     "xl/vbaProject": "macros",
 }
 SHAPE_TAGS = (b":sp>", b":cxnSp>", b"</sp>")
-WIDEST_COLUMN = 45
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,26 @@ class Addition:
     remark: str  # for the first heading
 
 
-def extend_workbook(source: Path, target: Path, additions: Sequence[Addition]) -> None:
+def extend_workbook(source: Path, target: Path, additions: Sequence[Addition], extras: Extras) -> None:
     """Says what of the workbook could not be kept."""
     with readable(source), source.open("rb") as file, warnings.catch_warnings(record=True, action="always") as remarks:
         workbook = openpyxl.load_workbook(file, rich_text=True)
     for addition in additions:
         check_table(addition.columns)
-        _extend(workbook[str(addition.part.member.inner)], addition)
+        _extend(workbook[str(addition.part.member.inner)], addition, extras)
+    for name, table in extras.sheets.items():
+        check_table(table)
+        if name in workbook:  # from an earlier run
+            del workbook[name]
+        add_sheet(workbook, name, table, extras)
     for sheet in workbook.worksheets:
         _size_comments(sheet)
     workbook.properties.lastModifiedBy = SIGNATURE
     with atomic(target) as draft, TemporaryDirectory() as scratch:
         workbook.save(written := Path(scratch, "written.xlsx"))
-        sheet_files = {sheet.path.lstrip("/"): sheet.title for sheet in workbook.worksheets}
+        sheet_files = {
+            sheet.path.lstrip("/"): sheet.title for sheet in workbook.worksheets if sheet.title not in extras.sheets
+        }
         copy_with_saved_values(source, written, sheet_files, draft)
     had, has = _fragile_contents(source), _fragile_contents(target)
     dropped = [str(each.message).partition(" is not supported")[0].rstrip(".") for each in remarks if _is_a_loss(each)]
@@ -99,7 +106,7 @@ def _fragile_contents(path: Path) -> Counter[str]:
     return found
 
 
-def _extend(sheet: Any, addition: Addition) -> None:
+def _extend(sheet: Any, addition: Addition, extras: Extras) -> None:
     part, added = addition.part, addition.columns
     places = {name: at + 1 for name, at in zip(part.rows.columns, part.columns, strict=True)}
     if new := [name for name in added.columns if name not in places]:
@@ -112,9 +119,10 @@ def _extend(sheet: Any, addition: Addition) -> None:
         _widen_filters(sheet, part.header_number, places[addition.key], first, first + len(new) - 1)
     sheet.cell(part.header_number, places[added.columns[0]]).comment = Comment(addition.remark, SIGNATURE)
     for values in added:
+        colours = extras.colours_of(values.name)
         for number, value in zip(part.numbers, values, strict=True):
             if value is not None or values.name not in new:
-                cell = put(sheet.cell(number, places[values.name]), storable(value))
+                cell = colour(put(sheet.cell(number, places[values.name]), storable(value)), colours)
                 if values.name.endswith("_amount") and cell.number_format == "General":
                     cell.number_format = "#,##0"
 
@@ -153,8 +161,7 @@ def _set_widths(sheet: Any, first: int, added: pl.DataFrame) -> None:
             if record.min >= first:
                 del records[letter]
     for column, values in enumerate(added, first):
-        longest = max(len(values.name), *(len(str(value)) + 2 for value in values.head(1000)), 0)
-        records[get_column_letter(column)].width = min(longest + 3, WIDEST_COLUMN)
+        records[get_column_letter(column)].width = width_of(values)
 
 
 def _widen_filters(sheet: Any, header: int, key: int, first: int, last: int) -> None:

@@ -10,34 +10,56 @@ from typing import Any
 import openpyxl
 import polars as pl
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import PatternFill
 from openpyxl.utils import get_column_letter
 
 from bmfkit.errors import UsageError
 from bmfkit.files import atomic
+from bmfkit.tables.extras import NO_EXTRAS, Extras
 from bmfkit.tables.headers import MAX_COLUMNS
 from bmfkit.tables.sheet_reading import opened
 
 MAX_ROWS = 1_048_576 - 1  # Excel's limit, less the header
 MAX_CELL_CHARACTERS = 32_767
 SIGNATURE = "bmfkit"  # until a person saves the workbook, which makes it theirs
+WIDEST_COLUMN = 45
 MAX_EXACT_NUMBER = 10**15
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
-    for table in sheets.values():
+def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame], extras: Extras = NO_EXTRAS) -> None:
+    for table in (*sheets.values(), *extras.sheets.values()):
         check_table(table)
     workbook = openpyxl.Workbook(write_only=True)
     workbook.properties.lastModifiedBy = SIGNATURE
-    for name, table in sheets.items():
-        sheet = workbook.create_sheet(name)
-        sheet.freeze_panes = "A2"
-        for number, heading in enumerate(table.columns, 1):
-            sheet.column_dimensions[get_column_letter(number)].width = max(14, min(len(heading) + 2, 60))
-        for row in chain([table.columns], table.iter_rows()):
-            sheet.append([_appendable(sheet, storable(value)) for value in row])
+    for name, table in {**sheets, **extras.sheets}.items():
+        add_sheet(workbook, name, table, extras)
     with atomic(path) as draft:
         workbook.save(draft)
+
+
+def add_sheet(workbook: Any, name: str, table: pl.DataFrame, extras: Extras) -> None:
+    sheet = workbook.create_sheet(name)
+    sheet.freeze_panes = "A2"
+    for number, column in enumerate(table, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = width_of(column)
+    coloured = {at: colours for at, heading in enumerate(table.columns) if (colours := extras.colours_of(heading))}
+    for row in chain([table.columns], table.iter_rows()):
+        cells = [_appendable(sheet, storable(value)) for value in row]
+        for at, colours in coloured.items():
+            cells[at] = colour(put(WriteOnlyCell(sheet), storable(row[at])), colours)
+        sheet.append(cells)
+
+
+def width_of(column: pl.Series) -> int:
+    longest = max(len(column.name), *(len(str(value)) + 2 for value in column.head(1000)), 0)
+    return min(longest + 3, WIDEST_COLUMN)
+
+
+def colour(cell: Any, colours: Mapping[str, str]) -> Any:
+    if cell.value in colours:
+        cell.fill = PatternFill("solid", fgColor=colours[cell.value])
+    return cell
 
 
 def is_as_written(path: Path) -> bool:

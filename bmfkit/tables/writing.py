@@ -8,6 +8,7 @@ import polars as pl
 
 from bmfkit.errors import UsageError
 from bmfkit.files import atomic, outlet
+from bmfkit.tables.extras import NO_EXTRAS, Extras
 
 FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
@@ -26,6 +27,7 @@ def write_table(
     *,
     verbatim: bool = False,
     labels: Callable[[], Mapping[str, str]] = dict,
+    extras: Extras = NO_EXTRAS,
 ) -> None:
     """The file appears whole or not at all. `labels` describes the columns, for a format that holds that."""
     check_format(path)
@@ -34,7 +36,7 @@ def write_table(
         from bmfkit.tables.sheet_writing import check_fits, write_workbook
 
         check_fits(rows.select(pl.len()).collect().item())
-        write_workbook(path, {"bmf": rows.collect()})
+        write_workbook(path, {"bmf": rows.collect()}, extras)
         return
     if path.suffix.lower() == ".dta":
         from bmfkit.tables.stata import write_dta

@@ -9,7 +9,7 @@ import polars as pl
 
 from bmfkit.analysis.fields import groupings, select
 from bmfkit.analysis.filters import Filters
-from bmfkit.analysis.lists import read_list
+from bmfkit.analysis.lists import Wanted, read_list
 from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions
 from bmfkit.analysis.places import with_county_states
 from bmfkit.analysis.protection import check_output
@@ -116,7 +116,7 @@ def diff(
     compared, and `.watched` says what became of each of its rows. The same goes for `ein`.
     """
     workspace = Workspace.at(root)
-    given = None if watch is None else read_list(watch, on, as_list(sheet), may_be_bare=True)
+    given = None if watch is None else read_list(watch, Wanted({"ein": on}, may_be_bare=True), as_list(sheet))
     if (watched := watching.rows_to_watch(given, filters.get("ein"))) is not None:
         filters["ein"] = watched["ein"].drop_nulls().unique().to_list()
     after = catalog.choose(workspace, new) if new else _latest(workspace, old, areas_asked(filters))

@@ -23,7 +23,7 @@ STATUSES = COMPARED | UNCHECKED
 
 def rows_to_watch(given: UserList | None, eins: Any) -> pl.DataFrame | None:
     """Each row's place, its cell as `given`, and its `ein`."""
-    tables = [given.places().with_columns(given=given.given, ein=given.eins)] if given else []
+    tables = [given.places().with_columns(given=given.cells["ein"], ein=given.eins)] if given else []
     if eins is not None:
         typed = as_list(eins, split=True)
         tables.append(

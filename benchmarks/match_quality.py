@@ -1,0 +1,75 @@
+"""How well `match` finds real typed names, and how well `enrich` catches a mistyped EIN.
+
+    python benchmarks/match_quality.py            the held-out half
+    python benchmarks/match_quality.py --tuning   the other half, which fit_matching.py learns from
+
+Needs BMFKIT_REAL_DATA. A match for an organization that is not listed counts against precision. Prints Markdown.
+"""
+
+import sys
+import tempfile
+import warnings
+
+import polars as pl
+from labelled import data, disturbed_chapters, typed_names, without
+
+import bmfkit
+
+SEED = 2026
+answer = pl.col("answer")
+
+
+def scores(rows: pl.DataFrame) -> str:
+    is_right, is_matched = pl.col("bmf_ein") == answer, pl.col("bmf_match") == "matched"
+    figures = rows.select(
+        rows=pl.len(),
+        matched=is_matched.sum(),
+        precision=is_right.sum() / is_matched.sum(),
+        recall=is_right.sum() / answer.count(),
+        offered=pl.col("bmf_candidates").list.contains(answer).sum() / answer.count(),
+        review=(pl.col("bmf_match") == "review").mean(),
+    ).fill_nan(None)
+    count, matched, *shares = figures.row(0)
+    return " | ".join([f"{count:,}", f"{matched:,}", *("" if share is None else f"{share:.1%}" for share in shares)])
+
+
+def report(title: str, rows: pl.DataFrame, root: str, *, by_source: bool = False) -> None:
+    found = bmfkit.match(rows, root=root)
+    print(f"| **{title}** | {scores(found)} |")
+    for (source,), some in found.sort("source").group_by("source", maintain_order=True) if by_source else ():
+        print(f"| {source} | {scores(some)} |")
+
+
+def swaps(pairs: pl.DataFrame, root: str) -> None:
+    """Each pair's EIN as it is, and with each two neighbouring digits swapped."""
+    true = bmfkit.enrich(pairs.select("name", ein=answer), root=root, columns="ein")
+    print(f"\nTrue pairs doubted: {(~true['bmf_name_agrees']).sum():,} of {true.height:,}.")
+    digits = answer.str.replace("-", "")
+    swapped = pl.concat(
+        pairs.select("name", "answer", ein=digits.str.replace(f"^(.{{{at}}})(.)(.)", "$1$3$2")) for at in range(8)
+    )
+    found = bmfkit.enrich(swapped.filter(pl.col("ein") != digits), "ein", root=root, columns="ein")
+    others = found.filter(bmf_match="matched")
+    print(f"Swaps: {found.height:,}. Another organization's EIN: {others.height:,}", end="; ")
+    print(f"caught: {(~others['bmf_name_agrees']).sum():,}.")
+    offers = found.drop_nulls("bmf_suggested_ein")
+    right = offers.filter(bmf_suggested_ein=answer)
+    print(f"An EIN was offered for {offers.height:,}, and the right one for {right.height:,}.")
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", bmfkit.BmfWarning)
+    held_out = "--tuning" not in sys.argv
+    names = typed_names(held_out)
+    with tempfile.TemporaryDirectory() as root:
+        bmfkit.run(source=data() / "irs/2026-04", root=root, outputs="parquet")
+        print("| | Rows | Matched | Precision | Recall | Among the candidates | For review |\n|---|" + "--:|" * 6)
+        report("As typed", names, root, by_source=True)
+        report("With only the state", without(names, "street", "city", "zip"), root)
+        report("With no place", without(names, "street", "city", "state", "zip"), root)
+        report("Disturbed chapters", disturbed_chapters(bmfkit.load(root=root), held_out, SEED), root, by_source=True)
+        swaps(names.drop_nulls("answer"), root)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Telling which organization a typed name means: one spelling, an index, a comparison, and the weight of evidence."""

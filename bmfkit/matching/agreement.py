@@ -1,0 +1,73 @@
+"""Whether a row's name fits its EIN. A mistyped EIN is often someone else's."""
+
+from itertools import combinations
+
+import polars as pl
+
+from bmfkit.matching.comparing import compared, found, listed_names
+from bmfkit.matching.conflicts import conflicts
+from bmfkit.matching.queries import readings
+from bmfkit.matching.words import spelled
+
+AGREES, SUGGESTED = "bmf_name_agrees", "bmf_suggested_ein"
+NAMED = ("org_name_display", "dba_name", "org_addr_city", "org_addr_state")
+#: How alike two names must be, from 0 to 1: to leave an EIN in peace, and to offer another.
+NO_DOUBT, WORTH_OFFERING = 0.3, 0.7
+ROWS_AT_ONCE = 50_000
+
+
+def name_checks(table: pl.LazyFrame, eins: pl.Series, names: pl.Series, listed: pl.DataFrame) -> list[pl.Series]:
+    """`listed` has the NAMED columns for each row. If they are null or disagree, another EIN is sought in `table`."""
+    agrees = (likeness(names, listed) >= NO_DOUBT).alias(AGREES)
+    rows = pl.DataFrame({"given": eins, "name": names}).with_row_index("row")
+    doubtful = rows.filter(~agrees.fill_null(False)).drop_nulls()
+    offers = pl.concat(_offers(table, some) for some in (doubtful.clear(), *doubtful.iter_slices(ROWS_AT_ONCE)))
+    return [agrees, rows.join(offers, "row", "left", maintain_order="left")["ein"].alias(SUGGESTED)]
+
+
+def likeness(names: pl.Series, listed: pl.DataFrame) -> pl.Series:
+    """Null without both names, and 0 if they differ as siblings do."""
+    legal, secondary, city, state = (listed[name] for name in NAMED)
+    rows = pl.DataFrame({"name": names, "legal": legal, "secondary": secondary, "city": city, "state": state})
+    bare = pl.col("name", "legal").str.to_uppercase().str.replace_all(r"\W+|\bINC\b", "").name.prefix("bare_")
+    rows = rows.with_row_index("row").with_columns(bare)
+    is_plainly_same = (pl.col("bare_name") == pl.col("bare_legal")) & (pl.col("bare_name") != "")
+    others = rows.filter(~is_plainly_same)
+    best = pl.concat(map(_likeness, (others.clear(), *others.iter_slices(ROWS_AT_ONCE))))
+    rows = rows.join(best, "row", "left", maintain_order="left")
+    return rows.select(pl.when(is_plainly_same).then(1.0).otherwise("likeness")).to_series()
+
+
+def _likeness(rows: pl.DataFrame) -> pl.DataFrame:
+    if rows.is_empty():
+        return rows.select("row").with_columns(likeness=pl.lit(0.0))
+    entries = rows.select("row", "state", *(spelled(rows[name]) for name in ("legal", "secondary", "city")))
+    read = readings(rows["name"])
+    read = read.with_columns(rows["row"].gather(read["row"]))
+    pairs = compared(listed_names(entries.with_columns(is_chapter=True)).join(read, "row")).with_columns(**conflicts())
+    is_sibling = (pl.col("typed_number") & pl.col("listed_number")) | pl.col("other_direction") | pl.col("relative")
+    alike = pl.when(is_sibling).then(0).otherwise((found("typed") + found("listed")) / 2)
+    return pairs.group_by("row").agg(likeness=alike.max())
+
+
+def _offers(table: pl.LazyFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """For each `row`, the one `ein` that is a digit or a swap from the `given` one, and whose name fits best."""
+    if rows.is_empty():
+        return rows.select("row", ein="given")
+    number = pl.col("given").str.replace("-", "").cast(pl.Int64)
+    rows = rows.with_columns(given=number)
+    near = rows.lazy().select("row", number=pl.concat_list(_slips())).explode("number")
+    listed = table.select("ein", *NAMED, number=pl.col("ein_raw").cast(pl.Int64, strict=False)).drop_nulls("ein")
+    pairs = near.join(listed, "number").join(rows.lazy(), "row").filter(pl.col("number") != pl.col("given")).collect()
+    pairs = pairs.with_columns(likeness=likeness(pairs["name"], pairs)).filter(pl.col("likeness") >= WORTH_OFFERING)
+    best = pairs.filter(pl.col("likeness") == pl.col("likeness").max().over("row")).select("row", "ein").unique()
+    return best.unique("row", keep="none")
+
+
+def _slips() -> list[pl.Expr]:
+    """The numbers that a changed digit, or two swapped ones, make of `given`."""
+    given = pl.col("given")
+    digits = [given // 10**place % 10 for place in range(9)]
+    changed = [given + (new - digits[place]) * 10**place for place in range(9) for new in range(10)]
+    swapped = [given + (digits[b] - digits[a]) * (10**a - 10**b) for a, b in combinations(range(9), 2)]
+    return [*changed, *swapped]

@@ -1,0 +1,108 @@
+"""What speaks for and against a candidate. Each piece has its points in the lookup table match_evidence."""
+
+import polars as pl
+
+from bmfkit.lookups import bundled
+from bmfkit.matching.candidates import candidates, namesakes
+from bmfkit.matching.comparing import compared, listed_names
+from bmfkit.matching.conflicts import conflicts
+from bmfkit.matching.index import Index
+from bmfkit.matching.queries import is_government, readings
+from bmfkit.matching.words import any_word
+
+CANDIDATES, POSTINGS = 12, 4000
+typed, listed = pl.col("typed"), pl.col("listed")
+
+
+def pairs_of(index: Index, names: pl.Series, places: pl.DataFrame) -> pl.DataFrame:
+    """Each reading of each `row`, compared with each name of each of its candidates. Its own place is `given_`."""
+    read = readings(names)
+    queries = read.hstack(places[read["row"]]).with_row_index("id")
+    chosen = candidates(index, queries, CANDIDATES, budget=POSTINGS)
+    chosen = chosen.select(queries["row"].gather(chosen["id"]), "entry").unique()
+    entries = index.entries_at(chosen["entry"]).with_columns(chosen["row"].alias("list_row")).drop("row")
+    entries = entries.rename({"list_row": "row"}).drop_nulls("ein")
+    queries = queries.drop("id").rename({name: f"given_{name}" for name in places.columns})
+    pairs = compared(listed_names(entries).join(queries, "row"))
+    return pairs.with_columns(namesakes=namesakes(index, pairs["listed"]))
+
+
+def _initials(name: pl.Expr) -> pl.Expr:
+    return name.str.replace_all(r"(?-u:\B)[A-Z]+| ", "")
+
+
+def _same(part: str) -> pl.Expr:
+    return pl.col(part) == pl.col(f"given_{part}")
+
+
+def facts() -> dict[str, pl.Expr]:
+    """What both the points and the verdict rest on."""
+    by, is_chapter, relative = pl.col("by"), pl.col("is_chapter"), any_word("relative")
+    is_no_college = typed.str.contains(any_word("college")) & ~pl.col("is_school") & ~typed.str.contains(relative)
+    has_host = (is_chapter & listed.str.contains(any_word("host"))) | pl.col("legal").str.contains(relative)
+    facts = {
+        "same_words": (pl.col("typed_lack") + pl.col("listed_lack")) == 0,
+        "same_state": _same("state"),
+        "other_state": ~_same("state"),
+        "same_town": _same("zip") | (_same("city") & _same("state").fill_null(True)),
+        "nearby": pl.col("zip").str.head(3) == pl.col("given_zip").str.head(3),
+        "same_door": _same("door") & (_same("zip") | _same("city")),
+        "government": is_government(pl.col("unabridged")),
+        "no_college": is_no_college,
+        "host": (by == "secondary") & ~listed.str.contains(relative) & (has_host | is_no_college),
+        "national_name": is_chapter & (by == "legal") & pl.col("secondary").is_not_null(),
+    }
+    return {name: fact.fill_null(False) for name, fact in (facts | conflicts()).items()}
+
+
+def evidence() -> dict[str, pl.Expr]:
+    """Each is a number or a flag, from a pair and its `facts`."""
+    fact = pl.col
+    by, same, town = pl.col("by"), fact("same_words"), fact("same_town")
+    has_town = pl.coalesce("given_city", "given_zip").is_not_null()
+    shared = (pl.col("typed_weight") - pl.col("typed_lack") - pl.col("typed_place")).clip(0, 20)
+    namesakes = pl.col("namesakes").clip(1).log()
+    pieces = {
+        "any_candidate": pl.lit(1),
+        "all_typed_found": pl.col("typed_only") == "",
+        "all_listed_found": pl.col("listed_only") == "",
+        "same_words": same,
+        "same_spelling": typed == listed,
+        "same_start": typed.str.extract("^([^ ]+)") == listed.str.extract("^([^ ]+)"),
+        "shared_weight": shared / 10,
+        "typed_place_words": pl.col("typed_place") > 0,
+        "listed_place_words": pl.col("listed_place") > 0,
+        "by_secondary_name": by == "secondary",
+        "by_both_names": by == "both",
+        "by_both_names_of_chapter": (by == "both") & pl.col("is_chapter"),
+        "by_alias": pl.col("is_alias"),
+        "without_aside": typed != pl.col("unabridged"),
+        "namesakes": namesakes * ~town,
+        "chapter": pl.col("is_chapter"),
+        "same_number": typed.str.contains("[0-9]") & ~fact("typed_number") & ~fact("listed_number"),
+        "government_inexact": fact("government") & ~same,
+        "government": fact("government"),
+        "no_college_inexact": fact("no_college") & ~same,
+        "credit_union": pl.col("secondary").str.contains("CREDIT UNION") & ~typed.str.contains("CREDIT"),
+        "acronym_after_name": pl.col("listed_only") == _initials(typed),
+        "typed_lack": pl.col("typed_lack").clip(0, 15) / 10,
+        "listed_lack": pl.col("listed_lack").clip(0, 15) / 10,
+        "shared_weight_if_inexact": shared / 10 * ~same,
+        "other_town": has_town & ~town,
+        "other_town_with_namesakes": (has_town & ~town) * namesakes,
+        "other_town_inexact": has_town & ~town & ~same,
+        **{
+            name: fact(name)
+            for name in (
+                *("same_state", "other_state", "same_town", "nearby", "same_door", "typed_number"),
+                *("relative", "other_direction", "other_place", "host", "national_name"),
+            )
+        },
+    }
+    return {name: piece.cast(pl.Float64).fill_null(0) for name, piece in pieces.items()}
+
+
+def points() -> pl.Expr:
+    """The log of the odds of a candidate against none at all."""
+    worth = dict(bundled("match_evidence").rows())
+    return pl.sum_horizontal(piece * float(worth[name]) for name, piece in evidence().items()).round(4)

@@ -1,0 +1,132 @@
+"""The index of a vintage's names: one file, mapped into memory, and named for all that it was made from."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from bmfkit.files import atomic, code_digest, digest
+from bmfkit.lookups import BUNDLED
+from bmfkit.matching.entries import entries_of
+from bmfkit.progress import Progress
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import PARQUET, Workspace
+
+CODE = code_digest("matching/index.py", "matching/entries.py", "matching/words.py", "transforms/text.py")
+TABLES = ("city_name", "match_word", "number_word", "search_synonym", "usps_state")
+#: A posting is a term's hash, with an entry's number in these low bits. Sorted, each term's are side by side.
+ENTRY_BITS = 26
+ENTRY_MASK = np.uint64(2**ENTRY_BITS - 1)
+MOST_KEPT = 3
+
+
+@dataclass(frozen=True)
+class Index:
+    months: Sequence[Manifest]  # the vintage asked for, then any earlier ones, newest first
+    entries: pa.Table
+    vocabulary: pa.Array
+    postings: NDArray[np.uint64]
+
+    def entries_at(self, numbers: pl.Series) -> pl.DataFrame:
+        return pl.DataFrame(self.entries.take(numbers.to_arrow())).with_columns(entry=numbers)
+
+    def column(self, name: str) -> NDArray[np.integer]:
+        values: NDArray[np.integer] = self.entries[name].to_numpy()
+        return values
+
+    def spans(self, terms: pl.Series) -> pl.DataFrame:
+        """Where each term's postings `start`, and their `count`."""
+        hashes = terms.to_numpy()
+        start = np.searchsorted(self.postings, hashes & ~ENTRY_MASK)
+        end = np.searchsorted(self.postings, hashes | ENTRY_MASK)
+        return pl.DataFrame({"term": terms, "start": start, "count": end - start})
+
+
+def terms_of(names: pl.DataFrame, name: str) -> pl.DataFrame:
+    """The hashed terms of each `id`, by which a name at a place is filed and sought.
+
+    They are each word, alone and with the state; neighbours closed up, so that FOOD BANK meets FOODBANK; the whole
+    name, alone and with the city; the city; the ZIP; and the street address.
+    """
+    word, state = pl.col("word"), pl.col("state")
+    rows = names.lazy().drop_nulls(name)
+    words = rows.select("id", "state", word=pl.col(name).str.split(" ")).explode("word")
+    following = pl.when(pl.col("id") == pl.col("id").shift(-1)).then(word.shift(-1))
+    of_words = (word, word + "@" + state, word + following)
+    whole, town = whole_name(pl.col(name)), pl.col("city") + "@" + state
+    of_names = (whole, whole + town, "@" + town, "@" + pl.col("zip"), pl.col("door") + "#" + state)
+    terms = [
+        table.select("id", term=term).drop_nulls().with_columns(pl.col("term").hash())
+        for table, made in ((words.collect().lazy(), of_words), (rows, of_names))
+        for term in made
+    ]
+    return pl.concat(terms).collect()
+
+
+def whole_name(name: pl.Expr) -> pl.Expr:
+    return "=" + name.str.replace_all(" ", "", literal=True)
+
+
+def index_of(workspace: Workspace, months: Sequence[Manifest], progress: Progress | None = None) -> Index:
+    """Open it, or else build it. If the workspace is read-only, it is kept in the user's cache."""
+    hashing = pl.Series(["polars may hash otherwise in another release"]).hash().item()
+    key = digest([CODE, hashing, *map(BUNDLED.digest, TABLES), *(each.outputs[PARQUET].sha256 for each in months)])
+    paths = [folder / f"names_{key}.arrow" for folder in (workspace.indexes, platformdirs.user_cache_path("bmfkit"))]
+    for path in paths:
+        with suppress(OSError, pa.ArrowException):
+            return _opened(months, _mapped(path))
+    built = _built(workspace, months, progress or Progress())
+    for path in paths:
+        with suppress(OSError):
+            _keep(built, path)
+            built = _mapped(path)
+            break
+    return _opened(months, built)
+
+
+def _mapped(path: Path) -> pa.RecordBatch:
+    return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+
+
+def _opened(months: Sequence[Manifest], stored: pa.RecordBatch) -> Index:
+    """The file has one row, with a list in each column."""
+    entries, vocabulary, postings = (column.values for column in stored.columns)
+    return Index(months, pa.Table.from_struct_array(entries), vocabulary, postings.to_numpy())
+
+
+def _built(workspace: Workspace, months: Sequence[Manifest], progress: Progress) -> pa.RecordBatch:
+    tables, words, parts, count = [], [], [], 0
+    progress.say(f"Indexing the names of {months[0].vintage}{' and before' if months[1:] else ''}. This is done once.")
+    with progress.task("indexing", sum(month.rows for month in months)) as report:
+        for entries in entries_of(workspace, months, report):
+            tables.append(entries.to_struct().to_arrow(compat_level=pl.CompatLevel.oldest()))
+            words.append(pl.concat([entries["legal"], entries["secondary"]]).str.split(" ").explode().unique())
+            parts.append(_postings(entries.with_row_index("id", count)))
+            count += entries.height
+        postings = np.concatenate(parts)
+        parts.clear()
+        postings.sort()
+    vocabulary = pl.concat(words).drop_nulls().unique().sort().to_arrow(compat_level=pl.CompatLevel.oldest())
+    columns = {"entries": pa.concat_arrays(tables), "vocabulary": vocabulary, "postings": pa.array(postings)}
+    return pa.record_batch(
+        {name: pa.LargeListArray.from_arrays([0, len(each)], each) for name, each in columns.items()}
+    )
+
+
+def _postings(entries: pl.DataFrame) -> NDArray[np.uint64]:
+    terms = pl.concat(terms_of(entries, name) for name in ("legal", "secondary"))
+    return pl.Series((terms["term"].to_numpy() & ~ENTRY_MASK) | terms["id"].to_numpy()).unique().to_numpy()
+
+
+def _keep(built: pa.RecordBatch, path: Path) -> None:
+    with atomic(path) as draft, pa.ipc.new_file(str(draft), built.schema) as file:
+        file.write_batch(built)
+    for old in sorted(path.parent.glob("*names_*.arrow*"), key=lambda each: each.stat().st_mtime)[:-MOST_KEPT]:
+        with suppress(OSError):  # on Windows, while another program has it open
+            old.unlink()
