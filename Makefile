@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: demo test lint wheel docs notebooks bench
 
-demo: .venv/base  ## Install, and build the made-up sample
+demo: .venv/base  ## Install, build the made-up sample, and check three of its organizations
 	$(BIN)/bmfkit run --sample
+	$(BIN)/bmfkit check 07-0000002 07-0000061 07-0000902 --root sample
 
 test: .venv/dev  ## Every test. Those on real files need BMFKIT_REAL_DATA
 	$(BIN)/pytest -n auto
@@ -19,7 +20,7 @@ wheel: .venv/base  ## Build a wheel, install it afresh, and run it from another 
 	rm -rf dist && $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && $(PYTHON) -m venv "$$away/venv" && \
 		"$$away/venv/bin/pip" install --quiet dist/*.whl && cd "$$away" && venv/bin/bmfkit run --sample && \
-		venv/bin/bmfkit count --by kind --root sample
+		venv/bin/bmfkit count --by kind --root sample && venv/bin/bmfkit check 07-0000002 --html check.html --root sample
 
 docs: .venv/base  ## Rewrite the generated parts of docs/
 	$(BIN)/python tools/generate_docs.py

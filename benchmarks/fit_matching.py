@@ -30,8 +30,8 @@ def lessons(listed: pl.DataFrame) -> pl.DataFrame:
         (without(real, "street", "city", "zip"), 0.3, False),
         (without(real, "street", "city", "state", "zip"), 0.3, False),
         (real.drop_nulls("answer"), 0.1, True),
-        (chapters, 0.4, False),
-        (chapters, 0.1, True),
+        (chapters, 0.3, False),
+        (chapters, 0.06, True),
     ]
     return pl.concat(table.with_columns(share=float(share), has_left=left) for table, share, left in tables)
 

@@ -8,7 +8,19 @@ from pathlib import Path
 
 import polars as pl
 
-CHAPTERS = 1500
+CHAPTERS = 3000
+SHORT_FORMS = {
+    "AMERICAN LEGION": "American Legion Post {number}",
+    "AMERICAN LEGION AUXILIARY": "American Legion Auxiliary Unit {number}",
+    "BENEVOLENT & PROTECTIVE ORDER OF ELKS OF THE USA": "Elks Lodge {number}",
+    "DISABLED AMERICAN VETERANS": "DAV Chapter {number}",
+    "FRATERNAL ORDER OF EAGLES": "Eagles Aerie {number}",
+    "INTERNATIONAL ASSOCIATION OF LIONS CLUBS": "{city} Lions Club",
+    "KIWANIS INTERNATIONAL INC": "Kiwanis Club of {city}",
+    "KNIGHTS OF COLUMBUS": "Knights of Columbus Council {number}",
+    "ROTARY INTERNATIONAL": "Rotary Club of {city}",
+    "UNITED STEELWORKERS": "Steelworkers Local {number}",
+}
 CELLS = ["name", "street", "city", "state", "zip"]
 
 
@@ -47,6 +59,16 @@ def disturbed_chapters(listed: pl.DataFrame, held_out: bool, seed: int) -> pl.Da
         if number:
             ways["national name and number"] = f"{national} #{number[0]}"
             ways["another number"] = f"{national} {own.replace(number[0], str(int(number[0]) + 90_000))}"
+        if (
+            (short := SHORT_FORMS.get(row["org_name_raw"]))
+            and (number or "{number}" not in short)
+            and "AUX" not in own.upper()
+        ):
+            ways = (
+                {"short form": short.format(number=number and int(number[0]), city=city)}
+                if chance.random() < 0.7
+                else ways
+            )
         way = chance.choice(list(ways))
         place = {"city": city if chance.random() < 0.5 else None, "state": row["org_addr_state"]}
         rows.append(

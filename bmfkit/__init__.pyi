@@ -37,6 +37,7 @@ from .pipeline.status import (
     status as status,
     vintages as vintages,
 )
+from .standing.checking import check as check
 from .store.upkeep import prune as prune, verify as verify
 from .timeline.changes import diff as diff
 from .timeline.histories import history as history

@@ -23,18 +23,20 @@ WORD_LISTS = frozenset({
 
 # These describe sources and queries, not values.
 FIXED = (
-    "header_alias", "legacy_column", "list_heading", "match_evidence", "match_word", "national_row_floor", "nccs_month",
-    "search_synonym", "word_weight",
+    "grantee_class", "header_alias", "legacy_column", "list_heading", "match_evidence", "match_word",
+    "national_row_floor", "nccs_month", "search_synonym", "word_weight",
 )  # fmt: skip
 #: What pandas reads as missing, though it is text in some tables.
 PANDAS_BLANKS = ["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A", "#NA"]
 
+#: A row as pandas leaves it: numbers respelled, and words like NA blank.
+WORN = pl.concat_str(
+    pl.all().replace(PANDAS_BLANKS, None).str.replace(r"^0*([0-9]+)(?:\.0)?$", "$1").fill_null(""), separator="\x1f"
+).alias("worn")
+
 # The key is the first column, except here.
 TWO_COLUMN_KEYS = frozenset(
-    {
-        *("list_heading", "match_word", "name_context", "name_phrase", "placeholder"),
-        *("subsection_classification_code", "undefined_code", "zip_prefix"),
-    }
+    {"name_context", "name_phrase", "placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"}
 )
 
 
@@ -95,10 +97,14 @@ def load_lookups(source: LookupSource = None) -> Lookups:
         from bmfkit.tables.named import read_named
 
         source = read_named(Path(source).expanduser(), {name: bundled(name).columns for name in NAMES}, "lookup table")
-    lookups = Lookups({name: _checked(name, table) for name, table in source.items()})
-    if fixed := [name for name in FIXED if lookups.digest(name) != _bundled_digest(name)]:
-        warn(f"Lookups cannot change {', '.join(fixed)}, so the edits there have no effect.")
-    return lookups
+    if edited := [name for name in FIXED if name in source and _is_edited(name, source[name])]:
+        warn(f"Lookups cannot change {', '.join(edited)}, so the edits there have no effect.")
+    return Lookups({name: _checked(name, table) for name, table in source.items() if name not in FIXED})
+
+
+def _is_edited(name: str, table: pl.DataFrame) -> bool:
+    theirs, ours = (pl.DataFrame(list(map(_as_text, each))).select(WORN).to_series() for each in (table, bundled(name)))
+    return set(theirs.filter(theirs.str.contains("[^\x1f]"))) != set(ours)
 
 
 def _checked(name: str, table: pl.DataFrame) -> pl.DataFrame:
@@ -131,12 +137,10 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 
 def _as_exported(name: str, table: pl.DataFrame) -> pl.DataFrame:
-    """Put back each bundled row that differs only as pandas leaves it: numbers respelled, and words like NA blank."""
-    text = pl.all().replace(PANDAS_BLANKS, None).str.replace(r"^0*([0-9]+)(?:\.0)?$", "$1").fill_null("")
-    worn = pl.concat_str(text, separator="\x1f").alias("worn")
-    originals = bundled(name).with_columns(worn).unique("worn", keep="first")
+    """Put back each bundled row that differs only as pandas leaves it."""
+    originals = bundled(name).with_columns(WORN).unique("worn", keep="first")
     is_bundled = pl.struct(table.columns).is_in(bundled(name).to_struct().implode())
-    both = table.with_columns(worn, is_bundled=is_bundled).join(
+    both = table.with_columns(WORN, is_bundled=is_bundled).join(
         originals, "worn", "left", suffix="_was", maintain_order="left"
     )
     is_worn = pl.col("worn").is_in(originals["worn"].implode()) & ~pl.col("is_bundled")

@@ -10,6 +10,7 @@ from bmfkit.errors import UsageError
 FIRST_YEAR = 1989
 FIRST_CURRENT_VINTAGE = "2023-01"  # NCCS has earlier months only in its legacy layout
 SECOND_NAME = "-nccs"
+SAMPLE_VINTAGE = "2026-04"
 IN_A_NAME = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})[-_](0[1-9]|1[0-2])(?![0-9])")
 
 
@@ -55,18 +56,6 @@ def posting_day(vintage: str) -> dt.date:
     """The second Tuesday, when the IRS posts a release."""
     eighth = dt.date.fromisoformat(f"{vintage}-08")
     return eighth + dt.timedelta((calendar.TUESDAY - eighth.weekday()) % 7)
-
-
-def run_command(vintage: str) -> str:
-    """The command that builds a vintage, for messages."""
-    if month_of(vintage) != vintage:
-        return rebuild_command(vintage)
-    return f"bmfkit run --year {vintage[:4]} --month {int(vintage[5:])}"
-
-
-def rebuild_command(vintage: str) -> str:
-    """The command that mends a vintage from its own copy. A run would go on from any reissue that has failed since."""
-    return f"bmfkit backfill --source workspace --from {month_of(vintage)} --to {month_of(vintage)}"
 
 
 def neighbours(vintage: str, others: Iterable[str]) -> str:

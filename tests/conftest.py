@@ -24,6 +24,7 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "BMFKIT_"))
     del os.environ[name]
 os.environ |= {
     "BMFKIT_IRS_URL": NOWHERE,
+    "BMFKIT_LISTS_URL": NOWHERE,
     "BMFKIT_S3_ENDPOINT": NOWHERE,
     "AWS_ENDPOINT_URL": NOWHERE,
     "AWS_ACCESS_KEY_ID": "testing",

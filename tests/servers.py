@@ -43,7 +43,7 @@ class Irs(Quiet):
             return self.answer(200, b"<html><body>Sorry, try again.</body></html>\n")
         if fault == "next release":
             headers["Last-Modified"] = "Mon, 11 May 2026 04:00:00 GMT"
-        end = {"dropped": len(body) // 2, "dropped at a line end": body.index(b"\n", len(body) // 2) + 1}.get(fault)
+        end = {"dropped": len(body) // 2, "dropped at a line end": body.find(b"\n", len(body) // 2) + 1}.get(fault)
         return self.answer(200, body[:end], headers)
 
     do_HEAD = do_GET

@@ -59,7 +59,7 @@ print(bmfkit.backfill(source="workspace").row(0), bmfkit.vintages()["is_outdated
     printed = edited_bmfkit(
         script, ("transforms/stages.py", '"filing",\n    version=', '"filing",\n    version=100 + ')
     )
-    assert printed == "True 40\n('2026-04', 'built', 40, None, 'the rules of filing changed') False"
+    assert printed == "True 40\n('2026-04', 'built', 40, None, 'the rules of filing changed', 'bmf') False"
 
 
 def test_another_polars_makes_every_checkpoint_stale(build, monkeypatch):
@@ -74,7 +74,13 @@ def test_backfill_rebuilds_a_month_whose_source_changed(root):
     assert [bmfkit.backfill(source="months")["status"][0] for _ in range(2)] == ["built", "fresh"]
     write(organizations(41), root / "months/2026-04.csv")
     before = shutil.copytree(root / "data", root / "before")
-    assert bmfkit.backfill(source="months", dry_run=True).row(0)[1:] == ("would build", None, None, "the input changed")
+    assert bmfkit.backfill(source="months", dry_run=True).row(0)[1:] == (
+        "would build",
+        None,
+        None,
+        "the input changed",
+        "bmf",
+    )
     assert (before / "runs.jsonl").read_text() == (root / "data/runs.jsonl").read_text()
     assert (bmfkit.backfill(source="months")["status"][0], bmfkit.load().height) == ("built", 41)
 

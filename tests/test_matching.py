@@ -26,6 +26,8 @@ LISTED = [
     ("NORTHWEST GULLFORD PLANNING COUNCIL", None, "CODY", "3"),
     ("FERNMERE SENIOR HOUSING II INC", None, "CASPER", "3"),
     ("DUNEVALE HEALTH ASSOCIATION", "BRIARGATE CLINIC", "CODY", "3"),
+    ("SAMPLE LEGION POST 26", "MICHAEL MCSAMPLE", "CODY", "3"),
+    ("HEAD START INC", None, "CODY", "3"),
     ("YOUNG MENS CHRISTIAN ASSOCIATION OF ELKMOOR", None, "CODY", "3"),
 ]
 
@@ -69,7 +71,7 @@ def test_both_sides_are_spelled_alike(one, other):
         ("First Otterwick Church", "Cody", 6),
         ("Fernmere Senior Housing 2", None, 9),
         ("Briargate Clinic", "Cody", 10),
-        ("Elkmoor YMCA", "Cody", 11),
+        ("Elkmoor YMCA", "Cody", 13),
     ],
 )
 def test_a_name_as_people_type_it_is_matched(built, name, city, number):
@@ -95,11 +97,36 @@ def test_a_name_as_people_type_it_is_matched(built, name, city, number):
         ("Fernmere Senior Housing", "Casper"),
         ("Dunevale Health Association of Montana", "Cody"),
         ("City of Dunevale", "Cody"),
+        ("Michael McSample", "Cody"),
+        ("Head Start", "Laramie"),
+        ("N/A", None),
     ],
 )
 def test_a_sibling_or_a_tie_is_never_matched(built, name, city):
     found = bmfkit.match(pl.DataFrame({"name": [name], "city": [city], "state": "WY"}), root=built)
     assert found["bmf_match"][0] != "matched" and found["bmf_ein"][0] is None
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"Address": "1 Main St, Denver, Colorado 80202"},
+        {"Address": "1 Main St, Denver, CO 80202, USA"},
+        {"Address": "1 Main St Denver CO 80202"},
+        {"City": "Denver, CO"},
+        {"State": "Colo."},
+        {"State": "ON"},
+        {"ZIP": 2138},
+    ],
+)
+def test_a_place_outside_the_vintage_is_never_passed_over(built, place):
+    found = bmfkit.match(pl.DataFrame({"name": ["Sample Legion Post 26"], **place}), root=built)
+    assert found["bmf_match"][0] == "review" and found["bmf_reason"].str.contains("not cover|not a known state")[0]
+
+
+def test_a_comma_in_a_list_of_one_column_does_not_move_the_header(built, root):
+    (root / "names.csv").write_text("Grantee\nBriargate Clinic\nElkmoor YMCA, Inc.\nNobody\n")
+    assert bmfkit.match("names.csv", root=built)["Grantee"].to_list() == ["Briargate Clinic", "Elkmoor YMCA", "Nobody"]
 
 
 def test_a_row_that_cannot_be_matched_is_marked_and_stops_nothing(built):
@@ -155,6 +182,8 @@ def test_a_workbook_gets_a_review_sheet_and_can_then_be_enriched(built, cli):
     assert [cell.value for cell in matched.active[5]][1:4] == ["=B4*2", "review", None]
     headings, *lines = matched["bmfkit review"].values
     assert {(line[0], line[headings.index("city")]) for line in lines} == {(5, "CASPER"), (5, "CODY")}
+    bmfkit.match("matched.xlsx", output="again.xlsx", root=built)
+    assert openpyxl.load_workbook("again.xlsx").sheetnames[1:] == ["bmfkit review", "bmfkit review1"]
     enriched = bmfkit.enrich("matched.xlsx", output="enriched.xlsx", root=built)
     assert enriched.select("bmf_match", "bmf_match_bmf").rows() == [("matched", "matched"), ("review", "invalid_ein")]
 
@@ -166,7 +195,7 @@ def test_last_known_finds_former_names_and_those_who_left(build):
     assert bmfkit.match(names)["bmf_ein"].to_list() == [None, None]
     assert bmfkit.match(names, last_known=True).select("bmf_ein", "bmf_candidate_name", "bmf_reason").rows() == [
         (ein(1), "Full Plates", "same former name, same state"),
-        (ein(11), "Young Men's Christian Association of Elkmoor", "same name, same state; last listed in 2026-03"),
+        (ein(13), "Young Men's Christian Association of Elkmoor", "same name, same state; last listed in 2026-03"),
     ]
     assert bmfkit.search("quillmoor").is_empty()
     found = bmfkit.search("quillmoor", last_known=True).select("org_name_display", "former_name", "bmf_vintage")

@@ -187,7 +187,7 @@ class TestTheirWorkbookComesBack:
         assert (sheet.max_column, sheet.auto_filter.ref, sheet["Q3"].fill.fgColor.rgb) == (19, "A3:S6", "00003366")
         assert sheet["H4"].value == bmfkit.load(ein=A)["org_name_display"][0]
         spans = sorted((each.min, each.max) for each in sheet.column_dimensions.values())
-        assert spans == [(2, 4), *((column, column) for column in range(5, 18)), (18, 26)]
+        assert spans == [(2, 4), *((column, column) for column in range(5, 20)), (20, 26)]
 
     def test_all_columns_on_request_and_for_other_formats(self, sample, book, cli):
         cli("enrich", "g.xlsx", "--output", "all.xlsx", "--columns", "all")
@@ -224,7 +224,7 @@ class TestTheirWorkbookComesBack:
         bmfkit.enrich("g.xlsx", vintage="2026-03", columns="ein,org_kind", output="march.xlsx")
         assert bmfkit.enrich("march.xlsx", output="april.xlsx").width == 4 + 5
         sheet = openpyxl.load_workbook("april.xlsx")["Grants"]
-        assert [cell.value for cell in sheet[4]][4:] == ["not_found", None, None, None, None, None]
+        assert [cell.value for cell in sheet[4]][4:] == ["not_found", None, None, None, None]
         assert "list of 2026-04" in sheet["E3"].comment.text
 
     def test_formulas_keep_their_saved_values(self, sample):

@@ -12,6 +12,7 @@ import pytest
 
 import bmfkit
 from bmfkit.datasets.bmf.reader import VERSIONS
+from bmfkit.datasets.registry import DATASETS
 from bmfkit.files import code_digest
 from bmfkit.transforms.stages import STAGES
 
@@ -35,6 +36,12 @@ def test_a_stage_gives_the_values_of_its_version(stage):
 @pytest.mark.parametrize("layout", VERSIONS)
 def test_a_reader_gives_the_values_of_its_version(layout):
     assert digest_of(bmfkit.read_raw(FROZEN / f"{layout}.csv")) == DIGESTS.get((f"{layout} reader", VERSIONS[layout]))
+
+
+@pytest.mark.parametrize("name", ["pub78", "revocations"])
+def test_a_list_gives_the_values_of_its_version(name):
+    built = bmfkit.run(2026, 4, FROZEN / f"{name}.txt", dataset=name, accept="row_floor").paths["processed_parquet"]
+    assert digest_of(pl.read_parquet(built)) == DIGESTS.get((name, DATASETS[name].stages[0].version))
 
 
 def test_a_pattern_that_matches_no_file_is_an_error():

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import typer
@@ -9,8 +10,11 @@ import typer
 import bmfkit
 from bmfkit.cli import app
 from bmfkit.cli.options import ENDPOINTS, FILTERS
-from bmfkit.datasets.bmf.gates import GATES
+from bmfkit.datasets.registry import DATASETS, PUB78, REVOCATIONS
+from bmfkit.lookups import bundled
+from bmfkit.standing.rules import REMARKS, RULES
 from bmfkit.transforms.dictionary import described
+from bmfkit.transforms.recipe import columns_of
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -34,9 +38,41 @@ def columns() -> str:
     return "\n\n".join(sections)
 
 
+def list_columns() -> str:
+    sections = []
+    for dataset in (PUB78, REVOCATIONS):
+        columns = columns_of(dataset.stages[0].recipes())
+        body = table(
+            ["Column", "Type", "Meaning"], [(f"`{each.name}`", each.dtype, each.description) for each in columns]
+        )
+        sections.append(f"### {dataset.name}\n\n{body}")
+    return "\n\n".join(sections)
+
+
 def gates() -> str:
-    rows = [(f"`{gate.name}`", gate.severity, f"{gate.tolerance:g}", summary(gate.test)) for gate in GATES]
-    return table(["Gate", "Severity", "Tolerance", "Passes if"], rows)
+    users = defaultdict(list)
+    for dataset in DATASETS.values():
+        for gate in dataset.gates:
+            users[f"`{gate.name}`", gate.severity, f"{gate.tolerance:g}", summary(gate.test)].append(dataset.name)
+    rows = [(*gate, "all" if len(names) == len(DATASETS) else ", ".join(names)) for gate, names in users.items()]
+    return table(["Gate", "Severity", "Tolerance", "Passes if", "Datasets"], rows)
+
+
+def rules() -> str:
+    rows = [(rule.condition, f"`{rule.standing}`", f"`{rule.code}`", rule.advice or "Fetch it.") for rule in RULES]
+    return table(["If", "Standing", "Reason", "What to do"], rows)
+
+
+def remarks() -> str:
+    return table(["Remark", "If"], [(f"`{remark.code}`", remark.condition) for remark in REMARKS])
+
+
+def giving() -> str:
+    alike = bundled("grantee_class").group_by("foundation_giving", "daf_giving", maintain_order=True)
+    rows = [(", ".join(codes), *duties) for *duties, codes in alike.agg("code").rows()]
+    return table(
+        ["Foundation code, or class in Publication 78", "A private foundation", "A donor-advised fund"], rows
+    ).replace("none", "no 501(c)(3)")
 
 
 def library() -> str:
@@ -73,7 +109,7 @@ def commands() -> str:
 
 
 def refreshed(page: str) -> str:
-    parts = {part.__name__: part for part in (columns, gates, library, commands)}
+    parts = {part.__name__: part for part in (columns, list_columns, gates, rules, remarks, giving, library, commands)}
     return re.sub(
         r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
         lambda found: f"{found[1]}{parts[found[2]]()}\n{found[3]}",

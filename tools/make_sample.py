@@ -1,4 +1,4 @@
-"""Write made_up_sample.csv. No organization or person in it exists, and the IRS issues no EIN that starts 07."""
+"""Write the made-up sample of each list. Nobody in it exists, and the IRS issues no EIN that starts 07."""
 
 import csv
 import random
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bmfkit.layout import IRS_COLUMNS
 
+FOLDER = Path(__file__).parent.parent / "bmfkit/datasets"
 ROWS = 900
 PLACES = [
     *[("SEATTLE", "WA", "98104"), ("SPOKANE", "WA", "99201"), ("SEATTLE", "WA", "98122")] * 2,
@@ -93,9 +94,35 @@ def organization(number: int, chance: random.Random) -> dict[str, object]:
     return row
 
 
+def donee(row: dict[str, object]) -> list[object]:
+    code = "GROUP" if row["AFFILIATION"] == 6 else "PF" if row["FOUNDATION"] == "04" else "PC"
+    place = [str(row["CITY"]).title(), row["STATE"], "United States" if row["STATE"] else row["CITY"]]
+    return [row["EIN"], str(row["NAME"]).title(), *place, code]
+
+
+def revocation(row: dict[str, object], *dates: str) -> list[object]:
+    fields = [row.get(name, "") for name in ("EIN", "NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP")]
+    return [*fields, "US", row["SUBSECTION"], *dates]
+
+
+def write_bars(name: str, rows: list[list[object]]) -> None:
+    lines = ("|".join(map(str, row)) for row in rows)
+    (FOLDER / f"made_up_{name}.txt").write_text("\n".join(["", "", *lines, ""]))
+
+
 if __name__ == "__main__":
     seeded = random.Random(0)
-    with (Path(__file__).parent.parent / "bmfkit" / "datasets/bmf/made_up_sample.csv").open("w", newline="") as file:
+    listed = [organization(number, seeded) for number in range(1, ROWS + 1)]
+    gone = [organization(number, seeded) for number in range(ROWS + 2, ROWS + 22)]
+    with (FOLDER / "bmf/made_up_sample.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, IRS_COLUMNS, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(organization(number, seeded) for number in range(1, ROWS + 1))
+        writer.writerows(listed)
+    write_bars("pub78", [donee(row) for row in listed if row["DEDUCTIBILITY"] == 1 and row["AFFILIATION"] != 9])
+    write_bars(
+        "revocations",
+        [
+            *(revocation(row, "15-MAY-2017", "14-AUG-2017", "15-MAY-2017") for row in listed[24::100]),
+            *(revocation(row, "15-NOV-2025", "09-MAR-2026", "") for row in [*listed[76::300], *gone]),
+        ],
+    )

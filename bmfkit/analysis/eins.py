@@ -48,7 +48,7 @@ def ein_column(table: pl.DataFrame, on: str | None = None) -> str:
         raise NoFit("no header", error)
     theirs = their_own(table.columns)
     fits = [name for name in theirs if EIN_HEADING.search(normal_name(name))]
-    fits = fits or [name for name in table.columns if name.replace("_bmf", "") == MATCHED_EIN]
+    fits = fits or [name for name in table.columns if name == MATCHED_EIN]
     if not (fits := fits or [name for name in theirs if not role_of(name) and _is_full_of_eins(table[name])]):
         error = UsageError(f"None of {listed(table.columns)} looks like an EIN. Name the column with --on (on=).")
         raise NoFit("no EIN column", error)
@@ -58,6 +58,11 @@ def ein_column(table: pl.DataFrame, on: str | None = None) -> str:
         if all((other.is_null() | other.eq_missing(eins[name])).all() for other in eins.values()):
             return name
     raise UsageError(f"{listed(fits).replace(', ', ' and ')} could each be the EIN. Name the column with --on (on=).")
+
+
+def matched_column(names: Sequence[str]) -> str | None:
+    """The EINs of the first `match` of this table, which a person may have corrected."""
+    return MATCHED_EIN if MATCHED_EIN in names and "bmf_score" in names else None
 
 
 def _is_full_of_eins(column: pl.Series) -> bool:

@@ -12,13 +12,14 @@ from bmfkit.analysis.eins import parse_eins
 from bmfkit.analysis.fields import AMOUNTS
 from bmfkit.analysis.loading import scope_note
 from bmfkit.analysis.records import find_records
+from bmfkit.analysis.revocations import is_open, revocation_story, revocations_of
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
 from bmfkit.quality.report import Report
 from bmfkit.scope import areas_of
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import REVOCATIONS, Workspace
 from bmfkit.transforms.as_filed import as_filed
 from bmfkit.transforms.dictionary import described
 
@@ -34,6 +35,8 @@ class Organization:
     scope: str
     is_last_known: bool
     absence: str | None = None  # for a last known record, what is known of it since
+    revocation: str | None = None  # its latest, if the revocation list is held
+    is_revoked: bool = False  # since this vintage was released
 
     def __repr__(self) -> str:
         row = self.record
@@ -42,19 +45,25 @@ class Organization:
             return by.join(str(part) for part in parts if part)
 
         is_reported = any(row[name] != 0 for name in AMOUNTS.values())
+        is_past, gifts = self.is_last_known or self.is_revoked, row["deductibility_code_definition"]
         facts = {
             "EIN": row["ein"],
+            "Revocation": self.revocation and self.revocation[0].upper() + self.revocation[1:],
             "Also known as": row["dba_name"],
-            "Address": row["org_addr_full"],
+            "Last address" if is_past else "Address": row["org_addr_full"],
             "In care of": row["in_care_of_name_clean"],
-            "Type": joined(row["exempt_organization_type"], (row["org_kind"] or "").replace("_", " ")),
+            "Was" if is_past else "Type": joined(
+                row["exempt_organization_type"], (row["org_kind"] or "").replace("_", " ")
+            ),
             "Purposes": row["all_classifications_string"],
             "Foundation": row["foundation_code"] and row["foundation_code_definition"],
-            "Gifts": row["deductibility_code_definition"],
+            "Gifts": gifts.replace(" are ", " were ") + " while it was listed" if gifts and is_past else gifts,
             "Field": joined(row["ntee_code_clean"], row["ntee_code_definition"], by=" "),
             "Activities": row["activity_code_definitions"],
-            "Exempt since": row["ruling_date"] and f"{row['ruling_date']:%B %Y}",
-            "Files": "Form 990-PF" if row["pf_filing_requirement_code"] else row["filing_requirement_code_definition"],
+            "Exempt from" if is_past else "Exempt since": row["ruling_date"] and f"{row['ruling_date']:%B %Y}",
+            "Had to file" if is_past else "Files": "Form 990-PF"
+            if row["pf_filing_requirement_code"]
+            else row["filing_requirement_code_definition"],
             "Latest return": row["tax_period_ymd"] and f"year ending {row['tax_period_ymd']:%B %Y}",
             **{
                 label: f"{'-' * (amount < 0)}${abs(amount):,}"
@@ -108,7 +117,20 @@ def show(
         str(manifest.scope),
         manifest != asked,
         absence,
+        *_revocation(workspace, record["ein"], record["ruling_date"], manifest, as_of),
     )
+
+
+def _revocation(
+    workspace: Workspace, ein: str, ruling: dt.date | None, listed: Manifest, as_of: str | dt.date | None = None
+) -> tuple[str | None, bool]:
+    """The latest in words, and whether it is open and was posted after the vintage that `listed` the organization."""
+    revocations = catalog.in_force(workspace, REVOCATIONS)
+    rows = revocations_of(workspace, revocations, pl.Series([ein])).with_columns(ruling_date=pl.lit(ruling, pl.Date))
+    rows = rows.filter(pl.col("posting_date") <= catalog.day(as_of)) if as_of else rows
+    is_news = is_open() & (pl.col("posting_date") > catalog.day(listed.release_date)).fill_null(False)
+    story, is_revoked = rows.select(story=revocation_story(), is_news=is_news).row(-1) if rows.height else (None, False)
+    return story, is_revoked
 
 
 def _absence(asked: Manifest, state: str) -> str:
@@ -159,7 +181,9 @@ def _find(
         for later in (each for each in catalog.manifests(workspace) if each.order > manifest.order):
             if find_records(workspace, later, pl.Series([ein]), "ein", False).height:
                 hint = f" It is in {later.vintage}: give --vintage {later.vintage}."
-        raise NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{scope_note(manifest)}{hint}")
+        story, _ = _revocation(workspace, ein, None, manifest)
+        why = f" It was {story}." if story else scope_note(manifest)
+        raise NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{why}{hint}")
     return row.drop("_ein", "bmf_vintage", "bmf_release_date"), catalog.named(workspace, row["bmf_vintage"][0])
 
 

@@ -19,7 +19,9 @@ WORDS: dict[str, str] = dict(bundled("list_heading").rows())
 NAME_MARKS = ("legal", "owner", "name")  # surest first: a bare "Name" may be a person's
 #: For a heading as `normal_name` spells it.
 NAME_HEADING = "^(?:(?:{})[^A-Z0-9]*)+$".format(
-    "|".join(word for word, role in WORDS.items() if role in NAME_MARKS or word in ("OF", "NON", "FULL", "DISPLAY"))
+    "|".join(
+        word for word, role in WORDS.items() if role in NAME_MARKS or word in ("OF", "NON", "FULL", "DISPLAY", "TO")
+    )
 )
 
 
@@ -48,7 +50,9 @@ def _marks(heading: str) -> set[str | None]:
 def role_of(heading: str) -> str | None:
     marks = _marks(heading)
     roles = [role for role in ("city", "state", "zip", "street") if role in marks]
-    return None if None in marks else roles[0] if roles else "name" if marks & set(NAME_MARKS) else None
+    return (
+        None if None in marks or "?" in heading else roles[0] if roles else "name" if marks & set(NAME_MARKS) else None
+    )
 
 
 def column_for(table: pl.DataFrame, role: str, name: str | None, needed: Collection[str]) -> str:
@@ -72,4 +76,4 @@ def _has_words(column: pl.Series) -> bool:
     """A column called Vendor may hold only their numbers."""
     filled = column.drop_nulls().head(1000)
     is_text = filled.dtype in (pl.String, pl.Categorical, pl.Enum)
-    return filled.is_empty() or (is_text and filled.cast(pl.String).str.contains(r"\p{L}{2}").any())
+    return filled.is_empty() or (is_text and filled.cast(pl.String).str.contains(r"^[^0-9]*\p{L}|\p{L}{2}").any())

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit.analysis.eins import EIN_HEADING, MATCHED_EIN, ein_column, normal_eins
+from bmfkit.analysis.eins import EIN_HEADING, MATCHED_EIN, ein_column, matched_column, normal_eins
 from bmfkit.analysis.headings import FIRST_ADDED, NAME_HEADING, ROLES, column_for, role_of
 from bmfkit.errors import DataError, UsageError, note, warn
 from bmfkit.layout import EIN_CELL
@@ -68,9 +68,19 @@ class UserList:
     def path(self) -> Path | None:
         return self.parts[0].member.path if self.parts else None
 
+    @property
+    def was_matched(self) -> bool:
+        names = self.table.collect_schema() if isinstance(self.table, pl.LazyFrame) else self.table.columns
+        return matched_column(list(names)) is not None
+
     def column(self, role: str) -> pl.Series:
         """All null if the table has none."""
         return self.cells.get_column(role, default=pl.repeat(None, len(self.eins), dtype=pl.String, eager=True))
+
+    def only(self, kept: pl.Series) -> "UserList":
+        """These rows, which no longer stand for a file."""
+        table = self.table[kept.to_numpy()] if _is_pandas(self.table) else self.table.filter(kept)
+        return UserList(table, self.cells.filter(kept), self.eins.filter(kept))
 
     def places(self) -> pl.DataFrame:
         """Where each row is: its `sheet`, if there are several, and its `row` there, or in a frame from 1.
@@ -88,7 +98,7 @@ class UserList:
 
     def can_be_extended_as(self, output: Path) -> bool:
         return (
-            bool(self.parts) and output.suffix.lower() == ".xlsx" and all(is_headed_sheet(part) for part in self.parts)
+            bool(self.parts) and output.suffix.lower() == ".xlsx" and all(_is_headed_sheet(part) for part in self.parts)
         )
 
     def added_before(self, first: str, known: Collection[str]) -> dict[str, str]:
@@ -123,13 +133,13 @@ class UserList:
         theirs = self.table.collect() if is_lazy else self.table
         added = _with_free_names(added, theirs.columns)
         if (first := added.columns[0].removesuffix("_bmf")) in FIRST_ADDED and first in list(theirs.columns):
-            warn(f"The table has {first} and its columns from an earlier run. They were kept, and today's end in _bmf.")
+            warn(f"The table has {first} from an earlier run. Its columns were kept, and repeated names end in _bmf.")
         if _is_pandas(theirs):
             return _beside_pandas(theirs, added)
         return theirs.hstack(added).lazy() if is_lazy else theirs.hstack(added)
 
 
-def is_headed_sheet(part: Part) -> bool:
+def _is_headed_sheet(part: Part) -> bool:
     return part.member.kind == "xlsx" and part.header_number > 0
 
 
@@ -163,12 +173,15 @@ def _cells_and_eins(table: pl.DataFrame, columns: Mapping[str, str]) -> tuple[pl
         note(f"Read {', '.join(f'the {ROLES[role]} from {name!r}' for role, name in columns.items())}.")
     cells = pl.DataFrame({role: _cells_as_text(table[name]) for role, name in columns.items()})
     no_eins = pl.repeat(None, table.height, dtype=pl.String, eager=True).alias("ein")
-    return cells, normal_eins(table[columns["ein"]]) if "ein" in columns else no_eins
+    eins = normal_eins(table[columns["ein"]]) if "ein" in columns else no_eins
+    if "ein" in columns and (matched := matched_column(table.columns)):
+        eins = eins.fill_null(normal_eins(table[matched]))
+    return cells, eins
 
 
 def _from_file(path: Path, wanted: Wanted, sheets: Sequence[str]) -> UserList:
     with parts_of(path) as (found, read):
-        found = [member for member in found if sheets or member.inner not in OUR_SHEETS] or found
+        found = [member for member in found if sheets or not str(member.inner).startswith(OUR_SHEETS)] or found
         choice = choose(found, partial(_fitting, read, wanted, len(found) > 1 and not sheets), sheets)
     choice.tell()
     parts = [part for part, _ in choice.read.values()]
@@ -261,7 +274,13 @@ def _as_text(frame: Any, wanted: Wanted) -> pl.DataFrame:
     names, named = list(map(str, frame.columns)), set(filter(None, wanted.named.values()))
     needs_all = wanted.named.get("ein", "") is None or not named <= set(names)
     columns = ((str(name), values) for name, values in frame.items())
-    return pl.DataFrame({name: convert(each) for name, each in columns if needs_all or name in named or role_of(name)})
+    return pl.DataFrame(
+        {
+            name: convert(each)
+            for name, each in columns
+            if needs_all or name in named or role_of(name) or name.startswith("bmf_")
+        }
+    )
 
 
 def _beside_pandas(frame: Any, added: pl.DataFrame) -> Any:

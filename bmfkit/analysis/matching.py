@@ -102,13 +102,13 @@ def _to_review(
     rows = rows.with_columns(rank=pl.int_ranges(1, pl.col("scores").list.len() + 1)).explode(
         "rank", "candidates", "scores"
     )
-    columns = [*SHOWN, "org_addr_zip5", "exempt_organization_type", "revenue_amount"]
-    records = records_beside(workspace, manifest, rows["candidates"], columns, last_known)
+    columns = SHOWN | {"org_addr_zip5": "zip", "exempt_organization_type": "type", "revenue": "revenue"}
+    records = records_beside(workspace, manifest, rows["candidates"], list(columns), last_known)
     return rows.select(
         pl.exclude(*found.columns, "rank"),
         pl.when(rank=1).then("reason"),
         "rank",
         pl.col("scores").alias("score"),
-        pl.col("candidates").alias("ein"),
-        *records.select(*columns, *(DATES[:1] if last_known else ())).rename(SHOWN),
+        pl.col("candidates").alias("ein (to choose it, type it under bmf_ein)"),
+        *records.select(*columns, *(DATES[:1] if last_known else ())).rename(columns),
     )

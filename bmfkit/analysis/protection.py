@@ -31,6 +31,12 @@ def check_output(workspace: Workspace, target: Path, *inputs: Path | None) -> No
     check_untouchable(workspace, target, *inputs)
 
 
+def check_page(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--html writes a page, so it would overwrite {target} with one. End the name with .html.")
+    check_untouchable(workspace, target, *inputs)
+
+
 def check_untouchable(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
     check_not_owned(workspace, target)
     if not target.exists():

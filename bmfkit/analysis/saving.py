@@ -46,6 +46,7 @@ LABELS = {
     "bmf_name_agrees": "Whether the row's name fits its EIN",
     "bmf_suggested_ein": "An EIN one slip away, whose name fits",
     "bmf_ein": "EIN of the organization that the name matched",
+    "bmf_standing": "Whether a gift to it is in order, by the IRS's lists",
     "bmf_score": "Estimated chance that the best candidate is right",
 }
 

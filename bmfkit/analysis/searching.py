@@ -15,6 +15,7 @@ from bmfkit.analysis.loading import BRIEF, checked_conditions, choose, scope_not
 from bmfkit.analysis.records import DATES, months_searched
 from bmfkit.errors import UsageError, warn
 from bmfkit.files import PathLike
+from bmfkit.layout import EIN_CELL
 from bmfkit.matching.candidates import candidates
 from bmfkit.matching.comparing import compared, found, listed_names
 from bmfkit.matching.index import Index, index_of
@@ -58,6 +59,8 @@ def search(
     typed = spelled(pl.Series("typed", [text[: 20 * MOST_WORDS]]))
     if not 0 < len(set((typed[0] or "").split())) <= MOST_WORDS or len(text) > 20 * MOST_WORDS or limit < 1:
         raise UsageError(f"Search for a name of 1 to {MOST_WORDS} words, with a limit of at least 1.")
+    if EIN_CELL.fullmatch(text.strip()):
+        warn(f"Search reads only names. For an EIN, use `bmfkit show {text.strip()}`.")
     workspace = Workspace.at(root)
     months = months_searched(workspace, choose(workspace, vintage, as_of, filters), last_known)
     tables = [catalog.scan_processed(workspace, month) for month in months]

@@ -153,7 +153,7 @@ def sql(
 ) -> None:
     """Query the workspace with SQL.
 
-    The views are bmf, bmf_all, unified, vintages, runs, and each lookup table by its name.
+    The views are bmf, bmf_all, pub78, revocations, unified, vintages, runs, and each lookup table by its name.
     """
     from bmfkit.timeline.querying import files_named_in
 

@@ -20,6 +20,8 @@ class Format(StrEnum):
 
 Root = Annotated[Path | None, Option(help="The workspace. Default: $BMFKIT_ROOT, else the current folder.")]
 Vintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: the newest that passed.")]
+Dataset = Annotated[str, Option(metavar="NAME", help="bmf, pub78 or revocations.")]
+Datasets = Annotated[str | None, Option(metavar="NAME", help="bmf, pub78, revocations or all.")]
 AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: all.")]
 AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
 Columns = Annotated[
@@ -109,6 +111,7 @@ FILTERS = {
 }
 ENDPOINTS = {
     "irs_url": _one("URL", "The folder of the IRS's files. Or $BMFKIT_IRS_URL."),
+    "lists_url": _one("URL", "That of Publication 78 and the revocations. Or $BMFKIT_LISTS_URL."),
     "bucket": _one("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
     "raw_prefix": _one("PREFIX", "Where its monthly files are. Or $BMFKIT_RAW_PREFIX."),
     "legacy_prefix": _one("PREFIX", "Where its legacy files are. Or $BMFKIT_LEGACY_PREFIX."),

@@ -17,6 +17,8 @@ from bmfkit.wording import counted
 if TYPE_CHECKING:
     import polars as pl
 
+    from bmfkit.pipeline.result import RunResult
+
 app = typer.Typer()
 
 
@@ -24,6 +26,7 @@ app = typer.Typer()
 @with_endpoints
 def run(
     endpoints: dict[str, Any],
+    dataset: shared.Datasets = None,
     year: Annotated[int | None, Option(help="With --month. Default: the IRS's current release.")] = None,
     month: Annotated[int | None, Option(help="1 to 12.")] = None,
     source: Annotated[
@@ -70,6 +73,7 @@ def run(
             month,
             source,
             root,
+            dataset=dataset,
             state=state,
             sample=sample,
             sheet=sheet,
@@ -91,24 +95,30 @@ def run(
             endpoints=bmfkit.Endpoints(**endpoints),
             progress=progress,
         )
+    for each in (result, *result.others.values()):
+        _tell_of(each)
+    if sample and result.report and result.status != "stopped":
+        say(f"Try: bmfkit count --by state --root {short(result.root)}")
+
+
+def _tell_of(result: "RunResult") -> None:
     if not result.report:
-        say(f"Dry run of {result.vintage}: nothing was written.")
+        say(f"Dry run of {result.label}: nothing was written.")
         return
     say("")
     for check in result.report.with_status("failed", "accepted", "warned"):
         say(f"{check.name} {check.status}: {check.seen}.")
     lines = result.report.reading["lines_read"] if result.report.reading else 0
-    say(f"{result.vintage} {result.status}: {counted(lines, 'row')} in, {result.rows:,} out, in {result.seconds:.1f} s")
+    say(f"{result.label} {result.status}: {counted(lines, 'row')} in, {result.rows:,} out, in {result.seconds:.1f} s")
     shown = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
     for path in [result.paths[name] for name in shown if name in result.paths] or list(result.paths.values()):
         say(f"  {short(path)}")
-    if sample and result.status != "stopped":
-        say(f"Try: bmfkit count --by state --root {short(result.root)}")
 
 
 @app.command()
 def status(
     vintage: shared.Vintage = None,
+    dataset: shared.Dataset = "bmf",
     max_age: Annotated[
         int | None, Option(metavar="DAYS", help="Exit with 1 if the newest release is older, or the last run failed.")
     ] = None,
@@ -118,7 +128,7 @@ def status(
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """List each checkpoint as fresh or stale, with the reason."""
-    table = bmfkit.status(vintage, root=root, lookups=lookups, checkpoint_dir=checkpoint_dir)
+    table = bmfkit.status(vintage, dataset=dataset, root=root, lookups=lookups, checkpoint_dir=checkpoint_dir)
     emit(table.fill_null("") if format == Format.TABLE else table, format)
     if table.is_empty():
         say("Nothing has been built here. Run `bmfkit run`.")
@@ -130,12 +140,17 @@ def status(
 @with_endpoints
 def list_vintages(
     endpoints: dict[str, Any],
-    remote: Annotated[bool, Option("--remote", help="List those that the IRS and NCCS have.")] = False,
+    remote: Annotated[bool, Option("--remote", help="List the BMF's at the IRS and NCCS.")] = False,
+    dataset: shared.Datasets = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """List the vintages that have been built."""
-    table = bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints)) if remote else bmfkit.vintages(root)
+    table = (
+        bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints))
+        if remote
+        else bmfkit.vintages(root, dataset=dataset or "all")
+    )
     emit(table, format)
     if table.is_empty():
         say("No vintages. Build one with `bmfkit run`.")
@@ -161,7 +176,7 @@ def log(
         table = table.select("started_at", "vintage", "phases").explode("phases").unnest("phases")
     elif format == Format.TABLE:
         cause = pl.col("error").str.replace_all(r"\s+", " ").str.head(200).fill_null("")
-        table = table.select("started_at", "vintage", "status", "rows", "seconds", cause)
+        table = table.select("started_at", "dataset", "vintage", "status", "rows", "seconds", cause)
     emit(table.with_columns(pl.col("started_at").dt.strftime("%Y-%m-%dT%H:%M:%SZ")), format)
 
 
@@ -178,17 +193,13 @@ def validate(
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """Check a file without a run. Exits with 1 if a gate fails."""
-    from bmfkit.analysis.protection import check_untouchable
+    from bmfkit.analysis.protection import check_page
     from bmfkit.files import write_text
     from bmfkit.store.workspace import Workspace
     from bmfkit.tables.unpacking import list_files
 
     if html:
-        if html.suffix.lower() not in (".html", ".htm"):
-            raise bmfkit.UsageError(
-                f"--html writes a page, so it would overwrite {html} with one. End the name with .html."
-            )
-        check_untouchable(Workspace.at(root), html, *list_files(file))
+        check_page(Workspace.at(root), html, *list_files(file))
     report = bmfkit.validate(
         file,
         lookups=lookups,
@@ -244,6 +255,7 @@ def prune(
 @app.command()
 def remove(
     vintage: Annotated[str, Argument(help="Like 2026-04.")],
+    dataset: shared.Dataset = "bmf",
     yes: shared.Yes = False,
     force: Annotated[bool, Option("--force", help="Even if its raw copy is missing or damaged.")] = False,
     root: shared.Root = None,
@@ -255,7 +267,9 @@ def remove(
     It also takes a month that failed off the report site. To build the vintage again, run with its --year and --month.
     """
     _tell_of_deletions(
-        bmfkit.remove(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force), format, yes
+        bmfkit.remove(vintage, dataset=dataset, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force),
+        format,
+        yes,
     )
 
 

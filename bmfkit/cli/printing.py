@@ -85,3 +85,13 @@ def _print_aligned(table: "pl.DataFrame") -> None:
         )
     for row in zip(*columns, strict=True):
         print("  ".join(row).rstrip())
+
+
+def added(table: "pl.DataFrame", name: str) -> "pl.Series":
+    """This run's column of that name, which follows any earlier run's. Empty if there is none."""
+    columns = [column for column in table if column.name.replace("_bmf", "") == name]
+    return columns[-1] if columns else table.to_series().clear()
+
+
+def tally(outcomes: "pl.Series") -> str:
+    return ", ".join(f"{rows:,} {outcome}" for outcome, rows in outcomes.value_counts(sort=True).rows())

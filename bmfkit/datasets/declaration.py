@@ -20,6 +20,7 @@ from bmfkit.transforms.stages import Stage
 
 SHARED_READING_CODE = (
     *(f"tables/{name}.py" for name in ("headers", "records", "unpacking", "sheet_reading", "choosing", "hints")),
+    "tables/deflate_64.py",
     "arguments.py",
     "quality/accounts.py",
     "quality/repeats.py",
@@ -59,6 +60,7 @@ class Dataset:
     #: The release that a source holds, given its month, its kind, and those of its files that are at hand.
     release_of: Callable[[str, str, Sequence[Path]], str] = lambda month, kind, files: month
     scope_of: Callable[[Capture, Reading, RawProfile], Scope] = lambda *_: Scope.of({}, from_national_source=True)
+    takes_own_stages: bool = False
     #: A vintage's folder in a bucket.
     folder_of: Callable[[Manifest], str] = lambda manifest: manifest.dataset
 

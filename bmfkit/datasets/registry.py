@@ -1,5 +1,22 @@
 """Every dataset, by name."""
 
 from bmfkit.datasets.bmf.declaration import BMF
+from bmfkit.datasets.pub78 import PUB78
+from bmfkit.datasets.revocations import REVOCATIONS
+from bmfkit.errors import unknown
+from bmfkit.quality.evidence import Gate
 
-DATASETS = {dataset.name: dataset for dataset in (BMF,)}
+DATASETS = {dataset.name: dataset for dataset in (BMF, PUB78, REVOCATIONS)}
+ALL = "all"
+
+
+def datasets_named(text: str) -> list[str]:
+    """One, or with "all" every one."""
+    name = text.strip().lower()
+    if name not in (*DATASETS, ALL):
+        raise unknown("dataset", text, [*DATASETS, ALL])
+    return list(DATASETS) if name == ALL else [name]
+
+
+def every_gate() -> list[Gate]:
+    return [gate for dataset in DATASETS.values() for gate in dataset.gates]

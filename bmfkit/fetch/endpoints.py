@@ -24,13 +24,17 @@ class Endpoints:
     raw_prefix: str = _setting("BMFKIT_RAW_PREFIX", "raw/bmf")
     legacy_prefix: str = _setting("BMFKIT_LEGACY_PREFIX", "legacy/bmf")
     s3_endpoint: str | None = _setting("BMFKIT_S3_ENDPOINT", None)
+    lists_url: str = _setting("BMFKIT_LISTS_URL", "https://apps.irs.gov/pub/epostcard")
 
     def chosen(self) -> dict[str, str]:
         """Those that the call or the environment set."""
         return {name: value for name, value in vars(self).items() if not isinstance(value, _Default | None)}
 
     def over(self, settings: Mapping[str, str]) -> "Endpoints":
-        return replace(self, **{**settings, **self.chosen()})
+        merged = replace(self, **{**settings, **self.chosen()})
+        if isinstance(merged.lists_url, _Default) and not isinstance(merged.irs_url, _Default):
+            return replace(merged, lists_url=_Default(merged.irs_url))  # a mirror or a stand-in is for all of the IRS
+        return merged
 
 
 NAMES = [each.name for each in fields(Endpoints)]

@@ -6,29 +6,36 @@ import polars as pl
 
 from bmfkit.matching.comparing import compared, found, listed_names
 from bmfkit.matching.conflicts import conflicts
+from bmfkit.matching.entries import IS_CHAPTER
 from bmfkit.matching.queries import readings
 from bmfkit.matching.words import spelled
 
 AGREES, SUGGESTED = "bmf_name_agrees", "bmf_suggested_ein"
-NAMED = ("org_name_display", "dba_name", "org_addr_city", "org_addr_state")
+NAMED = ("org_name_display", "dba_name", "org_addr_city", "org_addr_state", "affiliation_code")
 #: How alike two names must be, from 0 to 1: to leave an EIN in peace, and to offer another.
-NO_DOUBT, WORTH_OFFERING = 0.3, 0.7
+NO_DOUBT, WORTH_OFFERING = 0.4, 0.7
+OWN_WORD = 6  # a weight
 ROWS_AT_ONCE = 50_000
 
 
-def name_checks(table: pl.LazyFrame, eins: pl.Series, names: pl.Series, listed: pl.DataFrame) -> list[pl.Series]:
-    """`listed` has the NAMED columns for each row. If they are null or disagree, another EIN is sought in `table`."""
-    agrees = (likeness(names, listed) >= NO_DOUBT).alias(AGREES)
+def name_agrees(names: pl.Series, listed: pl.DataFrame) -> pl.Series:
+    """`listed` has the NAMED columns for each of the names."""
+    return (likeness(names, listed) >= NO_DOUBT).alias(AGREES)
+
+
+def suggestions(table: pl.LazyFrame, eins: pl.Series, names: pl.Series, agrees: pl.Series) -> pl.Series:
+    """For each name that does not agree with its EIN, or whose EIN is not found, another EIN from `table`."""
     rows = pl.DataFrame({"given": eins, "name": names}).with_row_index("row")
     doubtful = rows.filter(~agrees.fill_null(False)).drop_nulls()
     offers = pl.concat(_offers(table, some) for some in (doubtful.clear(), *doubtful.iter_slices(ROWS_AT_ONCE)))
-    return [agrees, rows.join(offers, "row", "left", maintain_order="left")["ein"].alias(SUGGESTED)]
+    return rows.join(offers, "row", "left", maintain_order="left")["ein"].alias(SUGGESTED)
 
 
 def likeness(names: pl.Series, listed: pl.DataFrame) -> pl.Series:
     """Null without both names, and 0 if they differ as siblings do."""
-    legal, secondary, city, state = (listed[name] for name in NAMED)
-    rows = pl.DataFrame({"name": names, "legal": legal, "secondary": secondary, "city": city, "state": state})
+    rows = listed.select(
+        name=names, is_chapter=IS_CHAPTER, **dict(zip(("legal", "secondary", "city", "state"), NAMED, strict=False))
+    )
     bare = pl.col("name", "legal").str.to_uppercase().str.replace_all(r"\W+|\bINC\b", "").name.prefix("bare_")
     rows = rows.with_row_index("row").with_columns(bare)
     is_plainly_same = (pl.col("bare_name") == pl.col("bare_legal")) & (pl.col("bare_name") != "")
@@ -41,11 +48,20 @@ def likeness(names: pl.Series, listed: pl.DataFrame) -> pl.Series:
 def _likeness(rows: pl.DataFrame) -> pl.DataFrame:
     if rows.is_empty():
         return rows.select("row").with_columns(likeness=pl.lit(0.0))
-    entries = rows.select("row", "state", *(spelled(rows[name]) for name in ("legal", "secondary", "city")))
+    entries = rows.select(
+        "row", "state", "is_chapter", *(spelled(rows[name]) for name in ("legal", "secondary", "city"))
+    )
     read = readings(rows["name"])
     read = read.with_columns(rows["row"].gather(read["row"]))
-    pairs = compared(listed_names(entries.with_columns(is_chapter=True)).join(read, "row")).with_columns(**conflicts())
+    pairs = compared(listed_names(entries).join(read, "row")).with_columns(**conflicts())
     is_sibling = (pl.col("typed_number") & pl.col("listed_number")) | pl.col("other_direction") | pl.col("relative")
+    # Chapters have consecutive EINs and most of a name in common, so each having a word of its own tells them apart.
+    is_national = pl.col("is_chapter") & pl.col("secondary").is_not_null() & (pl.col("by") == "legal")
+    has_own_word = (pl.col("listed_lack") >= OWN_WORD) | is_national
+    lack = pl.col("typed_lack") + pl.when(pl.col("typed") != pl.col("unabridged"), is_national).then(
+        OWN_WORD
+    ).otherwise(0)
+    is_sibling |= has_own_word & (lack >= OWN_WORD) & pl.col("is_chapter")
     alike = pl.when(is_sibling).then(0).otherwise((found("typed") + found("listed")) / 2)
     return pairs.group_by("row").agg(likeness=alike.max())
 

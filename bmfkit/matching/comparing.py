@@ -22,7 +22,9 @@ def listed_names(pairs: pl.DataFrame) -> pl.DataFrame:
     """
     legal, secondary = pl.col("legal"), pl.col("secondary")
     state = pl.col("state").replace_strict(state_names(), default=None, return_dtype=pl.String)
-    pairs = pairs.with_columns(place=pl.concat_str("city", "state", state, separator=" ", ignore_nulls=True))
+    pairs = pairs.with_columns(
+        state_name=state, place=pl.concat_str("city", "state", state, separator=" ", ignore_nulls=True)
+    )
     with_two = pairs.filter(secondary.is_not_null(), secondary.ne_missing(legal))
     forms = [(pairs, legal, "legal"), (with_two, secondary, "secondary"), (with_two, legal + " " + secondary, "both")]
     return pl.concat(rows.with_columns(listed=name, by=pl.lit(by)) for rows, name, by in forms).drop_nulls("listed")

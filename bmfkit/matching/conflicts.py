@@ -14,11 +14,15 @@ def conflicts() -> dict[str, pl.Expr]:
     both_names = pl.concat_str("legal", "secondary", separator=" ", ignore_nulls=True)
     own_name = pl.when("is_chapter").then(both_names).otherwise("listed")
     relative, direction, one_side_only = any_word("relative"), any_word("direction"), typed_only + " " + listed_only
+    is_club = pl.col("is_chapter") & pl.col("secondary").is_not_null()  # Rotary's are filed without that word
+    unlisted = pl.when(is_club).then(typed_only.str.replace(f"{EDGE}CLUB{EDGE}", "")).otherwise(typed_only)
     is_in_aside = pl.when(typed != whole).then(_lacks(relative, whole, both_names)).otherwise(False)
     return {
         "typed_number": _lacks(NUMBER, whole, both_names),
         "listed_number": _lacks(NUMBER, own_name, whole),
-        "relative": one_side_only.str.contains(relative) | is_in_aside,
+        "relative": (unlisted + " " + listed_only).str.contains(relative)
+        | is_in_aside
+        | (typed_only.str.contains(any_word("unit")) & listed_only.str.contains(any_word("unit"))),
         "other_direction": typed_only.str.contains(direction) & listed_only.str.contains(direction),
         "other_place": one_side_only.str.contains(f"{EDGE}{any_of(state_names().values())}{EDGE}"),
     }

@@ -61,5 +61,5 @@ def _entries(rows: pl.LazyFrame) -> pl.DataFrame:
         revenue=pl.col("revenue_amount").cast(pl.Float32),
     ).collect()
     table = table.with_columns(spelled(table[name]) for name in ("legal", "secondary", "city"))
-    length = pl.col("legal").str.count_matches(" ", literal=True).fill_null(0).clip(0, 255).cast(pl.UInt8)
-    return table.with_columns(length=length)
+    length = pl.sum_horizontal(pl.col("legal", "secondary").str.count_matches(" ", literal=True) + 1)
+    return table.with_columns(length=length.clip(0, 255).cast(pl.UInt8))

@@ -1,18 +1,20 @@
 """What a person typed: the place, and the ways to read the name."""
 
+from functools import cache
+
 import polars as pl
 
 from bmfkit.lookups import bundled
-from bmfkit.matching.words import any_word, door, plain, spelled
+from bmfkit.matching.words import any_word, door, plain, spelled, words_of_kind
 from bmfkit.transforms.numbers import restored
-from bmfkit.transforms.text import EDGE, only
+from bmfkit.transforms.text import EDGE, any_of, only
 
 PLACE = ("street", "city", "state", "zip")
 LONGEST_NAME, MOST_NAMES = 300, 3
-#: HUD's, like 083-EE097-NP-WAH and ME36-H017-342, and any number too long to be a chapter's.
+#: HUD's, like 083-EE097-NP-WAH and ME36-H017-342, and any number of eight digits, which no chapter has.
 PROJECT_NUMBER = (
     rf"(?:{EDGE}(?:HUD|FHA|PROJECT|PROJ|NO|NUMBER|GRANTEE)[ .#]+)*{EDGE}"
-    r"(?:[0-9]{3}(?:[- ]*[A-Z]{2}[- ]*[0-9]{3}|[- ]*[0-9]{5}|-[0-9]{3}-)|[A-Z]{2}[0-9]{2}-?[A-Z][0-9]{3}|[0-9]{7})\S*"
+    r"(?:[0-9]{3}(?:[- ]*[A-Z]{2}[- ]*[0-9]{3}|[- ]*[0-9]{5}|-[0-9]{3}-)|[A-Z]{2}[0-9]{2}-?[A-Z][0-9]{3})\S*"
 )
 AND_OTHERS = rf"(?:{EDGE}AND|&) (?:ITS )?(?:SUBSID|AFFI?L|RELATED |CONTROLLED |SUBS?{EDGE}).*"
 ALSO_KNOWN_AS = (
@@ -21,7 +23,7 @@ ALSO_KNOWN_AS = (
 BEFORE_AN_ASIDE = (
     rf"^(.+?)(?: *\(| +[-\u2013\u2014] |/|,? (?:INC|INCORPORATED|CORP|CORPORATION|LLC|LTD|C/O|ATTN){EDGE})"
 )
-LAST_LINE = r"(?:^|, *)([^,]+?),? +([A-Z]{2})\.?(?:,? +([0-9]{5})(?:-[0-9]{4})?)?$"
+COUNTRY = r"[, ]+(?:U\.?S\.?A?\.?|UNITED STATES(?: OF AMERICA)?)$"
 
 
 def readings(names: pl.Series) -> pl.DataFrame:
@@ -41,13 +43,15 @@ def readings(names: pl.Series) -> pl.DataFrame:
         short=spelled(table["name"].str.extract(BEFORE_AN_ASIDE)),
     )
     both = pl.concat(table.with_columns(typed=column).drop("short") for column in ("unabridged", "short"))
-    return both.drop_nulls("typed").unique(["row", "typed"], keep="first", maintain_order=True).sort("row")
+    both = both.filter(pl.col("typed").is_not_null(), ~pl.col("unabridged").is_in(words_of_kind("blank")))
+    return both.unique(["row", "typed"], keep="first", maintain_order=True).sort("row")
 
 
 def places(cells: pl.DataFrame) -> pl.DataFrame:
     """Each row's `door`, `city`, `state` and `zip`, from those of street, city, state and zip that it has.
 
-    A street or city cell may end with the rest of the address, as in "Casper, WY 82601".
+    A street or city cell may end with the rest of the address, as in "Casper, WY 82601". A state that is not understood
+    stays as it was typed.
     """
     text = cells.select(
         (pl.col(name) if name in cells else pl.repeat(None, pl.len(), dtype=pl.String).alias(name))
@@ -55,23 +59,42 @@ def places(cells: pl.DataFrame) -> pl.DataFrame:
         .str.strip_chars()
         for name in PLACE
     )
-    line = pl.coalesce("city", only(pl.col("street").str.contains(","), pl.col("street"))).str.extract_groups(LAST_LINE)
-    rest = only(_state_code(line.struct[1]).is_not_null(), line).struct
-    found = text.select(
+    state, zip_code = rf"(?<state>{any_of(_state_codes())})\.?", "(?<zip>[0-9]{5})(?:-[0-9]{4})?"
+    ending = rf"(?:^|, *)(?<city>[^,]+?),? +{state}(?:,? +{zip_code})?$"
+    line = pl.coalesce("city", only(pl.col("state").is_null() | pl.col("zip").is_null(), pl.col("street"))).str.replace(
+        COUNTRY, ""
+    )
+    # Without a comma or a ZIP, a last word is no state: FORT WASHINGTON, or 12 ELM CT.
+    line = only(line.str.contains(",|[0-9]{5}(?:-[0-9]{4})?$") | pl.col("city").str.contains(" [A-Z]{2}$"), line)
+    rest = pl.col("rest").struct
+    typed_state = plain(pl.col("state"))
+    found = text.with_columns(rest=line.str.extract_groups(ending)).select(
         door=door(plain(pl.col("street"))),
-        city=pl.coalesce(rest[0], "city"),
-        state=pl.coalesce(_state_code(pl.col("state")), rest[1]),
-        zip=pl.coalesce(restored("ZIP", pl.col("zip")).str.extract("^([0-9]{5})"), rest[2]).replace("00000", None),
+        city=pl.coalesce(only(~rest["city"].str.contains("^[0-9]|^P.?O.? BOX"), rest["city"]), "city"),
+        state=pl.coalesce(_state_code(typed_state), _state_code(rest["state"])),
+        zip=pl.coalesce(restored("ZIP", pl.col("zip")).str.extract("^([0-9]{5})"), rest["zip"]).replace("00000", None),
+        unknown=only(typed_state.str.contains(r"^\p{L}{2}") & ~typed_state.is_in(words_of_kind("blank")), typed_state),
     )
     prefixes = bundled("zip_prefix").unique("prefix", keep="none")
     by_zip = pl.col("zip").str.head(3).replace_strict(prefixes["prefix"], prefixes["state"], default=None)
-    return found.with_columns(pl.coalesce("state", by_zip), city=spelled(found["city"]))
+    state_or_doubt = pl.coalesce("state", by_zip, pl.col("unknown").str.head(30))
+    return found.with_columns(state_or_doubt, city=spelled(found["city"])).drop("unknown")
+
+
+@cache
+def _state_codes() -> dict[str, str]:
+    """By code, by name, and by any start of a name that no other has, like COLO."""
+    names = dict(bundled("usps_state").select(plain(pl.col("name")), "code").rows())
+    starts = pl.DataFrame([(name[:size], code) for name, code in names.items() for size in (3, 4, 5)], orient="row")
+    spellings = dict(
+        starts.unique().unique(starts.columns[0], keep="none").filter(~pl.first().str.contains(" ")).rows()
+    )
+    return spellings | names | dict(bundled("state_alias").rows()) | {code: code for code in names.values()}
 
 
 def _state_code(text: pl.Expr) -> pl.Expr:
-    states = bundled("usps_state").select("code", plain(pl.col("name"))).rows()
-    codes = {spelling.replace(" ", ""): code for code, name in states for spelling in (code, name)}
-    return plain(text).str.replace_all(" ", "").replace_strict(codes, default=None, return_dtype=pl.String)
+    codes = {spelling.replace(" ", ""): code for spelling, code in _state_codes().items()}
+    return text.str.replace_all(" ", "").replace_strict(codes, default=None, return_dtype=pl.String)
 
 
 def is_government(name: pl.Expr) -> pl.Expr:

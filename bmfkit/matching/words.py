@@ -83,7 +83,9 @@ def any_word(kind: str) -> str:
 def weight(word: pl.Expr) -> pl.Expr:
     """How much a word tells: from 2 for FOUNDATION to 10. It is the same in every vintage, and so are the scores."""
     table = bundled("word_weight").cast({"weight": pl.Float64})
-    weights = table.select(pl.when(pl.col("word").is_in(words_of_kind("minor"))).then(MINOR).otherwise("weight"))
+    weights = table.select(
+        pl.when(pl.col("word").is_in([*words_of_kind("minor"), *words_of_kind("unit")])).then(MINOR).otherwise("weight")
+    )
     return word.replace_strict(table["word"], weights.to_series(), default=RARE)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace as with_fields
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import polars as pl
 
 from bmfkit.arguments import as_list
 from bmfkit.datasets.bmf import sources as bmf
+from bmfkit.datasets.registry import ALL, DATASETS, datasets_named, every_gate
 from bmfkit.errors import BmfError, NotFoundError, UsageError
 from bmfkit.fetch.endpoints import Endpoints
 from bmfkit.fetch.offers import Offer
@@ -32,13 +33,20 @@ from bmfkit.quality.evidence import evidence_of
 from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, raw_copies
 from bmfkit.store.raw_copies import Capture
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import BMF, Workspace
 from bmfkit.tables.hints import Hints
 from bmfkit.tables.unpacking import is_data_name
 from bmfkit.vintage import month_of, parse_vintage, vintage_in
 from bmfkit.wording import counted
 
-OUTCOMES = {"vintage": pl.String, "status": pl.String, "rows": pl.Int64, "error": pl.String, "reason": pl.String}
+OUTCOMES = {
+    "vintage": pl.String,
+    "status": pl.String,
+    "rows": pl.Int64,
+    "error": pl.String,
+    "reason": pl.String,
+    "dataset": pl.String,
+}
 
 
 class Outcome(NamedTuple):
@@ -69,6 +77,7 @@ def backfill(
     end: str | None = None,
     source: PathLike = "nccs",
     *,
+    dataset: str | None = None,
     root: PathLike | None = None,
     keep_all: bool = False,
     outputs: str | Sequence[str] | None = None,
@@ -87,70 +96,91 @@ def backfill(
     endpoints: Endpoints | None = None,
     progress: Progress | None = None,
 ) -> pl.DataFrame:
-    """Build the months from `start` to `end` that are missing or outdated, and list each as built, fresh or failed.
+    """Build the months that are missing or outdated, and list each as built, fresh or failed.
 
-    `source` is "nccs", a folder with a file or subfolder named for each month, or "workspace" for the raw copies
-    already held. A failed month does not stop the others, and does not raise. A new month gets only its parquet file,
-    unless `outputs` names more, or `keep_all` keeps what a run would; a rebuilt one keeps the files that it had. With
-    `dry_run`, a month is "would build" or "would fail" instead. Months are executed on `workers` threads, a dask
-    `scheduler`, or any `executor` whose workers share the root. The other arguments are as in `run`.
+    A failed month does not stop the others, and does not raise.
+
+    Args:
+        start, end: The first and last month, like "2024-01". With None, the source's.
+        source: "nccs", a folder with a file or subfolder named for each month, or "workspace" for the raw copies held.
+        dataset: "bmf", "pub78" or "revocations". With None, the BMF, or from the workspace all that it holds.
+        keep_all, outputs: A new month gets only its parquet file, unless `outputs` names more, or `keep_all` keeps what
+            a run would. A rebuilt one keeps the files that it had.
+        dry_run: Write nothing, and list each month as "would build" or "would fail" instead.
+        workers, scheduler, executor: Execute months on this many threads, on the dask cluster at this address, or on
+            any executor whose workers share the root.
+        root, force, replace, sheet, columns, lookups, strict, accept, tolerances, endpoints, progress: As in `run`.
     """
     workspace, progress = Workspace.at(root), progress or Progress()
     first, last = month_of(parse_vintage(start)) if start else "0", month_of(parse_vintage(end)) if end else "9"
     if first > last or (workers is not None and workers < 1):
         raise UsageError("--from must not be after --to, and --workers must be at least 1.")
-    request = Request.of(
-        workspace,
-        is_backfill=True,
-        hints=Hints.of(sheet, columns),
-        lookups=lookups,
-        outputs=outputs,
-        is_lean=not (outputs or keep_all),
-        checkpoints=keep_all,
-        force=force,
-        replace=replace,
-        strict=strict,
-        policy=Policy(as_list(accept, split=True), dict(tolerances or {})),
-        endpoints=endpoints,
-    )
-    offered = sorted(_jobs(request, str(source)), key=lambda job: (job.release, job.month))
-    if not (jobs := [job for job in offered if first <= job.month <= last]):
-        has = (
-            f"It has {offered[0].month} to {offered[-1].month}."
-            if offered
-            else "Name each file or subfolder like 2026-04."
+    names = datasets_named(dataset or (ALL if source == "workspace" else BMF))
+    if (len(names) > 1 and source != "workspace") or (names != [BMF] and source == "nccs"):
+        raise UsageError("NCCS has only the BMF, and a folder is of one dataset. Give --dataset and a --source for it.")
+    policy = Policy(as_list(accept, split=True), dict(tolerances or {}))
+    policy.check_against(every_gate() if len(names) > 1 else DATASETS[names[0]].gates)
+    requests = [
+        Request.of(
+            workspace,
+            dataset_name=name,
+            is_backfill=True,
+            hints=Hints.of(sheet, columns) if name == BMF else Hints(),
+            lookups=lookups,
+            outputs=outputs,
+            is_lean=not (outputs or keep_all),
+            checkpoints=keep_all,
+            force=force,
+            replace=replace,
+            strict=strict,
+            policy=policy.of_only(DATASETS[name].gates),
+            endpoints=endpoints,
         )
+        for name in names
+    ]
+    offered = [(each, sorted(_jobs(each, str(source)), key=lambda job: (job.release, job.month))) for each in requests]
+    months = [job.month for _, jobs in offered for job in jobs]
+    if not any(first <= month <= last for month in months):
+        has = f"It has {min(months)} to {max(months)}." if months else "Name each file or subfolder like 2026-04."
         raise NotFoundError(f"The source {source} has no month in that range. {has}")
 
-    outcomes: list[Outcome] = []
+    rows = []
+    with ExitStack() as stack:
+        pool = None if dry_run else stack.enter_context(workers_for(executor, scheduler, workers, progress))
+        for request, jobs in offered:
+            jobs = [job for job in jobs if first <= job.month <= last]
+            outcomes = _built(request, jobs, pool, progress) if pool else (_foreseen(request, job) for job in jobs)
+            for outcome in stack.enter_context(closing(outcomes)):
+                progress.say(str(outcome._replace(vintage=request.slot(outcome.vintage).label)))
+                rows.append((*outcome, request.dataset_name))
+    table = pl.DataFrame(rows, OUTCOMES, orient="row")
+    if not dry_run:
+        with suppress(OSError):
+            site.refresh(workspace, last_run_failed="failed" in table["status"])
+    return table
 
-    def note(outcome: Outcome) -> None:
-        outcomes.append(outcome)
-        progress.say(str(outcome))
 
-    if dry_run:
-        for job in jobs:
-            note(_foreseen(request, job))
-        return pl.DataFrame(outcomes, OUTCOMES, orient="row")
-
-    passed = {manifest.vintage for manifest in catalog.manifests(workspace) if manifest.is_trusted}
+def _built(request: Request, jobs: Sequence[Job], pool: Workers, progress: Progress) -> Generator[Outcome]:
+    passed = {each.vintage for each in catalog.manifests(request.workspace, request.dataset_name) if each.is_trusted}
     under_way: deque[tuple[str, Generator[Outcome | None]]] = deque()
-    with ExitStack() as held, workers_for(executor, scheduler, workers, progress) as pool:
+
+    def next_done() -> Outcome:
+        outcome = next(filter(None, under_way.popleft()[1]))
+        passed.discard(outcome.vintage)
+        return outcome
+
+    with ExitStack() as held:
         for job in jobs:
             while len(under_way) >= pool.width or job.month in dict(under_way):  # two vintages can share a month's lock
-                note(next(filter(None, under_way.popleft()[1])))
-            work = _build(request, job, pool, progress)
-            held.callback(work.close)
+                yield next_done()
+            work = held.enter_context(closing(_build(request, job, pool, progress)))
             next(work)
             under_way.append((job.month, work))
-        for _, work in under_way:
-            note(next(filter(None, work)))
-    for manifest in catalog.manifests(workspace):
-        if manifest.vintage in passed.difference(each.vintage for each in outcomes) and not manifest.is_trusted:
-            note(Outcome(manifest.vintage, "failed", error="It was judged again, now that an earlier month has come."))
-    with suppress(OSError):
-        site.refresh(workspace, last_run_failed=any(outcome.status == "failed" for outcome in outcomes))
-    return pl.DataFrame(outcomes, OUTCOMES, orient="row")
+        while under_way:
+            yield next_done()
+    for manifest in catalog.manifests(request.workspace, request.dataset_name):
+        if manifest.vintage in passed and not manifest.is_trusted:
+            yield Outcome(manifest.vintage, "failed", error="It was judged again, now that an earlier month has come.")
 
 
 def _build(request: Request, job: Job, pool: Workers, progress: Progress) -> Generator[Outcome | None]:
@@ -192,7 +222,7 @@ def _foreseen(request: Request, job: Job) -> Outcome:
     staged = Staged(
         planned, raw_copies.built_from(request.workspace, existing), evidence_of(existing, planned.standing)
     )
-    report = judge(staged, catalog.manifests(request.workspace))
+    report = judge(staged, catalog.manifests(request.workspace, request.dataset_name))
     if stops(planned, report):
         return Outcome(
             vintage, "would fail", error="; ".join(f"{c.name}: {c.seen}" for c in report.with_status("failed"))
@@ -224,7 +254,7 @@ def _held(request: Request) -> list[Job]:
             jobs[month, (isinstance(source, Capture) and source.release) or month] = source
         passed = [copy for copy in raw_copies.captures(request.slot(month)) if copy.is_taken and copy.has_passed]
         jobs |= {(month, str(copy.release)): copy for copy in passed}
-    for each in catalog.manifests(workspace):
+    for each in catalog.manifests(workspace, request.dataset_name):
         jobs[month_of(each.vintage), each.release] = raw_copies.built_from(workspace, each)
     return [Job(month, release, held=source) for (month, release), source in jobs.items()]
 

@@ -14,7 +14,7 @@ from bmfkit.store import documents
 from bmfkit.store.drafts import draft_document
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import EXCLUSIONS, MANIFEST, PAGE, REPORT
-from bmfkit.vintage import month_of, run_command
+from bmfkit.vintage import month_of
 
 
 def judge(staged: Staged, held: Sequence[Manifest]) -> Report:
@@ -47,11 +47,13 @@ def reject(staged: Staged, report: Report) -> NoReturn:
     failed = report.with_status("failed")
     if failed[0].name == UNREADABLE:
         raise DataError(f"{failed[0].seen}. {consequence}")
-    message = [f"{slot.vintage} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
+    message = [f"{slot.label} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
     if plan.existing and not plan.same_input:
         good = slot.workspace.root / plan.existing.source.files[0].path
         place_of_good = good if len(plan.existing.source.files) == 1 else good.parent
-        message.append(f"To withdraw this source: {run_command(month_of(slot.vintage))} --source {place_of_good}")
+        message.append(
+            f"To withdraw this source: {slot.named(month_of(slot.vintage)).run_command} --source {place_of_good}"
+        )
     if not plan.request.strict and all(check.severity != "fatal" for check in failed):
         message.append("To put it in place of a build that passed, --no-strict also takes --replace.")
     raise GateError("\n".join([*message, f"Report: {place(PAGE)}"]))

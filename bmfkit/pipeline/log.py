@@ -17,7 +17,7 @@ from bmfkit.files import PathLike
 from bmfkit.pipeline.phases import Phases
 from bmfkit.quality.report import Report
 from bmfkit.store import documents
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import BMF, Workspace
 
 FAILURES = ("failed", "killed")
 PHASE = pl.Struct(
@@ -43,6 +43,7 @@ SCHEMA = pl.Schema(
         "options": pl.String(),
         "source": pl.List(pl.String),
         "phases": pl.List(PHASE),
+        "dataset": pl.String(),
     }
 )
 
@@ -127,7 +128,8 @@ def _records(workspace: Workspace) -> Iterator[dict[str, Any]]:
     _log_killed_runs(workspace)
     for line in workspace.run_log.read_bytes().splitlines() if workspace.run_log.exists() else []:
         with suppress(ValueError):  # a line that a full disk cut
-            yield json.loads(line)
+            record = json.loads(line)
+            yield record | {"dataset": record["options"].get("dataset_name", BMF)}
 
 
 def runs(root: PathLike | None = None) -> pl.DataFrame:
@@ -141,4 +143,5 @@ def runs(root: PathLike | None = None) -> pl.DataFrame:
 def lookups_given(workspace: Workspace, vintage: str) -> str | None:
     """The lookups that the run which last built a vintage was given, if any."""
     built = [each for each in _records(workspace) if (each["vintage"], each["status"]) == (vintage, "built")]
+    built = [each for each in built if each["dataset"] == BMF]
     return built[-1]["options"].get("lookups") if built else None

@@ -10,13 +10,14 @@ from bmfkit.quality import site, verdicts
 from bmfkit.store import catalog, raw_copies, swap
 from bmfkit.store.checkpoints import FOREIGN
 from bmfkit.store.upkeep import DELETIONS
-from bmfkit.store.workspace import MANIFEST, OUTPUTS, PAGE, Workspace
+from bmfkit.store.workspace import BMF, MANIFEST, OUTPUTS, PAGE, Workspace
 from bmfkit.vintage import parse_vintage
 
 
 def remove(
     vintage: str,
     *,
+    dataset: str = BMF,
     root: PathLike | None = None,
     checkpoint_dir: PathLike | None = None,
     yes: bool = False,
@@ -27,7 +28,9 @@ def remove(
     If the raw copy is missing or damaged, the vintage is all that is left of that month, and it also takes `force`.
     """
     workspace = Workspace.at(root)
-    request = Request.of(workspace, lookups="bundled", checkpoint_dir=workspace.checkpoints(checkpoint_dir))
+    request = Request.of(
+        workspace, dataset_name=dataset, lookups="bundled", checkpoint_dir=workspace.checkpoints(checkpoint_dir)
+    )
     shelf = request.shelf(parse_vintage(vintage))
     slot = shelf.slot
     with FileLock(slot.lock), swap.locked(workspace):
@@ -37,7 +40,7 @@ def remove(
         paths += [file for name in shelf.names() if shelf.find(name) != FOREIGN for file in shelf.files(name)]
         rows = [(slot.vintage, str(path), path.stat().st_size, yes) for path in paths if path.exists()]
         if not rows:
-            raise NotFoundError(f"The workspace has no vintage {slot.vintage}. See `bmfkit list`.")
+            raise NotFoundError(f"The workspace has no vintage {slot.label}. See `bmfkit list`.")
         if (
             manifest
             and not force

@@ -7,7 +7,7 @@ from typing import Any
 
 from bmfkit.arguments import as_list
 from bmfkit.datasets.declaration import Dataset
-from bmfkit.datasets.registry import DATASETS
+from bmfkit.datasets.registry import DATASETS, every_gate
 from bmfkit.errors import UsageError, unknown
 from bmfkit.fetch.endpoints import Endpoints, without_secrets
 from bmfkit.files import sha256
@@ -95,7 +95,8 @@ class Request:
         return request
 
     def _check(self) -> None:
-        self.policy.over(self.usual_policy).check_against(self.dataset.gates)
+        self.policy.check_against(self.dataset.gates)
+        self.usual_policy.check_against(every_gate())
         resumed, stop, bucket = self.from_checkpoint, self.stop_after, self.publish
         names = [
             "raw",
@@ -137,12 +138,15 @@ class Request:
 
     @property
     def dataset(self) -> Dataset:
+        if self.dataset_name not in DATASETS:
+            raise unknown("dataset", self.dataset_name, DATASETS)
         return DATASETS[self.dataset_name]
 
     @property
     def stages(self) -> dict[str, Stage | OwnStage]:
         """By the name of their checkpoints."""
-        stages: list[Stage | OwnStage] = [*self.dataset.stages, *self.own_stages]
+        stages: list[Stage | OwnStage] = [*self.dataset.stages]
+        stages += self.own_stages if self.dataset.takes_own_stages else []
         return {f"{number:02}_{stage.name}": stage for number, stage in enumerate(stages, 2)}
 
     def slot(self, vintage: str) -> Slot:

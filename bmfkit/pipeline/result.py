@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bmfkit.fetch.offers import NOT_FETCHED
@@ -12,7 +12,7 @@ from bmfkit.pipeline.replacing import check_lookups, check_replacement
 from bmfkit.quality.pages import render
 from bmfkit.quality.report import Report
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import INTERMEDIATE, MANIFEST, PAGE
+from bmfkit.store.workspace import INTERMEDIATE, MANIFEST, PAGE, Workspace
 from bmfkit.wording import counted
 
 
@@ -24,6 +24,8 @@ class RunResult:
     paths: dict[str, Path]  # outputs as processed_parquet and the like; checkpoints as 01_raw and the like
     report: Report | None
     phases: list[Phase]
+    dataset: str
+    others: dict[str, "RunResult"] = field(default_factory=dict)  # by dataset, after a run of all
 
     @classmethod
     def of(
@@ -37,7 +39,13 @@ class RunResult:
         if staged.plan.request.checkpoints:
             files |= {name: checkpoint.path for name, checkpoint in staged.checkpoints.items()}
         paths = {name: path for name, path in files.items() if path.exists()}
-        return cls(slot.vintage, status, slot.workspace.root, paths, report, list(phases.by_name.values()))
+        return cls(
+            slot.vintage, status, slot.workspace.root, paths, report, list(phases.by_name.values()), slot.dataset
+        )
+
+    @property
+    def label(self) -> str:
+        return Workspace(self.root).slot(self.vintage, self.dataset).label
 
     @property
     def rows(self) -> int:
@@ -53,8 +61,8 @@ class RunResult:
         return sum(self.timings.values())
 
     def __repr__(self) -> str:
-        headline = f"{self.vintage} {self.status}: {counted(self.rows, 'row')} in {self.seconds:.1f} s"
-        return "\n".join([headline, *(f"  {phase}" for phase in self.phases)])
+        headline = f"{self.label} {self.status}: {counted(self.rows, 'row')} in {self.seconds:.1f} s"
+        return "\n".join([headline, *(f"  {phase}" for phase in self.phases), *map(repr, self.others.values())])
 
     def _repr_html_(self) -> str:
         paths = {
@@ -79,7 +87,10 @@ def planned(plan: Plan, phases: Phases) -> RunResult:
         lines.append(("processed", bool(plan.writes), plan.reason if plan.standing else None))
     for name, runs, note in lines:
         phases.add(Phase(name, "would run" if runs else "would reuse", note or ""))
-    return RunResult(plan.slot.vintage, "planned", plan.slot.workspace.root, {}, None, list(phases.by_name.values()))
+    slot = plan.slot
+    return RunResult(
+        slot.vintage, "planned", slot.workspace.root, {}, None, list(phases.by_name.values()), slot.dataset
+    )
 
 
 def check_plan(plan: Plan) -> None:

@@ -1,12 +1,15 @@
 """A run, from end to end: locate the source, then plan, execute, judge and commit."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace as with_fields
+from functools import partial
 
 from filelock import FileLock, Timeout
 
 from bmfkit.arguments import as_list
+from bmfkit.datasets.registry import ALL, DATASETS, datasets_named, every_gate
 from bmfkit.errors import BmfError, UsageError, warn
 from bmfkit.fetch.endpoints import Endpoints
 from bmfkit.fetch.offers import NOT_FETCHED
@@ -26,7 +29,7 @@ from bmfkit.quality import site
 from bmfkit.quality.judging import Policy
 from bmfkit.store import catalog, swap
 from bmfkit.store.checkpoints import Shelf
-from bmfkit.store.workspace import SAMPLE_FOLDER, Workspace
+from bmfkit.store.workspace import BMF, SAMPLE_FOLDER, Workspace
 from bmfkit.tables.hints import Hints
 from bmfkit.vintage import vintage_of
 
@@ -37,6 +40,7 @@ def run(
     source: PathLike | Sequence[PathLike] | None = None,
     root: PathLike | None = None,
     *,
+    dataset: str | None = None,
     state: str | Sequence[str] | None = None,
     sample: bool = False,
     sheet: str | Sequence[str] | None = None,
@@ -64,7 +68,9 @@ def run(
         year, month: Both or neither. With neither, the source dates itself.
         source: Files, folders, URLs, "irs" or "nccs". With None, the workspace's copy, or the IRS's current release.
         root: The workspace. With None, $BMFKIT_ROOT or the current folder.
-        state: Fetch these states from the IRS, not the nation.
+        dataset: "bmf", "pub78", "revocations" or "all". With None, the BMF, or all of the sample. Of several, each is
+            tried before any failure is raised, and the BMF's result has the `others`.
+        state: Fetch these states of the BMF from the IRS, not the nation.
         sample: Build a small made-up month, offline, in sample/ under the root.
         sheet, columns: A workbook's sheets to read, and the field that a heading holds, as in `read_raw`.
         lookups: A workbook, a folder or frames by name, which the workspace keeps for later runs; or "bundled".
@@ -83,19 +89,30 @@ def run(
     """
     if (year is None) != (month is None):
         raise UsageError("Give both --year and --month, or neither.")
-    workspace, phases = Workspace.at(root), Phases(progress or Progress())
+    workspace, progress = Workspace.at(root), progress or Progress()
     folder = workspace.checkpoints(checkpoint_dir) if checkpoint_dir else None
     if sample:
         workspace, folder = Workspace(workspace.root / SAMPLE_FOLDER), folder and folder / SAMPLE_FOLDER
-        phases.progress.say(
-            f"The sample is made up: none of its organizations exists. It is built in {workspace.root}."
+        progress.say(f"The sample is made up: none of its organizations exists. It is built in {workspace.root}.")
+    is_of_one_list = bool(
+        sheet or columns or from_checkpoint or stop_after or force_stage or source not in (None, "irs", ["irs"])
+    )
+    names = datasets_named(dataset or (ALL if sample and not is_of_one_list else BMF))
+    policy = Policy(as_list(accept, split=True), dict(tolerances or {}))
+    if len(names) > 1 and is_of_one_list:
+        raise UsageError(
+            "A source, a sheet, a column or a stage is of one dataset, so it cannot go with --dataset all."
         )
-    try:
-        request = Request.of(
+    if len(names) > 1:
+        policy.check_against(every_gate())
+
+    def request(name: str) -> Request:
+        return Request.of(
             workspace,
+            dataset_name=name,
             month=vintage_of(int(year), int(month)) if year is not None and month is not None else None,
             sources=[str(each) for each in as_list(source)],
-            states=as_list(state, split=True),
+            states=as_list(state, split=True) if name == names[0] else [],
             sample=sample,
             hints=Hints.of(sheet, columns),
             lookups=lookups,
@@ -107,11 +124,19 @@ def run(
             checkpoints=checkpoints,
             checkpoint_dir=folder,
             strict=strict,
-            policy=Policy(as_list(accept, split=True), dict(tolerances or {})),
+            policy=policy.of_only(DATASETS[name].gates) if len(names) > 1 else policy,
             replace=replace or sample,
             publish=publish,
             endpoints=endpoints,
         )
+
+    runs = {name: partial(_run_one, workspace, partial(request, name), Phases(progress), dry_run) for name in names}
+    return _run_each(workspace, runs, progress) if len(names) > 1 else runs[names[0]]()
+
+
+def _run_one(workspace: Workspace, requested: Callable[[], Request], phases: Phases, dry_run: bool) -> RunResult:
+    try:
+        request = requested()
     except BmfError:
         if not dry_run and workspace.run_log.exists():  # a monitor must hear of broken settings
             with recorded(workspace, phases):
@@ -121,6 +146,24 @@ def run(
         return planned(plan(request, locate(request, phases.progress)), phases)
     with recorded(workspace, phases) as record:
         return build(request, record)
+
+
+def _run_each(workspace: Workspace, runs: Mapping[str, Callable[[], RunResult]], progress: Progress) -> RunResult:
+    """One list that fails must not leave the others old."""
+    results, failures = [], dict[str, BmfError]()
+    for name, run_it in runs.items():
+        progress.say(f"{DATASETS[name].title}:")
+        try:
+            results.append(run_it())
+        except BmfError as error:
+            failures[name] = error
+    if not failures:
+        return with_fields(results[0], others={each.dataset: each for each in results[1:]})
+    if any(each.report for each in results):
+        site.refresh(workspace, last_run_failed=True)
+    first, *_ = failures.values()
+    lines = [f"{each.dataset} {each.vintage} is {each.status}." for each in results]
+    raise type(first)("\n".join([*lines, *(f"{name}: {error}" for name, error in failures.items())])) from first
 
 
 def build(request: Request, record: log.Record) -> RunResult:

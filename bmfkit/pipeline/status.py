@@ -1,9 +1,11 @@
 """How the workspace stands, without changing it or running any of its code."""
 
 import datetime as dt
+from collections.abc import Iterator
 
 import polars as pl
 
+from bmfkit.datasets.registry import DATASETS, datasets_named
 from bmfkit.errors import BmfError, warn
 from bmfkit.files import PathLike
 from bmfkit.lookups import LookupSource
@@ -15,7 +17,7 @@ from bmfkit.pipeline.request import Request
 from bmfkit.quality import site
 from bmfkit.store import catalog, checkpoints
 from bmfkit.store.checkpoints import MISSING, RAW
-from bmfkit.store.workspace import BMF, PARQUET, Workspace
+from bmfkit.store.workspace import BMF, PARQUET, Workspace, dataset_option
 from bmfkit.vintage import is_future, parse_vintage
 
 STATUS = dict.fromkeys(("vintage", "checkpoint", "status", "reason"), pl.String)
@@ -29,12 +31,14 @@ VINTAGES = {
     "verdict": pl.String,
     "is_default": pl.Boolean,
     "is_outdated": pl.Boolean,
+    "dataset": pl.String,
 }
 
 
 def status(
     vintage: str | None = None,
     *,
+    dataset: str = BMF,
     root: PathLike | None = None,
     lookups: LookupSource = None,
     checkpoint_dir: PathLike | None = None,
@@ -42,8 +46,8 @@ def status(
     """Each checkpoint of a vintage, by default the latest with any, as fresh, stale or missing, with the reason."""
     workspace = Workspace.at(root)
     folder = workspace.checkpoints(checkpoint_dir)
-    request = Request.of(workspace, lookups=lookups, checkpoint_dir=folder)
-    known = checkpoints.vintages_in(folder, BMF) or [manifest.vintage for manifest in catalog.manifests(workspace)]
+    request = Request.of(workspace, dataset_name=dataset, lookups=lookups, checkpoint_dir=folder)
+    known = checkpoints.vintages_in(folder, dataset) or [each.vintage for each in catalog.manifests(workspace, dataset)]
     rows = []
     for name in [parse_vintage(vintage)] if vintage else known[-1:]:
         raw = request.shelf(name).find(RAW)
@@ -71,60 +75,72 @@ def load_checkpoint(
     return as_strings(checkpoints.side_by_side(found)).collect()
 
 
-def vintages(root: PathLike | None = None) -> pl.DataFrame:
+def vintages(root: PathLike | None = None, *, dataset: str = BMF) -> pl.DataFrame:
     """The vintages built in the workspace, oldest first.
 
     `is_default` marks the one that calls use unless told, and `is_outdated` those that today's rules, lookups or
     transforms would give other values. `backfill(source="workspace")` brings them up to date.
+
+    Args:
+        root: The workspace.
+        dataset: "bmf", "pub78", "revocations" or "all".
     """
     workspace = Workspace.at(root)
-    found, request = catalog.manifests(workspace), None
+    return pl.DataFrame(
+        [row for name in datasets_named(dataset) for row in _vintages(workspace, name)], VINTAGES, orient="row"
+    )
+
+
+def _vintages(workspace: Workspace, dataset: str) -> list[tuple[object, ...]]:
+    if not (found := catalog.manifests(workspace, dataset)):
+        return []
+    default, request = catalog.default(found), None
     try:
-        request = Request.of(workspace)
+        request = Request.of(workspace, dataset_name=dataset)
     except BmfError as error:
         warn(f"Cannot tell which vintages are outdated. {error}")
-    default = catalog.default(found) if found else None
-    rows = [
+    return [
         (
             *(each.vintage, each.release, catalog.day(each.release_date), each.rows, str(each.scope)),
             *(each.source.kind, each.verdict, each is default, bool(request.outdates(each)) if request else None),
+            dataset,
         )
         for each in found
     ]
-    return pl.DataFrame(rows, VINTAGES, orient="row")
 
 
 def overdue(max_age: int, root: PathLike | None = None) -> list[str]:
-    """What a monitor should complain of: a default vintage over `max_age` days old, or a failure since it."""
-    workspace, problems = Workspace.at(root), []
-    if found := catalog.manifests(workspace):
-        default = catalog.default(found)
-        age = (dt.date.today() - catalog.day(default.release_date)).days
-        if age > max_age:
-            problems.append(
-                f"The default vintage, {default.vintage}, is {age} days old, over {max_age}. Run `bmfkit run`."
-            )
-        failed = {each.vintage for each in found if each.verdict != "passed"} | {
-            slot.vintage for slot in site.failures(workspace)
-        }
-        problems += [
-            f"{name} failed its checks. See {workspace.report_index}."
-            for name in sorted(failed)
-            if name >= default.vintage
-        ]
-        problems += [
-            f"A file of {each.vintage} is missing. See `bmfkit verify`."
-            for each in found
-            if not all((workspace.root / file.path).exists() for file in (each.outputs[PARQUET], *each.source.files))
-        ]
-        problems += [
-            f"{each.vintage} is in the future. Run `bmfkit remove {each.vintage}`."
-            for each in found
-            if is_future(each.vintage)
-        ]
-    else:
+    """What a monitor should complain of, in each dataset that has been run: an old vintage, or a failure since it.
+
+    Args:
+        max_age: The most days since the default vintage's release.
+        root: The workspace.
+    """
+    workspace, log = Workspace.at(root), runs(root)
+    problems = [problem for dataset in DATASETS for problem in _problems(workspace, dataset, max_age)]
+    if not catalog.manifests(workspace):
         problems.append("No vintage has been built. Run `bmfkit run`.")
-    for last in runs(root).tail(1).to_dicts():
+    for last in log.unique("dataset", keep="last", maintain_order=True).to_dicts():
         if last["status"] in FAILURES or last["verdict"] == "failed":
-            problems.append(f"The last run, at {last['started_at']:%Y-%m-%d %H:%M} UTC, failed. See `bmfkit log`.")
+            run = "run" if last["dataset"] == BMF else f"run of {last['dataset']}"
+            problems.append(f"The last {run}, at {last['started_at']:%Y-%m-%d %H:%M} UTC, failed. See `bmfkit log`.")
     return problems
+
+
+def _problems(workspace: Workspace, dataset: str, max_age: int) -> Iterator[str]:
+    if not (found := catalog.manifests(workspace, dataset)):
+        return
+    default, option = catalog.default(found), dataset_option(dataset)
+    if (age := (dt.date.today() - catalog.day(default.release_date)).days) > max_age:
+        label = default.slot(workspace).label
+        yield f"The default vintage, {label}, is {age} days old, over {max_age}. Run `bmfkit run{option}`."
+    failed = {each.vintage for each in found if each.verdict != "passed"}
+    failed |= {slot.vintage for slot in site.failures(workspace) if slot.dataset == dataset}
+    for name in sorted(name for name in failed if name >= default.vintage):
+        yield f"{workspace.slot(name, dataset).label} failed its checks. See {workspace.report_index}."
+    for each in found:
+        label = each.slot(workspace).label
+        if not all((workspace.root / file.path).exists() for file in (each.outputs[PARQUET], *each.source.files)):
+            yield f"A file of {label} is missing. See `bmfkit verify`."
+        if is_future(each.vintage):
+            yield f"{label} is in the future. Run `bmfkit remove {each.vintage}{option}`."

@@ -30,6 +30,11 @@ class Policy:
             if not 0 <= tolerance < math.inf:
                 raise UsageError(f"The tolerance of {name} must be a number from zero up, like 0.05 for 5%.")
 
+    def of_only(self, gates: Iterable[Gate]) -> "Policy":
+        names = {gate.name for gate in gates}
+        tolerances = {name: value for name, value in self.tolerances.items() if name in names}
+        return Policy([name for name in self.accept if name in names], tolerances)
+
     def over(self, other: "Policy") -> "Policy":
         return Policy(sorted({*other.accept, *self.accept}), {**other.tolerances, **self.tolerances})
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from bmfkit.quality.profiles import Row
 from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import BMF
 from bmfkit.vintage import month_number, shift
 from bmfkit.wording import counted
 
@@ -57,6 +58,7 @@ def report_page(
     links: Sequence[tuple[str, str]] = (),
     twin: str | None = None,
     exclusions: str | None = None,
+    dataset: str = BMF,
 ) -> str:
     """`twin` is the page of a failed rerun of this vintage, or of the vintage that this failed to replace."""
     counts = report.post_validation["counts"] if report.post_validation else {}
@@ -73,6 +75,7 @@ def report_page(
         links=links,
         twin=twin,
         exclusions=exclusions,
+        dataset=manifest.dataset if manifest else dataset,
         charts=charts,
         years=years,
     )

@@ -110,6 +110,7 @@ def _draw(entry: Entry, others: Sequence[Entry]) -> None:
         manifest=entry.manifest,
         links=links,
         twin=twin,
+        dataset=entry.slot.dataset,
         exclusions=exclusions(EXCLUSIONS).relative_to(entry.slot.workspace.root).as_posix(),
     )
     made_from = (

@@ -13,7 +13,6 @@ from bmfkit.store import catalog, documents, swap
 from bmfkit.store.drafts import Draft, draft_document
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import REPORT, Workspace
-from bmfkit.vintage import rebuild_command
 
 
 def with_earlier(workspace: Workspace, evidence: Evidence, held: Sequence[Manifest]) -> Evidence:
@@ -82,7 +81,7 @@ def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], us
         if manifest.order < since.order or manifest.compared_with == _comparison_key(held, manifest):
             continue
         if swap.obstacle(manifest.slot(workspace)) or not (before := Report.stored_with(manifest, workspace)):
-            warn(f"{manifest.vintage} could not be judged again. Run `{rebuild_command(manifest.vintage)}`.")
+            warn(f"{manifest.vintage} could not be judged again. Run `{manifest.slot(workspace).rebuild_command}`.")
             continue
         own = allowed(workspace, manifest, gates)
         report = run_gates(gates, with_earlier(workspace, evidence_of(manifest, before), held), own.over(usual))

@@ -12,8 +12,8 @@ from bmfkit.errors import DataError, NotFoundError, UsageError, cite, warn
 from bmfkit.parquet import scan_held
 from bmfkit.store import swap
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, SAMPLE_FOLDER, Slot, Workspace
-from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage, rebuild_command, run_command
+from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, SAMPLE_FOLDER, Slot, Workspace, dataset_option
+from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage
 from bmfkit.wording import counted, listed
 
 #: For how many months a wider vintage outranks a narrower, newer one.
@@ -46,12 +46,14 @@ def built(workspace: Workspace, dataset: str | None = BMF) -> list[Manifest]:
     """Like `manifests`, but none is an error."""
     if found := manifests(workspace, dataset):
         return found
-    message = (
-        f"No vintage has been built in {workspace.root}. Run `bmfkit run`, or point --root (root=) at a workspace."
-    )
+    raise NotFoundError(nothing_built(workspace, dataset))
+
+
+def nothing_built(workspace: Workspace, dataset: str | None) -> str:
+    advice = f"Run `bmfkit run{dataset_option(dataset)}`, or point --root (root=) at a workspace."
     if manifests(Workspace(workspace.root / SAMPLE_FOLDER)):
-        message += f" The made-up sample is under --root {workspace.root / SAMPLE_FOLDER}."
-    raise NotFoundError(message)
+        advice += f" The made-up sample is under --root {workspace.root / SAMPLE_FOLDER}."
+    return f"No vintage has been built in {workspace.root}. {advice}"
 
 
 def trusted(found: Sequence[Manifest]) -> list[Manifest]:
@@ -75,10 +77,11 @@ def default(found: Sequence[Manifest], areas: Sequence[str] = ()) -> Manifest:
 
 def named(workspace: Workspace, vintage: str, dataset: str = BMF) -> Manifest:
     name = parse_vintage(vintage)
-    if manifest := find(workspace.slot(name, dataset)):
+    slot = workspace.slot(name, dataset)
+    if manifest := find(slot):
         return manifest
     others = neighbours(name, (other.vintage for other in built(workspace, dataset)))
-    raise NotFoundError(f"Vintage {name} has not been built. {others} To build it, run `{run_command(name)}`.")
+    raise NotFoundError(f"Vintage {slot.label} has not been built. {others} To build it, run `{slot.run_command}`.")
 
 
 def choose(
@@ -90,14 +93,24 @@ def choose(
     if vintage:
         return answering(workspace, [named(workspace, vintage)])
     found = built(workspace)
-    if in_force := [manifest for manifest in found if not as_of or manifest.release_date <= day(as_of).isoformat()]:
-        manifest = answering(workspace, in_force, areas)
+    if candidates := released_by(found, day(as_of) if as_of else None):
+        manifest = answering(workspace, candidates, areas)
         if as_of and (age := (day(as_of) - day(manifest.release_date)).days) > OLDEST_IN_DAYS:
             warn(f"On {day(as_of)}, vintage {manifest.vintage} was {age:,} days old. A later one may be missing here.")
         return manifest
     raise NotFoundError(
         f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
     )
+
+
+def released_by(found: Sequence[Manifest], date: dt.date | None) -> list[Manifest]:
+    return [manifest for manifest in found if not date or manifest.release_date <= date.isoformat()]
+
+
+def in_force(workspace: Workspace, dataset: str, date: dt.date | None = None) -> Manifest | None:
+    """A dataset's default vintage, today or on a date, if it has one. Nothing is said of it."""
+    found = released_by(manifests(workspace, dataset), date)
+    return default(found) if found else None
 
 
 def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[str] = ()) -> Manifest:
@@ -139,7 +152,7 @@ def day(as_of: str | dt.date) -> dt.date:
             return first.replace(day=calendar.monthrange(first.year, first.month)[1])
         return dt.datetime.fromisoformat(text).date()
     except ValueError:
-        raise UsageError(f"as_of {as_of!r} is not a date. Write it like 2024-01-15.") from None
+        raise UsageError(f"{as_of!r} is not a date. Write it like 2024-01-15.") from None
 
 
 def scan_processed(workspace: Workspace, manifest: Manifest) -> pl.LazyFrame:
@@ -156,4 +169,4 @@ def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
         return path
     if find(manifest.slot(workspace)) != manifest:
         raise DataError(f"{manifest.vintage} was rebuilt or removed just now. Ask again.")
-    raise DataError(f"{path} is missing or damaged. Rebuild it: `{rebuild_command(manifest.vintage)}`.")
+    raise DataError(f"{path} is missing or damaged. Rebuild it: `{manifest.slot(workspace).rebuild_command}`.")

@@ -16,7 +16,7 @@ from bmfkit.parquet import ROW_GROUP, STREAMING, row_count, scan_file
 from bmfkit.store import catalog, documents, format_1, raw_copies
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import ANY_MONTH, BMF, Slot, Workspace
-from bmfkit.vintage import parse_vintage, run_command
+from bmfkit.vintage import parse_vintage
 
 RAW = "01_raw"
 MISSING, DAMAGED, FOREIGN = "it is missing", "it is damaged", "it is another workspace's"
@@ -133,7 +133,7 @@ class Shelf:
     def usable(self, names: Sequence[str], *, thorough: bool = True) -> list[Checkpoint]:
         """These checkpoints, fresh or not, provided that they are whole and hold the same rows."""
         usable: list[Checkpoint] = []
-        advice = f"Rebuild it with `{run_command(self.slot.vintage)}`."
+        advice = f"Rebuild it with `{self.slot.run_command}`."
         for name in names:
             found = self.find(name)
             if isinstance(found, str) or (thorough and not found.is_whole()):

@@ -93,7 +93,8 @@ class Manifest:
     def caption(self) -> str:
         """For under a table."""
         scope = f"a made-up sample of {self.scope}" if self.source.kind == "sample" else self.scope
-        return f"vintage {self.vintage}, the IRS's release of {self.release_date}, covering {scope}"
+        name = "vintage" if self.dataset == BMF else self.dataset
+        return f"{name} {self.vintage}, the IRS's release of {self.release_date}, covering {scope}"
 
     @property
     def is_trusted(self) -> bool:

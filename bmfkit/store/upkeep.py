@@ -28,13 +28,16 @@ def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.Da
         return "ok" if file.is_intact(workspace.root) else "changed"
 
     rows = []
-    for manifest in [catalog.named(workspace, vintage)] if vintage else catalog.built(workspace, None):
+    held = catalog.built(workspace, None)
+    if vintage:
+        held = [each for each in held if each.vintage == parse_vintage(vintage)] or [catalog.named(workspace, vintage)]
+    for manifest in held:
         needed = [*manifest.source.files, *manifest.outputs.values()]
         copies = {file.path: file for each in raw_copies.captures(manifest.slot(workspace)) for file in each.files}
         others = [file for path, file in copies.items() if path not in (each.path for each in needed)]
         rows += [(manifest.vintage, file.path, status(file, "missing")) for file in needed]
         rows += [(manifest.vintage, file.path, status(file, "absent")) for file in others]
-    for table in [] if vintage else sorted(workspace.folder_of(PARQUET).glob(f"{BMF}_{ANY_MONTH}_{PARQUET}")):
+    for table in [] if vintage else sorted(workspace.folder_of(PARQUET).glob(f"[!.]*_{ANY_MONTH}_{PARQUET}")):
         if not (path := table.with_name(table.name.replace(PARQUET, MANIFEST))).exists():
             rows.append((str(vintage_in(table.name)), path.relative_to(workspace.root).as_posix(), "missing"))
     return pl.DataFrame(rows, ["vintage", "path", "status"], orient="row")

@@ -8,6 +8,7 @@ from bmfkit.files import PathLike
 from bmfkit.vintage import month_of
 
 BMF = "bmf"  # the dataset that is meant unless another is named
+PUB78, REVOCATIONS = "pub78", "revocations"
 
 INTERMEDIATE, PARQUET, CSV = "intermediate.parquet", "processed.parquet", "processed.csv"
 DICTIONARY, EXCLUSIONS, REPORT = "data_dictionary.csv", "exclusions.csv", "quality_report.json"
@@ -26,6 +27,11 @@ FOLDERS = {
 }
 SAMPLE_FOLDER = "sample"
 ANY_MONTH = "[0-9][0-9][0-9][0-9]_[0-9][0-9]*"
+
+
+def dataset_option(dataset: str | None) -> str:
+    """For a command in a message."""
+    return "" if dataset in (BMF, None) else f" --dataset {dataset}"
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,23 @@ class Slot:
 
     def named(self, vintage: str) -> "Slot":
         return Slot(self.workspace, self.dataset, vintage)
+
+    @property
+    def label(self) -> str:
+        """For messages."""
+        return self.vintage if self.dataset == BMF else f"{self.dataset} {self.vintage}"
+
+    @property
+    def run_command(self) -> str:
+        if month_of(self.vintage) != self.vintage:
+            return self.rebuild_command
+        return f"bmfkit run{dataset_option(self.dataset)} --year {self.vintage[:4]} --month {int(self.vintage[5:])}"
+
+    @property
+    def rebuild_command(self) -> str:
+        """It mends the vintage from its own copy. A run would go on from any reissue that has failed since."""
+        month = month_of(self.vintage)
+        return f"bmfkit backfill{dataset_option(self.dataset)} --source workspace --from {month} --to {month}"
 
     @property
     def raw(self) -> Path:

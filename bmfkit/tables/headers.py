@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import mode
 
 DELIMITERS = ",;\t|"
 SEARCHED_LINES = 50
@@ -77,7 +78,8 @@ def header_index(rows: Sequence[Cells], expected: Expected) -> int:
     keyed = [at for at, row in enumerate(rows) if expected.keys_in(row)]
     if not keyed:
         named = [at for at, count in enumerate(matches) if count and (at in full or not expected.key_heading)]
-        return (named or full)[0]
+        usual = mode(filter(None, filled)) if any(filled) else 0  # a stray comma makes a row fuller than the header
+        return (named or [at for at, count in enumerate(matches) if count and filled[at] == usual] or full)[0]
     # The first key may be in a title, as a funder's own is. Past the next, a cell that reads "EIN" is only a cell.
     is_title = len(keyed) > 1 and (keyed[0] <= full[0] or filled[keyed[0]] < 0.75 * filled[keyed[1]])
     first = keyed[1] if is_title else keyed[0]

@@ -59,22 +59,19 @@ def extend_workbook(source: Path, target: Path, additions: Sequence[Addition], e
     """Says what of the workbook could not be kept."""
     with readable(source), source.open("rb") as file, warnings.catch_warnings(record=True, action="always") as remarks:
         workbook = openpyxl.load_workbook(file, rich_text=True)
+    theirs = workbook.worksheets
     for addition in additions:
         check_table(addition.columns)
         _extend(workbook[str(addition.part.member.inner)], addition, extras)
     for name, table in extras.sheets.items():
         check_table(table)
-        if name in workbook:  # from an earlier run
-            del workbook[name]
-        add_sheet(workbook, name, table, extras)
+        add_sheet(workbook, name, table, extras)  # beside an earlier run's, which may hold notes, it gets a number
     for sheet in workbook.worksheets:
         _size_comments(sheet)
     workbook.properties.lastModifiedBy = SIGNATURE
     with atomic(target) as draft, TemporaryDirectory() as scratch:
         workbook.save(written := Path(scratch, "written.xlsx"))
-        sheet_files = {
-            sheet.path.lstrip("/"): sheet.title for sheet in workbook.worksheets if sheet.title not in extras.sheets
-        }
+        sheet_files = {sheet.path.lstrip("/"): sheet.title for sheet in theirs}
         copy_with_saved_values(source, written, sheet_files, draft)
     had, has = _fragile_contents(source), _fragile_contents(target)
     dropped = [str(each.message).partition(" is not supported")[0].rstrip(".") for each in remarks if _is_a_loss(each)]

@@ -23,6 +23,7 @@ MAX_EXPANSION = 100  # real files unpack to about four times their size
 ALWAYS_ALLOWED_BYTES = 256 * MIB
 CHUNK_BYTES = MIB
 BLOCK_BYTES = 16 * MIB
+DEFLATE_64 = 9  # the zip method that Windows uses for large files
 PEEK_BYTES = MIB // 4  # enough to find the header
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".gz")
@@ -127,7 +128,7 @@ def _chunks(member: Member) -> Iterator[bytes]:
     elif member.inner:
         with zipfile.ZipFile(member.path) as archive:
             try:
-                inner = archive.open(member.inner)
+                inner = _packed(archive, archive.getinfo(member.inner))
             except (RuntimeError, NotImplementedError) as error:
                 raise DataError(f"{member.name} cannot be unpacked ({error}). Unpack it yourself.") from error
             with gzip.open(inner) if member.inner.lower().endswith(".gz") else inner as file:
@@ -135,6 +136,14 @@ def _chunks(member: Member) -> Iterator[bytes]:
     else:
         with gzip.open(member.path) if member.kind == "gzip" else member.path.open("rb") as file:
             yield from _as_utf8(member, file)
+
+
+def _packed(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    if entry.compress_type != DEFLATE_64:
+        return archive.open(entry)
+    from bmfkit.tables.deflate_64 import opened
+
+    return opened(archive, entry)
 
 
 def _as_utf8(member: Member, file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from bmfkit.analysis.lists import Wanted, read_list
 from bmfkit.analysis.loading import BRIEF, areas_asked, checked_conditions
 from bmfkit.analysis.places import with_county_states
 from bmfkit.analysis.protection import check_output
+from bmfkit.analysis.revocations import is_open, latest_revocations
 from bmfkit.analysis.saving import save
 from bmfkit.arguments import as_list
 from bmfkit.errors import NotFoundError, unknown, warn
@@ -20,7 +21,7 @@ from bmfkit.files import PathLike
 from bmfkit.parquet import aligned, rows_at
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import REVOCATIONS, Workspace
 from bmfkit.timeline import watching
 from bmfkit.timeline.entries import ENTRIES, entries
 from bmfkit.timeline.fields import KINDS, NEW, Comparison
@@ -50,6 +51,8 @@ class Diff:
     def summary(self) -> pl.DataFrame:
         """Organizations added, removed and changed; then those with each kind of change, and of entry."""
         counts = {"added": self.added.height, "removed": self.removed.height, "changed": self.changed["ein"].n_unique()}
+        if "revocation_date" in self.removed:
+            counts["removed: revoked"] = self.removed["revocation_date"].count()
         counts |= {f"changed: {kind}": self.changed.filter(kind=kind)["ein"].n_unique() for kind in KINDS}
         counts |= {
             f"added: {entry.replace('_', ' ')}": rows
@@ -154,7 +157,7 @@ def diff(
         old=before.vintage,
         new=after.vintage,
         added=added.with_columns(entries(workspace, before, rulings)),
-        removed=removed,
+        removed=_with_revocations(workspace, removed, left),
         changed=changed,
         note=note,
         watched=watched,
@@ -163,6 +166,15 @@ def diff(
         workspace=workspace,
         watch_file=given.path if given else None,
     )
+
+
+def _with_revocations(workspace: Workspace, removed: pl.DataFrame, whole_rows: pl.LazyFrame) -> pl.DataFrame:
+    """If the revocation list is held, the date of each one's open revocation."""
+    if not (revocations := catalog.in_force(workspace, REVOCATIONS)):
+        return removed
+    rows = latest_revocations(workspace, revocations, removed["ein"])
+    dates = rows.join(whole_rows.select("ein", "ruling_date").collect(), "ein").filter(is_open())
+    return removed.join(dates.select("ein", revocation_date="effective_date"), "ein", "left", maintain_order="left")
 
 
 def _kinds(given: str | Sequence[str] | None) -> list[str]:

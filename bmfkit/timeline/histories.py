@@ -1,12 +1,15 @@
 """One organization through the vintages."""
 
+from heapq import merge
+
 import polars as pl
 
 from bmfkit.analysis.eins import parse_eins
+from bmfkit.analysis.revocations import in_words, revocations_of
 from bmfkit.errors import NotFoundError
 from bmfkit.files import PathLike
 from bmfkit.store import catalog
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import REVOCATIONS, Workspace
 from bmfkit.timeline.fields import NEW, Comparison
 from bmfkit.timeline.releases import Month, covers, months_of
 from bmfkit.transforms.as_filed import CARRIERS
@@ -21,6 +24,11 @@ def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
     `event` is first_seen; changed, with the field, its values, the kind and a description; gap, the first vintage
     of an absence, and returned; last_seen; and left, the first vintage without it, if it has not come back. For gap and
     left, `kind` says what the absence proves: "delisted" from the nation's list, or only "closed or moved".
+    If the revocation list is held, there are also revoked and reinstated, each under its month, with its date as `new`.
+
+    Args:
+        ein: In any spelling.
+        root: The workspace.
     """
     workspace, key = Workspace.at(root), parse_eins([ein])[0]
     months = months_of(catalog.history(workspace))
@@ -52,11 +60,29 @@ def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
             changes = Comparison(last[0].manifest, month.manifest).changes(pair).drop("ein")
             events += [{"vintage": month.vintage, "event": "changed", **change} for change in changes.to_dicts()]
         last, missed = (month, row.head(1)), []
-    if not last:
+    revocations = _revocations(workspace, key)
+    if not last and not revocations:
         partly = "" if all(month.manifest.scope.national for month in months) else " Not all of them cover the nation."
         raise NotFoundError(f"EIN {key} is not in the workspace's {counted(len(months), 'vintage')}.{partly}")
-    events.append({"vintage": last[0].vintage, "event": "last_seen"})
-    return pl.DataFrame(events + ([_absence("left", missed)] if missed else []), EVENTS)
+    events += [{"vintage": last[0].vintage, "event": "last_seen"}] if last else []
+    events += [_absence("left", missed)] if missed else []
+    return pl.DataFrame(list(merge(revocations, events, key=lambda event: event["vintage"])), EVENTS)
+
+
+def _revocations(workspace: Workspace, ein: str) -> list[dict[str, str]]:
+    rows = revocations_of(workspace, catalog.in_force(workspace, REVOCATIONS), pl.Series([ein]))
+    posted = pl.format("For three missed returns; posted {}", in_words(pl.col("posting_date")))
+    revoked = rows.select(
+        date=pl.coalesce("effective_date", "posting_date"), event=pl.lit("revoked"), description=posted
+    )
+    reinstated = rows.filter("is_reinstated").select(
+        date=pl.max_horizontal("reinstatement_date", "effective_date"), event=pl.lit("reinstated")
+    )
+    events = pl.concat([revoked, reinstated], how="diagonal").drop_nulls("date").sort("date", maintain_order=True)
+    date = pl.col("date").cast(pl.String)
+    return events.select(
+        "event", "description", vintage=date.str.head(7), new=date, kind=pl.lit("exemption")
+    ).to_dicts()
 
 
 def _both_names(row: pl.DataFrame) -> str:

@@ -12,13 +12,14 @@ import polars as pl
 
 from bmfkit import lookups
 from bmfkit.analysis.reference import lookup
+from bmfkit.datasets.registry import DATASETS
 from bmfkit.errors import UsageError
 from bmfkit.files import PathLike
 from bmfkit.pipeline.log import runs
 from bmfkit.pipeline.status import vintages
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import Workspace
+from bmfkit.store.workspace import BMF, Workspace
 from bmfkit.timeline.unifying import unify
 
 # Otherwise duckdb downloads extensions, and reads Python variables that are named like a table.
@@ -39,7 +40,7 @@ def sql(
     """Run a duckdb query. Pass values as `params`, for `?` or `$name`, never by pasting them into the text.
 
     The views are `bmf` (the default vintage, or `vintage`), `bmf_all` (every vintage that passed, with a `vintage`
-    column), `unified`, `vintages`, `runs`, and each lookup table by its name.
+    column), `pub78`, `revocations`, `unified`, `vintages`, `runs`, and each lookup table by its name.
     """
     workspace = Workspace.at(root)
     frames: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name, root=root) for name in lookups.NAMES}
@@ -52,6 +53,10 @@ def sql(
                 connection.register(name, frames[name]().to_arrow())
             if lists_views or "bmf" in mentioned:
                 connection.execute(f"create view bmf as from {_file(workspace, catalog.choose(workspace, vintage))}")
+            for name in (name for name in DATASETS if name != BMF):
+                if (lists_views or name in mentioned) and (found := catalog.manifests(workspace, name)):
+                    manifest = catalog.answering(workspace, found)
+                    connection.execute(f"create view {name} as from {_file(workspace, manifest)}")
             if lists_views or "bmf_all" in mentioned:
                 months = [
                     f"select {_quoted(each.vintage)} as vintage, * from {_file(workspace, each)}"
@@ -65,7 +70,9 @@ def sql(
             result = connection.sql(query, params=params)
             table: pl.DataFrame = result.pl() if result is not None else pl.DataFrame()
         except duckdb.Error as error:
-            raise UsageError(f"The query failed. {error}") from error
+            unbuilt = [name for name in DATASETS if f"Table with name {name} does not" in str(error)]
+            advice = "".join(f" To build {name}, run `bmfkit run --dataset {name}`." for name in unbuilt)
+            raise UsageError(f"The query failed.{advice} {error}") from error
     return table.with_columns(_whole_numbers(column) for column in table if column.dtype == pl.Decimal(38, 0))
 
 

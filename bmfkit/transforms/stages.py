@@ -30,8 +30,8 @@ class Stage:
         return [recipe_for(transform, lookups) for transform in self.transforms]
 
 
-def stage_code(files: str) -> str:
-    return code_digest(files, *SHARED_CODE)
+def stage_code(*files: str) -> str:
+    return code_digest(*files, *SHARED_CODE)
 
 
 IDENTITY = Stage(

@@ -36,5 +36,6 @@ BMF = Dataset(
     survey=SURVEY,
     survey_code=code_digest("datasets/bmf/survey.py", "datasets/bmf/declaration.py"),
     gates=GATES,
+    takes_own_stages=True,
     folder_of=lambda manifest: "bmf-legacy" if manifest.layout == Layout.LEGACY else "bmf",
 )

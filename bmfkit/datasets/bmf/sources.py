@@ -19,10 +19,9 @@ from bmfkit.layout import Layout
 from bmfkit.store import catalog
 from bmfkit.store.settings import settings_of
 from bmfkit.store.workspace import Workspace
-from bmfkit.vintage import FIRST_CURRENT_VINTAGE, month_of, shift
+from bmfkit.vintage import FIRST_CURRENT_VINTAGE, SAMPLE_VINTAGE, month_of, shift
 
 SAMPLE_FILE = Path(__file__).with_name("made_up_sample.csv")
-SAMPLE_VINTAGE = "2026-04"
 
 
 def find(wanted: Wanted) -> Offer:

@@ -1,0 +1,64 @@
+"""What the revocation list says of some EINs."""
+
+import polars as pl
+
+from bmfkit.store import catalog
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import Workspace
+
+REVOKED = {
+    "ein": pl.String(),
+    "org_name": pl.String(),
+    "dba_name": pl.String(),
+    "city": pl.String(),
+    "state": pl.String(),
+    "revocation_date": pl.Date(),
+    "effective_date": pl.Date(),
+    "posting_date": pl.Date(),
+    "reinstatement_date": pl.Date(),
+    "is_reinstated": pl.Boolean(),
+}
+
+
+def revocations_of(workspace: Workspace, revocations: Manifest | None, eins: pl.Series) -> pl.DataFrame:
+    """Each EIN's rows by date, which is not their order in the file. One whose date is unreadable counts as latest."""
+    if not revocations:
+        return pl.DataFrame(schema=REVOKED)
+    rows = catalog.scan_processed(workspace, revocations).filter(pl.col("ein").is_in(eins.drop_nulls().implode()))
+    return (
+        rows.select(*REVOKED).sort("ein", "revocation_date", "posting_date", "is_reinstated", nulls_last=True).collect()
+    )
+
+
+def latest_revocations(workspace: Workspace, revocations: Manifest | None, eins: pl.Series) -> pl.DataFrame:
+    return revocations_of(workspace, revocations, eins).unique("ein", keep="last", maintain_order=True)
+
+
+def is_recognized_again() -> pl.Expr:
+    """A ruling in a later month than the revocation makes that history."""
+    return (pl.col("ruling_date") > pl.col("effective_date")).fill_null(False)
+
+
+def is_open() -> pl.Expr:
+    """For an EIN's latest revocation, beside its BMF `ruling_date`. False without one."""
+    return (~pl.col("is_reinstated") & ~is_recognized_again()).fill_null(False)
+
+
+def in_words(date: pl.Expr) -> pl.Expr:
+    return date.dt.strftime("%-d %B %Y").fill_null("an unknown date")
+
+
+def revocation_story() -> pl.Expr:
+    """For a revocation, beside its BMF `ruling_date`. Null without one."""
+    dates = [in_words(pl.col(name)) for name in ("effective_date", "posting_date", "reinstatement_date")]
+    since = (
+        pl.when("is_reinstated")
+        .then(pl.format("and reinstated as of {}", dates[2]))
+        .when(is_recognized_again())
+        .then(pl.format("and recognized again in {}", pl.col("ruling_date").dt.strftime("%B %Y")))
+        .when(pl.col("reinstatement_date").is_not_null())
+        .then(pl.format("with only an earlier reinstatement, of {}", dates[2]))
+        .when(~pl.col("is_reinstated"))
+        .then(pl.lit("and not reinstated"))
+    )
+    return pl.format("revoked as of {} (posted {}), {}", dates[0], dates[1], since)

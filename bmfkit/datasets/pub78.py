@@ -1,0 +1,66 @@
+"""Publication 78: who may receive deductible gifts."""
+
+import polars as pl
+
+from bmfkit.datasets.bar_lists import BarList, dataset_of
+from bmfkit.quality import source_gates, table_gates
+from bmfkit.quality.measuring import Survey
+from bmfkit.transforms.codes import joined
+from bmfkit.transforms.columns import NOT_BLANK, Column, joined_from, matches
+from bmfkit.transforms.identity.identifiers import transform_ein
+from bmfkit.transforms.recipe import Recipe, code_transform, transform
+from bmfkit.transforms.stages import Stage, stage_code
+
+FIELDS = ("EIN", "NAME", "CITY", "STATE", "COUNTRY", "CODES")
+RULES = {"EIN": matches("[0-9]{9}"), "STATE": matches("[A-Z]{2}")}
+MOST_CODES = 6
+
+
+@transform
+def transform_donee(recipe: Recipe) -> list[Column]:
+    """Keep the name and the place."""
+    return [
+        Column("org_name", pl.String, pl.col("NAME"), "Name as listed. Its case is a machine's.", NOT_BLANK),
+        Column("city", pl.String, pl.col("CITY"), "City as listed.", NOT_BLANK),
+        Column("state", pl.String, pl.col("STATE").str.to_uppercase(), "State; null abroad.", NOT_BLANK),
+        Column("country", pl.String, pl.col("COUNTRY"), "Country as listed.", NOT_BLANK),
+    ]
+
+
+@code_transform
+def transform_donee_codes(recipe: Recipe) -> list[Column]:
+    """Label what kind of donee it is."""
+    codes = recipe.keep(pl.col("CODES").str.to_uppercase().str.replace_all(" ", "").str.extract("^[A-Z0-9,]+$", 0))
+    each = [codes.str.split(",").list.get(at, null_on_oob=True) for at in range(MOST_CODES)]
+    labels = joined([recipe.look_up(code, "donee_code") for code in each])
+    rule = joined_from(recipe.table("donee_code")["label"], "has each label from donee_code")
+    return [
+        Column("donee_codes", pl.String, codes, "Codes joined by commas, like PC or EO,LODGE.", NOT_BLANK, "CODES"),
+        Column("donee_definitions", pl.String, labels, "Their labels, joined by semicolons.", rule),
+    ]
+
+
+def code_counts(table: pl.LazyFrame, columns: object) -> dict[str, pl.LazyFrame]:
+    tally = table.group_by("donee_codes").len().select("len", code=pl.col("donee_codes").cast(pl.String).str.split(","))
+    return {"donee_code": tally.explode("code").drop_nulls().group_by("code").agg(rows=pl.sum("len"))}
+
+
+PUB78 = dataset_of(
+    BarList(
+        "pub78", "Publication 78", "data-download-pub78.zip", FIELDS, {2012: 700_000, 2020: 900_000, 2026: 1_200_000}
+    ),
+    Stage(
+        "columns",
+        version=1,
+        code=stage_code("datasets/pub78.py", "transforms/identity/identifiers.py"),
+        transforms=[transform_ein, transform_donee, transform_donee_codes],
+    ),
+    Survey(
+        [Column(name, pl.String, pl.col(name), f"{name} as listed.", RULES.get(name)) for name in FIELDS],
+        is_abroad=pl.col("COUNTRY").str.to_uppercase() != "UNITED STATES",
+        oddities=lambda lookups: {"unusable_eins": (pl.col("ein").is_null(), [])},
+        breakdowns={"type": pl.col("donee_definitions"), "state": pl.col("state")},
+        code_counts=code_counts,
+    ),
+    [source_gates.malformed_lines, source_gates.duplicate_eins, table_gates.new_codes],
+)

@@ -1,0 +1,163 @@
+"""The rules of an organization's standing. The first that fits decides, and the manual's table is made from these."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from bmfkit.standing.classes import CLASSES_DIFFER
+from bmfkit.transforms.identity.names import CHAPTER_AFFILIATIONS
+
+STANDINGS = GOOD, NOT_DEDUCTIBLE, REVIEW, REVOKED, NOT_LISTED, UNKNOWN = (
+    *("good", "not_deductible", "review", "revoked", "not_listed", "unknown"),
+)
+
+
+class Rule(NamedTuple):
+    code: str
+    standing: str
+    condition: str  # in words
+    holds: pl.Expr
+    advice: str
+
+
+class Remark(NamedTuple):
+    """A further reason, which changes no standing."""
+
+    code: str
+    condition: str
+    holds: pl.Expr
+
+
+fact = pl.col
+in_bmf, in_pub78, is_open, covers = fact("in_bmf"), fact("in_pub78"), fact("is_open"), fact("bmf_covers")
+is_unlisted, deductibility = ~in_bmf & ~in_pub78, fact("deductibility_code")
+
+RULES = [
+    Rule(
+        "no_ein",
+        UNKNOWN,
+        "There is no usable EIN, and no sure match by name",
+        fact("ein").is_null(),
+        "Ask the organization for its EIN.",
+    ),
+    Rule(
+        "name_disagrees",
+        REVIEW,
+        "The name on the row does not agree with the EIN's",
+        ~fact("name_agrees"),
+        "Confirm the EIN: it may be mistyped, or be a parent's or a sponsor's.",
+    ),
+    Rule(
+        "revoked",
+        REVOKED,
+        "A revocation is open, and neither the BMF nor Publication 78 lists it since the posting",
+        is_open & ~fact("is_listed_since") & covers,
+        "Do not treat it as exempt, unless it shows a newer letter from the IRS.",
+    ),
+    Rule(
+        "revoked_outside_scope",
+        REVIEW,
+        "The same, but the BMF held does not cover its state",
+        is_open & ~fact("is_listed_since"),
+        "It may have been recognized again. Build a BMF that covers it with `bmfkit run`, and check again.",
+    ),
+    Rule(
+        "revoked_but_listed",
+        REVIEW,
+        "A revocation is open, yet it is still listed",
+        is_open,
+        "The lists conflict. Ask for the IRS's letter of reinstatement.",
+    ),
+    Rule(
+        "lists_not_current",
+        UNKNOWN,
+        "A list is missing, failed its checks, or is over 75 days old on the day asked about",
+        ~fact("lists_are_sound"),
+        "",  # it depends on the lists
+    ),
+    Rule(
+        "outside_scope",
+        UNKNOWN,
+        "It is in neither list, but the BMF held is not national and may not cover it",
+        is_unlisted & ~covers,
+        "Build the nation's BMF with `bmfkit run`, and check again.",
+    ),
+    Rule(
+        "reinstated_not_listed",
+        REVIEW,
+        "It is in neither list, though it was reinstated",
+        is_unlisted & fact("is_reinstated"),
+        "Ask for the IRS's letter of reinstatement, and whether it still operates.",
+    ),
+    Rule(
+        "not_listed",
+        NOT_LISTED,
+        "It is in neither list",
+        is_unlisted,
+        "That is not the same as ineligible: churches, governments and the smallest charities need not apply. "
+        "Confirm the EIN, and ask what its exemption rests on.",
+    ),
+    Rule(
+        "only_in_pub78",
+        REVIEW,
+        "Only Publication 78 has it, though a BMF at least as new covers its state",
+        ~in_bmf & covers & fact("bmf_is_as_new"),
+        "It may have just closed or lost its exemption. Ask for its current status.",
+    ),
+    Rule(
+        "deductible_by_treaty",
+        REVIEW,
+        "It is not in Publication 78, and gifts are deductible by treaty",
+        ~in_pub78 & (deductibility == 4),
+        "Ask an adviser what the treaty allows.",
+    ),
+    Rule(
+        "deductibility_not_stated",
+        REVIEW,
+        "It is not in Publication 78, and the BMF held has no deductibility code",
+        ~in_pub78 & deductibility.is_null(),
+        "Ask for the IRS's determination letter.",
+    ),
+    Rule(
+        "not_deductible",
+        NOT_DEDUCTIBLE,
+        "It is not in Publication 78, and the BMF does not say that gifts are deductible",
+        ~in_pub78 & (deductibility != 1),
+        "It is exempt, but do not treat a gift to it as charitable.",
+    ),
+    Rule(
+        "group_subordinate",
+        REVIEW,
+        "It is not in Publication 78, and is a subordinate in a group exemption",
+        ~in_pub78 & fact("affiliation_code").is_in(list(map(int, CHAPTER_AFFILIATIONS))),
+        "Publication 78 leaves out subordinates. Confirm with the parent that its group ruling covers this one.",
+    ),
+    Rule("deductible", GOOD, "Otherwise", pl.lit(True), "Gifts are deductible. Keep this record with the grant."),
+]
+REMARKS = [
+    Remark("matched_by_name", "The EIN was found from the name", fact("is_by_name")),
+    Remark("open_revocation", "A revocation is open, whichever rule decided", is_open),
+    Remark(
+        "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & fact("was_revoked")
+    ),
+    Remark("not_in_pub78", "The BMF lists it, and Publication 78 does not", in_bmf & ~in_pub78 & fact("has_pub78")),
+    Remark("not_in_bmf", "Publication 78 lists it, and the BMF does not", in_pub78 & ~in_bmf & fact("has_bmf")),
+    Remark("classes_differ", "One list has it as a private foundation, and the other does not", fact(CLASSES_DIFFER)),
+    Remark("revocation_due", "`bmf_revocation_due` is filled", fact("due").is_not_null()),
+]
+
+
+def deciding_rule() -> pl.Expr:
+    """The number of the first rule that holds."""
+    return pl.coalesce(pl.when(rule.holds).then(number) for number, rule in enumerate(RULES))
+
+
+def of_rule(values: Sequence[str]) -> pl.Expr:
+    """Given a value for each rule, that of the row's `rule`."""
+    return fact("rule").replace_strict(dict(enumerate(values)), return_dtype=pl.String)
+
+
+def reasons() -> pl.Expr:
+    remarks = (pl.when(remark.holds).then(pl.lit(remark.code)) for remark in REMARKS)
+    return pl.concat_list(of_rule([rule.code for rule in RULES]), *remarks).list.drop_nulls()
