@@ -36,7 +36,10 @@ WORN = pl.concat_str(
 
 # The key is the first column, except here.
 TWO_COLUMN_KEYS = frozenset(
-    {"name_context", "name_phrase", "placeholder", "subsection_classification_code", "undefined_code", "zip_prefix"}
+    {
+        *("match_word", "name_context", "name_phrase", "placeholder"),
+        *("subsection_classification_code", "undefined_code", "zip_prefix"),
+    }
 )
 
 

@@ -1,5 +1,6 @@
 """The manual's examples run, what is generated is current, and the layout is as the manual says."""
 
+import inspect
 import os
 import re
 import runpy
@@ -11,11 +12,12 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import typer
 from nbclient import NotebookClient
 from typer.testing import CliRunner
 
 import bmfkit
-from bmfkit.cli import app
+from bmfkit.cli import JOBS, app
 
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", PROJECT / "lookups/README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -76,3 +78,15 @@ def test_the_notebook_runs_and_has_its_chart(path, root, monkeypatch):
 def test_help_imports_no_heavy_library():
     script = "import sys, bmfkit.cli; print({'polars', 'pandera', 's3fs', 'duckdb', 'pyarrow'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_help_has_every_command_under_a_job():
+    assert sorted(name for names in JOBS.values() for name in names) == sorted(typer.main.get_command(app).commands)
+    assert "Your own list:\n  match " in CliRunner().invoke(app, ["--help"]).output
+
+
+@pytest.mark.parametrize("name", [name for name in bmfkit.__all__ if inspect.isfunction(getattr(bmfkit, name))])
+def test_a_public_call_explains_each_argument(name):
+    call = getattr(bmfkit, name)
+    explained = re.findall(r"\w+", " ".join(re.findall(r"^    ([\w, ]+):", inspect.getdoc(call), re.M)))
+    assert sorted(explained) == sorted(inspect.signature(call).parameters)

@@ -194,6 +194,20 @@ def test_verify_and_prune(build, root):
     assert set(bmfkit.verify()["status"]) == {"ok"}
 
 
+def test_a_pruned_csv_is_no_fault_and_comes_back_the_same(build, root):
+    csv = build().paths["processed_csv"]
+    content = csv.read_bytes()
+    bmfkit.search("hospital")
+    bmfkit.prune(yes=True, csv=True)
+    assert not csv.exists() and not list(root.glob("data/index/*"))
+    assert dict(bmfkit.verify()["status"].value_counts().rows()) == {"ok": 5, "pruned": 2}
+    assert bmfkit.backfill(source="workspace")["status"].to_list() == ["fresh"]
+    bmfkit.backfill(source="workspace", outputs="csv")
+    assert csv.read_bytes() == content
+    csv.write_bytes(content + b"mine")
+    assert bmfkit.prune(yes=True, csv=True).is_empty()
+
+
 def test_prune_spares_what_cannot_be_rebuilt(build, root):
     build()
     shutil.rmtree("data/raw/bmf_2026_04")

@@ -73,7 +73,7 @@ def test_a_rebuild_keeps_the_files_the_lookups_and_what_was_allowed(build):
     faulty = edit(edit(organizations(), [0], EIN="x"), [1], RULING="Mar-95")
     result = build(faulty, lookups=labelled("Mine"), accept="unusable_eins", tolerances={"unparsed_values": 0.5})
     outcome = bmfkit.backfill(source="workspace", lookups=labelled("Newer", "organization_code"))
-    assert outcome.row(0) == ("2026-04", "built", 40, None, "the lookup table organization_code changed")
+    assert outcome.row(0) == ("2026-04", "built", 40, None, "the lookup table organization_code changed", "bmf")
     assert set(pl.read_csv(result.paths["processed_csv"])["organization_code_definition"]) == {"Newer"}
     assert result.paths["intermediate_parquet"].exists()
     assert (labels(), bmfkit.vintages()["verdict"][0]) == ({"Mine"}, "passed")

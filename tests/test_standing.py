@@ -140,20 +140,21 @@ def test_names_find_and_guard_eins(lists):
     assert [list(reasons)[:2] for reasons in found["bmf_reasons"]] == [
         ["deductible", "matched_by_name"],
         ["no_ein"],
-        ["name_disagrees", "past_revocation"],
+        ["name_disagrees", "ein_may_be_mistyped"],
         ["not_listed"],
     ]
     assert f"The name fits {ein(1)}" in found["bmf_explanation"][2]
     tested = {code for _, codes in CASES.values() for code in codes} | {
         code for codes in found["bmf_reasons"] for code in codes
     }
-    assert {each.code for each in (*RULES, *REMARKS)} - tested == {"lists_not_current"}
+    assert {each.code for each in (*RULES, *REMARKS)} - tested == {"lists_not_current", "in_neither_list"}
 
 
 def test_an_ein_that_a_reviewer_rejected_does_not_come_back(lists):
     matched = bmfkit.match(pl.DataFrame({"name": ["Babamere Rescue", "Cocomere Rescue"], "state": "WY"}), root=lists)
     reviewed = bmfkit.match(matched.with_columns(bmf_ein=pl.Series([None, ein(2)])), root=lists)
-    assert bmfkit.check(reviewed, as_of=DAY, root=lists)["bmf_standing"].to_list() == ["unknown", "good"]
+    added = pl.concat([reviewed, pl.DataFrame({"name": ["Babamere Rescue"], "state": "WY"})], how="diagonal")
+    assert bmfkit.check(added, as_of=DAY, root=lists)["bmf_standing"].to_list() == ["unknown", "good", "good"]
 
 
 @pytest.mark.parametrize(
@@ -196,6 +197,44 @@ def test_since_gives_only_what_matters(two_months, cli, root):
     assert "revoked (was good)  07-0000012" in cli("check", "g.csv", "--as-of", DAY, "--since", "2026-03-31").stdout
     quiet = cli("check", "g.csv", "--as-of", DAY, "--since", "2026-04-20")
     assert (quiet.stdout, quiet.stderr) == ("", "")
+
+
+def test_since_tells_of_a_revocation_whatever_the_standing(two_months, cli):
+    pl.DataFrame({"EIN": [ein(12), ein(1)], "Name": ["Something Else", None]}).write_csv("g.csv")
+    found = bmfkit.check("g.csv", as_of=DAY, since="previous")
+    assert found.select("bmf_previous_standing", "bmf_standing").rows() == [("review", "review")]
+    assert found["bmf_reasons"][0].to_list() == ["name_disagrees", "in_neither_list", "open_revocation"]
+    build_list("pub78", [donee(1), donee(2, "PF")], "2026-05")  # one list's new month must not hide another's change
+    assert ein(12) in bmfkit.check("g.csv", as_of="2026-05-20", since="previous")["EIN"]
+
+
+def test_a_result_that_is_checked_again_loses_its_old_standing(two_months):
+    march = bmfkit.check(pd.DataFrame({"ein": [ein(12)]}), as_of="2026-03-31")
+    april = bmfkit.check(march, as_of=DAY)
+    assert (list(april.columns), april["bmf_standing"][0]) == (list(march.columns), "revoked")
+
+
+def test_the_name_of_a_revoked_organization_is_pointed_out(lists):
+    (explanation,) = bmfkit.check(pl.DataFrame({"name": ["Gone Fund"], "state": "TX"}), root=lists)["bmf_explanation"]
+    assert f"the revocation list has that name in TX, under {ein(21)}" in explanation
+
+
+def test_a_reissue_does_not_rewrite_the_past_and_a_failed_one_is_told_of(two_months):
+    def fetch(day, *lines):
+        files = {"data-download-revocation.zip": (zipped(as_posted(lines)), f"Mon, {day} May 2026 04:00:00 GMT")}
+        with serving(Irs, files=files, faults={}, gives_length=True) as irs:
+            endpoints = bmfkit.Endpoints(lists_url=irs.url)
+            bmfkit.run(dataset="revocations", accept="row_floor", replace=True, endpoints=endpoints)
+
+    lines = [revocation(20), revocation(12), revocation(1, "15-FEB-2026", "11-MAY-2026")]
+    fetch(11, *lines)
+    fetch(25, *lines, revocation(2, "15-FEB-2026", "25-MAY-2026"))
+    with pytest.warns(bmfkit.BmfWarning, match="reissue from after 2026-05-15"):
+        assert bmfkit.check([ein(1), ein(2)], as_of="2026-05-15")["bmf_standing"].to_list() == ["revoked", "good"]
+    with pytest.raises(bmfkit.GateError):
+        fetch(26, *lines, "a broken line", revocation(3))
+    with pytest.warns(bmfkit.BmfWarning, match="newer issue, of 2026-05, failed"):
+        bmfkit.check(ein(3), as_of="2026-05-30")
 
 
 def test_a_departed_organization_is_spoken_of_in_the_past(two_months):

@@ -44,15 +44,24 @@ Step = Callable[[pl.LazyFrame], pl.LazyFrame]
 def cohort(
     spec: Spec, *, root: PathLike | None = None, output: PathLike | None = None, verbatim: bool = False
 ) -> pl.DataFrame:
-    """The organizations that a TOML file, or a dict like it, describes. Fewer than its `min_rows` is an error.
+    """The organizations that a spec describes. Fewer than its `min_rows` is an error.
 
-    With `output`, writes the list there, and beside it the table of `cohort_steps`. `verbatim` is as in `export`.
+    Args:
+        spec: A TOML file, or a dict like it. docs/analysis.md has the keys.
+        root: The workspace.
+        output: Also write the list here, and beside it the table of `cohort_steps`.
+        verbatim: In a CSV, put no apostrophe before text that a spreadsheet would run as a formula.
     """
     return build_cohort(spec, root, output, verbatim)[0]
 
 
 def cohort_steps(spec: Spec, *, root: PathLike | None = None) -> pl.DataFrame:
-    """How many rows each step of a cohort removes and leaves. Unlike `cohort`, it does not mind too few."""
+    """How many rows each step of a cohort removes and leaves. Unlike `cohort`, it does not mind too few.
+
+    Args:
+        spec: A TOML file, or a dict like it. docs/analysis.md has the keys.
+        root: The workspace.
+    """
     return _narrow(_read(spec), root)[1]
 
 

@@ -42,7 +42,14 @@ def count(
     Nulls are a group of their own. `with_assets`, `with_income` and `with_revenue` count those that report the amount,
     which three zeros do not. A total is null where under a tenth of those that report any amount give that one. By
     state, county or metro, there are also `population` and `per_10000`, the organizations for 10,000 people, and a
-    place with none has its row. `sort` takes any of these columns, and `limit` keeps the first groups.
+    place with none has its row.
+
+    Args:
+        by: Filter names or columns. With None, one row for all.
+        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
+        root: The workspace.
+        sort, limit: Order by any of the result's columns, and keep only the first groups.
+        filters: As in `load`.
     """
     workspace = Workspace.at(root)
     manifest = choose(workspace, vintage, as_of, filters)

@@ -60,9 +60,30 @@ def ein_column(table: pl.DataFrame, on: str | None = None) -> str:
     raise UsageError(f"{listed(fits).replace(', ', ' and ')} could each be the EIN. Name the column with --on (on=).")
 
 
-def matched_column(names: Sequence[str]) -> str | None:
-    """The EINs of the first `match` of this table, which a person may have corrected."""
-    return MATCHED_EIN if MATCHED_EIN in names and "bmf_score" in names else None
+def earlier_matches(table: pl.DataFrame) -> pl.DataFrame:
+    """For each row, whether `match` has `seen` it, its `ein` as a person left it, and whether that `was_offered`.
+
+    The first match that saw a row counts, since that is the one which a person reviewed.
+    """
+    found = pl.DataFrame(schema={"ein": pl.String}).clear(table.height).with_columns(seen=False, was_offered=False)
+    for suffix in (
+        name.removeprefix("bmf_reason") for name in table.columns if re.fullmatch("bmf_reason(_bmf)*", name)
+    ):
+        if MATCHED_EIN + suffix in table:
+            eins, offers = (
+                normal_eins(table[MATCHED_EIN + suffix]),
+                table.get_column(f"bmf_candidates{suffix}", default=None),
+            )
+            offers = pl.Series(
+                [str(each) for each in ([""] * table.height if offers is None else offers.to_list())], dtype=pl.String
+            )
+            was_offered = pl.lit(offers).str.contains(pl.lit(eins), literal=True).fill_null(False)
+            found = found.select(
+                ein=pl.when("seen").then("ein").otherwise(eins),
+                seen=pl.col("seen") | table[f"bmf_reason{suffix}"].is_not_null() | eins.is_not_null(),
+                was_offered=pl.when("seen").then("was_offered").otherwise(was_offered),
+            )
+    return found
 
 
 def _is_full_of_eins(column: pl.Series) -> bool:

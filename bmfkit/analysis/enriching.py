@@ -17,7 +17,7 @@ from bmfkit.analysis.saving import check_destination, hand_back
 from bmfkit.arguments import as_list
 from bmfkit.errors import warn
 from bmfkit.files import PathLike
-from bmfkit.matching.agreement import AGREES, NAMED, SUGGESTED, name_agrees, suggestions
+from bmfkit.matching.agreement import AGREES, NAMED, SUGGESTED, likeness, name_checks
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
@@ -95,7 +95,7 @@ def _matches(
     if "name" in given.cells:
         listed = records_beside(workspace, manifest, given.eins, NAMED, last_known)
         names, table = given.cells["name"], catalog.scan_processed(workspace, manifest)
-        doubts = [agrees := name_agrees(names, listed), suggestions(table, given.eins, names, agrees)]
+        doubts = name_checks(table, given.eins, names, likeness(names, listed)).get_columns()
     match = pl.coalesce(
         pl.when(pl.col("_ein").is_null()).then(pl.lit("invalid_ein")),
         pl.when(pl.col("bmf_vintage").is_null()).then(pl.lit("not_found")),

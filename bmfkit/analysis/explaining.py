@@ -97,7 +97,14 @@ def show(
     as_of: str | dt.date | None = None,
     last_known: bool = False,
 ) -> Organization:
-    """One organization, with its parent or chapters. For one that has left, `last_known` gives its last record."""
+    """One organization, with its parent or chapters, and any revocation.
+
+    Args:
+        ein: In any spelling.
+        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
+        root: The workspace.
+        last_known: For one that has left, use its last record.
+    """
     workspace = Workspace.at(root)
     asked = catalog.choose(workspace, vintage, as_of)
     row, manifest = _find(workspace, asked, ein, last_known)
@@ -126,8 +133,8 @@ def _revocation(
 ) -> tuple[str | None, bool]:
     """The latest in words, and whether it is open and was posted after the vintage that `listed` the organization."""
     revocations = catalog.in_force(workspace, REVOCATIONS)
-    rows = revocations_of(workspace, revocations, pl.Series([ein])).with_columns(ruling_date=pl.lit(ruling, pl.Date))
-    rows = rows.filter(pl.col("posting_date") <= catalog.day(as_of)) if as_of else rows
+    rows = revocations_of(workspace, revocations, pl.Series([ein]), catalog.day(as_of) if as_of else None)
+    rows = rows.with_columns(ruling_date=pl.lit(ruling, pl.Date))
     is_news = is_open() & (pl.col("posting_date") > catalog.day(listed.release_date)).fill_null(False)
     story, is_revoked = rows.select(story=revocation_story(), is_news=is_news).row(-1) if rows.height else (None, False)
     return story, is_revoked
@@ -149,7 +156,14 @@ def explain(
     as_of: str | dt.date | None = None,
     last_known: bool = False,
 ) -> pl.DataFrame:
-    """A row for each of an organization's values, with its raw fields, transform, lookup tables and source file."""
+    """A row for each of an organization's values, with its raw fields, transform, lookup tables and source file.
+
+    Args:
+        ein: In any spelling.
+        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
+        root: The workspace.
+        last_known: For one that has left, use its last record.
+    """
     workspace = Workspace.at(root)
     row, manifest = _find(workspace, catalog.choose(workspace, vintage, as_of), ein, last_known)
     row = find_records(workspace, manifest, row["ein"], None, False)  # with the columns that its own vintage has

@@ -29,10 +29,13 @@ def export(
     verbatim: bool = False,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
-    """Write what `load` would give as .csv, .parquet, .xlsx or .dta, and list each file with its rows.
+    """Write what `load` would give, and list each file with its rows.
 
-    With `by_state`, orgs.csv becomes orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows. In a CSV, text
-    that a spreadsheet would run as a formula starts with an apostrophe, unless `verbatim`.
+    Args:
+        path: Ends in .csv, .parquet, .xlsx or .dta.
+        vintage, root, as_of, columns, sort, limit, filters: As in `load`.
+        by_state: orgs.csv becomes orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows.
+        verbatim: In a CSV, put no apostrophe before text that a spreadsheet would run as a formula.
     """
     target = Path(path)
     workspace = Workspace.at(root)

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit.analysis.eins import EIN_HEADING, MATCHED_EIN, ein_column, matched_column, normal_eins
+from bmfkit.analysis.eins import EIN_HEADING, MATCHED_EIN, earlier_matches, ein_column, normal_eins
 from bmfkit.analysis.headings import FIRST_ADDED, NAME_HEADING, ROLES, column_for, role_of
 from bmfkit.errors import DataError, UsageError, note, warn
 from bmfkit.layout import EIN_CELL
@@ -61,17 +61,13 @@ class UserList:
     table: Any  # a polars or pandas frame
     cells: pl.DataFrame  # as text, under each role that was found
     eins: pl.Series  # as 04-2104327; null where there is none
+    matched: pl.DataFrame  # see `earlier_matches`
     parts: Sequence[Part] = ()  # if it is from a file
     keys: Sequence[str] = ()  # the column of each that says what a row is
 
     @property
     def path(self) -> Path | None:
         return self.parts[0].member.path if self.parts else None
-
-    @property
-    def was_matched(self) -> bool:
-        names = self.table.collect_schema() if isinstance(self.table, pl.LazyFrame) else self.table.columns
-        return matched_column(list(names)) is not None
 
     def column(self, role: str) -> pl.Series:
         """All null if the table has none."""
@@ -80,7 +76,11 @@ class UserList:
     def only(self, kept: pl.Series) -> "UserList":
         """These rows, which no longer stand for a file."""
         table = self.table[kept.to_numpy()] if _is_pandas(self.table) else self.table.filter(kept)
-        return UserList(table, self.cells.filter(kept), self.eins.filter(kept))
+        return UserList(table, self.cells.filter(kept), self.eins.filter(kept), self.matched.filter(kept))
+
+    def without(self, columns: Collection[str]) -> "UserList":
+        names = list(columns)
+        return replace(self, table=self.table.drop(columns=names) if _is_pandas(self.table) else self.table.drop(names))
 
     def places(self) -> pl.DataFrame:
         """Where each row is: its `sheet`, if there are several, and its `row` there, or in a frame from 1.
@@ -104,7 +104,8 @@ class UserList:
     def added_before(self, first: str, known: Collection[str]) -> dict[str, str]:
         """The columns that an earlier run added, with their own names: `first`, and the `known` ones after it."""
         found: dict[str, str] = {}
-        for names in (part.rows.columns for part in self.parts):
+        of_frame = self.table.collect_schema() if isinstance(self.table, pl.LazyFrame) else self.table.columns
+        for names in [part.rows.columns for part in self.parts] or [list(map(str, of_frame))]:
             own = [re.sub("(_bmf)+$", "", name) for name in names]
             for start in (at for at, name in enumerate(own) if name == first):
                 if count := len(list(takewhile(known.__contains__, own[start + 1 :]))):
@@ -168,15 +169,14 @@ def read_list(source: Any, wanted: Wanted, sheets: Sequence[str]) -> UserList:
         raise misfit.error from None
 
 
-def _cells_and_eins(table: pl.DataFrame, columns: Mapping[str, str]) -> tuple[pl.DataFrame, pl.Series]:
+def _cells_and_eins(table: pl.DataFrame, columns: Mapping[str, str]) -> tuple[pl.DataFrame, pl.Series, pl.DataFrame]:
     if list(columns) != ["ein"]:
         note(f"Read {', '.join(f'the {ROLES[role]} from {name!r}' for role, name in columns.items())}.")
     cells = pl.DataFrame({role: _cells_as_text(table[name]) for role, name in columns.items()})
     no_eins = pl.repeat(None, table.height, dtype=pl.String, eager=True).alias("ein")
     eins = normal_eins(table[columns["ein"]]) if "ein" in columns else no_eins
-    if "ein" in columns and (matched := matched_column(table.columns)):
-        eins = eins.fill_null(normal_eins(table[matched]))
-    return cells, eins
+    matched = earlier_matches(table)
+    return cells, eins.fill_null(matched["ein"]), matched
 
 
 def _from_file(path: Path, wanted: Wanted, sheets: Sequence[str]) -> UserList:
@@ -194,13 +194,13 @@ def _from_file(path: Path, wanted: Wanted, sheets: Sequence[str]) -> UserList:
     if len(parts) > 1:
         label = _free_name(SHEET, {name for part in parts for name in part.rows.columns})
         table = _stacked([part.rows.select(pl.lit(part.member.inner).alias(label), pl.all()) for part in parts])
-    each_cells, each_eins = zip(
+    each_cells, each_eins, each_matched = zip(
         *(_cells_and_eins(part.rows, columns) for part, columns in choice.read.values()), strict=True
     )
     cells = pl.concat(each_cells, how="diagonal")
     if len({columns["ein"] for _, columns in choice.read.values() if "ein" in columns}) > 1:
         table = table.with_columns(cells["ein"].alias(_free_name(MATCHED_EIN, set(table.columns))))  # one has them all
-    return UserList(table, cells, pl.concat(each_eins), parts, keys)
+    return UserList(table, cells, pl.concat(each_eins), pl.concat(each_matched), parts, keys)
 
 
 def _fitting(

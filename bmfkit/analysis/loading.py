@@ -44,7 +44,11 @@ def scan(
     limit: int | None = None,
     **filters: Unpack[Filters],
 ) -> pl.LazyFrame:
-    """Like `load`, but a LazyFrame."""
+    """Like `load`, but a LazyFrame.
+
+    Args:
+        vintage, root, as_of, columns, sort, limit, filters: As in `load`.
+    """
     workspace = Workspace.at(root)
     return select(
         ranked(filtered(workspace, choose(workspace, vintage, as_of, filters), filters), sort, limit), columns
@@ -61,15 +65,22 @@ def load(
     limit: int | None = None,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
-    """The processed table of a vintage: by default the newest, or the one in force on the date `as_of`.
+    """The processed table of a vintage.
 
-    Filters take one value or several, in any letter case: state, city, county, metro, zip (or a prefix), foreign, ein,
-    kind, subsection, foundation, ntee (or a prefix), subsector, group, ruling_year and tax_year. min_ and max_ go
-    before assets, income, revenue, ruling_year and tax_year. A filter warns how many rows lack the value that it needs.
+    The 20 largest hospitals are `load(subsector="HOS", sort="revenue", limit=20)`.
 
-    `columns` may also name county_name, county_fips, cbsa_code, cbsa_name, latitude and longitude. `sort` takes filter
-    names or columns, amounts largest first. The 20 largest hospitals are
-    `load(subsector="HOS", sort="revenue", limit=20)`.
+    Args:
+        vintage: Like "2026-04". With None, the newest that passed.
+        root: The workspace. With None, $BMFKIT_ROOT or the current folder.
+        as_of: Use the vintage that was in force on this date instead.
+        columns: With None, all. They may also be county_name, county_fips, cbsa_code, cbsa_name, latitude and
+            longitude.
+        sort: Filter names or columns. Amounts come largest first, unless a + or - before the name chooses.
+        limit: Keep only the first rows.
+        filters: Each takes one value or several, in any letter case: state, city, county, metro, zip (or a prefix),
+            foreign, ein, kind, subsection, foundation, ntee (or a prefix), subsector, group, ruling_year and tax_year.
+            min_ and max_ go before assets, income, revenue, ruling_year and tax_year. A filter warns how many rows lack
+            the value that it needs.
     """
     return scan(vintage, root=root, as_of=as_of, columns=columns, sort=sort, limit=limit, **filters).collect()
 

@@ -50,6 +50,10 @@ def add_geography(frame: Frame, on: str = "org_addr_zip5") -> Frame:
 
     All are by ZIP: one that spans counties gets its main county, and Connecticut gets its planning regions. Where a
     processed row's ZIP is unknown, its city and state are used. They are null for a row that cannot be placed.
+
+    Args:
+        frame: Any polars frame with a ZIP column.
+        on: That column.
     """
     names = frame.collect_schema().names()
     if on not in names:

@@ -33,7 +33,12 @@ def preview(vintage: str | None = None, *, lookups: LookupSource = None, root: P
     """What today's code, lookups and transforms would change in a built vintage. Nothing in the workspace changes.
 
     Gives a row for each `column` that would be changed, added or removed, with `rows_changed`, and its commonest
-    changes as `old` and `new` values, each with an `ein`. `lookups` are tried on top of the workspace's.
+    changes as `old` and `new` values, each with an `ein`.
+
+    Args:
+        vintage: With None, the default.
+        lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
+        root: The workspace.
     """
     workspace = Workspace.at(root)
     manifest = catalog.choose(workspace, vintage)

@@ -9,7 +9,7 @@ import polars as pl
 from bmfkit.analysis.protection import check_not_owned
 from bmfkit.errors import BmfError, UsageError, unknown
 from bmfkit.files import PathLike
-from bmfkit.lookups import NAMES, Lookups, LookupSource, load_lookups
+from bmfkit.lookups import FIXED, NAMES, Lookups, LookupSource, load_lookups
 from bmfkit.store import catalog
 from bmfkit.store.kept_lookups import in_force
 from bmfkit.store.workspace import Workspace
@@ -18,9 +18,12 @@ from bmfkit.transforms.stages import all_columns
 
 
 def dictionary(text: str | None = None, *, vintage: str | None = None, root: PathLike | None = None) -> pl.DataFrame:
-    """A vintage's columns, with types, descriptions and lineage. `text` keeps those that mention it.
+    """A vintage's columns, with types, descriptions and lineage. Before any is built, the bundled columns.
 
-    Before any vintage has been built, these are the bundled columns.
+    Args:
+        text: Keep the columns that mention this.
+        vintage: With None, the default.
+        root: The workspace.
     """
     workspace = Workspace.at(root)
     built = [catalog.named(workspace, vintage)] if vintage else catalog.manifests(workspace)
@@ -35,7 +38,13 @@ def dictionary(text: str | None = None, *, vintage: str | None = None, root: Pat
 
 
 def lookup(name: str, lookups: LookupSource = None, *, root: PathLike | None = None) -> pl.DataFrame:
-    """A lookup table as the workspace uses it. Its codes have the type of their column, so that it can be joined on."""
+    """A lookup table as the workspace uses it. Its codes have the type of their column, so that it can be joined on.
+
+    Args:
+        name: The table. `bmfkit lookups` lists them.
+        lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
+        root: The workspace.
+    """
     table = in_force(Workspace.at(root), lookups)[name.strip().lower()]
     is_numbered = any(column.codes == name.strip().lower() for column in all_columns())
     numbers = {"code": pl.Int32, "lowest": pl.Int64, "highest": pl.Int64} if is_numbered else {}
@@ -45,7 +54,13 @@ def lookup(name: str, lookups: LookupSource = None, *, root: PathLike | None = N
 
 
 def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLike | None = None) -> None:
-    """Write every lookup table to a workbook, a sheet each, to edit and pass back as `lookups`. Overwrites nothing."""
+    """Write the lookup tables that you can change to a workbook, to edit and pass back as `lookups`.
+
+    Args:
+        path: Ends in .xlsx. Nothing is overwritten.
+        lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
+        root: The workspace.
+    """
     from bmfkit.tables.sheet_writing import write_workbook
 
     target, workspace = Path(path), Workspace.at(root)
@@ -57,11 +72,13 @@ def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLi
         raise UsageError(f"{path} is already there, and may hold your edits. Give another name, or delete it first.")
     check_not_owned(workspace, target)
     tables = in_force(workspace, lookups)
-    write_workbook(target, {name: tables[name] for name in NAMES})
+    write_workbook(target, {name: tables[name] for name in NAMES if name not in FIXED})
 
 
 def _holds(path: Path, tables: Lookups) -> bool:
     with suppress(BmfError), warnings.catch_warnings(action="ignore"):
         there = load_lookups(path)
-        return all(name in there.overrides and there.digest(name) == tables.digest(name) for name in NAMES)
+        return all(
+            name in there.overrides and there.digest(name) == tables.digest(name) for name in NAMES if name not in FIXED
+        )
     return False

@@ -1,5 +1,7 @@
 """What the revocation list says of some EINs."""
 
+import datetime as dt
+
 import polars as pl
 
 from bmfkit.store import catalog
@@ -20,18 +22,27 @@ REVOKED = {
 }
 
 
-def revocations_of(workspace: Workspace, revocations: Manifest | None, eins: pl.Series) -> pl.DataFrame:
-    """Each EIN's rows by date, which is not their order in the file. One whose date is unreadable counts as latest."""
+def revocations_of(
+    workspace: Workspace, revocations: Manifest | None, eins: pl.Series, day: dt.date | None = None
+) -> pl.DataFrame:
+    """Each EIN's rows by date, which is not their order in the file. One whose date is unreadable counts as latest.
+
+    Of a list from after `day`, only what had been posted by then.
+    """
     if not revocations:
         return pl.DataFrame(schema=REVOKED)
     rows = catalog.scan_processed(workspace, revocations).filter(pl.col("ein").is_in(eins.drop_nulls().implode()))
-    return (
-        rows.select(*REVOKED).sort("ein", "revocation_date", "posting_date", "is_reinstated", nulls_last=True).collect()
-    )
+    if day and catalog.day(revocations.release_date) > day:
+        rows = rows.remove(pl.col("posting_date") > day)
+    rows = rows.with_columns(pl.col("is_reinstated") & (pl.col("reinstatement_date") <= dt.date.today()))
+    order = ("ein", "revocation_date", "posting_date", "is_reinstated")
+    return rows.select(*REVOKED).sort(order, nulls_last=True).collect()
 
 
-def latest_revocations(workspace: Workspace, revocations: Manifest | None, eins: pl.Series) -> pl.DataFrame:
-    return revocations_of(workspace, revocations, eins).unique("ein", keep="last", maintain_order=True)
+def latest_revocations(
+    workspace: Workspace, revocations: Manifest | None, eins: pl.Series, day: dt.date | None = None
+) -> pl.DataFrame:
+    return revocations_of(workspace, revocations, eins, day).unique("ein", keep="last", maintain_order=True)
 
 
 def is_recognized_again() -> pl.Expr:
@@ -57,7 +68,7 @@ def revocation_story() -> pl.Expr:
         .when(is_recognized_again())
         .then(pl.format("and recognized again in {}", pl.col("ruling_date").dt.strftime("%B %Y")))
         .when(pl.col("reinstatement_date").is_not_null())
-        .then(pl.format("with only an earlier reinstatement, of {}", dates[2]))
+        .then(pl.format("with a reinstatement dated {}, which does not count", dates[2]))
         .when(~pl.col("is_reinstated"))
         .then(pl.lit("and not reinstated"))
     )

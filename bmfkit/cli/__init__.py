@@ -9,9 +9,10 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from bmfkit import __version__
 from bmfkit.cli import analysis, lists, pipeline, timeline
@@ -20,7 +21,30 @@ from bmfkit.cli.printing import CITED, say
 from bmfkit.errors import BmfError, BmfWarning, citations, notes
 from bmfkit.wording import clipped
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+JOBS = {
+    "Build": ("run", "backfill", "validate", "preview"),
+    "Ask": ("search", "show", "count", "export", "cohort", "sql"),
+    "Your own list": ("match", "check", "enrich"),
+    "Over time": ("diff", "history", "panel", "unify"),
+    "Look after the workspace": ("list", "status", "log", "verify", "prune", "remove"),
+    "Look up": ("dictionary", "lookups"),
+}
+
+
+class ByJob(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for names in JOBS.values() for name in names]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(70)) for name in names])
+
+
+app = typer.Typer(
+    cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for group in (pipeline, analysis, lists, timeline):
     app.add_typer(group.app)
 

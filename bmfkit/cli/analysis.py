@@ -179,7 +179,7 @@ def dictionary(
 def lookups(
     name: Annotated[str | None, Argument(help="The table to print. Default: list them.")] = None,
     export: Annotated[
-        Path | None, Option(metavar="FILE.xlsx", help="Write them all to a workbook, a sheet each.")
+        Path | None, Option(metavar="FILE.xlsx", help="Write those that you can change to a workbook.")
     ] = None,
     lookups: shared.Lookups = None,
     root: shared.Root = None,
@@ -191,7 +191,7 @@ def lookups(
 
     if export:
         bmfkit.export_lookups(export, lookups, root=root)
-        say(f"{export} has the {len(NAMES)} tables, a sheet each. Edit it, then run with --lookups {export}.")
+        say(f"{export} has the tables that you can change. Edit it, then run with --lookups {export}.")
     elif name:
         emit(bmfkit.lookup(name, lookups, root=root), format, verbatim=verbatim)
     else:

@@ -240,6 +240,7 @@ def verify(
 @app.command()
 def prune(
     yes: shared.Yes = False,
+    csv: Annotated[bool, Option("--csv", help="The processed CSV too. The parquet file has the same table.")] = False,
     vintage: shared.AnyVintage = None,
     root: shared.Root = None,
     checkpoint_dir: shared.CheckpointDir = None,
@@ -247,9 +248,9 @@ def prune(
 ) -> None:
     """List or delete the files that can be rebuilt.
 
-    These are checkpoints and intermediate files whose raw copy is intact. Raw and processed data are never touched.
+    These are indexes, and checkpoints and intermediate files whose raw copy is intact.
     """
-    _tell_of_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes), format, yes)
+    _tell_of_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, csv=csv), format, yes)
 
 
 @app.command()
@@ -280,7 +281,10 @@ def preview(
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """Show what today's code, lookups and transforms would change in a built vintage."""
+    """Show what a rebuild would change.
+
+    That is, with today's code, lookups and transforms. Nothing is written.
+    """
     table = bmfkit.preview(vintage, lookups=lookups, root=root)
     if format != Format.TABLE:
         emit(table, format)

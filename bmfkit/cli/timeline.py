@@ -86,7 +86,7 @@ def panel(
     output: shared.Output = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Give a row for each organization and year, with entry and exit flags."""
+    """Give a row for each organization and year."""
     deliver(bmfkit.panel(by, root=root, columns=columns, **filters), format, output, root, verbatim=verbatim)
 
 

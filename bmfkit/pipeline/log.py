@@ -133,7 +133,11 @@ def _records(workspace: Workspace) -> Iterator[dict[str, Any]]:
 
 
 def runs(root: PathLike | None = None) -> pl.DataFrame:
-    """Every run, oldest first. `status` is built, unchanged, stopped, failed or killed; `options` is JSON."""
+    """Every run, oldest first. `status` is built, unchanged, stopped, failed or killed; `options` is JSON.
+
+    Args:
+        root: The workspace.
+    """
     records = [each | {"options": json.dumps(each["options"])} for each in _records(Workspace.at(root))]
     table = pl.DataFrame([{name: each[name] for name in SCHEMA} for each in records], SCHEMA, strict=False)
     started = pl.col("started_at").str.to_datetime("%+", time_zone="UTC")

@@ -23,9 +23,15 @@ def remove(
     yes: bool = False,
     force: bool = False,
 ) -> pl.DataFrame:
-    """List a vintage's files, or those of a month that failed. Deletes them only with `yes`, and never the raw copy.
+    """List a vintage's files, or those of a month that failed. The raw copy is never among them.
 
-    If the raw copy is missing or damaged, the vintage is all that is left of that month, and it also takes `force`.
+    Args:
+        vintage: Like "2026-04".
+        dataset: "bmf", "pub78" or "revocations".
+        root: The workspace.
+        checkpoint_dir: Where the checkpoints are, if not under the root.
+        yes: Delete them.
+        force: Even if the raw copy is missing or damaged, so that the vintage is all that is left of that month.
     """
     workspace = Workspace.at(root)
     request = Request.of(

@@ -163,7 +163,7 @@ def _run_each(workspace: Workspace, runs: Mapping[str, Callable[[], RunResult]],
         site.refresh(workspace, last_run_failed=True)
     first, *_ = failures.values()
     lines = [f"{each.dataset} {each.vintage} is {each.status}." for each in results]
-    raise type(first)("\n".join([*lines, *(f"{name}: {error}" for name, error in failures.items())])) from first
+    raise type(first)("\n".join([*(f"{name}: {error}" for name, error in failures.items()), *lines])) from first
 
 
 def build(request: Request, record: log.Record) -> RunResult:

@@ -43,7 +43,15 @@ def status(
     lookups: LookupSource = None,
     checkpoint_dir: PathLike | None = None,
 ) -> pl.DataFrame:
-    """Each checkpoint of a vintage, by default the latest with any, as fresh, stale or missing, with the reason."""
+    """Each checkpoint of a vintage as fresh, stale or missing, with the reason.
+
+    Args:
+        vintage: With None, the latest that has any.
+        dataset: "bmf", "pub78" or "revocations".
+        root: The workspace.
+        lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
+        checkpoint_dir: Where the checkpoints are, if not under the root.
+    """
     workspace = Workspace.at(root)
     folder = workspace.checkpoints(checkpoint_dir)
     request = Request.of(workspace, dataset_name=dataset, lookups=lookups, checkpoint_dir=folder)
@@ -66,6 +74,12 @@ def load_checkpoint(
     """The table as it stood after a stage: the raw columns, and those of every stage up to it.
 
     Pipe it into the next stage to debug by hand: `load_checkpoint("03_classification").pipe(transform_activity)`.
+
+    Args:
+        stage: Like "03_classification", with or without its number.
+        vintage: With None, the latest that has checkpoints.
+        root: The workspace.
+        checkpoint_dir: Where the checkpoints are, if not under the root.
     """
     workspace = Workspace.at(root)
     folder = workspace.checkpoints(checkpoint_dir)

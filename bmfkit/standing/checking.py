@@ -19,8 +19,8 @@ from bmfkit.progress import Progress
 from bmfkit.standing.held import Held
 from bmfkit.standing.identities import identified
 from bmfkit.standing.record import page_of, record_sheet
-from bmfkit.standing.rules import STANDINGS
-from bmfkit.standing.verdicts import ADDED, CLASS, DUE, verdicts
+from bmfkit.standing.rules import ALARMS, STANDINGS
+from bmfkit.standing.verdicts import ADDED, CLASS, DUE, REASONS, verdicts
 from bmfkit.store.workspace import Workspace
 from bmfkit.tables.extras import GREEN, GREY, RED, YELLOW, Extras
 
@@ -56,7 +56,7 @@ def check(
         on: The column of the EIN. With None, it is known by its heading.
         name, street, city, state, zip: As in `match`, which finds the EIN of a row that has none.
         as_of: Use the lists that were in force on this day. With None, today.
-        since: A date, or "previous" for the month before the newest list. Keeps only the rows whose standing or class
+        since: A date, or "previous" for each list's last release but one. Keeps only the rows whose standing or class
             has changed since, or whose revocation has come into view.
         root: The workspace.
         sheet, output, verbatim: As in `enrich`. A workbook also gets a sheet that records the check.
@@ -71,6 +71,9 @@ def check(
         check_page(workspace, Path(html), given.path)
         if len(given.eins) != 1 or since:
             raise UsageError("--html writes the page of one organization as it stands. For a list, write a workbook.")
+    earlier = given.added_before(STANDING, [*ADDED, *PREVIOUS.values()])
+    if since or not (target and given.can_be_extended_as(target)):
+        given = given.without(earlier)  # an old "good" must not stand beside today's verdict
     now = Held.on(workspace, as_of)
     before = now.earlier(since) if since else None
     if before and before.day > now.day:
@@ -85,6 +88,8 @@ def check(
         was = verdicts(before, rows)
         is_news = added[STANDING].ne_missing(was[STANDING]) | added[CLASS].ne_missing(was[CLASS])
         is_news |= added[DUE].is_not_null() & added[DUE].ne_missing(was[DUE])
+        for alarm in ALARMS:
+            is_news |= added[REASONS].list.contains(alarm) & ~was[REASONS].list.contains(alarm)
         given, added = given.only(is_news), added.hstack(was.select(*PREVIOUS).rename(PREVIOUS)).filter(is_news)
     return hand_back(
         given,
@@ -93,7 +98,7 @@ def check(
         workspace,
         remark=f"Checked by bmfkit as of {now.day}. The last {RECORD_SHEET!r} sheet has the lists that it used.",
         verbatim=verbatim,
-        earlier=given.added_before(STANDING, [*ADDED, *PREVIOUS.values()]),
+        earlier=earlier,
         extras=Extras({RECORD_SHEET: record_sheet(now)}, COLOURS),
     )
 
@@ -119,6 +124,8 @@ def _tell_of(now: Held, before: Held | None) -> None:
         warn(f"Nobody can be cleared: {now.complaint}. {now.remedy}")
     if before and before.faults and before.faults != now.faults:
         warn(f"Most rows count as changed, since nobody could be cleared before: {before.complaint}.")
+    for name, caveat in now.caveats.items():
+        warn(f"This uses {now.title_of(name)}. {caveat}")
     for name, manifest in now.lists.items():
         if manifest:
             cite(f"From {manifest.caption}.")

@@ -6,7 +6,8 @@ import polars as pl
 
 from bmfkit.analysis.records import records_beside
 from bmfkit.analysis.revocations import is_open, latest_revocations
-from bmfkit.matching.agreement import NAMED, name_agrees, suggestions
+from bmfkit.matching.agreement import AGREES, NAMED, SUGGESTED, likeness, name_checks
+from bmfkit.matching.entries import IS_CHAPTER
 from bmfkit.scope import area_of
 from bmfkit.standing.held import Held
 from bmfkit.store import catalog
@@ -23,7 +24,7 @@ FROM_PUB78 = dict.fromkeys(("org_name", "city", "state", "donee_codes"), pl.Stri
 
 def facts_of(held: Held, rows: pl.DataFrame) -> pl.DataFrame:
     """`rows` have an `ein`, and the `name` and `state` that were typed."""
-    eins, revoked = rows["ein"], latest_revocations(held.workspace, held.lists[REVOCATIONS], rows["ein"])
+    eins, revoked = rows["ein"], latest_revocations(held.workspace, held.lists[REVOCATIONS], rows["ein"], held.day)
     prefixed = {name: f"revoked_{name}" for name in ("org_name", "dba_name", "city", "state")}
     table = rows.join(revoked.rename(prefixed), "ein", "left", maintain_order="left")
     table = table.hstack(_beside(held, BMF, eins, FROM_BMF))
@@ -58,22 +59,22 @@ def _beside(held: Held, name: str, eins: pl.Series, columns: Mapping[str, pl.Dat
     return found.select(*columns, pl.col("bmf_vintage").is_not_null().alias(f"in_{name}"))
 
 
-def _name_checks(held: Held, table: pl.DataFrame) -> list[pl.Series]:
-    """A name agrees if it does with that of any list. One that found its own EIN needs no check."""
-    names = table.select(pl.when(~pl.col("is_by_name")).then("name")).to_series()
-    agrees = name_agrees(names, table.select(NAMED))
+def _name_checks(held: Held, table: pl.DataFrame) -> pl.DataFrame:
+    """A name may fit that of any list. One that `match` tied to this EIN needs no check."""
+    names = table.select(pl.when(~pl.col("is_vouched_for")).then("name")).to_series()
+    alike = likeness(names, table.select(NAMED))
     table = table.with_columns(pub78_dba_name=pl.lit(None, pl.String))
     for source in ("pub78", "revoked"):
-        columns = [f"{source}_{part}" for part in ("org_name", "dba_name", "city", "state")]
-        columns.append("affiliation_code")
-        other = name_agrees(
-            names.set(agrees.fill_null(False), None), table.select(**dict(zip(NAMED, columns, strict=True)))
+        columns = [*(f"{source}_{part}" for part in ("org_name", "dba_name", "city", "state")), "affiliation_code"]
+        # Publication 78 has no secondary names, so a chapter would pass there under its national one.
+        is_settled = (
+            table.select((alike == 1) | pl.col("dba_name").is_not_null() & IS_CHAPTER).to_series().fill_null(False)
         )
-        agrees = (agrees | other).fill_null(agrees).fill_null(other)
-    if not (bmf := held.lists[BMF]):
-        return [agrees.alias("name_agrees"), names.clear(len(names)).alias("suggested_ein")]
-    offered = suggestions(catalog.scan_processed(held.workspace, bmf), table["ein"], names, agrees)
-    return [agrees.alias("name_agrees"), offered.alias("suggested_ein")]
+        other = likeness(names.set(is_settled, None), table.select(**dict(zip(NAMED, columns, strict=True))))
+        alike = pl.select(pl.max_horizontal(pl.lit(alike), pl.lit(other))).to_series()
+    bmf = held.lists[BMF]
+    checks = name_checks(catalog.scan_processed(held.workspace, bmf) if bmf else None, table["ein"], names, alike)
+    return checks.select(name_agrees=AGREES, suggested_ein=SUGGESTED)
 
 
 def _revocation_due(held: Held) -> pl.Expr:

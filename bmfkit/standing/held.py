@@ -4,7 +4,8 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bmfkit.errors import NotFoundError
+from bmfkit.errors import NotFoundError, warn
+from bmfkit.quality import site
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import BMF, PUB78, REVOCATIONS, Workspace, dataset_option
@@ -33,15 +34,35 @@ class Held:
         return cls(workspace, day or dt.date.today(), lists, is_past=bool(day and day < dt.date.today()))
 
     def earlier(self, since: str | dt.date) -> "Held":
-        """On a date; or, with "previous", as the lists stood before the month of the newest of these."""
+        """On a date; or, with "previous", each list's release before this one. One that has none stays as it is."""
         if str(since).strip().lower() != PREVIOUS:
             return Held.on(self.workspace, since)
-        before = Held.on(self.workspace, self.newest.replace(day=1) - dt.timedelta(days=1))
-        return Held(self.workspace, before.newest, before.lists, is_past=True)
+        before = {}
+        for name, manifest in self.lists.items():
+            held = catalog.manifests(self.workspace, name)
+            if manifest and (found := [each for each in held if each.release < manifest.release]):
+                before[name] = catalog.default(found, manifest.scope.areas)
+        if not before:
+            warn("The workspace has only one release of each list, so there is nothing to compare with yet.")
+        day = max((catalog.day(each.release_date) for each in before.values()), default=self.day)
+        return Held(self.workspace, day, {**self.lists, **before}, is_past=True)
 
     @property
-    def newest(self) -> dt.date:
-        return max((catalog.day(each.release_date) for each in self.lists.values() if each), default=self.day)
+    def caveats(self) -> dict[str, str]:
+        """What a check does not rest on, though it may seem to."""
+        found = {}
+        month = self.day.isoformat()[:7]
+        failed = [each.slot(self.workspace) for each in catalog.manifests(self.workspace, None) if not each.is_trusted]
+        failed += site.failures(self.workspace)
+        for name, manifest in self.lists.items():
+            if manifest and catalog.day(manifest.release_date) > self.day:
+                found[name] = f"It is a reissue from after {self.day}, which has replaced the issue then in force."
+            elif manifest and manifest.is_trusted:
+                for slot in (
+                    slot for slot in failed if slot.dataset == name and manifest.vintage <= slot.vintage <= month
+                ):
+                    found[name] = f"A newer issue, of {slot.vintage}, failed its checks and was not used."
+        return found
 
     def date_of(self, name: str) -> dt.date | None:
         manifest = self.lists[name]

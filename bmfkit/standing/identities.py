@@ -6,16 +6,18 @@ import polars as pl
 
 from bmfkit.analysis.lists import UserList
 from bmfkit.matching.queries import places
-from bmfkit.matching.words import state_names
+from bmfkit.matching.words import spelled, state_names
 from bmfkit.progress import Progress
 from bmfkit.standing.held import Held
-from bmfkit.store.workspace import BMF
+from bmfkit.store import catalog
+from bmfkit.store.workspace import BMF, REVOCATIONS
 
 
 def identified(given: UserList, times: Sequence[Held], progress: Progress) -> pl.DataFrame:
     """Each row's `ein`, typed `name` and `state`, whether it `is_by_name`, and in `identity` how the search went.
 
-    A name is sought in the BMF of each of the `times`, until it is matched.
+    It `is_vouched_for` if `match` found or offered its EIN. A name is sought in the BMF of each of the
+    `times`, until it is matched.
     """
     has_name = pl.col("name").str.contains(r"\S").fill_null(False)
     state = places(given.cells)["state"] if {"state", "zip", "city", "street"} & set(given.cells.columns) else None
@@ -26,14 +28,37 @@ def identified(given: UserList, times: Sequence[Held], progress: Progress) -> pl
         is_by_name=False,
         identity=pl.when(has_name).then(pl.lit("no BMF to seek its name in")).otherwise(pl.lit("no name")),
     )
-    if given.was_matched:  # an EIN that a person has rejected must not come back
-        return rows.with_columns(identity=pl.lit("`match` and its review left it without one")).drop("row")
+    # An EIN that a person has rejected must not come back.
+    is_sought = pl.col("ein").is_null() & has_name & ~pl.lit(given.matched["seen"])
+    rows = rows.with_columns(
+        identity=pl.when(given.matched["seen"])
+        .then(pl.lit("`match` and its review left it without one"))
+        .otherwise("identity")
+    )
     for number, held in enumerate(times):
-        sought = rows.filter(pl.col("ein").is_null(), has_name)["row"]
+        sought = rows.filter(is_sought)["row"]
         if len(sought) and held.lists[BMF]:
             found = _matched(held, given.cells[sought], progress).with_columns(sought)
-            rows = rows.update(found.filter("is_by_name") if number else found, on="row")
-    return rows.sort("row").drop("row")
+            rows = rows.update(found.filter("is_by_name") if number else found, on="row").sort("row")
+    rows = rows.update(_revoked_namesakes(times[0], rows.filter(pl.col("ein").is_null(), has_name)), on="row").sort(
+        "row"
+    )
+    was_offered = given.matched["was_offered"] & given.matched["ein"].eq_missing(given.eins)
+    return rows.drop("row").with_columns(is_vouched_for=pl.col("is_by_name") | was_offered)
+
+
+def _revoked_namesakes(held: Held, rows: pl.DataFrame) -> pl.DataFrame:
+    """The revoked are not in the BMF, so their names match nothing. This adds a warning to the `identity`."""
+    if rows.is_empty() or not (revocations := held.lists[REVOCATIONS]):
+        return rows.select("row", "identity").clear()
+    listed = catalog.scan_processed(held.workspace, revocations).filter(~pl.col("is_reinstated"))
+    if not rows["state"].has_nulls():
+        listed = listed.filter(pl.col("state").is_in(rows["state"].implode()))
+    names = listed.select("org_name", other="ein", where="state").collect()
+    pairs = rows.with_columns(key=spelled(rows["name"])).join(names.with_columns(key=spelled(names["org_name"])), "key")
+    pairs = pairs.filter(pl.col("where") == pl.coalesce("state", "where")).sort("other").unique("row", keep="first")
+    hint = pl.format("{}; the revocation list has that name in {}, under {}", "identity", "where", "other")
+    return pairs.select("row", identity=hint)
 
 
 def _matched(held: Held, cells: pl.DataFrame, progress: Progress) -> pl.DataFrame:

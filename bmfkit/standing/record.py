@@ -17,7 +17,7 @@ NOT_COVERED = (
 NO_ADVICE = (
     "It reports what the IRS's lists say. It is not legal advice, and claims compliance with no revenue procedure."
 )
-DEDUCTIBLE = {GOOD: "Yes", NOT_DEDUCTIBLE: "No", REVOKED: "No: its exemption was revoked"}
+DEDUCTIBLE = {GOOD: "Yes", NOT_DEDUCTIBLE: "Not by these lists", REVOKED: "No: its exemption was revoked"}
 
 
 def record_of(held: Held) -> dict[str, str]:
@@ -26,6 +26,7 @@ def record_of(held: Held) -> dict[str, str]:
         "Checked at": f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M:%S} UTC, by bmfkit {__version__}",
         "Day asked about": held.day.isoformat(),
     }
+    caveats = held.caveats
     for name, manifest in held.lists.items():
         title = TITLES[name][0].upper() + TITLES[name][1:]
         if not manifest:
@@ -37,7 +38,10 @@ def record_of(held: Held) -> dict[str, str]:
         facts += ["from a local file, dated by its month"] if manifest.source.kind == "local" else []
         facts += [f"passed only by accepting {', '.join(manifest.accepted)}"] if manifest.accepted else []
         facts += [held.faults[name].upper()] if name in held.faults else []
-        lines |= {title: "; ".join(facts), f"{title}, SHA-256": manifest.source.sha256}
+        lines |= {
+            title: f"{'; '.join(facts)}. {caveats.get(name, '')}".rstrip(),
+            f"{title}, SHA-256": manifest.source.sha256,
+        }
     return lines | {"Not covered": NOT_COVERED, "This record": NO_ADVICE}
 
 

@@ -115,7 +115,7 @@ RULES = [
     Rule(
         "deductibility_not_stated",
         REVIEW,
-        "It is not in Publication 78, and the BMF held has no deductibility code",
+        "It is not in Publication 78, and the BMF held lacks that field, as legacy files do",
         ~in_pub78 & deductibility.is_null(),
         "Ask for the IRS's determination letter.",
     ),
@@ -124,7 +124,7 @@ RULES = [
         NOT_DEDUCTIBLE,
         "It is not in Publication 78, and the BMF does not say that gifts are deductible",
         ~in_pub78 & (deductibility != 1),
-        "It is exempt, but do not treat a gift to it as charitable.",
+        "It is exempt, but do not treat a gift as deductible unless its letter from the IRS says so.",
     ),
     Rule(
         "group_subordinate",
@@ -137,6 +137,8 @@ RULES = [
 ]
 REMARKS = [
     Remark("matched_by_name", "The EIN was found from the name", fact("is_by_name")),
+    Remark("ein_may_be_mistyped", "An EIN one slip away fits the name better", fact("suggested_ein").is_not_null()),
+    Remark("in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & ~fact("name_agrees")),
     Remark("open_revocation", "A revocation is open, whichever rule decided", is_open),
     Remark(
         "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & fact("was_revoked")
@@ -146,6 +148,10 @@ REMARKS = [
     Remark("classes_differ", "One list has it as a private foundation, and the other does not", fact(CLASSES_DIFFER)),
     Remark("revocation_due", "`bmf_revocation_due` is filled", fact("due").is_not_null()),
 ]
+
+
+#: Whatever the standing, it is news when one of these appears.
+ALARMS = ["open_revocation", "in_neither_list"]
 
 
 def deciding_rule() -> pl.Expr:

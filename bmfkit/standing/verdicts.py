@@ -10,9 +10,9 @@ from bmfkit.standing.held import Held
 from bmfkit.standing.rules import REVOKED, RULES, deciding_rule, of_rule, reasons
 from bmfkit.store.workspace import BMF, PUB78, REVOCATIONS
 
-CLASS, DUE = "bmf_grantee_class", "bmf_revocation_due"
+REASONS, CLASS, DUE = "bmf_reasons", "bmf_grantee_class", "bmf_revocation_due"
 ADDED = (
-    *(STANDING, "bmf_reasons", "bmf_explanation", CLASS, "bmf_foundation_giving", "bmf_daf_giving", DUE),
+    *(STANDING, REASONS, "bmf_explanation", CLASS, "bmf_foundation_giving", "bmf_daf_giving", DUE),
     *("bmf_checked_ein", "bmf_checked_name"),
 )
 fact = pl.col
@@ -23,7 +23,7 @@ def verdicts(held: Held, rows: pl.DataFrame) -> pl.DataFrame:
     table = _judged(held, rows)
     subordinates = table.filter(code="group_subordinate").drop_nulls("parent_ein")
     parents = subordinates.clear(subordinates["parent_ein"].n_unique()).select(rows.columns)
-    parents = parents.with_columns(ein=subordinates["parent_ein"].unique(), is_by_name=False)
+    parents = parents.with_columns(ein=subordinates["parent_ein"].unique(), is_by_name=False, is_vouched_for=False)
     standings = (
         _judged(held, parents).select("ein", STANDING) if parents.height else table.select("ein", STANDING).clear()
     )
@@ -32,8 +32,15 @@ def verdicts(held: Held, rows: pl.DataFrame) -> pl.DataFrame:
     # A class is not given for an EIN that may be someone else's, nor from a list that a revocation has overtaken.
     is_revoked, is_in_doubt = fact(STANDING) == REVOKED, fact("code") == "name_disagrees"
     code = pl.when(~is_revoked & ~is_in_doubt).then("class_code")
-    is_disputed = fact(CLASSES_DIFFER) & ~is_in_doubt
-    duty = pl.when(is_revoked).then(pl.lit(NO_CHARITY)).when(is_disputed).then(pl.lit(UNSTATED)).otherwise(code)
+    is_disputed = fact(CLASSES_DIFFER) & ~is_in_doubt & ~fact("is_open")
+    duty = (
+        pl.when(is_revoked)
+        .then(pl.lit(NO_CHARITY))
+        .when(is_disputed)
+        .then(pl.lit(UNSTATED))
+        .when(~fact("is_open"))
+        .then(code)
+    )
     columns = (
         *(fact(STANDING), reasons(), _explanation(held, parent), of_class(code, "class")),
         *(
@@ -66,12 +73,21 @@ def _explanation(held: Held, parent_standing: pl.Expr) -> pl.Expr:
     """Whose it is, what each list says, and what to do next."""
     has_ein, code = fact("ein").is_not_null(), fact("code")
     lists = pl.concat_str(_what_lists_say(held), separator="; ", ignore_nulls=True)
+    town = pl.coalesce("org_addr_city", "pub78_city", "revoked_city").str.to_titlecase()
+    state = pl.coalesce("org_addr_state", "pub78_state", "revoked_state")
+    whose = pl.concat_str(
+        fact("listed_name") + (" (" + fact("dba_name") + ")").fill_null(""),
+        town,
+        state,
+        separator=", ",
+        ignore_nulls=True,
+    )
     due_words = pl.when(fact("due") < held.day).then(pl.lit("was")).otherwise(pl.lit("is"))
     advice = [rule.advice or f"Nobody can be cleared: {held.complaint}. {held.remedy}" for rule in RULES]
     sentences = [
         _say("The row has no usable EIN, and {}.", "identity", when=~has_ein),
         _say("The EIN {} was found from the name ({}).", "ein", "identity", when=fact("is_by_name")),
-        _say("The EIN is that of {}.", "listed_name", when=code == "name_disagrees"),
+        _say("The EIN is that of {}.", whose, when=fact("listed_name").is_not_null()),
         _say("The name fits {}, which is one slip away.", "suggested_ein", when=has_ein),
         _say("{}{}.", lists.str.head(1).str.to_uppercase(), lists.str.slice(1), when=has_ein & (lists != "")),
         _say("The lists differ on whether it is a private foundation.", when=fact(CLASSES_DIFFER)),

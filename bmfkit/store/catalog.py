@@ -10,7 +10,7 @@ import polars as pl
 
 from bmfkit.errors import DataError, NotFoundError, UsageError, cite, warn
 from bmfkit.parquet import scan_held
-from bmfkit.store import swap
+from bmfkit.store import raw_copies, swap
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import ANY_MONTH, BMF, MANIFEST, PARQUET, SAMPLE_FOLDER, Slot, Workspace, dataset_option
 from bmfkit.vintage import is_future, month_number, neighbours, parse_vintage
@@ -93,23 +93,33 @@ def choose(
     if vintage:
         return answering(workspace, [named(workspace, vintage)])
     found = built(workspace)
-    if candidates := released_by(found, day(as_of) if as_of else None):
+    if candidates := released_by(workspace, found, day(as_of) if as_of else None):
         manifest = answering(workspace, candidates, areas)
         if as_of and (age := (day(as_of) - day(manifest.release_date)).days) > OLDEST_IN_DAYS:
             warn(f"On {day(as_of)}, vintage {manifest.vintage} was {age:,} days old. A later one may be missing here.")
+        if as_of and day(manifest.release_date) > day(as_of):
+            warn(f"This is {manifest.vintage} as it was reissued on {manifest.release_date}, after {day(as_of)}.")
         return manifest
     raise NotFoundError(
         f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
     )
 
 
-def released_by(found: Sequence[Manifest], date: dt.date | None) -> list[Manifest]:
-    return [manifest for manifest in found if not date or manifest.release_date <= date.isoformat()]
+def released_by(workspace: Workspace, found: Sequence[Manifest], date: dt.date | None) -> list[Manifest]:
+    """A vintage that has been reissued was in force from its first issue."""
+
+    def first_issue(manifest: Manifest) -> str:
+        copies = raw_copies.captures(manifest.slot(workspace))
+        dates = [each.release_date for each in copies if each.has_passed and each.release == manifest.release]
+        return min([manifest.release_date, *filter(None, dates)])
+
+    last = date.isoformat() if date else "9"
+    return [each for each in found if each.release_date <= last or (each.release <= last and first_issue(each) <= last)]
 
 
 def in_force(workspace: Workspace, dataset: str, date: dt.date | None = None) -> Manifest | None:
     """A dataset's default vintage, today or on a date, if it has one. Nothing is said of it."""
-    found = released_by(manifests(workspace, dataset), date)
+    found = released_by(workspace, manifests(workspace, dataset), date)
     return default(found) if found else None
 
 

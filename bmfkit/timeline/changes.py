@@ -109,14 +109,20 @@ def diff(
     sheet: str | Sequence[str] | None = None,
     **filters: Unpack[Filters],
 ) -> Diff:
-    """Compare what the IRS said in two vintages, by default the last two.
+    """Compare what the IRS said in two vintages, and give `.added`, `.removed` and `.changed`.
 
-    An organization is included if it passes the filters in either. `columns` are those of `.added` and `.removed`,
-    and follow the own ones of `.changed`. `.added` also has `entry`: newly_recognized, returned, moved_in or
-    returned_or_moved_in. `kind_of_change` keeps only those kinds in `.changed`. With `by`, as in `count`, `.counts` has
-    the organizations in each group.
-    `watch` is a frame or file as `enrich` takes it, with `on` and `sheet`, or a file of bare EINs. Only those are
-    compared, and `.watched` says what became of each of its rows. The same goes for `ein`.
+    `.added` has `entry`: newly_recognized, returned, moved_in or returned_or_moved_in. If the revocation list is held,
+    `.removed` has `revocation_date`.
+
+    Args:
+        old, new: With None, the release before `new`, and the default.
+        root: The workspace.
+        columns: Those of `.added` and `.removed`. They also follow the own ones of `.changed`.
+        by: As in `count`. Then `.counts` has the organizations in each group.
+        kind_of_change: Keep only these in `.changed`: exemption, name, address, classification, filing or minor.
+        watch, on, sheet: A frame or file as `enrich` takes it, or a file of bare EINs. Only those are compared, and
+            `.watched` says what became of each row. The filter `ein` does the same.
+        filters: As in `load`. An organization is included if it passes in either vintage.
     """
     workspace = Workspace.at(root)
     given = None if watch is None else read_list(watch, Wanted({"ein": on}, may_be_bare=True), as_list(sheet))

@@ -36,8 +36,13 @@ def panel(
 
     `is_entry` says that the EIN was not listed in the panel's previous year, and `is_exit` that it is not in the next,
     whatever the filters. Each is null where no such vintage could have listed it. Most years' amounts only repeat an
-    earlier return. With `by="tax_year"`, each return appears once instead, from the latest of its fullest records.
-    Three zeros mean that no amount was reported, and are null here.
+    earlier return. Three zeros mean that no amount was reported, and are null here.
+
+    Args:
+        by: "year"; or "tax_year", for each return once, from the latest of its fullest records.
+        root: The workspace.
+        columns: Those to give for each row.
+        filters: As in `load`. They go by each year's own row.
     """
     if by not in ("year", "tax_year"):
         raise unknown("panel", by, ["year", "tax_year"])

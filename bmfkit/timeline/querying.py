@@ -37,10 +37,16 @@ def sql(
     vintage: str | None = None,
     root: PathLike | None = None,
 ) -> pl.DataFrame:
-    """Run a duckdb query. Pass values as `params`, for `?` or `$name`, never by pasting them into the text.
+    """Run a duckdb query.
 
     The views are `bmf` (the default vintage, or `vintage`), `bmf_all` (every vintage that passed, with a `vintage`
     column), `pub78`, `revocations`, `unified`, `vintages`, `runs`, and each lookup table by its name.
+
+    Args:
+        query: The SQL.
+        params: Values for `?` or `$name`. Never paste them into the text.
+        vintage: That of the view `bmf`. With None, the default.
+        root: The workspace.
     """
     workspace = Workspace.at(root)
     frames: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name, root=root) for name in lookups.NAMES}

@@ -32,6 +32,12 @@ def births_and_exits(
     `months` is how many the year's figures cover, from the last release before it to its own last. Those in the first
     vintage to cover them are `already_listed`, not births. Outside a national vintage, births include those that moved
     in, and exits those that moved out. `by` and the filters go by each organization's newest record.
+
+    Args:
+        by: Filter names or columns to group by, besides the year.
+        root: The workspace.
+        allow_mixed_rules: Do not warn that the vintages were built under different rules.
+        filters: As in `load`.
     """
     table, manifests = scan_unified(Workspace.at(root), filters, allow_mixed_rules)
     if not all(manifest.scope.national for manifest in manifests):

@@ -31,8 +31,12 @@ CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unify
 def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rules: bool = False) -> Path:
     """Bring the unified table's file up to date with the workspace's vintages, and give its path.
 
-    Later months are added to what is there. An earlier or replaced month, or `force`, rebuilds it, to the same result.
-    `allow_mixed_rules` silences the warning that the vintages were built under different rules.
+    Later months are added to what is there. An earlier or replaced month rebuilds it, to the same result.
+
+    Args:
+        root: The workspace.
+        force: Rebuild it anyway.
+        allow_mixed_rules: Do not warn that the vintages were built under different rules.
     """
     workspace = Workspace.at(root)
     months = months_of(catalog.history(workspace))
@@ -60,7 +64,13 @@ def unified(
 ) -> pl.DataFrame:
     """A row for each EIN ever seen: its newest record, when it was listed, and whether it still is.
 
-    It is brought up to date first. The filters go by the newest record. `pl.scan_parquet(unify())` is a LazyFrame.
+    It is brought up to date first. `pl.scan_parquet(unify())` is a LazyFrame.
+
+    Args:
+        root: The workspace.
+        columns: With None, all.
+        allow_mixed_rules: Do not warn that the vintages were built under different rules.
+        filters: As in `load`. They go by the newest record.
     """
     return select(scan_unified(Workspace.at(root), filters, allow_mixed_rules)[0], columns).collect()
 

@@ -14,7 +14,12 @@ from bmfkit.transforms.recipe import Frame, Transform, apply
 
 
 def activities(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """A row for each EIN and activity code, with its labels. Takes a raw or a processed frame."""
+    """A row for each EIN and activity code, with its labels.
+
+    Args:
+        frame: Raw or processed rows.
+        lookups: Tables to use on top of the bundled ones: a workbook, a folder of CSV files, or frames by name.
+    """
     tables = load_lookups(lookups)
     rows = _derived(frame, "activity_code", transform_bmf_activity_code)
     labels = tables["activity_code"].select(
@@ -26,7 +31,12 @@ def activities(frame: Frame, lookups: LookupSource = None) -> Frame:
 
 
 def classifications(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """A row for each EIN and classification digit, with its labels. Takes a raw or a processed frame."""
+    """A row for each EIN and classification digit, with its labels.
+
+    Args:
+        frame: Raw or processed rows.
+        lookups: Tables to use on top of the bundled ones: a workbook, a folder of CSV files, or frames by name.
+    """
     tables = load_lookups(lookups)
     rows = _derived(frame, "classification_code", transform_bmf_subsection_classification_codes)
     code, subsection = pl.col("classification_code"), pl.col("subsection_code").cast(pl.String).str.zfill(2)

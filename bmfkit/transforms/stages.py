@@ -100,7 +100,12 @@ def all_columns(lookups: Lookups = BUNDLED) -> list[Column]:
 
 
 def transform(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add every derived column to a raw frame. A DataFrame gives a DataFrame, and a LazyFrame a LazyFrame."""
+    """Add every derived column to a raw frame. A DataFrame gives a DataFrame, and a LazyFrame a LazyFrame.
+
+    Args:
+        frame: Rows as `read_raw` gives them.
+        lookups: Tables to use on top of the bundled ones: a workbook, a folder of CSV files, or frames by name.
+    """
     return apply([transform for stage in STAGES for transform in stage.transforms], frame, lookups)
 
 

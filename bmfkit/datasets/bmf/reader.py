@@ -37,12 +37,16 @@ def read_raw(
     sheet: str | Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
-    """Read files, or folders in name order, into the IRS's 28 columns as text, with lost zeros restored.
+    """Read the IRS's 28 columns as text, with lost zeros restored. Every row is kept, in order.
 
-    Takes the IRS's layout, NCCS's mirror (whose three extra columns are kept) and its legacy layout, as CSV, gzip,
-    zip, xlsx or parquet. Every row is kept, in order. A malformed line raises DataError, and so does a missing column,
-    unless `strict=False` fills it with nulls. Of a workbook it reads every visible sheet that fits, or those in
-    `sheet`. `columns` says which field a heading holds, as in `{"Postal code": "ZIP"}`.
+    Takes the IRS's layout, NCCS's mirror (whose three extra columns are kept) and its legacy layout. A malformed line
+    raises DataError.
+
+    Args:
+        source: Files, or folders in name order: CSV, gzip, zip, xlsx or parquet.
+        strict: With False, a missing column is null instead of an error.
+        sheet: A workbook's sheets to read. With None, every visible one that fits.
+        columns: The field that a heading holds, as in `{"Postal code": "ZIP"}`.
     """
     reader = RawReader(list_files(source), Hints.of(sheet, columns), strict=strict)
     rows = reader.read()

@@ -72,7 +72,12 @@ def release_of(month: str, kind: str, files: Sequence[Path]) -> str:
 
 
 def remote_vintages(root: PathLike | None = None, endpoints: Endpoints | None = None) -> pl.DataFrame:
-    """The months that can be fetched, where from, and whether the workspace has built them."""
+    """The months of the BMF that can be fetched, where from, and whether the workspace has built them.
+
+    Args:
+        root: The workspace.
+        endpoints: Other addresses for the IRS and S3.
+    """
     from bmfkit.datasets.bmf import nccs
 
     workspace = Workspace.at(root)

@@ -49,7 +49,12 @@ def raw_schema() -> "pa.DataFrameSchema":
 
 
 def processed_schema(lookups: LookupSource = None, *, root: PathLike | None = None) -> "pa.DataFrameSchema":
-    """The processed table. Validate a DataFrame: on a LazyFrame, pandera skips the values."""
+    """The processed table. Validate a DataFrame: on a LazyFrame, pandera skips the values.
+
+    Args:
+        lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
+        root: The workspace.
+    """
     return schema_of(all_columns(in_force(Workspace.at(root), lookups)))
 
 
@@ -63,10 +68,16 @@ def validate(
     columns: Mapping[str, str] | None = None,
     root: PathLike | None = None,
 ) -> Report:
-    """Check a raw or processed frame, file or folder, and give the report. Nothing is written.
+    """Check a table without a run, and give the report. Nothing is written to the workspace.
 
-    A failed gate does not raise: see `report.passed`. Gates that compare vintages need a run. Labels are checked
-    against the lookups of the workspace at `root`. `sheet` and `columns` are as in `read_raw`.
+    A failed gate does not raise: see `report.passed`. Gates that compare vintages need a run.
+
+    Args:
+        frame: A raw or processed frame, file or folder.
+        lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
+        accept, tolerances: Gates to pass, and other limits by gate.
+        sheet, columns: As in `read_raw`.
+        root: The workspace whose lookups the labels are checked against.
     """
     tables, policy = in_force(Workspace.at(root), lookups), Policy(as_list(accept, split=True), tolerances or {})
     policy.check_against(GATES)
