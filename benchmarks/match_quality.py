@@ -40,6 +40,18 @@ def report(title: str, rows: pl.DataFrame, root: str, *, by_source: bool = False
         print(f"| {source} | {scores(some)} |")
 
 
+def limits(rows: pl.DataFrame, root: str) -> None:
+    """What no matcher could mend: labels that disagree with the plainest of matches, and states that are not held."""
+    found = bmfkit.match(rows, root=root)
+    wrong = found.filter(pl.col("bmf_ein").ne_missing(answer), bmf_match="matched")
+    is_plain = pl.col("bmf_reason").is_in(["same name, same address", "same name, same town"])
+    plain, wrong_plain = found.filter(is_plain).height, wrong.filter(is_plain).height
+    print(f"\nWrong matches: {wrong.height}. With the same name and town: {wrong_plain}, of {plain:,} such matches.")
+    pairs = found.drop_nulls("answer")
+    outside = pairs.filter(pl.col("bmf_reason").str.contains("does not cover"))
+    print(f"Pairs typed with a state that the vintage lacks: {outside.height} of {pairs.height:,}.")
+
+
 def swaps(pairs: pl.DataFrame, root: str) -> None:
     """Each pair's EIN as it is, and with each two neighbouring digits swapped."""
     true = bmfkit.enrich(pairs.select("name", ein=answer), root=root, columns="ein")
@@ -68,6 +80,7 @@ def main() -> None:
         report("With only the state", without(names, "street", "city", "zip"), root)
         report("With no place", without(names, "street", "city", "state", "zip"), root)
         report("Disturbed chapters", disturbed_chapters(bmfkit.load(root=root), held_out, SEED), root, by_source=True)
+        limits(names, root)
         swaps(names.drop_nulls("answer"), root)
 
 

@@ -4,13 +4,15 @@ import hashlib
 import json
 import os
 import shutil
+import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+SECONDS_BETWEEN_FLUSHES = 0.2
 PACKAGE = Path(__file__).parent
 
 
@@ -30,12 +32,16 @@ def clear_drafts(folder: Path, start: str) -> None:
 
 
 @contextmanager
-def atomic(target: Path) -> Iterator[Path]:
-    """Give a path to write to, which becomes `target` in one step if the block ends well."""
+def atomic(target: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Give a path to write to, which becomes `target` in one step if the block ends well.
+
+    A file that has a checksum and can be made again need not be `durable`, which spares the wait for the disk.
+    """
     draft = draft_of(target)
     try:
         yield draft
-        flush(draft)
+        if durable:
+            flush(draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -45,6 +51,31 @@ def flush(path: Path) -> None:
     """Without this, a power cut can leave a renamed file empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+@contextmanager
+def flushing(paths: Iterable[Path]) -> Iterator[None]:
+    """Keep the disk busy while these files are written, so that little is left for the final `flush` to wait for."""
+    paths, is_done = list(paths), threading.Event()
+    failures: list[OSError] = []
+
+    def keep_up() -> None:
+        try:
+            while not is_done.wait(SECONDS_BETWEEN_FLUSHES):
+                for path in paths:
+                    flush(path)
+        except OSError as error:  # the system tells of a failed write only once
+            failures.append(error)
+
+    thread = threading.Thread(target=keep_up, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        thread.join()
+    if failures:
+        raise failures[0]
 
 
 def write_text(target: Path, text: str) -> None:

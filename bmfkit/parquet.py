@@ -1,13 +1,46 @@
 """How bmfkit's own parquet files are laid out and read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+import xxhash
+
+from bmfkit.files import atomic, outlet
+from bmfkit.unstable import enums, parquet_sink, write_all
 
 ROW_GROUP = 131_072
-# Sharing one scan between a join's two sides, or between slices, would hold the input in memory until the last is done.
-STREAMING = pl.QueryOptFlags(comm_subplan_elim=False)
+#: For the files that users keep. Every reader of parquet knows zstd, and at level 1 it is quick to write.
+KEPT: dict[str, Any] = {"compression": "zstd", "compression_level": 1, "row_group_size": ROW_GROUP}
+
+
+class SideBySide:
+    """A table whose columns are in several frames of the same rows."""
+
+    def __init__(self, *parts: pl.LazyFrame, order: Sequence[str] = ()) -> None:
+        self._parts = [(part, part.collect_schema()) for part in parts]
+        types = {name: dtype for _, schema in self._parts for name, dtype in schema.items()}
+        self.schema = {name: types[name] for name in order or types}
+
+    def having(self, *needs: pl.Expr | str) -> pl.LazyFrame:
+        """Only the parts that these need. Given more, polars reads a column of each, to compare their heights."""
+        names = {name for each in needs for name in ([each] if isinstance(each, str) else each.meta.root_names())}
+        parts = [part for part, schema in self._parts if names.intersection(schema)]
+        return pl.concat(parts or [self._parts[0][0]], how="horizontal")
+
+    def select(self, names: Iterable[str] | None = None) -> pl.LazyFrame:
+        names = list(self.schema if names is None else names)
+        return self.having(*names).select(names)
+
+
+def write_checkpoint(path: Path, rows: pl.LazyFrame) -> str:
+    """Write rows that can be made again, and give their checksum."""
+    hasher = xxhash.xxh3_128()
+    with atomic(path, durable=False) as draft, draft.open("wb") as file, outlet(file, hasher.update) as sink:
+        # They are read twice and then pruned, so compressing them would cost more than it saves.
+        write_all([parquet_sink(rows, sink, compression="uncompressed", statistics=False, row_group_size=ROW_GROUP)])
+    return hasher.hexdigest()
 
 
 def scan_file(path: Path) -> pl.LazyFrame:
@@ -32,7 +65,7 @@ def rows_at(table: pl.LazyFrame, numbers: pl.Series) -> pl.LazyFrame:
 
 def as_strings(table: pl.LazyFrame) -> pl.LazyFrame:
     """Checkpoints hold repetitive text dictionary-encoded. Users get it as String."""
-    return table.with_columns(pl.selectors.enum().cast(pl.String))
+    return table.with_columns(enums().cast(pl.String))
 
 
 def aligned(tables: Sequence[pl.LazyFrame]) -> list[pl.LazyFrame]:

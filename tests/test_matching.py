@@ -11,6 +11,7 @@ from hypothesis import given, strategies as st
 
 import bmfkit
 from bmfkit.matching import index
+from bmfkit.matching.queries import places
 from bmfkit.matching.words import spelled
 
 pytestmark = pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
@@ -71,6 +72,8 @@ def test_both_sides_are_spelled_alike(one, other):
         ("First Otterwick Church", "Cody", 6),
         ("Fernmere Senior Housing 2", None, 9),
         ("Briargate Clinic", "Cody", 10),
+        ("Briargate Clinic Inc. 23-020-100182293", "Cody", 10),
+        ("Briargate Clinic Sec 8 Proj WY99T866003", "Cody", 10),
         ("Elkmoor YMCA", "Cody", 13),
     ],
 )
@@ -79,6 +82,11 @@ def test_a_name_as_people_type_it_is_matched(built, name, city, number):
         0, named=True
     )
     assert (row["bmf_match"], row["bmf_ein"], row["bmf_candidates"][0]) == ("matched", ein(number), ein(number))
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("729", "00729"), ("9195678", "00919"), ("43308160", "04330")])
+def test_a_zip_gets_its_zeros_back(typed, meant):
+    assert places(pl.DataFrame({"zip": [typed]}))["zip"].item() == meant
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from bmfkit.tables.unpacking import Member, members, text_blocks
 from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.stages import Stage
 from bmfkit.transforms.text import blank_as_null
+from bmfkit.unstable import lines_of
 from bmfkit.vintage import SAMPLE_VINTAGE
 from bmfkit.wording import counted
 
@@ -127,7 +128,7 @@ class BarReader(Reader):
             self.accounts.append(FileAccount(member.name, LAYOUT, list(self.fields)))
             first, is_open = 1, False
             for block in text_blocks(member):
-                lines = pl.read_lines(block).with_row_index(LINE, first)
+                lines = lines_of(block).with_row_index(LINE, first)
                 first, is_open = first + lines.height, not block.endswith(b"\n")
                 yield self.counted(self._rows(lines))
             if is_open and self.exclusions and self.exclusions[-1][:2] == (member.name, first - 1):

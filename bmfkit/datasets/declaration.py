@@ -22,6 +22,8 @@ SHARED_READING_CODE = (
     *(f"tables/{name}.py" for name in ("headers", "records", "unpacking", "sheet_reading", "choosing", "hints")),
     "tables/deflate_64.py",
     "arguments.py",
+    "parquet.py",
+    "unstable.py",
     "quality/accounts.py",
     "quality/repeats.py",
     "pipeline/stages.py",

@@ -3,6 +3,7 @@
 import polars as pl
 
 from bmfkit.datasets.bar_lists import BarList, dataset_of
+from bmfkit.parquet import SideBySide
 from bmfkit.quality import source_gates, table_gates
 from bmfkit.quality.measuring import Survey
 from bmfkit.transforms.codes import joined
@@ -40,8 +41,13 @@ def transform_donee_codes(recipe: Recipe) -> list[Column]:
     ]
 
 
-def code_counts(table: pl.LazyFrame, columns: object) -> dict[str, pl.LazyFrame]:
-    tally = table.group_by("donee_codes").len().select("len", code=pl.col("donee_codes").cast(pl.String).str.split(","))
+def code_counts(table: SideBySide, columns: object) -> dict[str, pl.LazyFrame]:
+    tally = (
+        table.having("donee_codes")
+        .group_by("donee_codes")
+        .len()
+        .select("len", code=pl.col("donee_codes").cast(pl.String).str.split(","))
+    )
     return {"donee_code": tally.explode("code").drop_nulls().group_by("code").agg(rows=pl.sum("len"))}
 
 

@@ -11,10 +11,11 @@ from bmfkit.transforms.text import EDGE, any_of, only
 
 PLACE = ("street", "city", "state", "zip")
 LONGEST_NAME, MOST_NAMES = 300, 3
-#: HUD's, like 083-EE097-NP-WAH and ME36-H017-342, and any number of eight digits, which no chapter has.
+#: HUD's, like 083-EE097-NP-WAH and ME36-H017-342, and any other with eight digits or more, which no chapter has.
 PROJECT_NUMBER = (
-    rf"(?:{EDGE}(?:HUD|FHA|PROJECT|PROJ|NO|NUMBER|GRANTEE)[ .#]+)*{EDGE}"
-    r"(?:[0-9]{3}(?:[- ]*[A-Z]{2}[- ]*[0-9]{3}|[- ]*[0-9]{5}|-[0-9]{3}-)|[A-Z]{2}[0-9]{2}-?[A-Z][0-9]{3})\S*"
+    rf"(?:{EDGE}(?:HUD|FHA|PROJECT|PROJ|NO|NUMBER|GRANTEE|SEC(?:TION)? (?:8|202|811))[ .#]+)*{EDGE}"
+    r"(?:[0-9]{3}(?:[- ]*[A-Z]{2}[- ]*[0-9]{3}|[- ]*[0-9]{5}|-[0-9]{3}-)|[A-Z]{2}[0-9]{2}-?[A-Z][0-9]{3}"
+    r"|[A-Z]{0,3}(?:[0-9][-A-Z]{0,3}){8})\S*"
 )
 AND_OTHERS = rf"(?:{EDGE}AND|&) (?:ITS )?(?:SUBSID|AFFI?L|RELATED |CONTROLLED |SUBS?{EDGE}).*"
 ALSO_KNOWN_AS = (
@@ -68,11 +69,12 @@ def places(cells: pl.DataFrame) -> pl.DataFrame:
     line = only(line.str.contains(",|[0-9]{5}(?:-[0-9]{4})?$") | pl.col("city").str.contains(" [A-Z]{2}$"), line)
     rest = pl.col("rest").struct
     typed_state = plain(pl.col("state"))
+    typed_zip = pl.col("zip").str.replace("^([6-9][0-9]{6})$", "00$1")  # the islands' ZIP+4, without its zeros
     found = text.with_columns(rest=line.str.extract_groups(ending)).select(
         door=door(plain(pl.col("street"))),
         city=pl.coalesce(only(~rest["city"].str.contains("^[0-9]|^P.?O.? BOX"), rest["city"]), "city"),
         state=pl.coalesce(_state_code(typed_state), _state_code(rest["state"])),
-        zip=pl.coalesce(restored("ZIP", pl.col("zip")).str.extract("^([0-9]{5})"), rest["zip"]).replace("00000", None),
+        zip=pl.coalesce(restored("ZIP", typed_zip).str.extract("^([0-9]{5})"), rest["zip"]).replace("00000", None),
         unknown=only(typed_state.str.contains(r"^\p{L}{2}") & ~typed_state.is_in(words_of_kind("blank")), typed_state),
     )
     prefixes = bundled("zip_prefix").unique("prefix", keep="none")

@@ -60,8 +60,9 @@ def _judged(index: Index, rows: pl.DataFrame) -> pl.DataFrame:
     is_covered = is_known & area_of(pl.col("asked_state")).is_in(scope.areas)
     is_outside = pl.col("asked_state").is_not_null() & ~is_covered
     is_outside &= ~pl.col("same_town").fill_null(False)  # then the ZIP is right, and the state is mistyped
-    table = rows.select(has_name=pl.row_index().is_in(readings(rows["name"])["row"].implode()), asked_state="state")
-    table = table.with_row_index("row").join(best, "row", "left", maintain_order="left")
+    has_name = pl.col("row").is_in(readings(rows["name"])["row"].implode())
+    table = rows.select(asked_state="state").with_row_index("row").with_columns(has_name=has_name)
+    table = table.join(best, "row", "left", maintain_order="left")
     score, doubt = pl.col("score").fill_null(0), _first(_doubts())
     is_worth_a_look = (score >= WORTH_A_LOOK) | pl.col("same_words") | pl.col("same_door") | (pl.col("points") > 0)
     is_worth_a_look |= pl.col("same_town") & (pl.col("typed_only") == "")

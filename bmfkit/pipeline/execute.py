@@ -88,7 +88,7 @@ def execute(plan: Plan, phases: Phases) -> Staged:
     columns = dictionary.entries({request.stages[name].name: declared for name, declared in recipes.items()})
     table = side_by_side(list(made.values()))
     with phases.timing("intermediate") as phase:
-        drafts |= _write(plan, [INTERMEDIATE], table, evidence, phase)
+        drafts |= _write(plan, [INTERMEDIATE], table.select(), evidence, phase)
     with phases.timing("processed", goes_on=True) as phase:
         drafts |= _write(plan, [PARQUET, CSV], table.select(each["name"] for each in columns), evidence, phase)
         if DICTIONARY in plan.writes:
@@ -151,7 +151,7 @@ def _measure_source(plan: Plan, copy: Capture, raw: Checkpoint) -> Evidence:
     if plan.existing and plan.standing:
         return evidence_of(plan.existing, plan.standing)
     dataset, reading = plan.request.dataset, cast(Reading, raw.notes.reading)
-    profile = measure_raw(raw.scan(), dataset.survey, plan.slot.vintage)
+    profile = measure_raw(raw.scan(), dataset.survey, plan.slot.vintage, raw.notes.sound_fields)
     scope = dataset.scope_of(copy, reading, profile)
     return Evidence(reading, profile, scope, plan.slot.vintage, plan.release, copy.kind, copy.sha256)
 
@@ -170,7 +170,7 @@ def _measure_table(
         replace(each, rule=None) if name in stale else each for name in recipes for each in columns_of(recipes[name])
     ]
     table, request = side_by_side(list(made.values())), plan.request
-    if lacking := {column.name for column in columns}.difference(table.collect_schema()):
+    if lacking := {column.name for column in columns}.difference(table.schema):
         raise DataError(f"The checkpoints are too old to reuse: they lack {listed(sorted(lacking))}. Run without them.")
     profile = measure_table(table, columns, request.dataset.survey, request.lookups)
     own = [

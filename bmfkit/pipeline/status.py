@@ -86,7 +86,7 @@ def load_checkpoint(
     request = Request.of(workspace, lookups="bundled", checkpoint_dir=folder, stop_after=str(stage))
     shelf = request.shelf(parse_vintage(vintage) if vintage else checkpoints.default_vintage(workspace, folder))
     found = shelf.usable([name for name in (RAW, *request.stages) if name <= str(request.stop_after)])
-    return as_strings(checkpoints.side_by_side(found)).collect()
+    return as_strings(checkpoints.side_by_side(found).select()).collect()
 
 
 def vintages(root: PathLike | None = None, *, dataset: str = BMF) -> pl.DataFrame:

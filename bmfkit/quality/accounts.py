@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 
 from bmfkit.layout import Layout
+from bmfkit.parquet import scan_file, write_checkpoint
 from bmfkit.quality.profiles import Finding, Reading, Row
-from bmfkit.quality.repeats import EXACT_REPEAT
+from bmfkit.quality.repeats import EXACT_REPEAT, exact_repeats, without_rows
 from bmfkit.tables.records import LINE, Exclusion
+from bmfkit.unstable import fed
 
 EXCLUSIONS = pl.Schema(
     {"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String}
@@ -36,6 +40,8 @@ class Reader(ABC):
         self.accounts: list[FileAccount] = []
         self.exclusions: list[Exclusion] = []
         self.passed_over: list[Row] = []
+        #: Fields whose every value the reader has held to its rule already, so that measuring need not.
+        self.sound_fields: set[str] = set()
         self._line_numbers: list[pl.DataFrame] = []
 
     @abstractmethod
@@ -63,7 +69,16 @@ class Reader(ABC):
         return found.select(pl.col("file").replace_strict(names, return_dtype=pl.String), pl.col("line").cast(pl.Int64))
 
 
-def account_of(reader: Reader, repeats: pl.DataFrame) -> tuple[Reading, pl.DataFrame]:
+def spool(reader: Reader, path: Path) -> tuple[str, Reading, pl.DataFrame]:
+    """Stream the rows into a file, without exact repeats. Gives its checksum, the account and the excluded lines."""
+    checksum = fed(partial(write_checkpoint, path), reader.batches, reader.schema)
+    repeats = exact_repeats(scan_file(path), reader.fields)
+    if repeats.height:  # rare enough to be worth a second pass
+        checksum = write_checkpoint(path, without_rows(scan_file(path), repeats))
+    return checksum, *_account_of(reader, repeats)
+
+
+def _account_of(reader: Reader, repeats: pl.DataFrame) -> tuple[Reading, pl.DataFrame]:
     """The account of a finished reader, and a row for each excluded line."""
     exclusions = pl.DataFrame(reader.exclusions, EXCLUSIONS, orient="row")
     if repeats.height:

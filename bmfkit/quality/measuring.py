@@ -3,13 +3,13 @@
 A pass only counts. Example rows are fetched afterwards, for the counts that are not zero.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from bmfkit.lookups import Lookups
-from bmfkit.parquet import as_strings
+from bmfkit.parquet import SideBySide, as_strings
 from bmfkit.quality import schemas
 from bmfkit.quality.profiles import ColumnProfile, Finding, RawProfile, Row, TableProfile
 from bmfkit.quality.unknown_codes import unknown_codes
@@ -38,12 +38,12 @@ class Survey:
     breakdowns: Mapping[str, pl.Expr] = field(default_factory=dict)
     amounts: Sequence[str] = ()
     #: For each lookup table, a query for the `code`s that occur and their `rows`.
-    code_counts: Callable[[pl.LazyFrame, Sequence[Column]], dict[str, pl.LazyFrame]] = lambda table, columns: {}
+    code_counts: Callable[[SideBySide, Sequence[Column]], dict[str, pl.LazyFrame]] = lambda table, columns: {}
 
 
-def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None) -> RawProfile:
+def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None, sound: Collection[str] = ()) -> RawProfile:
     columns, odd = survey.raw_columns, survey.raw_oddities(vintage)
-    fields = [column.name for column in columns]
+    fields, whole = [column.name for column in columns], SideBySide(raw)
     presence = raw.select(
         "STATE",
         only(pl.col("STATE").is_null(), survey.is_abroad).alias("abroad"),
@@ -54,7 +54,7 @@ def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None) -> RawPr
     by_state, flags, eins = pl.collect_all(
         [
             presence.group_by("STATE").agg(pl.len(), pl.exclude("newest").sum(), pl.max("newest")),
-            _suspects(raw, columns),
+            _suspects(raw, [column for column in columns if column.name not in sound]),
             raw.select(pl.col("EIN").drop_nulls().hash()),
         ]
     )
@@ -69,40 +69,46 @@ def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None) -> RawPr
         "null_counts": {name: rows - int(by_area[name].sum()) for name in fields},
         "rows_by_area": dict(by_area.select("area", "len").rows()),
         "filled_by_area": {name: dict(filled.select("area", name).rows()) for name in fields},
-        "duplicate_eins": _finding(raw, repeats, pl.col("EIN").hash().is_in(shared), ["CITY"]),
-        "schema_failures": _schema_failures(raw, columns, _flagged(flags), raw.head(HEAD_ROWS).collect()),
+        "duplicate_eins": _finding(whole, repeats, pl.col("EIN").hash().is_in(shared), ["CITY"]),
+        "schema_failures": _schema_failures(whole, columns, _flagged(flags), raw.head(HEAD_ROWS).collect()),
         "newest_by_area": {
             area: f"{month // 100}-{month % 100:02}" for area, month in by_area.select("area", "newest").rows() if month
         },
-        "findings": {name: _finding(raw, int(by_area[name].sum()), *oddity) for name, oddity in odd.items()},
+        "findings": {name: _finding(whole, int(by_area[name].sum()), *oddity) for name, oddity in odd.items()},
     }
 
 
-def measure_table(table: pl.LazyFrame, columns: Sequence[Column], survey: Survey, lookups: Lookups) -> TableProfile:
+def measure_table(table: SideBySide, columns: Sequence[Column], survey: Survey, lookups: Lookups) -> TableProfile:
     """Measure a table that has the raw and the derived columns."""
-    schema = table.collect_schema()
-    text = [column for column in columns if schema[column.name] == pl.String]
+    text = [column for column in columns if table.schema[column.name] == pl.String]
     compact = [column for column in columns if column not in text]
-    others = pl.col(column.name for column in compact)
     odd, lost = survey.oddities(lookups), _losses(columns)
     codes = survey.code_counts(table, columns)
-    # In one plan with the queries below, this one would make polars hold most of the table.
-    totals = table.select(
-        pl.len(),
+    sums = [
         *(condition.sum().alias(name) for name, (condition, _) in odd.items()),
         *(condition.sum().alias(field) for field, condition in lost.items()),
         *(pl.struct(total=pl.col(name).sum(), largest=pl.col(name).max()).alias(name) for name in survey.amounts),
-    ).collect()
-    filled, distinct, flags, *tallies = pl.collect_all(
+    ]
+    # In one plan with the queries below, this one would make polars hold most of the table.
+    totals = table.having(*sums).select(pl.len(), *sums).collect()
+    small = table.select(column.name for column in compact)
+    tallies = pl.collect_all(
         [
-            table.select(others.count()),
-            table.select(others.n_unique() - others.has_nulls()),
-            _suspects(table, compact),
-            *(table.group_by(value.alias("value")).agg(rows=pl.len()) for value in survey.breakdowns.values()),
+            *(
+                table.having(each).group_by(each.alias("value")).agg(rows=pl.len())
+                for each in survey.breakdowns.values()
+            ),
             *codes.values(),
         ]
     )
-    total, head = totals.row(0, named=True), table.head(HEAD_ROWS).collect()
+    filled, distinct, flags = pl.collect_all(
+        [
+            small.select(pl.all().count()),
+            small.select(_distinct(column.name, table.schema[column.name]) for column in compact),
+            _suspects(small, compact),
+        ]
+    )
+    total, head = totals.row(0, named=True), table.select().head(HEAD_ROWS).collect()
     counts = {column.name: (column[0], distinct[column.name][0]) for column in filled}
     suspects = _flagged(flags)
     for some_counts, some_suspects in _measure_text(table, text):
@@ -122,7 +128,15 @@ def measure_table(table: pl.LazyFrame, columns: Sequence[Column], survey: Survey
         }
 
     def by_area(condition: pl.Expr) -> dict[str, int]:
-        return dict(table.filter(condition).group_by(area_of(pl.col("STATE"))).len().sort("area").collect().rows())
+        return dict(
+            table.having(condition, "STATE")
+            .filter(condition)
+            .group_by(area_of(pl.col("STATE")))
+            .len()
+            .sort("area")
+            .collect()
+            .rows()
+        )
 
     lost = {field: condition for field, condition in lost.items() if total[field]}
     return {
@@ -141,6 +155,14 @@ def measure_table(table: pl.LazyFrame, columns: Sequence[Column], survey: Survey
     }
 
 
+def _distinct(name: str, dtype: pl.DataType) -> pl.Expr:
+    """A checkpoint's Enum has only the values that occur."""
+    column = pl.col(name)
+    return (
+        pl.lit(len(dtype.categories)) if isinstance(dtype, pl.Enum) else column.n_unique() - column.has_nulls()
+    ).alias(name)
+
+
 def _losses(columns: Sequence[Column]) -> dict[str, pl.Expr]:
     """For each raw field, whether it is filled while a column that stands for it is null."""
     lost: dict[str, pl.Expr] = {}
@@ -153,7 +175,7 @@ def _losses(columns: Sequence[Column]) -> dict[str, pl.Expr]:
     return lost
 
 
-def _measure_text(table: pl.LazyFrame, columns: list[Column]) -> Iterator[tuple[dict[str, tuple[int, int]], set[str]]]:
+def _measure_text(table: SideBySide, columns: list[Column]) -> Iterator[tuple[dict[str, tuple[int, int]], set[str]]]:
     """For a few columns at a time: how many values and how many different ones each has, and which are suspect.
 
     Counting 64-bit hashes spares keeping the text. A collision in a national column is a one in ten million chance.
@@ -161,13 +183,15 @@ def _measure_text(table: pl.LazyFrame, columns: list[Column]) -> Iterator[tuple[
     for start in range(0, len(columns), TEXT_COLUMNS_AT_ONCE):
         some = columns[start : start + TEXT_COLUMNS_AT_ONCE]
         text = pl.col(column.name for column in some)
-        hashes, flags = pl.collect_all([table.select(only(text.is_not_null(), text.hash())), _suspects(table, some)])
+        rows = table.having(*(column.name for column in some))
+        hashes, flags = pl.collect_all([rows.select(only(text.is_not_null(), text.hash())), _suspects(rows, some)])
         distinct = hashes.lazy().select(pl.all().drop_nulls().n_unique()).collect(engine="in-memory")
         yield {column.name: (column.count(), distinct[column.name][0]) for column in hashes}, _flagged(flags)
 
 
-def _finding(table: pl.LazyFrame, count: int, condition: pl.Expr, fields: list[str]) -> Finding:
-    examples = table.filter(condition).select(dict.fromkeys(["EIN", "NAME", "STATE", *fields]).keys()).head(EXAMPLES)
+def _finding(table: SideBySide, count: int, condition: pl.Expr, fields: list[str]) -> Finding:
+    shown = list(dict.fromkeys(["EIN", "NAME", "STATE", *fields]))
+    examples = table.having(condition, *shown).filter(condition).select(shown).head(EXAMPLES)
     return {"count": count, "examples": examples.collect().to_dicts() if count else []}
 
 
@@ -187,10 +211,10 @@ def _flagged(flags: pl.DataFrame) -> set[str]:
     return {flag.name for flag in flags if flag[0]}
 
 
-def _schema_failures(table: pl.LazyFrame, columns: Sequence[Column], suspects: set[str], head: pl.DataFrame) -> Finding:
+def _schema_failures(table: SideBySide, columns: Sequence[Column], suspects: set[str], head: pl.DataFrame) -> Finding:
     """pandera gets the first rows and a few with each bad value, since it would keep every one of millions."""
     flagged = [column for column in columns if column.name in suspects]
-    bad = {column.name: table.filter(schemas.breaks_schema(column, pl.col(column.name))) for column in flagged}
+    bad = {column.name: table.select().filter(schemas.breaks_schema(column, pl.col(column.name))) for column in flagged}
     counts = {name: rows.select(pl.len()).collect().item() for name, rows in bad.items()}
     witnesses = pl.concat([head.lazy(), *(rows.head(EXAMPLES) for rows in bad.values())])
     # Every row has been held to the other columns' rules already, so for those pandera checks only types and nulls.

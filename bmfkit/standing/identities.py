@@ -11,6 +11,7 @@ from bmfkit.progress import Progress
 from bmfkit.standing.held import Held
 from bmfkit.store import catalog
 from bmfkit.store.workspace import BMF, REVOCATIONS
+from bmfkit.unstable import updated
 
 
 def identified(given: UserList, times: Sequence[Held], progress: Progress) -> pl.DataFrame:
@@ -39,10 +40,8 @@ def identified(given: UserList, times: Sequence[Held], progress: Progress) -> pl
         sought = rows.filter(is_sought)["row"]
         if len(sought) and held.lists[BMF]:
             found = _matched(held, given.cells[sought], progress).with_columns(sought)
-            rows = rows.update(found.filter("is_by_name") if number else found, on="row").sort("row")
-    rows = rows.update(_revoked_namesakes(times[0], rows.filter(pl.col("ein").is_null(), has_name)), on="row").sort(
-        "row"
-    )
+            rows = updated(rows, found.filter("is_by_name") if number else found, "row")
+    rows = updated(rows, _revoked_namesakes(times[0], rows.filter(pl.col("ein").is_null(), has_name)), "row")
     was_offered = given.matched["was_offered"] & given.matched["ein"].eq_missing(given.eins)
     return rows.drop("row").with_columns(is_vouched_for=pl.col("is_by_name") | was_offered)
 

@@ -5,14 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import polars as pl
 import xxhash
 
 from bmfkit.errors import DataError, NotFoundError, unknown
-from bmfkit.files import atomic, digest, outlet
-from bmfkit.parquet import ROW_GROUP, STREAMING, row_count, scan_file
+from bmfkit.files import digest
+from bmfkit.parquet import SideBySide, row_count, scan_file
 from bmfkit.store import catalog, documents, format_1, raw_copies
 from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import ANY_MONTH, BMF, Slot, Workspace
@@ -64,6 +65,7 @@ class Notes:
     capture: Capture
     reading: documents.Fields
     exclusions: bytes  # a table, in Arrow's file format
+    sound_fields: list[str] = field(default_factory=list)  # see `Reader`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +76,9 @@ class Label:
     checksum: str
     owner: str | None  # None in format 1
     notes: Notes | None = None
+    #: Columns that are only a raw field under another name are not stored again. These are they, and all in order.
+    carried: dict[str, str] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,10 @@ class Checkpoint:
 
     def scan(self) -> pl.LazyFrame:
         return scan_file(self.path)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.label.columns or self.scan().collect_schema().names()
 
     @property
     def notes(self) -> Notes:
@@ -150,9 +159,7 @@ class Shelf:
             return (label.owner or "") == self.owner
         return any(capture.sha256 == label.fingerprint.input for capture in raw_copies.captures(self.slot))
 
-    def label(
-        self, name: str, checksum: str, fingerprint: Fingerprint, version: str, notes: Notes | None = None
-    ) -> Checkpoint:
+    def label(self, name: str, checksum: str, fingerprint: Fingerprint, version: str, **details: Any) -> Checkpoint:
         path = self.path(name)
         label = Label(
             fingerprint=fingerprint,
@@ -160,7 +167,7 @@ class Shelf:
             rows=row_count(path),
             checksum=checksum,
             owner=self.owner,
-            notes=notes,
+            **details,
         )
         documents.write(_label_of(path), label)
         return Checkpoint(path, label)
@@ -171,17 +178,6 @@ class Shelf:
 
 def _label_of(path: Path) -> Path:
     return path.with_suffix(".json")
-
-
-def write(path: Path, rows: pl.LazyFrame) -> str:
-    """Write the rows, and give their checksum. The file is no checkpoint until it has its label."""
-    hasher = xxhash.xxh3_128()
-    with atomic(path) as draft, draft.open("wb") as file, outlet(file, hasher.update) as sink:
-        # Checkpoints are read twice and then pruned, so compressing them would cost more than it saves.
-        rows.sink_parquet(
-            sink, compression="uncompressed", statistics=False, row_group_size=ROW_GROUP, optimizations=STREAMING
-        )
-    return hasher.hexdigest()
 
 
 def vintages_in(folder: Path, dataset: str) -> list[str]:
@@ -216,8 +212,10 @@ def checkpoint_name(text: str | int, names: Sequence[str]) -> str:
     raise unknown("stage", text, names)
 
 
-def side_by_side(checkpoints: Sequence[Checkpoint]) -> pl.LazyFrame:
+def side_by_side(checkpoints: Sequence[Checkpoint]) -> SideBySide:
     """The raw columns, then each stage's. Repetitive text is Enum here; `as_strings` gives the declared types."""
-    raw, *stages = (checkpoint.scan() for checkpoint in checkpoints)
-    key = raw.collect_schema().names()[0]  # each stage repeats it, so that its file can be read alone
-    return pl.concat([raw, *(stage.drop(key) for stage in stages)], how="horizontal")
+    raw, *stages = checkpoints
+    key = raw.columns[0]  # each stage repeats it, so that its file can be read alone
+    carried = {name: field for stage in stages for name, field in stage.label.carried.items()}
+    order = [*raw.columns, *(name for stage in stages for name in stage.columns if name != key)]
+    return SideBySide(raw.scan().with_columns(**carried), *(stage.scan().drop(key) for stage in stages), order=order)

@@ -12,11 +12,12 @@ from typing import Any
 import polars as pl
 
 from bmfkit.errors import DataError
-from bmfkit.files import draft_of, flush, outlet
-from bmfkit.parquet import ROW_GROUP, STREAMING, as_strings, row_count
+from bmfkit.files import draft_of, flush, flushing, outlet
+from bmfkit.parquet import KEPT, ROW_GROUP, as_strings, row_count
 from bmfkit.store.manifest import StoredFile
 from bmfkit.store.workspace import CSV, INTERMEDIATE, PARQUET, Slot
 from bmfkit.tables.writing import write_csv
+from bmfkit.unstable import csv_sink, parquet_sink, write_all
 
 STRETCH = 4 * ROW_GROUP
 
@@ -35,7 +36,8 @@ def draft_tables(slot: Slot, names: Sequence[str], table: pl.LazyFrame, rows: in
     with ExitStack() as stack:
         files = {name: stack.enter_context(paths[name].open("wb")) for name in names}
         sinks = [_sink(table, name, stack.enter_context(outlet(files[name], hashes[name].update))) for name in names]
-        pl.collect_all(sinks, optimizations=STREAMING)
+        with flushing(paths.values()):
+            write_all(sinks)
     for name in names:
         if name != CSV and (written := row_count(paths[name])) != rows:
             raise DataError(f"{name} came out with {written:,} rows, not {rows:,}. Run again with --force.")
@@ -44,14 +46,12 @@ def draft_tables(slot: Slot, names: Sequence[str], table: pl.LazyFrame, rows: in
 
 def _sink(table: pl.LazyFrame, name: str, file: Any) -> pl.LazyFrame:
     if name == CSV:
-        return table.sink_csv(file, lazy=True)
+        return csv_sink(table, file)
     # Enums are written three times as fast, to the same pages. Only the schema in the footer says they are text.
     schema = as_strings(table.clear()).collect().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     footer = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
-    # LZ4 is read over twice as fast as zstd, and statistics let a lookup by EIN skip most row groups.
-    return table.sink_parquet(
-        file, compression="lz4", statistics=name == PARQUET, row_group_size=ROW_GROUP, metadata=footer, lazy=True
-    )
+    # Statistics let a lookup by EIN skip most row groups.
+    return parquet_sink(table, file, footer, statistics=name == PARQUET, **KEPT)
 
 
 def draft_document(slot: Slot, name: str, content: bytes | pl.DataFrame) -> Draft:

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-import polars as pl
 import xxhash
 
 from bmfkit.layout import LEGACY_CHARITIES_ONLY, Layout
 from bmfkit.parquet import row_count
 from bmfkit.store.documents import Fields
 from bmfkit.store.workspace import PAGE
+from bmfkit.unstable import footer_of
 
 #: 0.1.0 recorded one hash of its code and lookups. This is its value with the bundled tables, whose digests follow.
 BUNDLED_RULES = "3f2f2d99e710c919"
@@ -65,7 +65,7 @@ def manifest(fields: Fields) -> Fields:
 
 def checkpoint_label(path: Path) -> Fields:
     """A checkpoint had its label in its footer."""
-    footer = pl.read_parquet_metadata(path)
+    footer = footer_of(path)
     label = json.loads(footer["bmfkit"])
     known = {"version": "1", "rows": row_count(path), "checksum": footer["seal"], "owner": None}
     return known | {"fingerprint": label["fingerprint"], "notes": label["notes"] or None}

@@ -182,8 +182,8 @@ def store(slot: Slot, offer: Offer, progress: Progress) -> Capture:
 
 def _fetch(file: OfferedFile, target: Path, progress: Progress) -> str:
     file.fetch(target, progress)
-    flush(target)
-    return sha256(target)
+    jobs: list[Callable[[], str | None]] = [partial(sha256, target), partial(flush, target)]
+    return str(side_by_side(jobs)[0])
 
 
 def _is_same(one: Capture, other: Capture) -> bool:

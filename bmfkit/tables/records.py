@@ -14,6 +14,7 @@ import polars as pl
 from bmfkit.errors import DataError
 from bmfkit.tables.headers import MAX_COLUMNS, SEARCHED_LINES, Expected, find_header
 from bmfkit.tables.unpacking import MAX_LINE_BYTES, Member, text_blocks
+from bmfkit.unstable import lines_of
 
 LINE, REST = "__line", "__rest"
 MALFORMED, REPEATED_HEADER = "malformed", "repeated header"
@@ -66,7 +67,7 @@ class Records:
             raise EmptyTable(f"{self.name} is empty: it has no header and no rows.")
         if JSON_START.match(self._first):
             raise DataError(f"{self.name} is JSON, which bmfkit does not read. Export it as CSV, xlsx or parquet.")
-        self._top = pl.read_lines(self._first, n_rows=SEARCHED_LINES).to_series().to_list()
+        self._top = lines_of(self._first, SEARCHED_LINES).to_series().to_list()
         self.header = find_header(self._top, expected)
         self._width, self._delimiter = len(self.header.names), self.header.delimiter
         if self._width > MAX_COLUMNS:
@@ -99,7 +100,7 @@ class Records:
 
     def _parse(self, block: bytes, first: int, positions: list[int], is_last: bool) -> tuple[pl.DataFrame, int, bytes]:
         """The block's rows, the number of lines settled, and any unfinished row to carry into the next block."""
-        lines = pl.read_lines(block).to_series()
+        lines = lines_of(block).to_series()
         table = lines.to_frame().lazy().with_row_index(LINE, first).with_columns(**self._line_tests()).collect()
         table = table.filter(~pl.col("is_empty"))
         rows: dict[int, list[str]] = {}

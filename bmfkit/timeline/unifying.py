@@ -17,12 +17,13 @@ from bmfkit.analysis.loading import checked_conditions
 from bmfkit.errors import warn
 from bmfkit.files import PathLike, atomic, code_digest, digest
 from bmfkit.layout import Layout
-from bmfkit.parquet import ROW_GROUP, aligned, rows_at, scan_file, scan_held
+from bmfkit.parquet import KEPT, ROW_GROUP, aligned, rows_at, scan_file, scan_held
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import PARQUET, Workspace
 from bmfkit.timeline.ledger import LEDGER, fold
 from bmfkit.timeline.releases import Month, months_of
+from bmfkit.unstable import footer_of, parquet_sink, write_all
 from bmfkit.wording import listed
 
 CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
@@ -107,7 +108,7 @@ def _identity(month: Month) -> str:
 def _folded(path: Path) -> list[str]:
     """The months that the file holds; none if it is missing or damaged."""
     with suppress(OSError, KeyError, ValueError, pl.exceptions.PolarsError):
-        return list(json.loads(pl.read_parquet_metadata(path)["bmfkit"])["months"])
+        return list(json.loads(footer_of(path)["bmfkit"])["months"])
     return []
 
 
@@ -155,14 +156,15 @@ def _sink(parts: list[pl.LazyFrame], target: Path, footer: dict[str, str]) -> No
     """A few rows picked from a month keep all of its text in memory, so each older part is put on disk by itself."""
     scratch = target.parent / ".scratch"
     shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True, exist_ok=True)
     newest, *older = parts
     files = [scratch / f"{number}.parquet" for number in range(len(older))]
     try:
         for part, file in zip(older, files, strict=True):
-            part.sink_parquet(file, compression="lz4", statistics=False, row_group_size=ROW_GROUP // 8, mkdir=True)
+            part.sink_parquet(file, compression="lz4", statistics=False, row_group_size=ROW_GROUP // 8)
         with atomic(scratch / target.name) as draft:
             whole = pl.concat([newest, *map(scan_file, files)], how="diagonal")
-            whole.sink_parquet(draft, compression="lz4", row_group_size=ROW_GROUP, metadata=footer)
+            write_all([parquet_sink(whole, draft, footer, **KEPT)])
         (scratch / target.name).replace(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -117,6 +117,11 @@ class Recipe:
         """The table that a label is looked up in. For any other column, all that its transform reads."""
         return [table for label, table in self._labels if label is column.expr] or sorted(self.tables)
 
+    def carried(self, fields: Sequence[str]) -> dict[str, str]:
+        """Its columns that are one of these fields of free text, unchanged."""
+        text = [column for column in self.columns if column.dtype is pl.String and not self.transform.by_value]
+        return {each.name: field for each in text for field in fields if each.expr.meta.eq(pl.col(field))}
+
     def add_to(self, frame: pl.LazyFrame, raw: pl.LazyFrame, *, compact: bool) -> pl.LazyFrame:
         outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]
         if not self._is_by_value():

@@ -13,6 +13,7 @@ SHARED_CODE = (
     "layout.py",
     "lookups.py",
     "parquet.py",
+    "unstable.py",
     *(f"transforms/{name}.py" for name in ("codes", "columns", "numbers", "recipe", "stages", "text")),
 )
 

@@ -71,7 +71,7 @@ class RawReader(Reader):
             if normal_name(heading) not in map(normal_name, headings):
                 raise unknown("heading in --column:", heading, sorted(headings))
         super().__init__(IRS_COLUMNS, MIRROR_COLUMNS if self._tables[0][1].layout == Layout.MIRROR else ())
-        self.passed_over = passed_over
+        self.passed_over, self.sound_fields = passed_over, set(IRS_COLUMNS)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for member, match in self._tables:
@@ -86,7 +86,9 @@ class RawReader(Reader):
                 )
             self.accounts.append(account)
             for batch in _in_irs_form(records, match):
-                yield in_irs_spelling(self.counted(batch))
+                rows, odd = in_irs_spelling(self.counted(batch))
+                self.sound_fields.difference_update(odd)
+                yield rows
             account.lines = records.lines_read
             self.exclusions += records.exclusions
 

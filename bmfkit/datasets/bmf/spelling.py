@@ -6,12 +6,12 @@ from bmfkit.layout import DIGIT_COLUMNS
 from bmfkit.transforms.numbers import is_canonical, spelled
 
 
-def in_irs_spelling(batch: pl.DataFrame) -> pl.DataFrame:
-    """Only the columns that need it are respelled, so a clean file pays for no more than a look."""
+def in_irs_spelling(batch: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """The rows, and the columns that had to be respelled. A clean file pays for no more than a look."""
     text = batch.cast(pl.String)
     odd = [flag.name for flag in text.select(_is_odd(name).any() for name in text.columns) if flag[0]]
     mended = {name: spelled(name) for name in odd}
-    return text.lazy().with_columns(**mended).collect() if odd else text
+    return text.lazy().with_columns(**mended).collect() if odd else text, odd
 
 
 def _is_odd(name: str) -> pl.Expr:

@@ -7,6 +7,7 @@ import polars as pl
 
 from bmfkit.layout import AMOUNTS, IRS_COLUMNS, WIDTHS
 from bmfkit.lookups import NAMES, Lookups
+from bmfkit.parquet import SideBySide
 from bmfkit.quality.measuring import Oddities, Survey
 from bmfkit.transforms.activity import activity_slots, ntee_stem
 from bmfkit.transforms.classification import classification_slots
@@ -61,12 +62,14 @@ def _has_another_states_zip(lookups: Lookups) -> pl.Expr:
     return pl.when(~is_a_pair).then(prefix.is_in(table["prefix"].implode()))
 
 
-def code_counts(table: pl.LazyFrame, columns: Sequence[Column]) -> dict[str, pl.LazyFrame]:
+def code_counts(table: SideBySide, columns: Sequence[Column]) -> dict[str, pl.LazyFrame]:
     def text(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.String)
 
     def tally(by: list[str], codes: list[pl.Expr]) -> pl.LazyFrame:
-        unpacked = table.group_by(by).len().select("len", code=pl.concat_list(codes)).explode("code").drop_nulls()
+        unpacked = (
+            table.select(by).group_by(by).len().select("len", code=pl.concat_list(codes)).explode("code").drop_nulls()
+        )
         return unpacked.group_by("code").agg(rows=pl.col("len").sum())
 
     subsection = text("subsection_code").str.zfill(2)

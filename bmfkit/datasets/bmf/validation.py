@@ -1,6 +1,7 @@
 """Checking a frame or a file without a run: the quality report, and the pandera schemas."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +19,12 @@ from bmfkit.errors import DataError
 from bmfkit.files import PathLike
 from bmfkit.layout import IRS_COLUMNS, Layout
 from bmfkit.lookups import Lookups, LookupSource
-from bmfkit.quality.accounts import account_of
+from bmfkit.parquet import SideBySide, scan_file, write_checkpoint
+from bmfkit.quality.accounts import spool
 from bmfkit.quality.evidence import Evidence
 from bmfkit.quality.judging import Policy, run_gates
 from bmfkit.quality.measuring import measure_raw, measure_table
 from bmfkit.quality.profiles import Reading, Row
-from bmfkit.quality.repeats import exact_repeats, without_rows
 from bmfkit.quality.report import Check, Report
 from bmfkit.quality.schemas import schema_of
 from bmfkit.scope import Scope
@@ -36,7 +37,8 @@ from bmfkit.tables.records import EmptyTable, Records
 from bmfkit.tables.unpacking import list_files, members
 from bmfkit.transforms.as_filed import CARRIERS, as_filed
 from bmfkit.transforms.columns import Column
-from bmfkit.transforms.stages import all_columns, transform
+from bmfkit.transforms.recipe import add_columns, columns_of
+from bmfkit.transforms.stages import STAGES, all_columns, transform
 from bmfkit.vintage import vintage_in
 
 if TYPE_CHECKING:
@@ -85,18 +87,25 @@ def validate(
         return _of_frame(frame.lazy(), tables, policy)
     files = list_files(frame)
     vintage = vintage_in(files[0].name) or vintage_in(files[0].resolve().parent.name)
-    try:
-        if _is_processed_file(files[0]):
-            return replace(_of_frame(pl.concat(map(read_table, files)).lazy(), tables, policy), vintage=vintage)
-        reader = RawReader(files, Hints.of(sheet, columns))
-        raw = reader.read()
-    except DataError as error:
-        return Report.of_unreadable(vintage, str(error), (gate.name for gate in GATES))
-    repeats = exact_repeats(raw, IRS_COLUMNS)
-    raw = without_rows(raw, repeats)
-    reading, _ = account_of(reader, repeats)
-    table = transform(raw.collect(), tables).lazy()
-    return _report(table, reading, tables, policy, vintage, is_the_nation(file.name for file in files))
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            if _is_processed_file(files[0]):
+                return replace(_of_frame(pl.concat(map(read_table, files)).lazy(), tables, policy), vintage=vintage)
+            reader = RawReader(files, Hints.of(sheet, columns))
+            _, reading, _ = spool(reader, raw := Path(scratch) / "raw")
+        except DataError as error:
+            return Report.of_unreadable(vintage, str(error), (gate.name for gate in GATES))
+        table, is_national = _derived(scan_file(raw), tables, Path(scratch)), is_the_nation(each.name for each in files)
+        return _report(table, reading, tables, policy, vintage, is_national, reader.sound_fields)
+
+
+def _derived(raw: pl.LazyFrame, lookups: Lookups, scratch: Path) -> SideBySide:
+    """The raw rows and each stage's columns, which are put on disk: the nation's would take gigabytes."""
+    for stage in STAGES:
+        recipes = stage.recipes(lookups)
+        added = add_columns(recipes, raw, compact=True).select(column.name for column in columns_of(recipes))
+        write_checkpoint(scratch / stage.name, added)
+    return SideBySide(raw, *(scan_file(scratch / stage.name) for stage in STAGES))
 
 
 def _is_processed_file(path: Path) -> bool:
@@ -116,7 +125,7 @@ def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
     if is_raw or not any(column.name in present for column in columns):
         fields = [name for name in IRS_COLUMNS if name in present]
         raw = frame.select(name if name in fields else pl.lit(None).alias(name) for name in IRS_COLUMNS)
-        table = transform(in_irs_spelling(raw.collect()), lookups)
+        table = transform(in_irs_spelling(raw.collect())[0], lookups)
     else:
         if problems := _type_problems(frame, columns):
             seen = f"Missing, or of the wrong type: {', '.join(row['column'] for row in problems)}"
@@ -144,7 +153,7 @@ def _of_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Report:
         "rows": rows,
         "excluded": {},
     }
-    return _report(table.lazy(), reading, lookups, policy, None, False)
+    return _report(SideBySide(table.lazy()), reading, lookups, policy)
 
 
 def _typed(column: Column, schema: pl.Schema) -> pl.Expr:
@@ -176,9 +185,15 @@ def _type_problems(frame: pl.LazyFrame, columns: Sequence[Column]) -> list[Row]:
 
 
 def _report(
-    table: pl.LazyFrame, reading: Reading, lookups: Lookups, policy: Policy, vintage: str | None, national: bool
+    table: SideBySide,
+    reading: Reading,
+    lookups: Lookups,
+    policy: Policy,
+    vintage: str | None = None,
+    is_national: bool = False,
+    sound_fields: Collection[str] = (),
 ) -> Report:
-    raw = measure_raw(table.select(IRS_COLUMNS), SURVEY, vintage)
-    scope = Scope.of(raw["rows_by_area"], from_national_source=national)
+    raw = measure_raw(table.select(IRS_COLUMNS), SURVEY, vintage, sound_fields)
+    scope = Scope.of(raw["rows_by_area"], from_national_source=is_national)
     measured = measure_table(table, all_columns(lookups), SURVEY, lookups)
     return run_gates(GATES, Evidence(reading, raw, scope, vintage, table=measured), policy)
