@@ -31,6 +31,7 @@ notebooks: .venv/dev  ## Run the notebooks, and save their outputs
 bench: .venv/bench  ## Needs BMFKIT_REAL_DATA
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/search_quality.py
+	$(BIN)/python benchmarks/match_quality.py
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -63,3 +63,38 @@ def write_tenfold(real: pl.DataFrame, rows: int, seed: int, path: Path) -> None:
         for part in range(10):
             table = population(real, rows, seed + part, first_ein=10_000_000 + part * rows * 20)
             table.write_csv(file, include_header=part == 0, line_terminator="\r\n")
+
+
+def write_lists(bmf: pl.DataFrame, seed: int, folder: Path) -> dict[str, Path]:
+    """Publication 78 and the revocations, as large beside this BMF as the IRS's are beside the nation's."""
+
+    def drawn(share: float) -> pl.DataFrame:
+        return bmf.filter(pl.col("STATE").is_not_null()).sample(fraction=share, seed=seed).sort("EIN")
+
+    def day(text: str) -> pl.Expr:
+        return pl.lit(text) + (pl.col("EIN").cast(pl.Int64) % 14 + 2011).cast(pl.String)
+
+    donees = drawn(0.73).select(
+        "EIN", pl.col("NAME", "CITY").str.to_titlecase(), "STATE", country=pl.lit("United States"), code=pl.lit("PC")
+    )
+    is_back = pl.col("EIN").str.ends_with("0")  # the others have left the BMF
+    revoked = drawn(0.63).select(
+        pl.when(is_back).then("EIN").otherwise("9" + pl.col("EIN").str.slice(1)).alias("EIN"),
+        *("NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP", pl.lit("US"), "SUBSECTION"),
+        revoked=day("15-MAY-"),
+        posted=day("12-AUG-"),
+        reinstated=pl.when(is_back).then(day("15-MAY-")),
+    )
+    paths = {name: folder / f"{name}.txt" for name in ("pub78", "revocations")}
+    for path, table in zip(paths.values(), (donees, revoked), strict=True):
+        table.write_csv(path, separator="|", include_header=False, quote_style="never", line_terminator="\r\n")
+    return paths
+
+
+def typed_list(bmf: pl.DataFrame, rows: int, seed: int) -> pl.DataFrame:
+    """Names and places in lower case, a third of the names with two letters swapped and a third a word short."""
+    some = bmf.sample(min(rows, bmf.height), seed=seed, shuffle=True)
+    name, kind = pl.col("NAME").str.to_lowercase(), pl.int_range(pl.len()) % 3
+    typed = pl.when(kind == 0).then(name.str.replace("^(...)(.)(.)", "$1$3$2"))
+    typed = typed.when(kind == 1).then(name.str.replace(r" \S+$", "")).otherwise(name)
+    return some.select(ein="EIN", name=typed, street="STREET", city="CITY", state="STATE", zip="ZIP")

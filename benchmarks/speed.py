@@ -14,10 +14,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
-from inputs import write_months, write_tenfold
+from inputs import typed_list, write_lists, write_months, write_tenfold
 
 import bmfkit
 from bmfkit.vintage import shift
@@ -31,32 +33,42 @@ import sys, time, polars as pl
 source, intermediate, folder = sys.argv[1:]
 table = pl.read_parquet(intermediate).rechunk()
 processed = table.select(table.columns[28:])
-started = time.perf_counter()
+started, busy = time.perf_counter(), time.process_time()
 pl.read_csv(source, infer_schema=False)
 table.write_parquet(folder + "/a.parquet", compression="zstd", compression_level=1)
 processed.write_parquet(folder + "/b.parquet", compression="zstd", compression_level=1)
 processed.write_csv(folder + "/c.csv")
-print(time.perf_counter() - started)
+print(time.perf_counter() - started, time.process_time() - busy, 0)
 """
 # A child inherits its parent's peak memory, so a small go-between starts it.
 MEASURE = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 2**20)
 """
 
 
-def python(*arguments: object) -> list[float]:
+class Cost(NamedTuple):
+    seconds: float
+    processor: float = 0
+    gib: float = 0
+
+
+def python(*arguments: object) -> Cost:
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return list(map(float, done.stdout.split()))
+    return Cost(*map(float, done.stdout.split()))
 
 
-def command(*arguments: object) -> list[float]:
-    """Seconds and peak GiB of a bmfkit command."""
+def command(*arguments: object) -> Cost:
     return python("-c", MEASURE, sys.executable, "-m", "bmfkit", *arguments)
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 def call(function) -> float:
@@ -69,27 +81,30 @@ def call(function) -> float:
     return min(times)
 
 
-def cold_runs(source: Path, root: Path) -> dict[str, float]:
-    """Cold runs and floors in turn, so that both meet the same machine. Medians."""
-    runs, floors = [], []
+def cold_runs(source: Path, root: Path) -> dict[str, Cost]:
+    """Cold runs and floors in turn, so that all meet the same machine. Medians."""
+    runs, lean_runs, floors = [], [], []
     for _ in range(REPEATS):
         shutil.rmtree(root, ignore_errors=True)
+        lean_runs.append(command("run", "--source", source, "--root", root, "--outputs", "parquet"))
+        shutil.rmtree(root)
         runs.append(command("run", "--source", source, "--root", root))
         with tempfile.TemporaryDirectory() as folder:
-            floors += python("-c", FLOOR, source, next(root.glob("data/intermediate/*.parquet")), folder)
-    phases = {f"of which {phase['name']}": phase["seconds"] for phase in bmfkit.runs(root)["phases"][-1]}
+            floors.append(python("-c", FLOOR, source, next(root.glob("data/intermediate/*.parquet")), folder))
+    phases = {f"of which {phase['name']}": Cost(phase["seconds"]) for phase in bmfkit.runs(root)["phases"][-1]}
     return {
-        "floor": statistics.median(floors),
-        "cold run": statistics.median(seconds for seconds, _ in runs),
+        "floor": median(floors),
+        "cold run": median(runs),
         **phases,
-        "rerun, nothing changed": command("run", "--source", source, "--root", root)[0],
-        "GiB cold run": max(memory for _, memory in runs),
+        "cold run, `--outputs parquet`": median(lean_runs),
+        "rerun, nothing changed": command("run", "--source", source, "--root", root),
+        "validate": command("validate", source),
     }
 
 
-def over_months(months: Path, root: Path, count: int) -> dict[str, float]:
+def over_months(months: Path, root: Path, count: int) -> dict[str, Cost]:
     backfill = ["backfill", "--source", months, "--root", root]
-    seconds = command(*backfill, "--to", shift(LAST, -1))[0]
+    seconds, processor, gib = command(*backfill, "--to", shift(LAST, -1))
     half = root.with_name("half")
     (half / "data/processed").mkdir(parents=True)
     for path in sorted(root.glob("data/processed/*"))[: 3 * (count // 2)]:
@@ -99,16 +114,38 @@ def over_months(months: Path, root: Path, count: int) -> dict[str, float]:
     command(*backfill)
     added, whole = command("unify", "--root", root), command("unify", "--force", "--root", root)
     return {
-        "backfill, each month": seconds / (count - 1),
-        f"unify {count // 2} months": part[0],
-        f"unify {count} months": whole[0],
-        "unify, adding a month": added[0],
-        f"GiB unify {count // 2} months": part[1],
-        f"GiB unify {count} months": whole[1],
+        "backfill, each month": Cost(seconds / (count - 1), processor / (count - 1), gib),
+        f"unify {count // 2} months": part,
+        f"unify {count} months": whole,
+        "unify, adding a month": added,
     }
 
 
-def questions(source: Path, root: Path, built: Path, folder: Path) -> dict[str, tuple[float | None, float | None]]:
+def for_checking(raw: pl.DataFrame, root: Path, folder: Path, seed: int) -> dict[str, Cost]:
+    """What `match` and `check` need built, and the longest list of names."""
+    year, month = LAST.split("-")
+    build = ["run", "--year", year, "--month", month, "--root", root, "--accept", "row_floor"]
+    lists = write_lists(raw, seed, folder)
+    typed_list(raw, 100_000, seed).drop("ein").write_csv(names := folder / "many.csv")
+    return {
+        **{f"run, {name}": command(*build, "--dataset", name, "--source", path) for name, path in lists.items()},
+        "first search, with the index": command("search", "food bank", "--root", root),
+        "match up to 100,000 names": command("match", names, "-o", folder / "out.csv", "--root", root),
+    }
+
+
+def sizes(root: Path) -> str:
+    def megabytes(pattern: str = "**/*") -> str:
+        return f"{sum(path.stat().st_size for path in root.glob(pattern) if path.is_file()) / 1e6:,.0f} MB"
+
+    whole = f"A month takes {megabytes()}, and its processed parquet {megabytes('data/processed/*.parquet')}."
+    bmfkit.prune(root=root, yes=True)
+    pruned = megabytes()
+    bmfkit.prune(root=root, yes=True, csv=True)
+    return f"{whole} `prune` leaves {pruned}, and `prune --csv` {megabytes()}."
+
+
+def questions(raw: pl.DataFrame, source: Path, root: Path, built: Path, folder: Path, seed: int) -> dict[str, tuple]:
     """Seconds for each call and for its command. `built` has a full run; `root` has the months."""
     os.environ["BMFKIT_ROOT"] = str(root)
     eins = bmfkit.load(columns="ein")
@@ -122,12 +159,14 @@ def questions(source: Path, root: Path, built: Path, folder: Path) -> dict[str, 
         folder / "out.csv",
         "st marys food bank",
     )
-    raw = bmfkit.read_raw(source)
+    named, names = typed_list(raw, 100_000, seed), typed_list(raw, 10_000, seed).drop("ein")
+    named.write_csv(with_names := folder / "named.csv")
+    names.write_csv(vendors := folder / "vendors.csv")
     cases = {
         "read_raw": (lambda: bmfkit.read_raw(source), None),
         "transform": (lambda: bmfkit.transform(raw), None),
         "activities, classifications": (lambda: (bmfkit.activities(raw), bmfkit.classifications(raw)), None),
-        "validate": (lambda: bmfkit.validate(source), ["validate", source]),
+        "validate": (lambda: bmfkit.validate(source), None),
         "load_checkpoint": (lambda: bmfkit.load_checkpoint("03_classification", root=built), None),
         "load everything": (bmfkit.load, None),
         "load one EIN": (lambda: bmfkit.load(ein=ein), ["export", "--ein", ein]),
@@ -137,6 +176,10 @@ def questions(source: Path, root: Path, built: Path, folder: Path) -> dict[str, 
         "count by county": (lambda: bmfkit.count("county"), ["count", "--by", "county"]),
         "the 20 largest": (lambda: bmfkit.load(sort="revenue", limit=20), ["export", "--sort=revenue", "--limit=20"]),
         "enrich up to 100,000 EINs": (lambda: bmfkit.enrich(mine), ["enrich", grantees, "-o", out]),
+        "the same, with names": (lambda: bmfkit.enrich(named), ["enrich", with_names, "-o", out]),
+        "match 10,000 names": (lambda: bmfkit.match(names), ["match", vendors, "-o", out]),
+        "check up to 100,000 EINs": (lambda: bmfkit.check(mine), ["check", grantees, "-o", out]),
+        "check one EIN": (lambda: bmfkit.check(ein), ["check", ein]),
         "search": (lambda: bmfkit.search(text), ["search", text]),
         "show": (lambda: bmfkit.show(ein), ["show", ein]),
         "explain": (lambda: bmfkit.explain(ein), ["show", ein, "--lineage"]),
@@ -155,7 +198,7 @@ def questions(source: Path, root: Path, built: Path, folder: Path) -> dict[str, 
         "dictionary": (bmfkit.dictionary, ["dictionary"]),
         "lookup": (lambda: bmfkit.lookup("ntee_code"), ["lookups", "ntee_code"]),
     }
-    return {name: (call(function), words and command(*words)[0]) for name, (function, words) in cases.items()}
+    return {name: (call(function), words and command(*words).seconds) for name, (function, words) in cases.items()}
 
 
 def measure(real: pl.DataFrame, rows: int, months: int, seed: int):
@@ -164,7 +207,9 @@ def measure(real: pl.DataFrame, rows: int, months: int, seed: int):
         write_months(real, rows, seed, [shift(LAST, back) for back in range(1 - months, 1)], folder / "months")
         source = folder / f"months/{LAST}.csv"
         runs = cold_runs(source, folder / "built") | over_months(folder / "months", folder / "root", months)
-        return runs, questions(source, folder / "root", folder / "built", folder)
+        raw = bmfkit.read_raw(source)
+        runs |= for_checking(raw, folder / "root", folder, seed)
+        return runs, questions(raw, source, folder / "root", folder / "built", folder, seed), sizes(folder / "built")
 
 
 def main() -> None:
@@ -174,23 +219,27 @@ def main() -> None:
     parser.add_argument("--months", type=int, default=12)
     parser.add_argument("--tenfold", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", bmfkit.BmfWarning)
     real = bmfkit.read_raw(Path(os.environ["BMFKIT_REAL_DATA"]) / "irs/2026-04")
-    (small, small_calls), (large, large_calls) = (
+    (small, small_calls, _), (large, large_calls, disk) = (
         measure(real, rows, options.months, options.seed) for rows in (STATE_ROWS, options.rows)
     )
 
     print(f"Seed {options.seed}; {os.cpu_count()} cores; polars {pl.__version__}.\n")
-    print(f"| Run | {STATE_ROWS:,} rows | {options.rows:,} rows | Ratio to the floor |\n|---|--:|--:|--:|")
-    for name, value in large.items():
-        if name.startswith("GiB"):
-            print(f"| peak memory,{name[3:]} | {small[name]:.2f} GiB | {value:.2f} GiB | |")
-        else:
-            print(f"| {name} | {small[name]:.2f} s | {value:.2f} s | {value / large['floor']:.2f} |")
+    floor = large["floor"].seconds
+    print(f"| Run | {STATE_ROWS:,} rows | {options.rows:,} rows | Ratio to the floor | Processor time | Peak memory |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, (seconds, processor, gib) in large.items():
+        used = [f"{processor:.1f} s" if processor else "", f"{gib:.2f} GiB" if gib else ""]
+        print(
+            f"| {name} | {small[name].seconds:.2f} s | {seconds:.2f} s | {seconds / floor:.2f} | {' | '.join(used)} |"
+        )
+    print(f"\n{disk}")
     print("\n| Seconds | Call, small | Command, small | Call, large | Command, large | Large call to the floor |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, times in large_calls.items():
         cells = " | ".join("" if seconds is None else f"{seconds:.2f}" for seconds in (*small_calls[name], *times))
-        print(f"| {name} | {cells} | {times[0] / large['floor']:.3f} |")
+        print(f"| {name} | {cells} | {times[0] / floor:.3f} |")
 
     starts = {
         "import polars": ["-c", "import polars"],
@@ -198,14 +247,16 @@ def main() -> None:
         "bmfkit --help": ["-m", "bmfkit", "--help"],
     }
     times = {
-        name: min(python("-c", MEASURE, sys.executable, *words)[0] for _ in range(5)) for name, words in starts.items()
+        name: min(python("-c", MEASURE, sys.executable, *words).seconds for _ in range(5))
+        for name, words in starts.items()
     }
     print(f"\nFrom the shell: {', '.join(f'`{name}` {seconds:.2f} s' for name, seconds in times.items())}.", flush=True)
     if options.tenfold:
         with tempfile.TemporaryDirectory() as name:
             write_tenfold(real, options.rows, options.seed, source := Path(name) / f"{LAST}.csv")
-            seconds, memory = command("run", "--source", source, "--root", name)
-        print(f"\nTen times the rows: {seconds:.0f} s, {seconds / large['cold run']:.1f} cold runs, {memory:.2f} GiB.")
+            seconds, _, memory = command("run", "--source", source, "--root", name)
+        runs = seconds / large["cold run"].seconds
+        print(f"\nTen times the rows: {seconds:.0f} s, {runs:.1f} cold runs, {memory:.2f} GiB.")
 
 
 if __name__ == "__main__":
