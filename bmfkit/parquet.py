@@ -11,8 +11,13 @@ from bmfkit.files import atomic, outlet
 from bmfkit.unstable import enums, parquet_sink, write_all
 
 ROW_GROUP = 131_072
-#: For the files that users keep. Every reader of parquet knows zstd, and at level 1 it is quick to write.
-KEPT: dict[str, Any] = {"compression": "zstd", "compression_level": 1, "row_group_size": ROW_GROUP}
+#: For the files that users keep. Every reader of parquet knows zstd. Small pages let a lookup unpack less.
+KEPT: dict[str, Any] = {
+    "compression": "zstd",
+    "compression_level": 1,
+    "row_group_size": ROW_GROUP,
+    "data_page_size": 2**18,
+}
 
 
 class SideBySide:
