@@ -1,4 +1,7 @@
-"""What a release stored must open in every later one. format_1* are workspaces from 0.1.0: never rewrite them."""
+"""What a release stored must open in every later one.
+
+format_1* are workspaces from 0.1.0, and format_2 is from 0.2.0: never rewrite them.
+"""
 
 import shutil
 from pathlib import Path
@@ -59,3 +62,20 @@ def test_a_damaged_format_1_checkpoint_is_noticed(released, root):
     path.write_bytes(path.read_bytes().replace(b"07-0000001", b"07-0000009"))
     with pytest.raises(bmfkit.DataError, match="damaged"):
         bmfkit.load_checkpoint("identity")
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_a_format_2_workspace_opens_whole(root, build):
+    """It has lookups of its own, all three lists, and a March that was reissued and has its checkpoints."""
+    shutil.copytree(Path(__file__).with_name("format_2"), root, dirs_exist_ok=True)
+    assert set(bmfkit.verify()["status"]) == {"ok"}
+    assert bmfkit.vintages(dataset="all")["rows"].to_list() == [6, 5, 5, 1]
+    assert bmfkit.runs()["status"].to_list() == ["built"] * 5
+    march = bmfkit.load()
+    assert march.select("org_name_raw", "status_code_definition").row(0) == ("REISSUED FUND", "Mine")
+    assert bmfkit.load_checkpoint("filing").select(march.columns).equals(march)
+    assert bmfkit.check([70000001, 70000006], as_of="2026-03-31")["bmf_standing"].to_list() == ["good", "revoked"]
+    assert build(organizations(7)).report.change["previous"] == "2026-03"
+    assert set(bmfkit.load()["status_code_definition"]) == {"Mine"}
+    assert bmfkit.unified()["gap_count"].sum() == 1
+    assert bmfkit.run(2026, 3, force=True).rows == 5
