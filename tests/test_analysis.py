@@ -262,3 +262,9 @@ def test_reference():
         "ntee_code",
     )
     assert bmfkit.lookup("foundation_code").filter(code=4)["kind"].item() == "private_foundation"
+
+
+def test_the_years_can_be_asked_for_as_columns(build):
+    build(edit(organizations(3), [0], TAX_PERIOD="202406", RULING="197503"))
+    assert bmfkit.load(columns="tax_year,ruling_year").row(0) == (2024, 1975)
+    assert bmfkit.enrich(pl.DataFrame({"ein": ["07-0000001"]}), columns="tax_year")["tax_year"].item() == 2024

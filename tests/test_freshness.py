@@ -111,3 +111,16 @@ def test_a_checkpoints_key_covers_every_file_that_its_code_imports():
     for stage in STAGES:
         for file in files_behind({transform.__module__ for transform in stage.transforms}, INERT):
             assert file in SHARED_CODE or fnmatch.fnmatch(file, f"transforms/{stage.name}*"), (stage.name, file)
+
+
+def test_checkpoints_say_when_they_are_not_of_the_table_that_answers(build):
+    build(organizations(40), "2026-03")
+    build(organizations(40))
+    with pytest.raises(bmfkit.GateError):
+        build(organizations(30))
+    with pytest.warns(bmfkit.BmfWarning, match="another source than the 2026-04 that is built"):
+        assert bmfkit.load_checkpoint("raw").height == 30
+    build(organizations(40))
+    bmfkit.prune("2026-04", yes=True)
+    with pytest.warns(bmfkit.BmfWarning, match="2026-04 has no checkpoints, so these are of 2026-03"):
+        bmfkit.load_checkpoint("raw")

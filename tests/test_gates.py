@@ -97,10 +97,27 @@ def test_shrinking_fails_unless_the_gap_is_long(build):
 def test_a_state_is_compared_with_the_last_vintage_that_covers_it(build):
     build(STATE, "2026-02")
     build(organizations(10, "MT"), "2026-03")
-    assert build(STATE[:1060], "2026-04").report.passed  # one state can honestly lose 11%
+    assert build(STATE[140:], "2026-04").report.passed  # one state can honestly lose 11%
     with pytest.raises(bmfkit.GateError, match="WY lost 25% since 2026-04"):
-        build(STATE[:800], "2026-05")
+        build(STATE[400:], "2026-05")
     assert "state_shrinks" in names(build(as_legacy(STATE[:800]), "2026-06").report, "warned")
+
+
+def test_a_file_cut_at_a_lines_end_fails_though_it_loses_little(build):
+    build(STATE, "2026-03")
+    with pytest.raises(bmfkit.GateError, match="WY lost 2% since 2026-03, with all its highest EINs"):
+        build(STATE[:-24])
+    assert build(STATE[:-3]).report.passed
+
+
+def test_losing_half_the_states_warns_and_with_an_empty_file_fails(build, root):
+    build(several_states(["VT", "WY"], 50), "2026-03")
+    write(organizations(50, "WY", 10_001), root / "2026-04/eo_wy.csv")
+    empty = write(STATE.clear(), root / "2026-04/eo_vt.csv")
+    with pytest.raises(bmfkit.GateError, match="lost_states failed: 2026-03 has VT"):
+        bmfkit.run(source=root / "2026-04")
+    empty.unlink()
+    assert "lost_states" in names(bmfkit.run(source=root / "2026-04").report, "warned")
 
 
 def test_what_only_warns(build):

@@ -266,7 +266,7 @@ def test_outputs_can_be_skipped_but_a_vintage_keeps_those_that_it_has(build):
 
 def test_a_deleted_file_stays_gone_only_if_it_is_not_asked_for(build):
     build().paths["processed_csv"].unlink()
-    assert bmfkit.backfill(source="workspace", dry_run=True)["reason"][0] == "it lacks its processed.csv"
+    assert bmfkit.backfill(source="workspace", dry_run=True)["reason"][0] == "to add its processed.csv"
     assert bmfkit.backfill(source="workspace", outputs="parquet")["status"][0] == "fresh"
     assert "processed_csv" not in build(outputs="parquet").paths
     assert set(bmfkit.verify()["status"]) == {"ok"}

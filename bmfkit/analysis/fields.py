@@ -27,6 +27,8 @@ FIELDS = {
     "tax_year": pl.col("tax_period_ymd").dt.year(),
     **{name: pl.when(~NOT_REPORTED).then(column) for name, column in AMOUNTS.items()},
 }
+#: Those that can also be asked for as columns.
+COMPUTED = (*AMOUNTS, "ruling_year", "tax_year")
 #: These read tables, so they are made only when they are used.
 PLACES: dict[str, Callable[[], pl.Expr]] = {
     "city": places.city,
@@ -55,14 +57,15 @@ def _column(table: pl.LazyFrame, name: str, what: str, others: Sequence[str] = (
 
 
 def select(table: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
-    """Of the table's columns, the place columns and the amounts as reported. None, or "all", is the table's own."""
+    """Of the table's columns, the place columns and the computed ones. None, or "all", is the table's own."""
     names = [name.lower() for name in as_list(columns, split=True)]
     if not names:
         return table
     own = [column.lower() for column in table.collect_schema()]
     chosen = dict.fromkeys(each for name in names for each in (own if name == "all" else [name]))
     return table.select(
-        FIELDS[name].alias(name) if name in AMOUNTS else _column(table, name, "column") for name in chosen
+        FIELDS[name].alias(name) if name in COMPUTED and name not in own else _column(table, name, "column", COMPUTED)
+        for name in chosen
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bmfkit.analysis.fields import AMOUNTS, Names, select
+from bmfkit.analysis.fields import COMPUTED, Names, select
 from bmfkit.analysis.places import PLACE_COLUMNS
 from bmfkit.store import catalog
 from bmfkit.store.manifest import Manifest
@@ -28,7 +28,7 @@ def find_records(
     asked = select(catalog.scan_processed(workspace, manifest), columns).collect_schema()
     for each in months_searched(workspace, manifest, last_known):
         table = catalog.scan_processed(workspace, each)
-        names = [name for name in asked if name in (*table.collect_schema(), *PLACE_COLUMNS, *AMOUNTS)]
+        names = [name for name in asked if name in (*table.collect_schema(), *PLACE_COLUMNS, *COMPUTED)]
         matching = table.filter(pl.col("ein").is_in(wanted.implode())).with_columns(_ein="ein")
         rows = select(matching, [*names, "_ein"]).collect()
         dated = {

@@ -94,7 +94,7 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
     reason = _why_rebuilt(draft, lacks_files=bool(lacking))
     standing = Report.stored_with(existing, request.workspace) if existing and not reason else None
     if standing:
-        reason = f"it lacks its {', '.join(lacking)}" if lacking else None
+        reason = f"to add its {', '.join(lacking)}" if lacking else None
         draft = replace(draft, standing=standing, reason=reason, writes=tuple(lacking))
     else:
         draft = replace(draft, reason=reason or "its report is missing or damaged", writes=tuple(outputs))

@@ -42,7 +42,7 @@ def nation_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
 
 @gate("error", TRUNCATED, 0.2)
 def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
-    """No state of 1,000 rows or more loses over this share of them."""
+    """No state of 1,000 rows or more loses over this share of them, or its highest EINs, as a cut file does."""
     if not evidence.earlier:
         return None
     shrunk: list[Row] = []
@@ -50,30 +50,40 @@ def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
     for area in evidence.scope.areas:
         if earlier := next((each for each in evidence.earlier if area in each.scope.areas), None):
             before, now = earlier.rows_by_area.get(area, 0), evidence.raw["rows_by_area"].get(area, 0)
-            if before >= SIZEABLE_ROWS and before - now > tolerance * before:
-                shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage})
+            is_cut = now < before and _lacks_top_eins(evidence, earlier, area)
+            if before >= SIZEABLE_ROWS and (is_cut or before - now > tolerance * before):
+                shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage, "cut": is_cut})
                 failed |= _is_comparable(evidence, earlier)
     losses = ", ".join(
-        f"{row['state']} lost {1 - row['rows'] / row['before']:.0%} since {row['in']}" for row in shrunk[:8]
+        f"{row['state']} lost {1 - row['rows'] / row['before']:.0%} since {row['in']}"
+        + (", with all its highest EINs" if row["cut"] else "")
+        for row in shrunk[:8]
     )
-    expected = f"a loss of at most {share(tolerance)}"
+    expected = f"a loss of at most {share(tolerance)}, spread over the EINs"
     return Outcome(failed, len(shrunk), losses or "No state shrank that much", expected, shrunk, bool(shrunk))
+
+
+def _lacks_top_eins(evidence: Evidence, earlier: Baseline, area: str) -> bool:
+    """The IRS sorts by EIN, so a cut takes the highest. No honest month loses the whole of the top hundredth."""
+    before, now = earlier.top_eins_by_area.get(area), evidence.raw.get("top_eins_by_area", {}).get(area)
+    return bool(before and now and now[-1] < before[0])
 
 
 @gate("error", "A state's file is probably missing. Get it, or ask for a few states with --state.")
 def lost_states(evidence: Evidence, tolerance: float) -> Outcome | None:
-    """At most this many of the last vintage's states are gone, unless `--state` chose these, or half or more are."""
+    """At most this many of the last vintage's states are gone, unless `--state` chose these.
+    If half or more are gone and no file is empty, it is taken for a slice, and only warns.
+    """
     # An earlier slice of these states says nothing of the others, so the one before it is asked.
     earlier = next((each for each in evidence.earlier if not evidence.scope.is_wider_than(each.scope)), None)
     if not earlier or evidence.source_kind == "irs":  # from the IRS come the nation, or the states that were asked for
         return None
     lost = [area for area in earlier.scope.areas if area not in evidence.scope.areas]
-    if len(lost) * 2 >= len(earlier.scope.areas):
-        return None
+    is_slice = len(lost) * 2 >= len(earlier.scope.areas) and all(file["rows"] for file in evidence.reading["files"])
     seen = f"{earlier.vintage} has {listed(lost, most=30)}, and this does not" if lost else "No state is gone"
     examples: list[Row] = [{"state": area, "before": earlier.rows_by_area.get(area, 0)} for area in lost]
     is_too_many = len(lost) > tolerance
-    failed = is_too_many and _is_comparable(evidence, earlier)
+    failed = is_too_many and not is_slice and _is_comparable(evidence, earlier)
     return Outcome(failed, len(lost), seen, f"every state of {earlier.vintage}", examples, is_too_many)
 
 

@@ -54,6 +54,7 @@ def baseline_of(manifest: Manifest, report: Report | None) -> Baseline:
         rows_by_area=manifest.rows_by_area,
         filled_by_area={name: raw["filled_by_area"][name] for name in manifest.fields} if raw else {},
         newest_by_area=raw.get("newest_by_area", {}) if raw else {},
+        top_eins_by_area=raw.get("top_eins_by_area", {}) if raw else {},
         completeness={name: each["completeness"] for name, each in table["columns"].items()} if table else {},
         unknown_codes=table["unknown_codes"] if table else [],
     )

@@ -51,11 +51,13 @@ def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None, sound: C
         *(condition.alias(name) for name, (condition, _) in odd.items()),
         newest=survey.dated_by(vintage).cast(pl.Int32, strict=False),
     )
-    by_state, flags, eins = pl.collect_all(
+    ein = pl.col("EIN").cast(pl.UInt32, strict=False)
+    by_state, flags, eins, tops = pl.collect_all(
         [
             presence.group_by("STATE").agg(pl.len(), pl.exclude("newest").sum(), pl.max("newest")),
             _suspects(raw, [column for column in columns if column.name not in sound]),
             raw.select(pl.col("EIN").drop_nulls().hash()),
+            raw.group_by(area_of(pl.col("STATE"))).agg(start=ein.quantile(0.99, "lower"), end=ein.max()).drop_nulls(),
         ]
     )
     by_area = by_state.with_columns(area_of(pl.col("STATE")), STATE=pl.col("len") * pl.col("STATE").is_not_null())
@@ -74,6 +76,7 @@ def measure_raw(raw: pl.LazyFrame, survey: Survey, vintage: str | None, sound: C
         "newest_by_area": {
             area: f"{month // 100}-{month % 100:02}" for area, month in by_area.select("area", "newest").rows() if month
         },
+        "top_eins_by_area": {area: [int(start), end] for area, start, end in tops.sort("area").rows()},
         "findings": {name: _finding(whole, int(by_area[name].sum()), *oddity) for name, oddity in odd.items()},
     }
 

@@ -34,6 +34,7 @@ class RawProfile(TypedDict):
     schema_failures: Finding
     findings: NotRequired[dict[str, Finding]]
     newest_by_area: NotRequired[dict[str, str]]  # the latest month that the rows themselves mention
+    top_eins_by_area: NotRequired[dict[str, list[int]]]  # where the highest hundredth of the EINs starts and ends
 
 
 class ColumnProfile(TypedDict):
@@ -75,5 +76,6 @@ class Baseline:
     #: These are empty if its report has been lost.
     filled_by_area: dict[str, dict[str, int]] = field(default_factory=dict)
     newest_by_area: dict[str, str] = field(default_factory=dict)
+    top_eins_by_area: dict[str, list[int]] = field(default_factory=dict)
     completeness: dict[str, float] = field(default_factory=dict)  # by derived column
     unknown_codes: list[UnknownCode] = field(default_factory=list)

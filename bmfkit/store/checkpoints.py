@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 import xxhash
 
-from bmfkit.errors import DataError, NotFoundError, unknown
+from bmfkit.errors import DataError, NotFoundError, unknown, warn
 from bmfkit.files import digest
 from bmfkit.parquet import SideBySide, row_count, scan_file
 from bmfkit.store import catalog, documents, format_1, raw_copies
@@ -198,9 +198,13 @@ def default_vintage(workspace: Workspace, folder: Path, dataset: str = BMF) -> s
     ]
     if not found:
         raise NotFoundError(f"This workspace has no checkpoints in {folder}. Make them with `bmfkit run`.")
-    built = [manifest for manifest in catalog.manifests(workspace, dataset) if manifest.vintage in found]
+    manifests = catalog.manifests(workspace, dataset)
+    built = [manifest for manifest in manifests if manifest.vintage in found]
     unbuilt = set(found).difference(manifest.vintage for manifest in built)
-    return max([*unbuilt, *([catalog.default(built).vintage] if built else [])])
+    chosen = max([*unbuilt, *([catalog.default(built).vintage] if built else [])])
+    if manifests and (usual := catalog.default(manifests).vintage) > chosen:
+        warn(f"{usual} has no checkpoints, so these are of {chosen}. `bmfkit run` makes them again.")
+    return chosen
 
 
 def checkpoint_name(text: str | int, names: Sequence[str]) -> str:
