@@ -162,4 +162,4 @@ def _chunks(filesystem: Any, url: str, found: dict[str, Any], start: int) -> Gen
             while chunk := sync(filesystem.loop, answer["Body"].read, CHUNK_BYTES):
                 yield chunk
         finally:
-            sync(filesystem.loop, answer["Body"].aclose)
+            sync(filesystem.loop, answer["Body"].__aexit__, None, None, None)  # aiobotocore 2 has no aclose
