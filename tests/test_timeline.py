@@ -149,7 +149,7 @@ def test_unifying_month_by_month_equals_a_rebuild(prebuilt, root, arrivals):
 @pytest.fixture
 def months(root):
     """March is cut by a quarter. April is sound beside February, and May is not beside April."""
-    for month, rows in {"02": 1200, "03": 900, "04": 1300, "05": 1000, "06": 1250}.items():
+    for month, rows in {"02": 1200, "03": 900, "04": 1300, "05": 1000, "06": 1290}.items():
         write(organizations(rows), root / f"months/2025-{month}/eo_wy.csv")
     return "months"
 

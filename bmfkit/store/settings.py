@@ -28,7 +28,7 @@ def settings_of(workspace: Workspace) -> Settings:
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         settings = msgspec.convert(given, Settings)
-    except ValueError as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"Cannot read {path}: {error}.") from error
     for place, keys, valid in (
         (path.name, given, [each.name for each in fields(Settings)]),
