@@ -19,6 +19,7 @@ from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import ANY_MONTH, BMF, Slot, Workspace
 from bmfkit.vintage import parse_vintage
 
+POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 RAW = "01_raw"
 MISSING, DAMAGED, FOREIGN = "it is missing", "it is damaged", "it is another workspace's"
 
@@ -135,7 +136,7 @@ class Shelf:
                 label = documents.read(_label_of(path), Label, if_damaged="")
             else:
                 label = msgspec.convert(format_1.checkpoint_label(path), Label)
-        except (DataError, ValueError, KeyError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except (DataError, ValueError, KeyError, OSError, msgspec.MsgspecError, *POLARS_FAULTS):
             return DAMAGED
         return Checkpoint(path, label) if self._owns(label) else FOREIGN
 
