@@ -14,7 +14,7 @@ import bmfkit
 from bmfkit.lookups import FOLDER
 from bmfkit.matching.evidence import evidence, facts, pairs_of
 from bmfkit.matching.index import index_of
-from bmfkit.matching.queries import places
+from bmfkit.matching.queries import places, readings
 from bmfkit.store import catalog
 from bmfkit.store.workspace import Workspace
 
@@ -65,7 +65,7 @@ def surprise(worth, pieces, row, is_right, share):
 def fit(root: str) -> None:
     workspace = Workspace.at(root)
     index, rows = index_of(workspace, [catalog.choose(workspace)]), lessons(bmfkit.load(root=root))
-    worth = fitted(pairs_of(index, rows["name"], places(rows)).with_columns(**facts()), rows)
+    worth = fitted(pairs_of(index, readings(rows["name"]), places(rows)).with_columns(**facts()), rows)
     pl.DataFrame({"evidence": list(evidence()), "points": worth.round(2)}).write_csv(FOLDER / "match_evidence.csv")
 
 

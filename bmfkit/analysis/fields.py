@@ -64,8 +64,7 @@ def select(table: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
     own = [column.lower() for column in table.collect_schema()]
     chosen = dict.fromkeys(each for name in names for each in (own if name == "all" else [name]))
     return table.select(
-        FIELDS[name].alias(name) if name in COMPUTED and name not in own else _column(table, name, "column", COMPUTED)
-        for name in chosen
+        FIELDS[name].alias(name) if name in COMPUTED else _column(table, name, "column", COMPUTED) for name in chosen
     )
 
 

@@ -1,6 +1,6 @@
 """What Publication 78 and the revocation list share: one zip at the IRS, of lines split by bars, with no header."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,12 @@ from bmfkit.quality.measuring import Survey
 from bmfkit.tables.hints import Hints
 from bmfkit.tables.records import LINE, MALFORMED, MAX_MALFORMED_LINES, REPEATED_HEADER, Exclusion
 from bmfkit.tables.unpacking import Member, members, text_blocks
+from bmfkit.transforms.columns import Column, Rule
 from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.stages import Stage
 from bmfkit.transforms.text import blank_as_null
 from bmfkit.unstable import lines_of
 from bmfkit.vintage import SAMPLE_VINTAGE
-from bmfkit.wording import counted
 
 LAYOUT, READER_VERSION = "irs", 1
 MOST_STRAY_BARS = 2  # with more, two lines have run together
@@ -67,15 +67,21 @@ def dataset_of(which: BarList, stage: Stage, survey: Survey, gates: Sequence[Gat
     )
 
 
+def survey_of(fields: Sequence[str], rules: Mapping[str, Rule]) -> Survey:
+    """What is measured in either list."""
+    return Survey(
+        [Column(name, pl.String, pl.col(name), f"{name} as listed.", rules.get(name)) for name in fields],
+        oddities=lambda lookups: {"unusable_eins": (pl.col("ein").is_null(), [])},
+    )
+
+
 def _row_floor(floors: dict[int, int]) -> Gate:
     @gate("error", "It is cut short, or only part of the list. Get the IRS's whole file.")
     def row_floor(evidence: Evidence, tolerance: float) -> Outcome | None:
         """The list is at most this share under the row floor for its year."""
         if evidence.source_kind == "sample":
             return None
-        year, rows = int(str(evidence.vintage)[:4]), evidence.raw["rows"]
-        floor = round(floors[max((start for start in floors if start <= year), default=min(floors))] * (1 - tolerance))
-        return Outcome(rows < floor, rows, counted(rows, "row"), f"at least {floor:,} for the nation")
+        return source_gates.above_floor(evidence.raw["rows"], floors, int(str(evidence.vintage)[:4]), tolerance)
 
     return row_floor
 

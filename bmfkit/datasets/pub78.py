@@ -1,11 +1,12 @@
 """Publication 78: who may receive deductible gifts."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from bmfkit.datasets.bar_lists import BarList, dataset_of
+from bmfkit.datasets.bar_lists import BarList, dataset_of, survey_of
 from bmfkit.parquet import SideBySide
 from bmfkit.quality import source_gates, table_gates
-from bmfkit.quality.measuring import Survey
 from bmfkit.transforms.codes import joined
 from bmfkit.transforms.columns import NOT_BLANK, Column, joined_from, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
@@ -61,10 +62,9 @@ PUB78 = dataset_of(
         code=stage_code("datasets/pub78.py", "transforms/identity/identifiers.py"),
         transforms=[transform_ein, transform_donee, transform_donee_codes],
     ),
-    Survey(
-        [Column(name, pl.String, pl.col(name), f"{name} as listed.", RULES.get(name)) for name in FIELDS],
+    replace(
+        survey_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY").str.to_uppercase() != "UNITED STATES",
-        oddities=lambda lookups: {"unusable_eins": (pl.col("ein").is_null(), [])},
         breakdowns={"type": pl.col("donee_definitions"), "state": pl.col("state")},
         code_counts=code_counts,
     ),

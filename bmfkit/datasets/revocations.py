@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from bmfkit.datasets.bar_lists import BarList, dataset_of
+from bmfkit.datasets.bar_lists import BarList, dataset_of, survey_of
 from bmfkit.quality import source_gates
 from bmfkit.quality.evidence import Evidence, Outcome, gate
-from bmfkit.quality.measuring import Survey
 from bmfkit.transforms.columns import NOT_BLANK, Column, Rule, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
@@ -98,11 +97,10 @@ REVOCATIONS = dataset_of(
         code=stage_code("datasets/revocations.py", "transforms/identity/identifiers.py"),
         transforms=[transform_ein, transform_revoked, transform_revocation_dates],
     ),
-    Survey(
-        [Column(name, pl.String, pl.col(name), f"{name} as listed.", RULES.get(name)) for name in FIELDS],
+    replace(
+        survey_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY") != "US",
         dated_by=lambda vintage: day("POSTED").dt.year() * 100 + day("POSTED").dt.month(),
-        oddities=lambda lookups: {"unusable_eins": (pl.col("ein").is_null(), [])},
         breakdowns={"state": pl.col("state")},
     ),
     # A lost line would clear a revoked organization.

@@ -23,10 +23,8 @@ ROWS_AT_ONCE = 50_000
 def name_checks(table: pl.LazyFrame | None, eins: pl.Series, names: pl.Series, alike: pl.Series) -> pl.DataFrame:
     """AGREES and SUGGESTED, given each name's `likeness` to that of its EIN. Other EINs are sought in `table`."""
     rows = pl.DataFrame({"given": eins, "name": names, "own": alike}).with_row_index("row")
-    doubtful = rows.filter(pl.col("own").fill_null(0) < 1 - BETTER, pl.lit(table is not None)).drop_nulls(
-        ["given", "name"]
-    )
-    offers = [_offers(table, some) for some in doubtful.iter_slices(ROWS_AT_ONCE) if table is not None]
+    doubtful = rows.filter(pl.col("own").fill_null(0) < 1 - BETTER).drop_nulls(["given", "name"])
+    offers = [] if table is None else [_offers(table, some) for some in doubtful.iter_slices(ROWS_AT_ONCE)]
     rows = rows.join(
         pl.concat([rows.clear().select("row", ein="given"), *offers]), "row", "left", maintain_order="left"
     )

@@ -7,16 +7,15 @@ from bmfkit.matching.candidates import candidates, namesakes
 from bmfkit.matching.comparing import compared, listed_names
 from bmfkit.matching.conflicts import conflicts
 from bmfkit.matching.index import Index
-from bmfkit.matching.queries import is_government, readings
+from bmfkit.matching.queries import is_government
 from bmfkit.matching.words import any_word
 
 CANDIDATES, POSTINGS = 12, 4000
 typed, listed = pl.col("typed"), pl.col("listed")
 
 
-def pairs_of(index: Index, names: pl.Series, places: pl.DataFrame) -> pl.DataFrame:
-    """Each reading of each `row`, compared with each name of each of its candidates. Its own place is `given_`."""
-    read = readings(names)
+def pairs_of(index: Index, read: pl.DataFrame, places: pl.DataFrame) -> pl.DataFrame:
+    """Each of a `row`'s `readings`, compared with each name of each of its candidates. Its own place is `given_`."""
     queries = read.hstack(places[read["row"]]).with_row_index("id")
     chosen = candidates(index, queries, CANDIDATES, budget=POSTINGS)
     chosen = chosen.select(queries["row"].gather(chosen["id"]), "entry").unique()

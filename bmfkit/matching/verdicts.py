@@ -35,9 +35,8 @@ def matches(index: Index, cells: pl.DataFrame, progress: Progress) -> pl.DataFra
 
 
 def _judged(index: Index, rows: pl.DataFrame) -> pl.DataFrame:
-    pairs = (
-        pairs_of(index, rows["name"], rows.drop("name")).lazy().with_columns(**facts()).with_columns(points=points())
-    )
+    read = readings(rows["name"])
+    pairs = pairs_of(index, read, rows.drop("name")).lazy().with_columns(**facts()).with_columns(points=points())
     order = {"row": False, "points": True, "revenue": True, "ein": False, "by": False, "typed": False, "entry": False}
     pairs = pairs.sort(list(order), descending=list(order.values()), nulls_last=True)
     ranked = pairs.unique(["row", "ein"], keep="first", maintain_order=True).collect()
@@ -60,7 +59,7 @@ def _judged(index: Index, rows: pl.DataFrame) -> pl.DataFrame:
     is_covered = is_known & area_of(pl.col("asked_state")).is_in(scope.areas)
     is_outside = pl.col("asked_state").is_not_null() & ~is_covered
     is_outside &= ~pl.col("same_town").fill_null(False)  # then the ZIP is right, and the state is mistyped
-    has_name = pl.col("row").is_in(readings(rows["name"])["row"].implode())
+    has_name = pl.col("row").is_in(read["row"].implode())
     table = rows.select(asked_state="state").with_row_index("row").with_columns(has_name=has_name)
     table = table.join(best, "row", "left", maintain_order="left")
     score, doubt = pl.col("score").fill_null(0), _first(_doubts())

@@ -86,7 +86,7 @@ def load_checkpoint(
     request = Request.of(workspace, lookups="bundled", checkpoint_dir=folder, stop_after=str(stage))
     shelf = request.shelf(parse_vintage(vintage) if vintage else checkpoints.default_vintage(workspace, folder))
     found = shelf.usable([name for name in (RAW, *request.stages) if name <= str(request.stop_after)])
-    built = next((each for each in catalog.manifests(workspace) if each.vintage == shelf.slot.vintage), None)
+    built = catalog.find(shelf.slot)
     if built and built.source.sha256 != found[0].label.fingerprint.input:
         warn(
             f"These checkpoints are of another source than the {built.vintage} that is built, such as a failed reissue."

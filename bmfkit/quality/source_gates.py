@@ -1,5 +1,7 @@
 """Gates that need only the raw rows."""
 
+from collections.abc import Mapping
+
 from bmfkit.quality.evidence import Evidence, Outcome, gate, share
 from bmfkit.quality.profiles import Finding
 from bmfkit.quality.repeats import EXACT_REPEAT
@@ -67,6 +69,12 @@ def raw_schema(evidence: Evidence, tolerance: float) -> Outcome:
         "raw value breaks the schema",
         "raw values break the schema",
     )
+
+
+def above_floor(rows: int, floors: Mapping[int, int], year: int, tolerance: float) -> Outcome:
+    """`floors` has the least rows of a national list, from each year on."""
+    floor = round(floors[max((start for start in floors if start <= year), default=min(floors))] * (1 - tolerance))
+    return Outcome(rows < floor, rows, counted(rows, "row"), f"at least {floor:,} for the nation")
 
 
 def within_share(found: Finding, total: int, tolerance: float, one: str, several: str) -> Outcome:

@@ -99,7 +99,7 @@ def check(
         remark=f"Checked by bmfkit as of {now.day}. The last {RECORD_SHEET!r} sheet has the lists that it used.",
         verbatim=verbatim,
         earlier=earlier,
-        extras=Extras({RECORD_SHEET: record_sheet(now)}, COLOURS),
+        extras=Extras({RECORD_SHEET: record_sheet(now)} if target else {}, COLOURS),
     )
 
 

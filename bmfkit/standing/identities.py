@@ -10,7 +10,8 @@ from bmfkit.matching.words import spelled, state_names
 from bmfkit.progress import Progress
 from bmfkit.standing.held import Held
 from bmfkit.store import catalog
-from bmfkit.store.workspace import BMF, REVOCATIONS
+from bmfkit.store.manifest import Manifest
+from bmfkit.store.workspace import BMF, REVOCATIONS, Workspace
 from bmfkit.unstable import updated
 
 
@@ -38,8 +39,8 @@ def identified(given: UserList, times: Sequence[Held], progress: Progress) -> pl
     )
     for number, held in enumerate(times):
         sought = rows.filter(is_sought)["row"]
-        if len(sought) and held.lists[BMF]:
-            found = _matched(held, given.cells[sought], progress).with_columns(sought)
+        if len(sought) and (bmf := held.lists[BMF]):
+            found = _matched(held.workspace, bmf, given.cells[sought], progress).with_columns(sought)
             rows = updated(rows, found.filter("is_by_name") if number else found, "row")
     rows = updated(rows, _revoked_namesakes(times[0], rows.filter(pl.col("ein").is_null(), has_name)), "row")
     was_offered = given.matched["was_offered"] & given.matched["ein"].eq_missing(given.eins)
@@ -60,13 +61,12 @@ def _revoked_namesakes(held: Held, rows: pl.DataFrame) -> pl.DataFrame:
     return pairs.select("row", identity=hint)
 
 
-def _matched(held: Held, cells: pl.DataFrame, progress: Progress) -> pl.DataFrame:
+def _matched(workspace: Workspace, bmf: Manifest, cells: pl.DataFrame, progress: Progress) -> pl.DataFrame:
     from bmfkit.matching.index import index_of  # a list of EINs is spared the import of scipy
     from bmfkit.matching.verdicts import MATCHED, REVIEW, matches
 
-    months = [each for each in (held.lists[BMF],) if each]
     best, reason, is_matched = pl.col("candidates").list.first(), pl.col("reason"), pl.col("match") == MATCHED
-    return matches(index_of(held.workspace, months, progress), cells, progress).select(
+    return matches(index_of(workspace, [bmf], progress), cells, progress).select(
         ein=pl.when(is_matched).then(best),
         is_by_name=is_matched,
         identity=pl.when(is_matched)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from bmfkit.matching.entries import IS_CHAPTER
 from bmfkit.standing.classes import CLASSES_DIFFER
-from bmfkit.transforms.identity.names import CHAPTER_AFFILIATIONS
 
 STANDINGS = GOOD, NOT_DEDUCTIBLE, REVIEW, REVOKED, NOT_LISTED, UNKNOWN = (
     *("good", "not_deductible", "review", "revoked", "not_listed", "unknown"),
@@ -130,7 +130,7 @@ RULES = [
         "group_subordinate",
         REVIEW,
         "It is not in Publication 78, and is a subordinate in a group exemption",
-        ~in_pub78 & fact("affiliation_code").is_in(list(map(int, CHAPTER_AFFILIATIONS))),
+        ~in_pub78 & IS_CHAPTER,
         "Publication 78 leaves out subordinates. Confirm with the parent that its group ruling covers this one.",
     ),
     Rule("deductible", GOOD, "Otherwise", pl.lit(True), "Gifts are deductible. Keep this record with the grant."),

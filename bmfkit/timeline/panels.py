@@ -52,9 +52,7 @@ def panel(
     tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in used])
     table = pl.concat((_years if by == "year" else _returns)(used, tables))
     table = table.filter(True, *checked_conditions(table, filters, *used).values())
-    table = table.with_columns(
-        tax_year=FIELDS["tax_year"], **{column: FIELDS[name] for name, column in AMOUNTS.items()}
-    )
+    table = table.with_columns(**{column: FIELDS[name] for name, column in AMOUNTS.items()})
     own = (
         ["year", "vintage", "is_entry", "is_exit", "tax_year"]
         if by == "year"

@@ -14,7 +14,7 @@ from bmfkit.files import PathLike
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import Workspace
 from bmfkit.timeline.releases import covers
-from bmfkit.timeline.unifying import scan_unified
+from bmfkit.timeline.unifying import scan_unified, year_of
 from bmfkit.vintage import month_number
 
 FIGURES = ["already_listed", "births", "exits"]
@@ -48,7 +48,7 @@ def births_and_exits(
     is_birth = pl.any_horizontal(covers(each) & first.is_in(later[each.vintage]) for each in firsts.values())
 
     rows = table.select(
-        *keys.values(), _birth=is_birth, _first=_year(first), _exit=_year(pl.col("exit_vintage_ym"))
+        *keys.values(), _birth=is_birth, _first=year_of(first), _exit=year_of(pl.col("exit_vintage_ym"))
     ).collect()
     entries = rows.group_by(*keys, year="_first").agg(already_listed=(~pl.col("_birth")).sum(), births=pl.sum("_birth"))
     exits = rows.group_by(*keys, year="_exit").agg(exits=pl.len())
@@ -62,10 +62,6 @@ def births_and_exits(
     net = pl.col("births") - pl.col("exits")
     counts = counts.select("year", *keys, *FIGURES, net.alias("net"), "months")
     return with_county_states(counts.sort("year", *keys, nulls_last=True))
-
-
-def _year(vintage: pl.Expr) -> pl.Expr:
-    return vintage.str.head(4).cast(pl.Int32)
 
 
 def _years(manifests: Sequence[Manifest]) -> pl.DataFrame:

@@ -85,7 +85,7 @@ def scan_unified(
     return table.filter(True, *checked_conditions(table, filters, *manifests).values()), manifests
 
 
-def _year(vintage: pl.Expr) -> pl.Expr:
+def year_of(vintage: pl.Expr) -> pl.Expr:
     return vintage.str.head(4).cast(pl.Int32)
 
 
@@ -130,8 +130,8 @@ def _write(workspace: Workspace, months: list[Month], done: int) -> None:
     own_columns = [
         first,
         last,
-        _year(first).alias("first_year_in_bmf"),
-        _year(last).alias("last_year_in_bmf"),
+        year_of(first).alias("first_year_in_bmf"),
+        year_of(last).alias("last_year_in_bmf"),
         pl.col("bmf_vintages_observed"),
         pl.when(last.is_in(legacy)).then(pl.lit("legacy")).otherwise(pl.lit("current")).alias("bmf_source"),
         pl.col("exit_vintage_ym").is_null().alias("is_active"),

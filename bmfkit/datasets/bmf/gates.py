@@ -5,11 +5,10 @@ from bmfkit.lookups import bundled
 from bmfkit.quality import change_gates, source_gates, table_gates
 from bmfkit.quality.evidence import Evidence, Outcome, gate, share
 from bmfkit.quality.profiles import Baseline, Row
-from bmfkit.quality.source_gates import within_share
+from bmfkit.quality.source_gates import above_floor, within_share
 from bmfkit.quality.table_gates import few_rows
 from bmfkit.scope import SIZEABLE_ROWS, states
 from bmfkit.vintage import month_number
-from bmfkit.wording import counted
 
 GET_AGAIN = "Get the source again."
 WRONG_MONTH = "The file is probably of another month. Check --year and --month, or its name."
@@ -64,9 +63,7 @@ def national_row_floor(evidence: Evidence, tolerance: float) -> Outcome | None:
     floors = {int(year): int(rows) for year, rows in bundled("national_row_floor").rows()}
     unknown_year = min(floors) if evidence.reading["layout"] == Layout.LEGACY else max(floors)
     year = int(evidence.vintage[:4]) if evidence.vintage else unknown_year
-    floor = round(floors[max(start for start in floors if start <= year)] * (1 - tolerance))
-    rows = evidence.raw["rows"]
-    return Outcome(rows < floor, rows, counted(rows, "row"), f"at least {floor:,} for the nation")
+    return above_floor(evidence.raw["rows"], floors, year, tolerance)
 
 
 @gate("error", WRONG_MONTH, 1e-4)
