@@ -126,13 +126,3 @@ def outlet(file: BinaryIO, observe: Callable[[bytes], object] | None = None) -> 
 def digest(value: Any, length: int = 16) -> str:
     """A stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
-
-
-def code_digest(*patterns: str) -> str:
-    """Hash the package's files that match. Call it at import, since a notebook runs old code over newer files."""
-    paths = []
-    for pattern in patterns:
-        if not (found := sorted(PACKAGE.glob(pattern))):
-            raise FileNotFoundError(f"No file of bmfkit matches {pattern}. Was it moved?")
-        paths += found
-    return digest([path.read_text(encoding="utf-8") for path in paths])

@@ -46,11 +46,9 @@ PRIZES = Dataset(
     find=lambda wanted: given_source(wanted, check=lambda path: None),
     sample=None,
     reader=Bars,
-    reader_code="",
     reader_versions={"bars": 1},
-    stages=[Stage("amounts", 1, "", [transform_prize])],
+    stages=[Stage("amounts", 1, [transform_prize])],
     survey=Survey([Column(name, pl.String, pl.col(name), "") for name in FIELDS]),
-    survey_code="",
     gates=[source_gates.has_rows, table_gates.rows_preserved, table_gates.unparsed_values, change_gates.nation_shrinks],
 )
 

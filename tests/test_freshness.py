@@ -1,17 +1,14 @@
 """This changed, so that reruns. Checkpoints go by the code's text, and stored months by its rule versions."""
 
-import fnmatch
 import shutil
 
-import grimp
 import polars as pl
 import pytest
 from factory import organizations, write
 
 import bmfkit
-from bmfkit.datasets.bmf import reader
-from bmfkit.datasets.declaration import SHARED_READING_CODE
-from bmfkit.transforms.stages import SHARED_CODE, STAGES
+from bmfkit.code_hash import STAGE_NAMES
+from bmfkit.transforms.stages import STAGES
 
 EVERY_STAGE = [stage.name for stage in STAGES]
 OUTPUTS = ["post-validation", "intermediate", "processed"]
@@ -28,14 +25,10 @@ def comment_in(file):
 @pytest.mark.parametrize(
     ("file", "reruns"),
     [
-        ("tables/sheet_writing.py", []),
-        ("quality/measuring.py", OUTPUTS),
-        ("store/drafts.py", OUTPUTS),
-        ("datasets/bmf/survey.py", OUTPUTS),
         ("transforms/temporal.py", ["temporal", *OUTPUTS]),
-        ("transforms/codes.py", [*EVERY_STAGE, *OUTPUTS]),
-        ("quality/accounts.py", ["pre-validation", *EVERY_STAGE, *OUTPUTS]),
-        ("datasets/bmf/dialects.py", ["pre-validation", *EVERY_STAGE, *OUTPUTS]),
+        ("transforms/identity/names.py", ["identity", *OUTPUTS]),
+        ("transforms/text.py", ["pre-validation", *EVERY_STAGE, *OUTPUTS]),
+        ("lookups.py", ["pre-validation", *EVERY_STAGE, *OUTPUTS]),
     ],
 )
 def test_an_edit_reruns_what_rests_on_it_but_outdates_no_month(build, edited_bmfkit, file, reruns):
@@ -85,32 +78,8 @@ def test_backfill_rebuilds_a_month_whose_source_changed(root):
     assert (bmfkit.backfill(source="months")["status"][0], bmfkit.load().height) == ("built", 41)
 
 
-#: These hold no rule about a value: messages, hashes, the shapes of records, and reading a user's lookups.
-INERT = [
-    "errors.py",
-    "files.py",
-    "wording.py",
-    "quality/profiles.py",
-    "scope.py",
-    "lookups.py",
-    "tables/reading.py",
-    "tables/named.py",
-]
-
-
-def files_behind(modules, stop_at):
-    graph = grimp.build_graph("bmfkit", cache_dir=None)
-    for file in stop_at:
-        graph.remove_module(f"bmfkit.{file[:-3].replace('/', '.')}")
-    found = set(modules).union(*map(graph.find_upstream_modules, modules))
-    return {f"{name.removeprefix('bmfkit.').replace('.', '/')}.py" for name in found if not graph.find_children(name)}
-
-
-def test_a_checkpoints_key_covers_every_file_that_its_code_imports():
-    assert files_behind([reader.__name__], INERT) <= {*reader.FILES, *SHARED_READING_CODE}
-    for stage in STAGES:
-        for file in files_behind({transform.__module__ for transform in stage.transforms}, INERT):
-            assert file in SHARED_CODE or fnmatch.fnmatch(file, f"transforms/{stage.name}*"), (stage.name, file)
+def test_every_bundled_stage_is_keyed_by_its_own_files():
+    assert tuple(EVERY_STAGE) == STAGE_NAMES
 
 
 def test_checkpoints_say_when_they_are_not_of_the_table_that_answers(build):

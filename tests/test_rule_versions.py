@@ -13,7 +13,6 @@ import pytest
 import bmfkit
 from bmfkit.datasets.bmf.reader import VERSIONS
 from bmfkit.datasets.registry import DATASETS
-from bmfkit.files import code_digest
 from bmfkit.transforms.stages import STAGES
 
 FROZEN = Path(__file__).with_name("frozen")
@@ -42,8 +41,3 @@ def test_a_reader_gives_the_values_of_its_version(layout):
 def test_a_list_gives_the_values_of_its_version(name):
     built = bmfkit.run(2026, 4, FROZEN / f"{name}.txt", dataset=name, accept="row_floor").paths["processed_parquet"]
     assert digest_of(pl.read_parquet(built)) == DIGESTS.get((name, DATASETS[name].stages[0].version))
-
-
-def test_a_pattern_that_matches_no_file_is_an_error():
-    with pytest.raises(FileNotFoundError, match=r"moved\.py"):
-        code_digest("errors.py", "moved.py")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit.datasets.declaration import Dataset, Wanted, reader_code
+from bmfkit.datasets.declaration import Dataset, Wanted
 from bmfkit.datasets.given import given_source
 from bmfkit.errors import DataError, NotFoundError, TransferError, UsageError
 from bmfkit.fetch.offers import Offer, local_file
@@ -47,11 +47,9 @@ def dataset_of(which: BarList, stage: Stage, survey: Survey, gates: Sequence[Gat
         find=partial(_find, which),
         sample=lambda month: Offer(month or SAMPLE_VINTAGE, "sample", [local_file(sample)]),
         reader=partial(BarReader, which),
-        reader_code=reader_code("datasets/bar_lists.py", "transforms/numbers.py", "transforms/text.py"),
         reader_versions={LAYOUT: READER_VERSION},
         stages=[stage],
         survey=survey,
-        survey_code=stage.code,
         gates=[
             source_gates.has_rows,
             _row_floor(which.row_floors),

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from bmfkit.fetch.endpoints import Endpoints
 from bmfkit.fetch.offers import Offer
-from bmfkit.files import code_digest
 from bmfkit.progress import Progress
 from bmfkit.quality.accounts import Reader
 from bmfkit.quality.evidence import Gate
@@ -17,17 +16,6 @@ from bmfkit.store.manifest import Manifest
 from bmfkit.store.raw_copies import Capture
 from bmfkit.tables.hints import Hints
 from bmfkit.transforms.stages import Stage
-
-SHARED_READING_CODE = (
-    *(f"tables/{name}.py" for name in ("headers", "records", "unpacking", "sheet_reading", "choosing", "hints")),
-    "tables/deflate_64.py",
-    "arguments.py",
-    "parquet.py",
-    "unstable.py",
-    "quality/accounts.py",
-    "quality/repeats.py",
-    "pipeline/stages.py",
-)
 
 
 @dataclass(frozen=True)
@@ -49,14 +37,13 @@ class Dataset:
     find: Callable[[Wanted], Offer]
     sample: Callable[[str | None], Offer]
     reader: Callable[[Sequence[Path], Hints], Reader]
-    #: A hash of all that the reader rests on, and its rule version for each layout. See `Stage`.
-    reader_code: str
+    #: The reader's rule version for each layout. See `Stage`.
     reader_versions: Mapping[str, int]
     stages: Sequence[Stage]
     survey: Survey
-    #: A hash of the files that hold its survey and `scope_of`.
-    survey_code: str
     gates: Sequence[Gate]
+    #: The bundled lookup tables that the reader uses.
+    reader_tables: Sequence[str] = ()
     #: Whether a raw copy is of the states that were asked for.
     suits: Callable[[Capture, Sequence[str]], bool] = lambda copy, states: not states
     #: The release that a source holds, given its month, its kind, and those of its files that are at hand.
@@ -65,7 +52,3 @@ class Dataset:
     takes_own_stages: bool = False
     #: A vintage's folder in a bucket.
     folder_of: Callable[[Manifest], str] = lambda manifest: manifest.dataset
-
-
-def reader_code(*files: str) -> str:
-    return code_digest(*files, *SHARED_READING_CODE)

@@ -11,7 +11,7 @@ from bmfkit.transforms.codes import joined
 from bmfkit.transforms.columns import NOT_BLANK, Column, joined_from, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
-from bmfkit.transforms.stages import Stage, stage_code
+from bmfkit.transforms.stages import Stage
 
 FIELDS = ("EIN", "NAME", "CITY", "STATE", "COUNTRY", "CODES")
 RULES = {"EIN": matches("[0-9]{9}"), "STATE": matches("[A-Z]{2}")}
@@ -59,7 +59,6 @@ PUB78 = dataset_of(
     Stage(
         "columns",
         version=1,
-        code=stage_code("datasets/pub78.py", "transforms/identity/identifiers.py"),
         transforms=[transform_ein, transform_donee, transform_donee_codes],
     ),
     replace(

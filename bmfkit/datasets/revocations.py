@@ -11,7 +11,7 @@ from bmfkit.quality.evidence import Evidence, Outcome, gate
 from bmfkit.transforms.columns import NOT_BLANK, Column, Rule, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
-from bmfkit.transforms.stages import Stage, stage_code
+from bmfkit.transforms.stages import Stage
 from bmfkit.vintage import month_number
 
 FIELDS = (
@@ -94,7 +94,6 @@ REVOCATIONS = dataset_of(
     Stage(
         "columns",
         version=1,
-        code=stage_code("datasets/revocations.py", "transforms/identity/identifiers.py"),
         transforms=[transform_ein, transform_revoked, transform_revocation_dates],
     ),
     replace(

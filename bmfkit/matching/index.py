@@ -11,14 +11,14 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from bmfkit.files import atomic, code_digest, digest
+from bmfkit.code_hash import PACKAGE_HASH
+from bmfkit.files import atomic, digest
 from bmfkit.lookups import BUNDLED
 from bmfkit.matching.entries import entries_of
 from bmfkit.progress import Progress
 from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import PARQUET, Workspace
 
-CODE = code_digest("matching/index.py", "matching/entries.py", "matching/words.py", "transforms/text.py")
 TABLES = ("city_name", "match_word", "number_word", "search_synonym", "usps_state")
 #: A posting is a term's hash, with an entry's number in these low bits. Sorted, each term's are side by side.
 ENTRY_BITS = 26
@@ -76,7 +76,9 @@ def whole_name(name: pl.Expr) -> pl.Expr:
 def index_of(workspace: Workspace, months: Sequence[Manifest], progress: Progress | None = None) -> Index:
     """Open it, or else build it. If the workspace is read-only, it is kept in the user's cache."""
     hashing = pl.Series(["polars may hash otherwise in another release"]).hash().item()
-    key = digest([CODE, hashing, *map(BUNDLED.digest, TABLES), *(each.outputs[PARQUET].sha256 for each in months)])
+    key = digest(
+        [PACKAGE_HASH, hashing, *map(BUNDLED.digest, TABLES), *(each.outputs[PARQUET].sha256 for each in months)]
+    )
     paths = [folder / f"names_{key}.arrow" for folder in (workspace.indexes, platformdirs.user_cache_path("bmfkit"))]
     for path in paths:
         with suppress(OSError, pa.ArrowException):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from bmfkit.code_hash import PACKAGE_HASH, SHARED_HASH
 from bmfkit.fetch.offers import Offer
-from bmfkit.files import code_digest, digest
+from bmfkit.files import digest
+from bmfkit.lookups import BUNDLED
 from bmfkit.pipeline.locate import Source
 from bmfkit.pipeline.request import Request
 from bmfkit.quality import unknown_codes, verdicts
@@ -20,9 +22,6 @@ from bmfkit.store.raw_copies import Capture
 from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, PARQUET, REPORT, Slot
 from bmfkit.tables.hints import Hints
 
-OUTPUT_CODE = code_digest(
-    "quality/*.py", "store/drafts.py", "tables/writing.py", "transforms/dictionary.py", "scope.py"
-)
 ASKED = "as asked"
 
 
@@ -76,7 +75,7 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
     content = (copy or source).sha256
     hints = request.hints or _hints_before(month, copy or source, existing)
     keys = [fingerprint(request, content, hints, name).key for name in (RAW, *request.stages)]
-    build = digest([keys, OUTPUT_CODE, request.dataset.survey_code, *map(request.digest_of, unknown_codes.TABLES)])
+    build = digest([keys, PACKAGE_HASH, *map(request.digest_of, unknown_codes.TABLES)])
     draft = Plan(
         request=request,
         offer=offer,
@@ -113,7 +112,7 @@ def fingerprint(
 ) -> Fingerprint:
     """What the checkpoint `name` would be made from today, given the tables and stages that it reads."""
     code = "" if name == RAW else request.stages[name].code
-    reader = digest([request.dataset.reader_code, vars(hints)])
+    reader = digest([SHARED_HASH, *map(BUNDLED.digest, request.dataset.reader_tables), vars(hints)])
     digests = {table: request.digest_of(table) for table in tables}
     return Fingerprint(content, reader, code, digests, pl.__version__, dict(upstream or {}))
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bmfkit.code_hash import PACKAGE_HASH
 from bmfkit.errors import DataError
-from bmfkit.files import clear_drafts, code_digest, digest, write_text
+from bmfkit.files import clear_drafts, digest, write_text
 from bmfkit.quality import pages
 from bmfkit.quality.change_gates import total
 from bmfkit.quality.report import Check, Report
@@ -17,7 +18,6 @@ from bmfkit.store.manifest import Manifest
 from bmfkit.store.workspace import EXCLUSIONS, MANIFEST, PAGE, REPORT, Slot, Workspace
 from bmfkit.vintage import parse_vintage
 
-PAGE_CODE = code_digest("quality/pages.py", "quality/templates/*")
 REPORT_NAME = re.compile(r"(\w+?)_([0-9]{4}_[0-9]{2}(?:_nccs)?)_quality_report(_failed)?\.json")
 
 
@@ -118,6 +118,6 @@ def _draw(entry: Entry, others: Sequence[Entry]) -> None:
         if entry.manifest
         else entry.report.read_bytes().hex()
     )
-    stamp = f"\n<!-- {digest([PAGE_CODE, made_from, links, twin])} -->\n"
+    stamp = f"\n<!-- {digest([PACKAGE_HASH, made_from, links, twin])} -->\n"
     if not entry.page.exists() or not entry.page.read_bytes().rstrip().endswith(stamp.strip().encode()):
         write_text(entry.page, draw(Report.read(entry.report)) + stamp)

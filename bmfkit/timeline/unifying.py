@@ -14,8 +14,9 @@ from filelock import FileLock
 from bmfkit.analysis.fields import select
 from bmfkit.analysis.filters import Filters
 from bmfkit.analysis.loading import checked_conditions
+from bmfkit.code_hash import PACKAGE_HASH
 from bmfkit.errors import warn
-from bmfkit.files import PathLike, atomic, code_digest, digest
+from bmfkit.files import PathLike, atomic, digest
 from bmfkit.layout import Layout
 from bmfkit.parquet import KEPT, ROW_GROUP, aligned, rows_at, scan_file, scan_held
 from bmfkit.store import catalog
@@ -25,8 +26,6 @@ from bmfkit.timeline.ledger import LEDGER, fold
 from bmfkit.timeline.releases import Month, months_of
 from bmfkit.unstable import footer_of, parquet_sink, write_all
 from bmfkit.wording import listed
-
-CODE = code_digest("timeline/ledger.py", "timeline/releases.py", "timeline/unifying.py", "scope.py")
 
 
 def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rules: bool = False) -> Path:
@@ -101,7 +100,14 @@ def _warn_of_mixed_rules(months: Sequence[Month]) -> None:
 def _identity(month: Month) -> str:
     manifest = month.manifest
     return digest(
-        [CODE, month.vintage, month.release, manifest.outputs[PARQUET].sha256, manifest.layout, asdict(manifest.scope)]
+        [
+            PACKAGE_HASH,
+            month.vintage,
+            month.release,
+            manifest.outputs[PARQUET].sha256,
+            manifest.layout,
+            asdict(manifest.scope),
+        ]
     )
 
 

@@ -15,15 +15,14 @@ from types import ModuleType
 
 import polars as pl
 
+from bmfkit.code_hash import PACKAGE_HASH
 from bmfkit.errors import BmfError, UsageError, unknown
-from bmfkit.files import code_digest, digest
+from bmfkit.files import digest
 from bmfkit.layout import IRS_COLUMNS
 from bmfkit.lookups import Lookups
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.recipe import Recipe, Transform, add_columns, file_of
-from bmfkit.transforms.stages import SHARED_CODE
 
-BUNDLED_CODE = code_digest(*SHARED_CODE, "transforms/**/*.py")  # a user's file can import any of them
 #: Names that bmfkit's answers put beside the table's own, as in `search`, `count`, `enrich` and `unified`.
 RESERVED = re.compile(
     "row|index|score|count|vintage|is_active|gap_count|earliest_ruling_date|exit_reason|latitude|longitude"
@@ -53,7 +52,7 @@ class OwnStage:
 
     @property
     def code(self) -> str:
-        return digest([self.source.hex(), BUNDLED_CODE])
+        return digest([self.source.hex(), PACKAGE_HASH])  # the file can import any part of bmfkit
 
     @cached_property
     def version(self) -> str:

@@ -2,20 +2,12 @@
 
 from dataclasses import dataclass
 
-from bmfkit.files import code_digest
+from bmfkit.code_hash import PACKAGE_HASH, STAGE_NAMES, stage_hash
 from bmfkit.lookups import BUNDLED, Lookups, LookupSource
 from bmfkit.transforms import activity, classification, filing, financial, temporal
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.identity import addresses, identifiers, names
 from bmfkit.transforms.recipe import Frame, Recipe, Transform, apply, columns_of, recipe_for
-
-SHARED_CODE = (
-    "layout.py",
-    "lookups.py",
-    "parquet.py",
-    "unstable.py",
-    *(f"transforms/{name}.py" for name in ("codes", "columns", "numbers", "recipe", "stages", "text")),
-)
 
 
 @dataclass(frozen=True)
@@ -23,22 +15,20 @@ class Stage:
     name: str
     #: Raise it when the same rows would give other values. Stored months then count as outdated.
     version: int
-    #: A hash of its files. An edit to any of them makes its checkpoints stale, but no stored month outdated.
-    code: str
     transforms: list[Transform]
+
+    @property
+    def code(self) -> str:
+        """A hash of the stage's source. An edit makes its checkpoints stale, but no stored month outdated."""
+        return stage_hash(self.name) if self.name in STAGE_NAMES else PACKAGE_HASH
 
     def recipes(self, lookups: Lookups = BUNDLED) -> list[Recipe]:
         return [recipe_for(transform, lookups) for transform in self.transforms]
 
 
-def stage_code(*files: str) -> str:
-    return code_digest(*files, *SHARED_CODE)
-
-
 IDENTITY = Stage(
     "identity",
     version=3,
-    code=stage_code("transforms/identity/*.py"),
     transforms=[
         identifiers.transform_ein,
         names.transform_organization_name,
@@ -52,7 +42,6 @@ IDENTITY = Stage(
 CLASSIFICATION = Stage(
     "classification",
     version=2,
-    code=stage_code("transforms/classification.py"),
     transforms=[
         classification.transform_bmf_subsection_classification_codes,
         classification.transform_bmf_affiliation_code,
@@ -65,19 +54,16 @@ CLASSIFICATION = Stage(
 ACTIVITY = Stage(
     "activity",
     version=2,
-    code=stage_code("transforms/activity.py"),
     transforms=[activity.transform_bmf_activity_code, activity.transform_ntee_code],
 )
 TEMPORAL = Stage(
     "temporal",
     version=1,
-    code=stage_code("transforms/temporal.py"),
     transforms=[temporal.transform_tax_period, temporal.transform_accounting_period],
 )
 FINANCIAL = Stage(
     "financial",
     version=1,
-    code=stage_code("transforms/financial.py"),
     transforms=[
         financial.transform_bmf_asset_code,
         financial.transform_bmf_income_code,
@@ -89,7 +75,6 @@ FINANCIAL = Stage(
 FILING = Stage(
     "filing",
     version=1,
-    code=stage_code("transforms/filing.py"),
     transforms=[filing.transform_bmf_filing_requirement_code, filing.transform_bmf_pf_filing_requirement_code],
 )
 STAGES = (IDENTITY, CLASSIFICATION, ACTIVITY, TEMPORAL, FINANCIAL, FILING)

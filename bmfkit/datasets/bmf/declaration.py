@@ -3,10 +3,8 @@
 from bmfkit.datasets.bmf import irs, reader, sources
 from bmfkit.datasets.bmf.gates import GATES
 from bmfkit.datasets.bmf.survey import SURVEY
-from bmfkit.datasets.declaration import Dataset, reader_code
-from bmfkit.files import code_digest, digest, sha256
+from bmfkit.datasets.declaration import Dataset
 from bmfkit.layout import LEGACY_CHARITIES_ONLY, Layout
-from bmfkit.lookups import FOLDER
 from bmfkit.quality.profiles import RawProfile, Reading
 from bmfkit.scope import Scope
 from bmfkit.store.raw_copies import Capture
@@ -27,14 +25,11 @@ BMF = Dataset(
     suits=lambda copy, states: not states or copy.names == irs.file_names(states),
     release_of=sources.release_of,
     reader=reader.RawReader,
-    reader_code=digest(
-        [reader_code(*reader.FILES), *(sha256(FOLDER / f"{name}.csv") for name in ("legacy_column", "header_alias"))]
-    ),
+    reader_tables=("legacy_column", "header_alias"),
     reader_versions=reader.VERSIONS,
     scope_of=scope_of,
     stages=STAGES,
     survey=SURVEY,
-    survey_code=code_digest("datasets/bmf/survey.py", "datasets/bmf/declaration.py"),
     gates=GATES,
     takes_own_stages=True,
     folder_of=lambda manifest: "bmf-legacy" if manifest.layout == Layout.LEGACY else "bmf",

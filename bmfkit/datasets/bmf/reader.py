@@ -20,12 +20,6 @@ from bmfkit.tables.hints import Hints
 from bmfkit.tables.records import LINE, Records, refuse_malformed
 from bmfkit.tables.unpacking import Member, list_files, members
 
-FILES = (
-    *(f"datasets/bmf/{name}.py" for name in ("dialects", "header", "reader", "spelling")),
-    "layout.py",
-    "transforms/numbers.py",
-    "transforms/text.py",
-)
 #: Raise a layout's version when the same file would be read as other values.
 VERSIONS: dict[str, int] = {Layout.IRS: 2, Layout.MIRROR: 2, Layout.LEGACY: 2}
 
