@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 
 import bmfkit
 from bmfkit.lookups import FOLDER
-from bmfkit.matching.evidence import evidence, facts, pairs_of
 from bmfkit.matching.index import index_of
-from bmfkit.matching.queries import places, readings
-from bmfkit.store import catalog
-from bmfkit.store.workspace import Workspace
+from bmfkit.matching.normalize import places, readings
+from bmfkit.matching.score import evidence, facts, pairs_of
+from bmfkit.workspace import catalog
+from bmfkit.workspace.paths import Workspace
 
 SHRINKAGE = 0.2
 WRONG_LABELS = 0.005  # so that a filer's wrong EIN does not teach doubt of an exact name
@@ -64,7 +64,7 @@ def surprise(worth, pieces, row, is_right, share):
 
 def fit(root: str) -> None:
     workspace = Workspace.at(root)
-    index, rows = index_of(workspace, [catalog.choose(workspace)]), lessons(bmfkit.load(root=root))
+    index, rows = index_of(workspace, [catalog.select_vintage(workspace)]), lessons(bmfkit.load(root=root))
     worth = fitted(pairs_of(index, readings(rows["name"]), places(rows)).with_columns(**facts()), rows)
     pl.DataFrame({"evidence": list(evidence()), "points": worth.round(2)}).write_csv(FOLDER / "match_evidence.csv")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from bmfkit.layout import AMOUNTS
+from bmfkit.core.layout import AMOUNTS
 
 MONTHLY_TURNOVER, MONTHLY_FILERS, MONTHLY_MOVERS = 0.006, 0.08, 0.02
 

@@ -22,7 +22,7 @@ import polars as pl
 from inputs import typed_list, write_lists, write_months, write_tenfold
 
 import bmfkit
-from bmfkit.vintage import shift
+from bmfkit.core.vintage import shift
 
 STATE_ROWS = 20_000
 LAST = "2026-04"

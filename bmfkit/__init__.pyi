@@ -1,23 +1,5 @@
 from . import transforms as transforms
-from .analysis.cohorts import cohort as cohort, cohort_steps as cohort_steps
-from .analysis.counting import count as count
-from .analysis.enriching import enrich as enrich
-from .analysis.explaining import explain as explain, show as show
-from .analysis.exporting import export as export
-from .analysis.loading import load as load, scan as scan
-from .analysis.matching import match as match
-from .analysis.places import add_geography as add_geography
-from .analysis.preview import preview as preview
-from .analysis.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
-from .analysis.searching import search as search
-from .datasets.bmf.reader import read_raw as read_raw
-from .datasets.bmf.sources import remote_vintages as remote_vintages
-from .datasets.bmf.validation import (
-    processed_schema as processed_schema,
-    raw_schema as raw_schema,
-    validate as validate,
-)
-from .errors import (
+from .core.errors import (
     BmfError as BmfError,
     BmfWarning as BmfWarning,
     DataError as DataError,
@@ -26,25 +8,38 @@ from .errors import (
     TransferError as TransferError,
     UsageError as UsageError,
 )
-from .fetch.endpoints import Endpoints as Endpoints
-from .pipeline.backfill import backfill as backfill
-from .pipeline.log import runs as runs
-from .pipeline.remove import remove as remove
-from .pipeline.runner import run as run
-from .pipeline.status import (
+from .datasets.bmf.reader import read_raw as read_raw
+from .datasets.bmf.sources import remote_vintages as remote_vintages
+from .datasets.bmf.validate import processed_schema as processed_schema, raw_schema as raw_schema, validate as validate
+from .download.source import Endpoints as Endpoints
+from .grantees.check import check as check
+from .lists.enrich import enrich as enrich
+from .lists.match import match as match
+from .operations.backfill import backfill as backfill
+from .operations.maintenance import prune as prune, remove as remove, verify as verify
+from .operations.preview import preview as preview
+from .operations.status import (
     load_checkpoint as load_checkpoint,
     overdue as overdue,
     status as status,
     vintages as vintages,
 )
-from .standing.checking import check as check
-from .store.upkeep import prune as prune, verify as verify
-from .timeline.changes import diff as diff
-from .timeline.histories import history as history
-from .timeline.panels import panel as panel
-from .timeline.querying import sql as sql
-from .timeline.turnover import births_and_exits as births_and_exits
-from .timeline.unifying import unified as unified, unify as unify
+from .pipeline.log import runs as runs
+from .pipeline.run import run as run
+from .query.cohort import cohort as cohort, cohort_steps as cohort_steps
+from .query.count import count as count
+from .query.export import export as export
+from .query.geography import add_geography as add_geography
+from .query.load import load as load, scan as scan
+from .query.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
+from .query.search import search as search
+from .query.show import explain as explain, show as show
+from .timeline.births_and_exits import births_and_exits as births_and_exits
+from .timeline.diff import diff as diff
+from .timeline.history import history as history
+from .timeline.panel import panel as panel
+from .timeline.sql import sql as sql
+from .timeline.unified import unified as unified, unify as unify
 from .transforms.long_tables import activities as activities, classifications as classifications
 from .transforms.stages import transform as transform
 

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import polars as pl
 
-from bmfkit.errors import DataError, unknown, warn
-from bmfkit.files import PACKAGE, PathLike, digest
+from bmfkit.core.errors import DataError, unknown_value, warn
+from bmfkit.core.files import PACKAGE, PathLike, digest
 
 FOLDER = PACKAGE / "_lookups" if (PACKAGE / "_lookups").is_dir() else PACKAGE.parent / "lookups"
 NAMES = tuple(sorted(path.stem for path in FOLDER.glob("*.csv")))
@@ -30,7 +30,7 @@ FIXED = (
 PANDAS_BLANKS = ["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A", "#NA"]
 
 #: A row as pandas leaves it: numbers respelled, and words like NA blank.
-WORN = pl.concat_str(
+AS_PANDAS_SAVES = pl.concat_str(
     pl.all().replace(PANDAS_BLANKS, None).str.replace(r"^0*([0-9]+)(?:\.0)?$", "$1").fill_null(""), separator="\x1f"
 ).alias("worn")
 
@@ -46,7 +46,7 @@ TWO_COLUMN_KEYS = frozenset(
 @cache
 def bundled(name: str) -> pl.DataFrame:
     if name not in NAMES:
-        raise unknown("lookup table", name, NAMES)
+        raise unknown_value("lookup table", name, NAMES)
     return pl.read_csv(FOLDER / f"{name}.csv", infer_schema=False, glob=False)
 
 
@@ -97,7 +97,7 @@ def load_lookups(source: LookupSource = None) -> Lookups:
     if isinstance(source, Lookups):
         return source
     if not isinstance(source, Mapping):
-        from bmfkit.tables.named import read_named
+        from bmfkit.formats.tables import read_named
 
         source = read_named(Path(source).expanduser(), {name: bundled(name).columns for name in NAMES}, "lookup table")
     if edited := [name for name in FIXED if name in source and _is_edited(name, source[name])]:
@@ -106,7 +106,9 @@ def load_lookups(source: LookupSource = None) -> Lookups:
 
 
 def _is_edited(name: str, table: pl.DataFrame) -> bool:
-    theirs, ours = (pl.DataFrame(list(map(_as_text, each))).select(WORN).to_series() for each in (table, bundled(name)))
+    theirs, ours = (
+        pl.DataFrame(list(map(_as_text, each))).select(AS_PANDAS_SAVES).to_series() for each in (table, bundled(name))
+    )
     return set(theirs.filter(theirs.str.contains("[^\x1f]"))) != set(ours)
 
 
@@ -141,9 +143,9 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 def _as_exported(name: str, table: pl.DataFrame) -> pl.DataFrame:
     """Put back each bundled row that differs only as pandas leaves it."""
-    originals = bundled(name).with_columns(WORN).unique("worn", keep="first")
+    originals = bundled(name).with_columns(AS_PANDAS_SAVES).unique("worn", keep="first")
     is_bundled = pl.struct(table.columns).is_in(bundled(name).to_struct().implode())
-    both = table.with_columns(WORN, is_bundled=is_bundled).join(
+    both = table.with_columns(AS_PANDAS_SAVES, is_bundled=is_bundled).join(
         originals, "worn", "left", suffix="_was", maintain_order="left"
     )
     is_worn = pl.col("worn").is_in(originals["worn"].implode()) & ~pl.col("is_bundled")

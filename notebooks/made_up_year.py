@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 import bmfkit
+from bmfkit.core.vintage import SAMPLE_VINTAGE, shift
 from bmfkit.datasets.bmf.sources import SAMPLE_FILE
-from bmfkit.vintage import SAMPLE_VINTAGE, shift
 
 
 def write_months(folder: Path) -> None:

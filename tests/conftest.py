@@ -10,7 +10,7 @@ from factory import organizations, write
 from hypothesis import HealthCheck, settings
 
 import bmfkit
-from bmfkit.files import PACKAGE
+from bmfkit.core.files import PACKAGE
 from bmfkit.lookups import FOLDER
 
 settings.register_profile(

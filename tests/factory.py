@@ -1,10 +1,13 @@
 """Made-up raw rows."""
 
+from pathlib import Path
+
 import polars as pl
 
+from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.datasets.bmf.sources import SAMPLE_FILE
-from bmfkit.layout import IRS_COLUMNS
 
+TESTS = Path(__file__).parent
 SAMPLE = pl.read_csv(SAMPLE_FILE, infer_schema=False)
 RAW_SCHEMA = dict.fromkeys(IRS_COLUMNS, pl.String)
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import bmfkit
-from bmfkit.layout import IRS_COLUMNS
+from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.lookups import bundled
 
 pytestmark = [pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning"), pytest.mark.xdist_group("real")]

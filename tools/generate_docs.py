@@ -9,10 +9,10 @@ import typer
 
 import bmfkit
 from bmfkit.cli import app
-from bmfkit.cli.options import ENDPOINTS, FILTERS
+from bmfkit.cli.shared_options import ENDPOINTS, FILTERS
 from bmfkit.datasets.registry import DATASETS, PUB78, REVOCATIONS
+from bmfkit.grantees.rules import REMARKS, RULES
 from bmfkit.lookups import bundled
-from bmfkit.standing.rules import REMARKS, RULES
 from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.recipe import columns_of
 

@@ -5,7 +5,7 @@ import random
 from bisect import bisect_right
 from pathlib import Path
 
-from bmfkit.layout import IRS_COLUMNS
+from bmfkit.core.layout import IRS_COLUMNS
 
 FOLDER = Path(__file__).parent.parent / "bmfkit/datasets"
 ROWS = 900

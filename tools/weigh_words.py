@@ -11,7 +11,7 @@ import polars as pl
 
 import bmfkit
 from bmfkit.lookups import FOLDER
-from bmfkit.matching.words import spelled
+from bmfkit.matching.normalize import spelled
 
 LEAST_SHARE = 1e-4
 

@@ -15,11 +15,12 @@ import typer
 from typer.core import TyperGroup
 
 from bmfkit import __version__
-from bmfkit.cli import analysis, lists, pipeline, timeline
-from bmfkit.cli.options import Root
+from bmfkit.cli import list_commands, pipeline_commands, query_commands, timeline_commands
 from bmfkit.cli.printing import CITED, say
-from bmfkit.errors import BmfError, BmfWarning, citations, notes
-from bmfkit.wording import clipped
+from bmfkit.cli.shared_options import Root
+from bmfkit.core.arguments import naming_options
+from bmfkit.core.errors import BmfError, BmfWarning, citations, notes
+from bmfkit.core.wording import clipped
 
 JOBS = {
     "Build": ("run", "backfill", "validate", "preview"),
@@ -45,19 +46,22 @@ class ByJob(TyperGroup):
 app = typer.Typer(
     cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for group in (pipeline, analysis, lists, timeline):
+for group in (pipeline_commands, query_commands, list_commands, timeline_commands):
     app.add_typer(group.app)
 
 
 @app.callback(invoke_without_command=True)
 def bmfkit(
-    root: Root = None, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+    context: typer.Context,
+    root: Root = None,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """The IRS Business Master File of tax-exempt organizations as a clean, typed, documented table.
 
     Start with `bmfkit run`, or offline with `bmfkit run --sample`. Exit codes: 0 success, 1 a failed gate or bad data,
     2 a wrong call.
     """
+    context.with_resource(naming_options())
     if version:
         print(f"bmfkit {__version__}")
         raise typer.Exit

@@ -1,14 +1,19 @@
-"""Data goes to standard output; messages go to standard error."""
+"""Progress for the command: bars on a terminal, plain lines in a log."""
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bmfkit.cli.options import Format
-from bmfkit.files import outlet
-from bmfkit.wording import counted
+from bmfkit.cli.shared_options import Format
+from bmfkit.core.files import guarded_writer
+from bmfkit.core.progress import Progress
+from bmfkit.core.wording import counted
+
+# Data goes to standard output; messages go to standard error.
+
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,7 +37,7 @@ def short(path: Path) -> Path:
 
 def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False, caption: bool = True) -> None:
     """A table for a person has under it what it rests on."""
-    from bmfkit.tables.writing import flattened
+    from bmfkit.formats.write import flattened
 
     if format == Format.JSON:
         print(table.write_json())
@@ -49,8 +54,8 @@ def deliver(
 ) -> None:
     """Print the table, or write it to `output`."""
     if output:
-        from bmfkit.analysis.saving import save
-        from bmfkit.store.workspace import Workspace
+        from bmfkit.query.output import save
+        from bmfkit.workspace.paths import Workspace
 
         save(table, output, Workspace.at(root), *inputs, verbatim=verbatim)
         say_written([(output, table.height)])
@@ -63,9 +68,9 @@ def say_written(files: Iterable[tuple[object, int]]) -> None:
 
 
 def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
-    from bmfkit.tables.writing import write_csv
+    from bmfkit.formats.write import write_csv
 
-    with outlet(sys.stdout.buffer) as sink:
+    with guarded_writer(sys.stdout.buffer) as sink:
         write_csv(table, sink, verbatim=verbatim)
 
 
@@ -95,3 +100,44 @@ def added(table: "pl.DataFrame", name: str) -> "pl.Series":
 
 def tally(outcomes: "pl.Series") -> str:
     return ", ".join(f"{rows:,} {outcome}" for outcome, rows in outcomes.value_counts(sort=True).rows())
+
+
+class PlainProgress(Progress):
+    def say(self, message: str) -> None:
+        say(message)
+
+
+class TerminalProgress(PlainProgress):
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        name = progress.TextColumn("{task.description}", markup=False)
+        columns = (
+            progress.SpinnerColumn(),
+            name,
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+        )
+        self.bars = progress.Progress(
+            *columns, console=Console(stderr=True, soft_wrap=True), transient=True, refresh_per_second=5
+        )
+
+    @contextmanager
+    def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
+        task = self.bars.add_task(printable(name), total=total_bytes)
+        try:
+            yield lambda done: self.bars.update(task, completed=done)
+        finally:
+            self.bars.remove_task(task)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield PlainProgress()
+        return
+    progress = TerminalProgress()
+    with progress.bars:
+        yield progress

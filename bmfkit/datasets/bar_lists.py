@@ -7,23 +7,22 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit.datasets.declaration import Dataset, Wanted
-from bmfkit.datasets.given import given_source
-from bmfkit.errors import DataError, NotFoundError, TransferError, UsageError
-from bmfkit.fetch.offers import Offer, local_file
-from bmfkit.quality import change_gates, source_gates, table_gates
-from bmfkit.quality.accounts import FileAccount, Reader
-from bmfkit.quality.evidence import Evidence, Gate, Outcome, gate
-from bmfkit.quality.measuring import Survey
-from bmfkit.tables.hints import Hints
-from bmfkit.tables.records import LINE, MALFORMED, MAX_MALFORMED_LINES, REPEATED_HEADER, Exclusion
-from bmfkit.tables.unpacking import Member, members, text_blocks
+from bmfkit.core.errors import DataError, NotFoundError, TransferError, UsageError
+from bmfkit.core.unstable import lines_of
+from bmfkit.core.vintage import SAMPLE_VINTAGE
+from bmfkit.datasets.dataset import Dataset, SourceRequest, given_source
+from bmfkit.download.source import Source, local_file
+from bmfkit.formats.archive import Member, members, text_blocks
+from bmfkit.formats.csv_reader import LINE, MALFORMED, MAX_MALFORMED_LINES, REPEATED_HEADER, Exclusion
+from bmfkit.formats.tables import ReadOptions
+from bmfkit.quality import change_gates, content_gates
+from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate
+from bmfkit.quality.measure import ProfileSpec
+from bmfkit.quality.source_reader import FileAccount, Reader
 from bmfkit.transforms.columns import Column, Rule
 from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.stages import Stage
 from bmfkit.transforms.text import blank_as_null
-from bmfkit.unstable import lines_of
-from bmfkit.vintage import SAMPLE_VINTAGE
 
 LAYOUT, READER_VERSION = "irs", 1
 MOST_STRAY_BARS = 2  # with more, two lines have run together
@@ -39,35 +38,35 @@ class BarList:
     row_floors: dict[int, int]  # from each year on
 
 
-def dataset_of(which: BarList, stage: Stage, survey: Survey, gates: Sequence[Gate]) -> Dataset:
+def dataset_of(which: BarList, stage: Stage, survey: ProfileSpec, gates: Sequence[Gate]) -> Dataset:
     sample = Path(__file__).with_name(f"made_up_{which.name}.txt")
     return Dataset(
         name=which.name,
         title=which.title,
         find=partial(_find, which),
-        sample=lambda month: Offer(month or SAMPLE_VINTAGE, "sample", [local_file(sample)]),
+        sample=lambda month: Source(month or SAMPLE_VINTAGE, "sample", [local_file(sample)]),
         reader=partial(BarReader, which),
         reader_versions={LAYOUT: READER_VERSION},
         stages=[stage],
         survey=survey,
         gates=[
-            source_gates.has_rows,
+            content_gates.has_rows,
             _row_floor(which.row_floors),
-            source_gates.repeated_rows,
-            source_gates.raw_schema,
-            table_gates.rows_preserved,
-            table_gates.few_rows("unusable_eins", "error", "no usable EIN", "Get the source again.", 1e-4),
-            table_gates.unparsed_values,
-            table_gates.processed_schema,
+            content_gates.repeated_rows,
+            content_gates.raw_schema,
+            content_gates.rows_preserved,
+            content_gates.few_rows("unusable_eins", "error", "no usable EIN", "Get the source again.", 1e-4),
+            content_gates.unparsed_values,
+            content_gates.processed_schema,
             *gates,
             *(each for each in change_gates.GATES if each is not change_gates.lost_states),
         ],
     )
 
 
-def survey_of(fields: Sequence[str], rules: Mapping[str, Rule]) -> Survey:
+def profile_spec_of(fields: Sequence[str], rules: Mapping[str, Rule]) -> ProfileSpec:
     """What is measured in either list."""
-    return Survey(
+    return ProfileSpec(
         [Column(name, pl.String, pl.col(name), f"{name} as listed.", rules.get(name)) for name in fields],
         oddities=lambda lookups: {"unusable_eins": (pl.col("ein").is_null(), [])},
     )
@@ -75,16 +74,16 @@ def survey_of(fields: Sequence[str], rules: Mapping[str, Rule]) -> Survey:
 
 def _row_floor(floors: dict[int, int]) -> Gate:
     @gate("error", "It is cut short, or only part of the list. Get the IRS's whole file.")
-    def row_floor(evidence: Evidence, tolerance: float) -> Outcome | None:
+    def row_floor(evidence: GateInput, tolerance: float) -> GateOutcome | None:
         """The list is at most this share under the row floor for its year."""
         if evidence.source_kind == "sample":
             return None
-        return source_gates.above_floor(evidence.raw["rows"], floors, int(str(evidence.vintage)[:4]), tolerance)
+        return content_gates.above_floor(evidence.raw["rows"], floors, int(str(evidence.vintage)[:4]), tolerance)
 
     return row_floor
 
 
-def _find(which: BarList, wanted: Wanted) -> Offer:
+def _find(which: BarList, wanted: SourceRequest) -> Source:
     check = partial(_check_start, which)
     if wanted.states or wanted.hints or "nccs" in wanted.sources:
         raise UsageError(
@@ -92,7 +91,7 @@ def _find(which: BarList, wanted: Wanted) -> Offer:
         )
     if list(wanted.sources) not in ([], ["irs"]):
         return given_source(wanted, check)
-    from bmfkit.fetch.web import web_file
+    from bmfkit.download.http import web_file
 
     file = web_file(f"{wanted.endpoints.lists_url.rstrip('/')}/{which.zip_name}", check, progress=wanted.progress)
     if not file.modified:
@@ -105,7 +104,7 @@ def _find(which: BarList, wanted: Wanted) -> Offer:
             f"The IRS has only its current {which.name}, of {file.modified[:7]}, not {wanted.month}. "
             "Leave out --year and --month, or give a copy of your own with --source."
         )
-    return Offer(file.modified[:7], "irs", [file], file.modified[:10])
+    return Source(file.modified[:7], "irs", [file], file.modified[:10])
 
 
 def _check_start(which: BarList, path: Path) -> list[Member]:
@@ -123,7 +122,7 @@ def _check_start(which: BarList, path: Path) -> list[Member]:
 
 
 class BarReader(Reader):
-    def __init__(self, which: BarList, files: Sequence[Path], hints: Hints) -> None:
+    def __init__(self, which: BarList, files: Sequence[Path], hints: ReadOptions) -> None:
         super().__init__(which.fields)
         self._members = [member for path in files for member in _check_start(which, path)]
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from bmfkit.datasets.bar_lists import BarList, dataset_of, survey_of
-from bmfkit.parquet import SideBySide
-from bmfkit.quality import source_gates, table_gates
+from bmfkit.core.parquet import SplitTable
+from bmfkit.datasets.bar_lists import BarList, dataset_of, profile_spec_of
+from bmfkit.quality import content_gates
 from bmfkit.transforms.codes import joined
 from bmfkit.transforms.columns import NOT_BLANK, Column, joined_from, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
@@ -42,7 +42,7 @@ def transform_donee_codes(recipe: Recipe) -> list[Column]:
     ]
 
 
-def code_counts(table: SideBySide, columns: object) -> dict[str, pl.LazyFrame]:
+def code_counts(table: SplitTable, columns: object) -> dict[str, pl.LazyFrame]:
     tally = (
         table.having("donee_codes")
         .group_by("donee_codes")
@@ -62,10 +62,10 @@ PUB78 = dataset_of(
         transforms=[transform_ein, transform_donee, transform_donee_codes],
     ),
     replace(
-        survey_of(FIELDS, RULES),
+        profile_spec_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY").str.to_uppercase() != "UNITED STATES",
         breakdowns={"type": pl.col("donee_definitions"), "state": pl.col("state")},
         code_counts=code_counts,
     ),
-    [source_gates.malformed_lines, source_gates.duplicate_eins, table_gates.new_codes],
+    [content_gates.malformed_lines, content_gates.duplicate_eins, content_gates.new_codes],
 )

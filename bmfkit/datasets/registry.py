@@ -1,10 +1,10 @@
 """Every dataset, by name."""
 
-from bmfkit.datasets.bmf.declaration import BMF
+from bmfkit.core.errors import unknown_value
+from bmfkit.datasets.bmf.definition import BMF
 from bmfkit.datasets.pub78 import PUB78
 from bmfkit.datasets.revocations import REVOCATIONS
-from bmfkit.errors import unknown
-from bmfkit.quality.evidence import Gate
+from bmfkit.quality.gate import Gate
 
 DATASETS = {dataset.name: dataset for dataset in (BMF, PUB78, REVOCATIONS)}
 ALL = "all"
@@ -14,7 +14,7 @@ def datasets_named(text: str) -> list[str]:
     """One, or with "all" every one."""
     name = text.strip().lower()
     if name not in (*DATASETS, ALL):
-        raise unknown("dataset", text, [*DATASETS, ALL])
+        raise unknown_value("dataset", text, [*DATASETS, ALL])
     return list(DATASETS) if name == ALL else [name]
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from bmfkit.datasets.bar_lists import BarList, dataset_of, survey_of
-from bmfkit.quality import source_gates
-from bmfkit.quality.evidence import Evidence, Outcome, gate
+from bmfkit.core.vintage import month_number
+from bmfkit.datasets.bar_lists import BarList, dataset_of, profile_spec_of
+from bmfkit.quality import content_gates
+from bmfkit.quality.gate import GateInput, GateOutcome, gate
 from bmfkit.transforms.columns import NOT_BLANK, Column, Rule, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
 from bmfkit.transforms.stages import Stage
-from bmfkit.vintage import month_number
 
 FIELDS = (
     *("EIN", "NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP", "COUNTRY", "SUBSECTION"),
@@ -73,12 +73,12 @@ def transform_revocation_dates(recipe: Recipe) -> list[Column]:
 
 
 @gate("warning", "The file may be of another month. Check --year and --month, or its name.", 3)
-def postings_fit_month(evidence: Evidence, tolerance: float) -> Outcome | None:
+def postings_fit_month(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """The newest posting is not after the vintage's month, and at most this many months before it."""
     if not (newest := max(evidence.raw.get("newest_by_area", {}).values(), default=None)):
         return None
     age = month_number(str(evidence.vintage)) - month_number(newest)
-    return Outcome(
+    return GateOutcome(
         not 0 <= age <= tolerance, abs(age), f"The newest posting is of {newest}", "one of the last few months"
     )
 
@@ -97,11 +97,11 @@ REVOCATIONS = dataset_of(
         transforms=[transform_ein, transform_revoked, transform_revocation_dates],
     ),
     replace(
-        survey_of(FIELDS, RULES),
+        profile_spec_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY") != "US",
         dated_by=lambda vintage: day("POSTED").dt.year() * 100 + day("POSTED").dt.month(),
         breakdowns={"state": pl.col("state")},
     ),
     # A lost line would clear a revoked organization.
-    [replace(source_gates.malformed_lines, tolerance=0), postings_fit_month],
+    [replace(content_gates.malformed_lines, tolerance=0), postings_fit_month],
 )

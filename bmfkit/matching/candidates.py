@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from bmfkit.matching.comparing import SHORTEST_WITH_A_SLIP
+from bmfkit.matching.compare import SHORTEST_WITH_A_SLIP
 from bmfkit.matching.index import ENTRY_MASK, Index, terms_of, whole_name
-from bmfkit.matching.words import RARE, weight
+from bmfkit.matching.normalize import RARE, weight
 
 MOST_ALIKE = 8
 LONGEST_WITH_A_SLIP = 20

@@ -1,6 +1,6 @@
 """The index of a vintage's names: one file, mapped into memory, and named for all that it was made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +11,72 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from bmfkit.code_hash import PACKAGE_HASH
-from bmfkit.files import atomic, digest
-from bmfkit.lookups import BUNDLED
-from bmfkit.matching.entries import entries_of
-from bmfkit.progress import Progress
-from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import PARQUET, Workspace
+from bmfkit.core.code_hash import PACKAGE_HASH
+from bmfkit.core.files import atomic, digest
+from bmfkit.core.parquet import ROW_GROUP, rows_at
+from bmfkit.core.progress import Progress
+from bmfkit.lookups import BUNDLED, bundled
+from bmfkit.matching.normalize import spelled, street_key
+from bmfkit.transforms.identity.addresses import written_out
+from bmfkit.transforms.identity.names import CHAPTER_AFFILIATIONS
+from bmfkit.workspace import catalog
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import PARQUET, Workspace
+
+# The organizations as matching sees them: an entry for each row, and for each name that an earlier vintage had.
+
+
+SCHOOL = 11
+STRETCH = 2 * ROW_GROUP
+IDENTITY = pl.struct("ein", "org_name_raw", "dba_name_raw").hash()
+IS_CHAPTER = pl.col("affiliation_code").is_in(list(map(int, CHAPTER_AFFILIATIONS))).fill_null(False)
+
+
+def entries_of(
+    workspace: Workspace, months: Sequence[Manifest], report: Callable[[int], None]
+) -> Iterator[pl.DataFrame]:
+    """In stretches. An entry's `month` and `row` lead to the organization's last record, even if it `is_former`."""
+    current, *earlier = (catalog.scan_processed(workspace, month) for month in months)
+    for start in range(0, done := months[0].rows, STRETCH):
+        rows = current.slice(start, STRETCH).with_row_index("row", start)
+        yield _entries(rows.with_columns(month=pl.lit(0, pl.UInt16), is_former=False))
+        report(start)
+    if not earlier:
+        return
+    seen = _identities(current, 0)
+    for number, table in enumerate(earlier, 1):
+        new = _identities(table, number).join(seen, "identity", "anti", maintain_order="left")
+        seen = pl.concat([seen, new])
+        last = seen.join(new, "ein", "semi", maintain_order="left").unique("ein", keep="first").drop("identity")
+        rows = rows_at(table, new["row"]).join(last.lazy(), "ein", maintain_order="left")
+        yield _entries(rows.with_columns(is_former=pl.col("month") < number))
+        report(done := done + months[number].rows)
+
+
+def _identities(table: pl.LazyFrame, month: int) -> pl.DataFrame:
+    numbered = table.with_row_index("row").select("ein", "row", month=pl.lit(month, pl.UInt16), identity=IDENTITY)
+    return numbered.drop_nulls("ein").collect()
+
+
+def _entries(rows: pl.LazyFrame) -> pl.DataFrame:
+    state = pl.col("org_addr_state")
+    table = rows.select(
+        *("ein", "month", "row", "is_former"),
+        former_name=pl.when("is_former").then("org_name_display"),
+        legal="org_name_display",
+        secondary="dba_name",
+        is_chapter=IS_CHAPTER,
+        is_school=pl.col("foundation_code").eq_missing(SCHOOL),
+        door=street_key(pl.col("org_addr_street")),
+        city=written_out(pl.col("org_addr_city"), state, bundled("city_name")),
+        state=state,
+        zip="org_addr_zip5",
+        revenue=pl.col("revenue_amount").cast(pl.Float32),
+    ).collect()
+    table = table.with_columns(spelled(table[name]) for name in ("legal", "secondary", "city"))
+    length = pl.sum_horizontal(pl.col("legal", "secondary").str.count_matches(" ", literal=True) + 1)
+    return table.with_columns(length=length.clip(0, 255).cast(pl.UInt8))
+
 
 TABLES = ("city_name", "match_word", "number_word", "search_synonym", "usps_state")
 #: A posting is a term's hash, with an entry's number in these low bits. Sorted, each term's are side by side.

@@ -12,12 +12,12 @@ from typing import Any
 import polars as pl
 from filelock import FileLock, Timeout
 
-from bmfkit.errors import BmfError
-from bmfkit.files import PathLike
+from bmfkit.core.errors import BmfError
+from bmfkit.core.files import PathLike
 from bmfkit.pipeline.phases import Phases
 from bmfkit.quality.report import Report
-from bmfkit.store import documents
-from bmfkit.store.workspace import BMF, Workspace
+from bmfkit.workspace import documents
+from bmfkit.workspace.paths import BMF, Workspace
 
 FAILURES = ("failed", "killed")
 PHASE = pl.Struct(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from bmfkit.progress import Progress
-from bmfkit.wording import counted
+from bmfkit.core.progress import Progress
+from bmfkit.core.wording import counted
 
 LAST_PHASES = ("post-validation", "intermediate", "processed")
 

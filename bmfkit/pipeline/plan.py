@@ -5,28 +5,28 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from bmfkit.code_hash import PACKAGE_HASH, SHARED_HASH
-from bmfkit.fetch.offers import Offer
-from bmfkit.files import digest
+from bmfkit.core.code_hash import PACKAGE_HASH, SHARED_HASH
+from bmfkit.core.files import digest
+from bmfkit.download.source import Source
+from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import BUNDLED
-from bmfkit.pipeline.locate import Source
-from bmfkit.pipeline.request import Request
-from bmfkit.quality import unknown_codes, verdicts
-from bmfkit.quality.judging import Policy
+from bmfkit.pipeline.locate import Input
+from bmfkit.pipeline.options import RunOptions
+from bmfkit.quality import evaluate, measure
+from bmfkit.quality.evaluate import Policy
 from bmfkit.quality.report import Report
-from bmfkit.store import raw_copies
-from bmfkit.store.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
-from bmfkit.store.manifest import Manifest
-from bmfkit.store.naming import place_of
-from bmfkit.store.raw_copies import Capture
-from bmfkit.store.workspace import DICTIONARY, EXCLUSIONS, OUTPUTS, PARQUET, REPORT, Slot
-from bmfkit.tables.hints import Hints
+from bmfkit.workspace import raw_copies
+from bmfkit.workspace.catalog import place_of
+from bmfkit.workspace.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import DICTIONARY, EXCLUSIONS, OUTPUTS, PARQUET, REPORT, VintagePaths
+from bmfkit.workspace.raw_copies import RawCopy
 
 ASKED = "as asked"
 
 
 @dataclass(frozen=True)
-class Step:
+class StagePlan:
     checkpoint: str
     phase: str
     reuses: Checkpoint | None  # None if it runs
@@ -35,19 +35,19 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    request: Request
-    offer: Offer | None  # None if the source is the workspace's own copy
-    copy: Capture | None  # None until the offer has been fetched
+    request: RunOptions
+    offer: Source | None  # None if the source is the workspace's own copy
+    copy: RawCopy | None  # None until the offer has been fetched
     input: str  # the content's hash
-    hints: Hints
-    slot: Slot
+    hints: ReadOptions
+    paths: VintagePaths
     release: str
     existing: Manifest | None  # this vintage as it stands
     build: str
     standing: Report | None = None  # the existing vintage's report, if its measurements still hold
     reason: str | None = None  # why they do not
     writes: tuple[str, ...] = ()  # the outputs to make
-    steps: tuple[Step, ...] = ()  # none if there is nothing to make
+    steps: tuple[StagePlan, ...] = ()  # none if there is nothing to make
 
     @property
     def same_input(self) -> Manifest | None:
@@ -57,32 +57,32 @@ class Plan:
 
     @property
     def allowed(self) -> Policy:
-        return verdicts.allowed(self.slot.workspace, self.same_input, self.request.dataset.gates)
+        return evaluate.allowed(self.paths.workspace, self.same_input, self.request.dataset.gates)
 
     @property
     def policy(self) -> Policy:
         return self.request.policy.over(self.allowed).over(self.request.usual_policy)
 
 
-def plan(request: Request, source: Source, fetched: Capture | None = None) -> Plan:
+def plan(request: RunOptions, source: Input, fetched: RawCopy | None = None) -> Plan:
     """A remote source's content is unknown until it is `fetched`, so a run plans again then."""
-    month = request.slot(source.vintage)
-    offer = source if isinstance(source, Offer) else None
-    copy = source if isinstance(source, Capture) else fetched or raw_copies.already_held(month, source)
+    month = request.paths(source.vintage)
+    offer = source if isinstance(source, Source) else None
+    copy = source if isinstance(source, RawCopy) else fetched or raw_copies.find_copy_of(month, source)
     files = copy.paths(request.workspace) if copy else offer.local_paths if offer else []
     release = (copy and copy.release) or request.dataset.release_of(source.vintage, source.kind, files)
-    slot, existing = place_of(month, release)
+    paths, existing = place_of(month, release)
     content = (copy or source).sha256
     hints = request.hints or _hints_before(month, copy or source, existing)
     keys = [fingerprint(request, content, hints, name).key for name in (RAW, *request.stages)]
-    build = digest([keys, PACKAGE_HASH, *map(request.digest_of, unknown_codes.TABLES)])
+    build = digest([keys, PACKAGE_HASH, *map(request.digest_of, measure.TABLES)])
     draft = Plan(
         request=request,
         offer=offer,
         copy=copy,
         input=content,
         hints=hints,
-        slot=slot,
+        paths=paths,
         release=release,
         existing=existing,
         build=build,
@@ -103,9 +103,9 @@ def plan(request: Request, source: Source, fetched: Capture | None = None) -> Pl
 
 
 def fingerprint(
-    request: Request,
+    request: RunOptions,
     content: str,
-    hints: Hints,
+    hints: ReadOptions,
     name: str,
     tables: Iterable[str] = (),
     upstream: Mapping[str, str] | None = None,
@@ -117,7 +117,7 @@ def fingerprint(
     return Fingerprint(content, reader, code, digests, pl.__version__, dict(upstream or {}))
 
 
-def _outputs(request: Request, existing: Manifest | None) -> list[str]:
+def _outputs(request: RunOptions, existing: Manifest | None) -> list[str]:
     """Those asked for, and all that the vintage has."""
     had = existing.outputs if existing else {}
     held = [name for name, file in had.items() if (request.workspace.root / file.path).exists()]
@@ -125,12 +125,12 @@ def _outputs(request: Request, existing: Manifest | None) -> list[str]:
     return [name for name in OUTPUTS if name != REPORT and name in (PARQUET, DICTIONARY, EXCLUSIONS, *asked, *held)]
 
 
-def _hints_before(month: Slot, source: Source, existing: Manifest | None) -> Hints:
+def _hints_before(month: VintagePaths, source: Input, existing: Manifest | None) -> ReadOptions:
     """Content is read as it was built, and a reissue like the last copy from its place."""
     if existing and existing.source.sha256 == source.sha256:
         return existing.source.hints
-    same_place = [each for each in raw_copies.captures(month) if each.release and each.locations == source.locations]
-    return same_place[-1].hints if same_place else Hints()
+    same_place = [each for each in raw_copies.list_copies(month) if each.release and each.locations == source.locations]
+    return same_place[-1].hints if same_place else ReadOptions()
 
 
 def _why_rebuilt(plan: Plan, *, lacks_files: bool) -> str | None:
@@ -148,17 +148,17 @@ def _why_rebuilt(plan: Plan, *, lacks_files: bool) -> str | None:
     return None
 
 
-def _steps(plan: Plan) -> Iterator[Step]:
-    request, shelf = plan.request, plan.request.shelf(plan.slot.vintage)
+def _steps(plan: Plan) -> Iterator[StagePlan]:
+    request, store = plan.request, plan.request.store(plan.paths.vintage)
     phases = {RAW: "pre-validation"} | {name: stage.name for name, stage in request.stages.items()}
     last = request.from_checkpoint
     resumed = [name for name in phases if last and name <= last]
-    shelf.usable(resumed)
+    store.usable(resumed)
     keys: dict[str, str] = {}  # of the checkpoints that are reused
     for name, phase in phases.items():
-        found = shelf.find(name)
+        found = store.find(name)
         if isinstance(found, str):
-            yield Step(name, phase, None, found)
+            yield StagePlan(name, phase, None, found)
         else:
             # The same code reads the same tables and stages, so the label says which, and no user's code need run.
             had = found.label.fingerprint
@@ -169,6 +169,6 @@ def _steps(plan: Plan) -> Iterator[Step]:
                 reason = ASKED if is_forced else None if found.is_whole() else DAMAGED
             is_reused = name in resumed or not reason
             keys[name] = had.key if is_reused else ""
-            yield Step(name, phase, found if is_reused else None, reason)
+            yield StagePlan(name, phase, found if is_reused else None, reason)
         if name == request.stop_after:
             return

@@ -1,12 +1,12 @@
 """When a source may take a built vintage's place. Anything else takes --replace."""
 
-from bmfkit.errors import DataError, UsageError
+from bmfkit.core.errors import DataError, UsageError
+from bmfkit.core.vintage import is_future
 from bmfkit.pipeline import log
 from bmfkit.pipeline.plan import Plan
-from bmfkit.scope import Scope
-from bmfkit.store import raw_copies
-from bmfkit.store.raw_copies import Capture
-from bmfkit.vintage import is_future
+from bmfkit.workspace import raw_copies
+from bmfkit.workspace.raw_copies import RawCopy
+from bmfkit.workspace.scope import Scope
 
 ADVICE = "To replace it, add --replace (replace=True). To keep both, use another --root."
 
@@ -19,8 +19,8 @@ def check_replacement(plan: Plan, scope: Scope | None = None) -> None:
     existing, source = plan.existing, plan.copy or plan.offer
     if not existing or not source or plan.same_input or plan.request.replace:
         return
-    copies, built = raw_copies.captures(plan.slot), raw_copies.built_from(plan.slot.workspace, existing)
-    name = plan.slot.vintage
+    copies, built = raw_copies.list_copies(plan.paths), raw_copies.built_from(plan.paths.workspace, existing)
+    name = plan.paths.vintage
     since_built = copies[copies.index(built) :] if built in copies else copies
     is_superseded = plan.input in {each.sha256 for each in copies} - {each.sha256 for each in since_built}
     if is_superseded and not plan.offer:
@@ -40,7 +40,7 @@ def check_replacement(plan: Plan, scope: Scope | None = None) -> None:
         raise UsageError(f"{name} was built from another source ({before}), not {source.locations[0]}. {ADVICE}")
 
 
-def _is_older(copy: Capture, built: Capture) -> bool:
+def _is_older(copy: RawCopy, built: RawCopy) -> bool:
     dates = [*zip(copy.modified, built.modified, strict=False), (copy.release_date, built.release_date)]
     return any(new and old and new < old and not is_future(old[:7]) for new, old in dates)
 

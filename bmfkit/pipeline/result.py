@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bmfkit.fetch.offers import NOT_FETCHED
+from bmfkit.core.wording import counted
+from bmfkit.download.source import NOT_FETCHED
 from bmfkit.pipeline import stages
-from bmfkit.pipeline.execute import Staged
+from bmfkit.pipeline.execute import Build
 from bmfkit.pipeline.phases import Phase, Phases
 from bmfkit.pipeline.plan import Plan
 from bmfkit.pipeline.replacing import check_lookups, check_replacement
 from bmfkit.quality.pages import render
 from bmfkit.quality.report import Report
-from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import INTERMEDIATE, MANIFEST, PAGE, Workspace
-from bmfkit.wording import counted
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import INTERMEDIATE, MANIFEST, PAGE, Workspace
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,23 +29,23 @@ class RunResult:
 
     @classmethod
     def of(
-        cls, staged: Staged, status: str, report: Report, phases: Phases, manifest: Manifest | None = None
+        cls, staged: Build, status: str, report: Report, phases: Phases, manifest: Manifest | None = None
     ) -> "RunResult":
-        slot = staged.plan.slot
+        paths = staged.plan.paths
         files = {
-            name.replace(".", "_"): slot.output(name)
+            name.replace(".", "_"): paths.output(name)
             for name in ([*manifest.outputs, MANIFEST, PAGE] if manifest else [])
         }
         if staged.plan.request.checkpoints:
             files |= {name: checkpoint.path for name, checkpoint in staged.checkpoints.items()}
-        paths = {name: path for name, path in files.items() if path.exists()}
+        targets = {name: path for name, path in files.items() if path.exists()}
         return cls(
-            slot.vintage, status, slot.workspace.root, paths, report, list(phases.by_name.values()), slot.dataset
+            paths.vintage, status, paths.workspace.root, targets, report, list(phases.by_name.values()), paths.dataset
         )
 
     @property
     def label(self) -> str:
-        return Workspace(self.root).slot(self.vintage, self.dataset).label
+        return Workspace(self.root).paths(self.vintage, self.dataset).label
 
     @property
     def rows(self) -> int:
@@ -87,9 +87,9 @@ def planned(plan: Plan, phases: Phases) -> RunResult:
         lines.append(("processed", bool(plan.writes), plan.reason if plan.standing else None))
     for name, runs, note in lines:
         phases.add(Phase(name, "would run" if runs else "would reuse", note or ""))
-    slot = plan.slot
+    paths = plan.paths
     return RunResult(
-        slot.vintage, "planned", slot.workspace.root, {}, None, list(phases.by_name.values()), slot.dataset
+        paths.vintage, "planned", paths.workspace.root, {}, None, list(phases.by_name.values()), paths.dataset
     )
 
 

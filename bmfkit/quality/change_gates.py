@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from bmfkit.layout import Layout
-from bmfkit.quality.evidence import Evidence, Outcome, gate, share
-from bmfkit.quality.profiles import Baseline, Row
-from bmfkit.scope import SIZEABLE_ROWS
-from bmfkit.vintage import month_number
-from bmfkit.wording import counted, listed
+from bmfkit.core.layout import Layout
+from bmfkit.core.vintage import month_number
+from bmfkit.core.wording import counted, listed
+from bmfkit.quality.gate import GateInput, GateOutcome, gate, share
+from bmfkit.quality.measurements import Baseline, Row
+from bmfkit.workspace.scope import SIZEABLE_ROWS
 
 LONGEST_GAP_IN_MONTHS = 6
 STATES_LIKE_A_NATION = 10  # one state can honestly lose 11% in a month; this many together cannot
@@ -16,7 +16,7 @@ MOST_LOST_IN_A_REISSUE = 0.02
 TRUNCATED = "The source is probably truncated. Get it again."
 
 
-def _is_comparable(evidence: Evidence, earlier: Baseline) -> bool:
+def _is_comparable(evidence: GateInput, earlier: Baseline) -> bool:
     """Legacy files and long gaps have large honest changes, so they only warn."""
     gap = month_number(str(evidence.release)) - month_number(earlier.release)
     return gap <= LONGEST_GAP_IN_MONTHS and Layout.LEGACY not in (evidence.reading["layout"], earlier.layout)
@@ -27,7 +27,7 @@ def total(by_area: Mapping[str, int], areas: Iterable[str]) -> int:
 
 
 @gate("error", TRUNCATED, 0.05)
-def nation_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
+def nation_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """The nation, or ten or more states together, lose at most this share of their rows."""
     for earlier in evidence.earlier:
         shared = evidence.scope.shared_with(earlier.scope)
@@ -36,12 +36,14 @@ def nation_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
             shrank = before - now > tolerance * before
             seen = f"{counted(now, 'row')} against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})"
             failed = shrank and _is_comparable(evidence, earlier)
-            return Outcome(failed, max(before - now, 0), seen, f"a loss of at most {share(tolerance)}", warns=shrank)
+            return GateOutcome(
+                failed, max(before - now, 0), seen, f"a loss of at most {share(tolerance)}", warns=shrank
+            )
     return None
 
 
 @gate("error", TRUNCATED, 0.2)
-def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
+def state_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """No state of 1,000 rows or more loses over this share of them, or its highest EINs, as a cut file does."""
     if not evidence.earlier:
         return None
@@ -60,17 +62,17 @@ def state_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
         for row in shrunk[:8]
     )
     expected = f"a loss of at most {share(tolerance)}, spread over the EINs"
-    return Outcome(failed, len(shrunk), losses or "No state shrank that much", expected, shrunk, bool(shrunk))
+    return GateOutcome(failed, len(shrunk), losses or "No state shrank that much", expected, shrunk, bool(shrunk))
 
 
-def _lacks_top_eins(evidence: Evidence, earlier: Baseline, area: str) -> bool:
+def _lacks_top_eins(evidence: GateInput, earlier: Baseline, area: str) -> bool:
     """The IRS sorts by EIN, so a cut takes the highest. No honest month loses the whole of the top hundredth."""
     before, now = earlier.top_eins_by_area.get(area), evidence.raw.get("top_eins_by_area", {}).get(area)
     return bool(before and now and now[-1] < before[0])
 
 
 @gate("error", "A state's file is probably missing. Get it, or ask for a few states with --state.")
-def lost_states(evidence: Evidence, tolerance: float) -> Outcome | None:
+def lost_states(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """At most this many of the last vintage's states are gone, unless `--state` chose these.
     If half or more are gone and no file is empty, it is taken for a slice, and only warns.
     """
@@ -84,7 +86,7 @@ def lost_states(evidence: Evidence, tolerance: float) -> Outcome | None:
     examples: list[Row] = [{"state": area, "before": earlier.rows_by_area.get(area, 0)} for area in lost]
     is_too_many = len(lost) > tolerance
     failed = is_too_many and not is_slice and _is_comparable(evidence, earlier)
-    return Outcome(failed, len(lost), seen, f"every state of {earlier.vintage}", examples, is_too_many)
+    return GateOutcome(failed, len(lost), seen, f"every state of {earlier.vintage}", examples, is_too_many)
 
 
 def shrunk_areas(
@@ -96,7 +98,7 @@ def shrunk_areas(
 
 
 @gate("error", TRUNCATED, MOST_LOST_IN_A_REISSUE)
-def reissue_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
+def reissue_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """New content for a vintage that passed loses at most this share of any state's rows, or one row."""
     if not (replaced := evidence.replaced):
         return None
@@ -104,10 +106,10 @@ def reissue_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
     shrunk = shrunk_areas(replaced.rows_by_area, evidence.raw["rows_by_area"], shared, tolerance)
     losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} for {row['before']:,}" for row in shrunk)
     seen = f"Against the build that it replaces, {losses or 'no state shrank that much'}"
-    return Outcome(bool(shrunk), len(shrunk), seen, f"a loss of at most {share(tolerance)}", shrunk)
+    return GateOutcome(bool(shrunk), len(shrunk), seen, f"a loss of at most {share(tolerance)}", shrunk)
 
 
-def _filled_shares(evidence: Evidence, other: Baseline, areas: Sequence[str]) -> list[Row]:
+def _filled_shares(evidence: GateInput, other: Baseline, areas: Sequence[str]) -> list[Row]:
     def filled(by_area: Mapping[str, int], rows_by_area: Mapping[str, int]) -> float:
         return round(total(by_area, areas) / max(total(rows_by_area, areas), 1), 4)
 
@@ -122,7 +124,7 @@ def _filled_shares(evidence: Evidence, other: Baseline, areas: Sequence[str]) ->
     ]
 
 
-def completeness_changes(evidence: Evidence) -> list[Row]:
+def completeness_changes(evidence: GateInput) -> list[Row]:
     """The share of each field that is filled, before and now."""
     if not evidence.earlier:
         return []
@@ -130,7 +132,7 @@ def completeness_changes(evidence: Evidence) -> list[Row]:
 
 
 @gate("error", "The source has lost the column's values. Get it again.", 0.5)
-def column_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
+def column_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """No column loses over this share of its filled values, in all or in a state of 1,000 rows."""
     others = [each for each in (*evidence.earlier[:1], evidence.replaced) if each and each.filled_by_area]
     if not others:
@@ -147,7 +149,7 @@ def column_shrinks(evidence: Evidence, tolerance: float) -> Outcome | None:
                     failed |= _is_comparable(evidence, other)
     seen = listed(map(_went, emptied.values())) or "No column lost that many values"
     expected = f"a loss of at most {share(tolerance)} of a column's values"
-    return Outcome(failed, len(emptied), seen, expected, list(emptied.values()), bool(emptied))
+    return GateOutcome(failed, len(emptied), seen, expected, list(emptied.values()), bool(emptied))
 
 
 def _went(change: Row) -> str:
@@ -155,26 +157,26 @@ def _went(change: Row) -> str:
 
 
 @gate("warning", "Check whether the IRS has changed the column.", 0.1)
-def completeness_shift(evidence: Evidence, tolerance: float) -> Outcome | None:
+def completeness_shift(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """The filled share of each column moves by at most this much."""
     if not (changes := completeness_changes(evidence)):
         return None
     moved = [change for change in changes if abs(change["now"] - change["before"]) > tolerance]
     seen = listed(map(_went, moved))
-    return Outcome(
+    return GateOutcome(
         bool(moved), len(moved), seen or "No column moved that much", f"at most {tolerance * 100:g} points", moved
     )
 
 
 @gate("warning", "The IRS skips some months, and NCCS's mirror then repeats the last.")
-def repeated_release(evidence: Evidence, tolerance: float) -> Outcome | None:
+def repeated_release(evidence: GateInput, tolerance: float) -> GateOutcome | None:
     """The source differs from the previous vintage's."""
     if not evidence.earlier:
         return None
     earlier = evidence.earlier[0]
     is_same = earlier.source_sha256 == evidence.source_sha256
     seen = f"The source {'is identical to' if is_same else 'differs from'} that of {earlier.vintage}"
-    return Outcome(is_same, int(is_same), seen, "a new release")
+    return GateOutcome(is_same, int(is_same), seen, "a new release")
 
 
 GATES = [

@@ -8,11 +8,11 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from bmfkit.quality.profiles import Row
-from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import BMF
-from bmfkit.vintage import month_number, shift
-from bmfkit.wording import counted
+from bmfkit.core.vintage import month_number, shift
+from bmfkit.core.wording import counted
+from bmfkit.quality.measurements import Row
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import BMF
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import polars as pl
 
+from bmfkit.core.wording import counted
 from bmfkit.quality import pages
-from bmfkit.quality.profiles import Baseline, RawProfile, Reading, Row, TableProfile
-from bmfkit.store import documents
-from bmfkit.store.manifest import Manifest
-from bmfkit.store.workspace import REPORT, Workspace
-from bmfkit.wording import counted
+from bmfkit.quality.measurements import Baseline, RawProfile, Reading, Row, TableProfile
+from bmfkit.workspace import documents
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import REPORT, Workspace
 
 Status = Literal["failed", "accepted", "warned", "passed"]
 UNREADABLE = "readable_source"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from bmfkit.scope import area_of
-from bmfkit.store.manifest import Manifest
-from bmfkit.vintage import month_of
+from bmfkit.core.vintage import month_of
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.scope import area_of
 
 STATE, SUBSECTION = "org_addr_state_raw", "subsection_code"
 

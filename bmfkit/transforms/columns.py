@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
+from typing import TypedDict
 
 import polars as pl
 
@@ -77,3 +78,15 @@ FIRST_OF_MONTH = Rule(
 )
 #: Free text is tested row by row, two million times, so it gets no more than this.
 NOT_BLANK = Rule("is not an empty string", lambda values: values.cast(pl.String).str.len_bytes() > 0)
+
+
+class ColumnEntry(TypedDict):
+    """A column as the dictionary describes it. Lists are joined by commas."""
+
+    name: str
+    type: str
+    description: str
+    source_columns: str
+    stage: str
+    transform: str
+    lookup_tables: str | None

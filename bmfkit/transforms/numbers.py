@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from bmfkit.layout import AMOUNTS, DIGIT_COLUMNS, WIDTHS
+from bmfkit.core.layout import AMOUNTS, DIGIT_COLUMNS, WIDTHS
 from bmfkit.transforms.text import blank_as_null, filed, only
 
 # ".000" is left out on purpose: 1.000 is a thousand in much of the world.

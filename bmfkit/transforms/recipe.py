@@ -8,17 +8,19 @@ from typing import Protocol, TypeVar, cast
 
 import polars as pl
 
-from bmfkit.errors import DataError, UsageError, unknown
-from bmfkit.files import PACKAGE, sha256
-from bmfkit.layout import IRS_COLUMNS
+from bmfkit.core.errors import DataError, UsageError, unknown_value
+from bmfkit.core.files import PACKAGE, sha256
+from bmfkit.core.layout import IRS_COLUMNS
+from bmfkit.core.parquet import as_strings
+from bmfkit.formats.tables import read_table
 from bmfkit.lookups import NAMES, Lookups, LookupSource, load_lookups
-from bmfkit.parquet import as_strings
-from bmfkit.tables.reading import read_table
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.numbers import spelled
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-Step = Callable[[pl.LazyFrame, pl.LazyFrame], pl.LazyFrame]  # (the frame so far, the raw frame) -> the next frame
+FrameFunction = Callable[
+    [pl.LazyFrame, pl.LazyFrame], pl.LazyFrame
+]  # (the frame so far, the raw frame) -> the next frame
 SCRATCH = "_bmfkit_"
 LEADING_ZEROS = "^0+([0-9])"
 
@@ -31,7 +33,7 @@ class Recipe:
         self.tables: set[str] = set()
         self.own_tables: dict[Path, str] = {}  # each with its hash as it was read
         self._lookups = lookups
-        self._steps: list[Step] = []
+        self._steps: list[FrameFunction] = []
         self._kept: list[pl.Expr] = []
         self._labels: list[tuple[pl.Expr, str]] = []
         self._rows: pl.Expr | None = None
@@ -57,7 +59,7 @@ class Recipe:
     def _own_table(self, name: str) -> pl.DataFrame:
         path = file_of(self.transform).parent / (name if Path(name).suffix else f"{name}.csv")
         if not path.is_file():
-            raise UsageError(f"There is no file {path}. {unknown('lookup table', name, NAMES)}")
+            raise UsageError(f"There is no file {path}. {unknown_value('lookup table', name, NAMES)}")
         self.own_tables[path] = sha256(path)
         return read_table(path).cast(pl.String)
 
@@ -65,7 +67,7 @@ class Recipe:
         """The table's value for a key in its first column; null for a key that it lacks."""
         rows = self.table(table)
         if value not in rows.columns:
-            raise unknown(f"column of the table {table}:", value, rows.columns)
+            raise unknown_value(f"column of the table {table}:", value, rows.columns)
         rows = rows.filter(pl.nth(0).is_not_null())
         keys, key = rows.to_series(0), key.cast(pl.String)
         if not is_bundled(self.transform) and keys.str.contains("^[0-9]+$").all():  # 03 is 3, as Excel would have it
@@ -151,7 +153,7 @@ class Recipe:
         return name
 
 
-def _run(steps: Iterable[Step], frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
+def _run(steps: Iterable[FrameFunction], frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
     for step in steps:
         frame = step(frame, raw)
     return frame

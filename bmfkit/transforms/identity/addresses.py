@@ -5,12 +5,23 @@ from typing import NamedTuple
 import polars as pl
 
 from bmfkit.transforms.columns import NOT_BLANK, Column, matches, numbered_like, one_of
-from bmfkit.transforms.identity.cities import written_out
-from bmfkit.transforms.identity.mailboxes import PO_BOX, RURAL_ROUTE
-from bmfkit.transforms.identity.placeholders import unless_placeholder
-from bmfkit.transforms.identity.streets import standard_street
+from bmfkit.transforms.identity.names import unless_placeholder
+from bmfkit.transforms.identity.streets import PO_BOX, RURAL_ROUTE, standard_street
 from bmfkit.transforms.recipe import Recipe, transform
 from bmfkit.transforms.text import any_of, blank_as_null, only, tidy
+
+# Cities that the IRS files shortened, like SALT LAKE CTY.
+
+
+def with_state(city: pl.Expr, state: pl.Expr) -> pl.Expr:
+    """The key of the table city_name. One spelling can stand for different cities in two states."""
+    return pl.concat_str(city, state, separator=", ")
+
+
+def written_out(city: pl.Expr, state: pl.Expr, names: pl.DataFrame) -> pl.Expr:
+    """The city in full, by the table city_name. One that the table lacks stays as it is."""
+    full = with_state(city, state).replace_strict(names["spelling"], names["city"], default=None)
+    return pl.coalesce(full, city)
 
 
 class Address(NamedTuple):

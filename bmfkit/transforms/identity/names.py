@@ -7,9 +7,20 @@ import polars as pl
 from bmfkit.transforms.columns import NOT_BLANK, Column, one_of
 from bmfkit.transforms.identity.casing import cased, close_possessives, context, spanish_and
 from bmfkit.transforms.identity.identifiers import EIN_RULE, formatted_ein, group_number
-from bmfkit.transforms.identity.placeholders import unless_placeholder
 from bmfkit.transforms.recipe import Recipe, transform
 from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, swap, tidy
+
+# What filers write when they have nothing to write.
+
+
+def unless_placeholder(recipe: Recipe, text: pl.Expr, field: str) -> pl.Expr:
+    """Null for tidy text that is one of the field's placeholders, or has no letter or digit."""
+    text = recipe.keep(text)
+    placeholders = recipe.table("placeholder").filter(pl.col("field").is_in(["any", field]))["text"]
+    return recipe.keep(
+        only(~text.is_in(placeholders.implode()) & text.str.contains(r"^[^\p{L}\p{N}]*[\p{L}\p{N}]"), text)
+    )
+
 
 #: The IRS keeps a name as two lines of this width and joins them with a space, even inside a word.
 SEAM = 35

@@ -1,1 +1,0 @@
-"""From a built month to an answer."""

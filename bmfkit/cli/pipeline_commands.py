@@ -1,0 +1,301 @@
+"""Commands that build months and look after the workspace."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import bmfkit
+from bmfkit.cli import shared_options as shared
+from bmfkit.cli.printing import emit, printable, say, short, showing_progress
+from bmfkit.cli.shared_options import Format, tolerances, with_endpoints
+from bmfkit.core.wording import counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from bmfkit.pipeline.result import RunResult
+
+app = typer.Typer()
+
+
+@app.command()
+@with_endpoints
+def run(
+    endpoints: dict[str, Any],
+    dataset: shared.Datasets = None,
+    year: Annotated[int | None, Option(help="With --month. Default: the IRS's current release.")] = None,
+    month: Annotated[int | None, Option(help="1 to 12.")] = None,
+    source: Annotated[
+        list[str] | None, Option(help="A file, a folder, s3://..., https://..., irs or nccs. May be repeated.")
+    ] = None,
+    state: Annotated[
+        list[str] | None, Option(metavar="WY,MT", help="Fetch these states from the IRS, not the nation.")
+    ] = None,
+    sample: Annotated[
+        bool, Option("--sample", help="Build a small made-up month, offline, in sample/ under the root.")
+    ] = False,
+    root: shared.Root = None,
+    sheet: shared.Sheet = None,
+    column: shared.Headings = None,
+    lookups: shared.Lookups = None,
+    outputs: shared.Outputs = None,
+    from_checkpoint: Annotated[
+        str | None, Option(metavar="STAGE", help="Reuse the checkpoints up to this one, and recompute the rest.")
+    ] = None,
+    stop_after: Annotated[str | None, Option(metavar="STAGE", help="Stop once this checkpoint is written.")] = None,
+    force: shared.Force = False,
+    force_stage: Annotated[
+        list[str] | None, Option(metavar="STAGE", help="Recompute this stage even if it is fresh.")
+    ] = None,
+    dry_run: shared.DryRun = False,
+    checkpoints: Annotated[bool, Option(help="With --no-checkpoints, none is reused or kept.")] = True,
+    checkpoint_dir: shared.CheckpointDir = None,
+    strict: shared.Strict = True,
+    accept: shared.Accept = None,
+    tolerance: shared.Tolerance = None,
+    replace: shared.Replace = False,
+    publish: Annotated[
+        str | None, Option(metavar="s3://BUCKET[/PREFIX]", help="Upload the month under NCCS's keys.")
+    ] = None,
+) -> None:
+    """Build one month, reusing whatever is fresh.
+
+    A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
+    without its number, or the name of one of your own transforms files. The workspace keeps the tables of --lookups.
+    """
+    with showing_progress() as progress:
+        result = bmfkit.run(
+            year,
+            month,
+            source,
+            root,
+            dataset=dataset,
+            state=state,
+            sample=sample,
+            sheet=sheet,
+            columns=shared.headings(column),
+            lookups=lookups,
+            outputs=outputs,
+            from_checkpoint=from_checkpoint,
+            stop_after=stop_after,
+            force=force,
+            force_stage=force_stage,
+            dry_run=dry_run,
+            checkpoints=checkpoints,
+            checkpoint_dir=checkpoint_dir,
+            strict=strict,
+            accept=accept,
+            tolerances=tolerances(tolerance),
+            replace=replace,
+            publish=publish,
+            endpoints=bmfkit.Endpoints(**endpoints),
+            progress=progress,
+        )
+    for each in (result, *result.others.values()):
+        _tell_of(each)
+    if sample and result.report and result.status != "stopped":
+        say(f"Try: bmfkit count --by state --root {short(result.root)}")
+
+
+def _tell_of(result: "RunResult") -> None:
+    if not result.report:
+        say(f"Dry run of {result.label}: nothing was written.")
+        return
+    say("")
+    for check in result.report.with_status("failed", "accepted", "warned"):
+        say(f"{check.name} {check.status}: {check.seen}.")
+    lines = result.report.reading["lines_read"] if result.report.reading else 0
+    say(f"{result.label} {result.status}: {counted(lines, 'row')} in, {result.rows:,} out, in {result.seconds:.1f} s")
+    shown = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
+    for path in [result.paths[name] for name in shown if name in result.paths] or list(result.paths.values()):
+        say(f"  {short(path)}")
+
+
+@app.command()
+def status(
+    vintage: shared.Vintage = None,
+    dataset: shared.Dataset = "bmf",
+    max_age: Annotated[
+        int | None, Option(metavar="DAYS", help="Exit with 1 if the newest release is older, or the last run failed.")
+    ] = None,
+    root: shared.Root = None,
+    lookups: shared.Lookups = None,
+    checkpoint_dir: shared.CheckpointDir = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List each checkpoint as fresh or stale, with the reason."""
+    table = bmfkit.status(vintage, dataset=dataset, root=root, lookups=lookups, checkpoint_dir=checkpoint_dir)
+    emit(table.fill_null("") if format == Format.TABLE else table, format)
+    if table.is_empty():
+        say("Nothing has been built here. Run `bmfkit run`.")
+    if max_age is not None and (problems := bmfkit.overdue(max_age, root)):
+        raise bmfkit.DataError(" ".join(problems))
+
+
+@app.command("list")
+@with_endpoints
+def list_vintages(
+    endpoints: dict[str, Any],
+    remote: Annotated[bool, Option("--remote", help="List the BMF's at the IRS and NCCS.")] = False,
+    dataset: shared.Datasets = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List the vintages that have been built."""
+    table = (
+        bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints))
+        if remote
+        else bmfkit.vintages(root, dataset=dataset or "all")
+    )
+    emit(table, format)
+    if table.is_empty():
+        say("No vintages. Build one with `bmfkit run`.")
+    elif not remote and (outdated := table.filter("is_outdated").height):
+        say(
+            f"{counted(outdated, 'vintage was', 'vintages were')} built under other rules than today's. "
+            "To bring all up to date: `bmfkit backfill --source workspace`. Add --dry-run to see why."
+        )
+
+
+@app.command()
+def log(
+    last: Annotated[int, Option(min=1, help="How many of the latest runs.")] = 20,
+    phases: Annotated[bool, Option("--phases", help="Give a line for each phase.")] = False,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Show the runs, failed ones too."""
+    import polars as pl
+
+    table = bmfkit.runs(root).tail(last)
+    if phases:
+        table = table.select("started_at", "vintage", "phases").explode("phases").unnest("phases")
+    elif format == Format.TABLE:
+        cause = pl.col("error").str.replace_all(r"\s+", " ").str.head(200).fill_null("")
+        table = table.select("started_at", "dataset", "vintage", "status", "rows", "seconds", cause)
+    emit(table.with_columns(pl.col("started_at").dt.strftime("%Y-%m-%dT%H:%M:%SZ")), format)
+
+
+@app.command()
+def validate(
+    file: Annotated[list[Path], Argument(help="Raw or processed files, or a folder.")],
+    sheet: shared.Sheet = None,
+    column: shared.Headings = None,
+    lookups: shared.Lookups = None,
+    accept: shared.Accept = None,
+    tolerance: shared.Tolerance = None,
+    html: Annotated[Path | None, Option(help="Also write the report as a page.")] = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Check a file without a run. Exits with 1 if a gate fails."""
+    from bmfkit.core.files import write_text
+    from bmfkit.formats.archive import list_files
+    from bmfkit.query.output import check_page
+    from bmfkit.workspace.paths import Workspace
+
+    if html:
+        check_page(Workspace.at(root), html, *list_files(file))
+    report = bmfkit.validate(
+        file,
+        lookups=lookups,
+        accept=accept or (),
+        tolerances=tolerances(tolerance),
+        sheet=sheet,
+        columns=shared.headings(column),
+        root=root,
+    )
+    if html:
+        write_text(html, report.to_html())
+    if format == Format.CSV:
+        emit(report.to_frame(), format)
+    else:
+        print(json.dumps(report.to_dict(), indent=1) if format == Format.JSON else printable(report))
+    raise typer.Exit(not report.passed)
+
+
+@app.command()
+def verify(
+    vintage: shared.AnyVintage = None, root: shared.Root = None, format: shared.OutputFormat = Format.TABLE
+) -> None:
+    """Check the files against their manifests. Exits with 1 on a fault."""
+    table = bmfkit.verify(vintage, root=root)
+    faults = table.filter(table["status"].is_in(["missing", "changed"]))
+    if format != Format.TABLE or faults.height:
+        emit(faults if format == Format.TABLE else table, format)
+    if faults.height:
+        raise bmfkit.DataError(
+            f"{faults.height} of {table.height} files do not match. Restore raw files from a backup. Rebuild "
+            "the others with `bmfkit backfill --source workspace --force`, giving the month as --from and --to."
+        )
+    say(f"{table.filter(status='ok').height} files match. Pruned: {table.filter(status='pruned').height}.")
+    for path in table.filter(status="absent")["path"]:
+        say(f"{path} is not here. No vintage rests on that copy.")
+
+
+@app.command()
+def prune(
+    yes: shared.Yes = False,
+    csv: Annotated[bool, Option("--csv", help="The processed CSV too. The parquet file has the same table.")] = False,
+    vintage: shared.AnyVintage = None,
+    root: shared.Root = None,
+    checkpoint_dir: shared.CheckpointDir = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List or delete the files that can be rebuilt.
+
+    These are indexes, and checkpoints and intermediate files whose raw copy is intact.
+    """
+    _tell_of_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, csv=csv), format, yes)
+
+
+@app.command()
+def remove(
+    vintage: Annotated[str, Argument(help="Like 2026-04.")],
+    dataset: shared.Dataset = "bmf",
+    yes: shared.Yes = False,
+    force: Annotated[bool, Option("--force", help="Even if its raw copy is missing or damaged.")] = False,
+    root: shared.Root = None,
+    checkpoint_dir: shared.CheckpointDir = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """List or delete one vintage's files, all but its raw copy.
+
+    It also takes a month that failed off the report site. To build the vintage again, run with its --year and --month.
+    """
+    _tell_of_deletions(
+        bmfkit.remove(vintage, dataset=dataset, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force),
+        format,
+        yes,
+    )
+
+
+@app.command()
+def preview(
+    vintage: shared.Vintage = None,
+    lookups: shared.Lookups = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Show what a rebuild would change.
+
+    That is, with today's code, lookups and transforms. Nothing is written.
+    """
+    table = bmfkit.preview(vintage, lookups=lookups, root=root)
+    if format != Format.TABLE:
+        emit(table, format)
+        return
+    for column, change, rows, *examples in table.rows():
+        print(f"{column}: {change}, in {counted(rows, 'row')}")
+        for old, new, ein in zip(*examples, strict=True):
+            print(printable(f"    {ein}  {'null' if old is None else old}  ->  {'null' if new is None else new}"))
+    say("This was a preview: nothing was written." if table.height else "A rebuild would change no value.")
+
+
+def _tell_of_deletions(table: "pl.DataFrame", format: Format, yes: bool) -> None:
+    emit(table, format)
+    size = f"{counted(table.height, 'file')}, {sum(table['bytes']) / 1e6:,.1f} MB"
+    say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")

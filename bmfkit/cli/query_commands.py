@@ -1,0 +1,197 @@
+"""Commands that answer questions about a built month."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import bmfkit
+from bmfkit.cli import shared_options as shared
+from bmfkit.cli.printing import deliver, emit, print_csv, printable, say, say_written, showing_progress
+from bmfkit.cli.shared_options import Format, pairs, with_filters
+from bmfkit.core.wording import counted
+
+app = typer.Typer()
+
+
+@app.command()
+@with_filters
+def export(
+    filters: dict[str, Any],
+    file: Annotated[
+        Path | None, Argument(help="A .csv, .parquet, .xlsx or .dta file. Default: CSV on standard output.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="The same as FILE.")] = None,
+    by_state: Annotated[
+        bool, Option("--by-state", help="Write one file for each state, as FILE_AK and so on.")
+    ] = False,
+    columns: shared.Columns = None,
+    sort: shared.Sort = None,
+    limit: shared.Limit = None,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.CSV,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Write the organizations that pass the filters.
+
+    The 20 largest hospitals: bmfkit export --subsector HOS --sort revenue --limit 20 --format table
+    """
+    from bmfkit.query.load import BRIEF
+
+    choice: dict[str, Any] = {"root": root, "as_of": as_of, "sort": sort, "limit": limit, **filters}
+    if target := file or output:
+        written = bmfkit.export(target, vintage, columns=columns, by_state=by_state, verbatim=verbatim, **choice)
+        say_written(written.rows())
+        if written.is_empty():
+            say("No rows, so no files.")
+    elif by_state:
+        raise bmfkit.UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
+    elif format == Format.CSV:
+        print_csv(bmfkit.scan(vintage, columns=columns, **choice), verbatim=verbatim)
+    else:
+        emit(bmfkit.load(vintage, columns=columns or (BRIEF if format == Format.TABLE else None), **choice), format)
+
+
+@app.command()
+@with_filters
+def count(
+    filters: dict[str, Any],
+    by: shared.By = None,
+    sort: shared.Sort = None,
+    limit: shared.Limit = None,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Count organizations and total their amounts, by group."""
+    table = bmfkit.count(by, vintage, root=root, as_of=as_of, sort=sort, limit=limit, **filters)
+    deliver(table, format, output, root, verbatim=verbatim)
+
+
+@app.command()
+@with_filters
+def search(
+    filters: dict[str, Any],
+    text: Annotated[list[str], Argument(help="A name, as you remember it.")],
+    limit: Annotated[int, Option(help="How many to give.")] = 10,
+    columns: shared.Columns = None,
+    last_known: shared.LastKnown = False,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Find organizations by name."""
+    choice: dict[str, Any] = {"vintage": vintage, "as_of": as_of, "root": root, "last_known": last_known, **filters}
+    with showing_progress() as progress:
+        table = bmfkit.search(" ".join(text), limit=limit, columns=columns, progress=progress, **choice)
+    deliver(table, format, output, root, verbatim=verbatim)
+
+
+@app.command()
+def show(
+    ein: Annotated[str, Argument(help="In any spelling.")],
+    lineage: Annotated[
+        bool, Option("--lineage", help="Trace each value to its raw field, transform, lookups and file.")
+    ] = False,
+    last_known: shared.LastKnown = False,
+    vintage: shared.Vintage = None,
+    as_of: shared.AsOf = None,
+    root: shared.Root = None,
+) -> None:
+    """Print one organization, with its parent or chapters."""
+    print(printable(bmfkit.show(ein, vintage, root=root, as_of=as_of, last_known=last_known)))
+    if lineage:
+        table = bmfkit.explain(ein, vintage, root=root, as_of=as_of, last_known=last_known)
+        print(printable(f"\nRead from {table['source_file'][0]}"))
+        for (transform,), rows in table.group_by("transform", maintain_order=True):
+            print(f"\n{transform}")
+            for column, value, fields, raw, _, tables, _ in rows.rows():
+                print(
+                    printable(
+                        f"  {column} = {value or 'null'}\n      from {fields} = {raw or 'null'}"
+                        + f"; lookups: {tables}" * bool(tables)
+                    )
+                )
+
+
+@app.command()
+def cohort(
+    spec: Annotated[Path, Argument(help="A TOML file. See docs/analysis.md.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: SPEC_cohort.csv, beside the spec.")] = None,
+    root: shared.Root = None,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Build a repeatable study list from a spec."""
+    from bmfkit.query.cohort import build_cohort, steps_path
+
+    target = output or spec.with_name(f"{spec.stem}_cohort.csv")
+    rows, steps = build_cohort(spec, root, target, verbatim)
+    emit(steps, Format.TABLE)
+    say(f"Wrote {counted(rows.height, 'row')} to {target}, and the steps to {steps_path(target)}")
+
+
+@app.command()
+def sql(
+    query: Annotated[str, Argument(help="duckdb SQL, or - to read it from standard input.")],
+    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A value for $NAME. May be repeated.")] = None,
+    vintage: shared.Vintage = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Query the workspace with SQL.
+
+    The views are bmf, bmf_all, pub78, revocations, unified, vintages, runs, and each lookup table by its name.
+    """
+    from bmfkit.timeline.sql import files_named_in
+
+    text = sys.stdin.read() if query == "-" else query
+    values = pairs(param, "--param")
+    table = bmfkit.sql(text, values or None, vintage=vintage, root=root)
+    deliver(table, format, output, root, *files_named_in(text, values), verbatim=verbatim)
+
+
+@app.command()
+def dictionary(
+    text: Annotated[str | None, Argument(help="Keep the columns that mention this.")] = None,
+    vintage: shared.Vintage = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+) -> None:
+    """Describe the columns."""
+    table = bmfkit.dictionary(text, vintage=vintage, root=root)
+    emit(table.select("name", "type", "description") if format == Format.TABLE else table, format)
+
+
+@app.command()
+def lookups(
+    name: Annotated[str | None, Argument(help="The table to print. Default: list them.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE.xlsx", help="Write those that you can change to a workbook.")
+    ] = None,
+    lookups: shared.Lookups = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Show or export the code tables and word lists."""
+    from bmfkit.lookups import NAMES
+
+    if export:
+        bmfkit.export_lookups(export, lookups, root=root)
+        say(f"{export} has the tables that you can change. Edit it, then run with --lookups {export}.")
+    elif name:
+        emit(bmfkit.lookup(name, lookups, root=root), format, verbatim=verbatim)
+    else:
+        print("\n".join(NAMES))

@@ -1,0 +1,49 @@
+"""Reading the arguments of public calls, and naming them in messages."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# A global and not a context variable, because downloads and backfills raise their errors on other threads.
+_is_command = False
+
+
+def as_list(value: Any, *, split: bool = False) -> list[Any]:
+    """None is no values. With `split`, "WY,MT" is two."""
+    if value is None:
+        return []
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not split:
+        return values
+    return [part for each in values for part in (map(str.strip, each.split(",")) if isinstance(each, str) else [each])]
+
+
+@contextmanager
+def naming_options() -> Iterator[None]:
+    """Make `option` give command-line options instead of keyword arguments. The command runs inside this."""
+    global _is_command
+    _is_command = True
+    try:
+        yield
+    finally:
+        _is_command = False
+
+
+def option(keyword: str, value: str | bool | None = None, *, flag: str | None = None) -> str:
+    """Name an argument in a message the way the user would type it.
+
+    From Python this gives `source=`, `accept="GATE"`, `replace=True` or `strict=False`. From the command it gives
+    `--source`, `--accept GATE`, `--replace` or `--no-strict`. Pass `flag` if the option has another name than the
+    keyword, as `--from` does for `start`.
+    """
+    if not _is_command:
+        if value is None:
+            return f"{keyword}="
+        if isinstance(value, bool):
+            return f"{keyword}={value}"
+        return f'{keyword}="{value}"'
+    name = keyword.replace("_", "-")
+    if value is False:
+        return flag or f"--no-{name}"
+    flag = flag or f"--{name}"
+    return f"{flag} {value}" if isinstance(value, str) else flag

@@ -1,0 +1,1 @@
+"""Downloading over HTTP and from S3. This package moves bytes, and knows nothing about datasets."""

@@ -1,0 +1,1 @@
+"""Reading and writing users' file formats: CSV, archives, Excel and Stata."""

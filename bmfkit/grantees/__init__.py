@@ -1,0 +1,1 @@
+"""Checking whether each grantee may be paid."""

@@ -1,0 +1,1 @@
+"""Operations on a whole workspace: backfill, status, verify, prune, remove and preview."""

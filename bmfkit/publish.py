@@ -1,0 +1,137 @@
+"""Uploading a built vintage to S3, under the keys that NCCS uses."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bmfkit.core.arguments import option
+from bmfkit.core.errors import GateError, UsageError
+from bmfkit.core.files import sha256
+from bmfkit.core.progress import Progress
+from bmfkit.datasets.registry import DATASETS
+from bmfkit.download import s3
+from bmfkit.download.source import Endpoints
+from bmfkit.quality import pages
+from bmfkit.quality.change_gates import shrunk_areas
+from bmfkit.quality.report import Report
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import CSV, DICTIONARY, INTERMEDIATE, MANIFEST, PAGE, PARQUET, REPORT, Workspace
+
+#: The files that go into each folder of the bucket. The manifest is last, so a reader who sees it has the rest.
+UPLOADS = {
+    "intermediate": (INTERMEDIATE, REPORT),
+    "processed": (PARQUET, CSV, DICTIONARY, REPORT, PAGE, MANIFEST),
+}
+CONTENT_TYPES = {
+    ".parquet": "application/vnd.apache.parquet",
+    ".csv": "text/csv",
+    ".json": "application/json",
+    ".html": "text/html",
+}
+SLOWEST_BYTES_PER_SECOND = 50_000  # the read timeout does not cover a server that stalls before it takes the body
+
+
+@dataclass
+class UploadSummary:
+    uploaded: int = 0
+    already_there: int = 0
+    bytes: int = 0
+
+
+def publish(
+    workspace: Workspace,
+    manifest: Manifest,
+    report: Report,
+    destination: str,
+    *,
+    endpoints: Endpoints,
+    replace: bool,
+    progress: Progress,
+) -> UploadSummary:
+    """Upload the vintage's files to s3://bucket or s3://bucket/prefix, skipping those that are already there."""
+    if not report.passed:
+        raise GateError(
+            f"{manifest.vintage} was built, but not published: it failed a gate, "
+            f"and {option('strict', False)} does not accept a failed gate."
+        )
+    filesystem = s3.connect(endpoints, anonymous=False)
+    if not replace:
+        with s3.transferring(f"upload to {destination}"):
+            _refuse_to_overwrite_better_data(filesystem, manifest, destination)
+
+    paths = manifest.paths(workspace)
+    summary = UploadSummary()
+    with tempfile.TemporaryDirectory() as scratch:
+        # The workspace's page links to other months, which the bucket has elsewhere or not at all.
+        page = Path(scratch) / paths.output(PAGE).name
+        page.write_text(pages.report_page(report, manifest), encoding="utf-8")
+        for folder, names in UPLOADS.items():
+            for name in names:
+                file = page if name == PAGE else paths.output(name)
+                if not file.exists():
+                    continue
+                checksum = manifest.outputs[name].sha256 if name in manifest.outputs else sha256(file)
+                if _upload(filesystem, file, _url_of(destination, manifest, folder, name), checksum, progress):
+                    summary.uploaded += 1
+                    summary.bytes += file.stat().st_size
+                else:
+                    summary.already_there += 1
+    return summary
+
+
+def _url_of(destination: str, manifest: Manifest, folder: str, name: str) -> str:
+    dataset = DATASETS[manifest.dataset].folder_of(manifest)
+    month = manifest.vintage.replace("-", "_")
+    return f"{destination.rstrip('/')}/{folder}/{dataset}/{month}/{dataset.replace('-', '_')}_{month}_{name}"
+
+
+def _refuse_to_overwrite_better_data(filesystem: Any, ours: Manifest, destination: str) -> None:
+    url = _url_of(destination, ours, "processed", MANIFEST)
+    problem = None
+    if s3.head(filesystem, url):
+        problem = _what_would_be_lost(Manifest.decode(filesystem.cat_file(url), url), ours)
+    elif not ours.scope.national:
+        csv = s3.head(filesystem, _url_of(destination, ours, "processed", CSV))
+        if csv and not csv["Metadata"]:
+            problem = f"was not published by bmfkit, so it may be the nation, and this one covers only {ours.scope}"
+    if problem:
+        raise UsageError(
+            f"{ours.vintage} was built, but not published. The one in {url.rpartition('/')[0]} {problem}. "
+            f"Publish under another prefix, or to overwrite it, add {option('replace', True)}."
+        )
+
+
+def _what_would_be_lost(theirs: Manifest, ours: Manifest) -> str | None:
+    if not ours.scope.covers(theirs.scope.areas):
+        return f"covers {theirs.scope}, and this one only {ours.scope}"
+    if theirs.release != ours.release:
+        return f"holds the release of {theirs.release}, and this one that of {ours.release}"
+    if theirs.source.sha256 != ours.source.sha256 and theirs.release_date > ours.release_date:
+        return f"is from {theirs.release_date}, and this one from {ours.release_date}"
+    has_shrunk = shrunk_areas(theirs.rows_by_area, ours.rows_by_area, theirs.scope.areas)
+    if has_shrunk and "reissue_shrinks" not in ours.accepted:
+        return f"has more rows: {theirs.rows:,}, where this one has {ours.rows:,}"
+    is_same_table = theirs.outputs[PARQUET].sha256 == ours.outputs[PARQUET].sha256
+    if CSV in theirs.outputs and CSV not in ours.outputs and not is_same_table:
+        return "has a CSV, which would be left out of date, since this one has none"
+    return None
+
+
+def _upload(filesystem: Any, path: Path, url: str, checksum: str, progress: Progress) -> bool:
+    """Upload the file unless it is already there. A multipart ETag is not a hash, so the object carries our own."""
+    size = path.stat().st_size
+    with s3.transferring(f"upload {url}"):
+        there = s3.head(filesystem, url)
+        if there and there["ContentLength"] == size and checksum in there["Metadata"].values():
+            return False
+        with progress.task(path.name, size) as report:
+            filesystem.put_file(
+                str(path),
+                url,
+                callback=s3.reporting_to(report),
+                ContentType=CONTENT_TYPES[path.suffix],
+                Metadata={"sha256": checksum},
+                timeout=120 + size / SLOWEST_BYTES_PER_SECOND,
+            )
+    return True

@@ -1,0 +1,1 @@
+"""Questions about one vintage: load, count, search, show, cohort and export."""

@@ -1,0 +1,80 @@
+"""What a release stored must open in every later one.
+
+format_1* are workspaces from 0.1.0, and format_2 is from 0.2.0: never rewrite them.
+"""
+
+import shutil
+
+import polars as pl
+import pytest
+from factory import TESTS, organizations
+
+import bmfkit
+from bmfkit.lookups import BUNDLED, bundled
+from bmfkit.workspace import catalog
+from bmfkit.workspace.paths import Workspace
+
+
+def test_a_format_1_workspace_opens_whole(root, build):
+    shutil.copytree(TESTS / "format_1", root, dirs_exist_ok=True)
+    assert set(bmfkit.verify()["status"]) == {"ok"}
+    assert bmfkit.load()["ein"].to_list() == [f"07-000000{number}" for number in range(1, 6)]
+    assert bmfkit.runs()["status"].to_list() == ["built"]
+    assert build(organizations(6)).report.change["before"] == 5
+    assert bmfkit.diff().added.height == 1
+    assert bmfkit.run(2026, 3).rows == 5
+
+
+@pytest.fixture
+def released(root):
+    """February was built with `--lookups` and a tolerance, and March with neither. March has its checkpoints."""
+    shutil.copytree(TESTS / "format_1_with_options", root, dirs_exist_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_format_1_is_read_and_extended_without_a_rebuild(released, root, build):
+    stored = {path: path.read_bytes() for path in root.glob("data/*/bmf_*") if path.is_file()}
+    assert bmfkit.load_checkpoint("filing").select(bmfkit.load().columns[:5]).equals(bmfkit.load()[:, :5])
+    assert bmfkit.explain(70000001)["value"][1] == "07-0000001"
+    assert build(organizations(7)).report.change["previous"] == "2026-03"
+    assert bmfkit.unified()["bmf_vintages_observed"].max() == 3
+    assert stored == {path: path.read_bytes() for path in stored}
+    assert set(bmfkit.verify()["status"]) == {"ok", "pruned"}
+
+
+def test_format_1_rules_are_known_by_their_hash(released):
+    february, march = catalog.manifests(Workspace.at())
+    assert (february.rules.lookups, march.rules.versions["identity"]) == (None, "1")
+    assert march.rules.lookups["status_code"] == BUNDLED.digest("status_code")
+
+
+def test_a_rebuild_of_format_1_drops_neither_lookups_nor_tolerances(released):
+    bmfkit.run(2026, 3, lookups={"name_word": pl.DataFrame({"word": ["XY"], "spelling": ["Xy"]})})
+    assert "lookups of your own (/srv/bmf/mine)" in bmfkit.backfill(end="2026-02", source="workspace")["error"][0]
+    mine = {"status_code": bundled("status_code").with_columns(label=pl.lit("Mine"))}
+    assert bmfkit.backfill(source="workspace", lookups=mine)["status"].to_list() == ["built", "built"]
+    assert set(pl.read_csv("data/processed/bmf_2026_02_processed.csv")["status_code_definition"]) == {"Mine"}
+
+
+def test_a_damaged_format_1_checkpoint_is_noticed(released, root):
+    path = root / "checkpoints/bmf_2026_03_02_identity.parquet"
+    path.write_bytes(path.read_bytes().replace(b"07-0000001", b"07-0000009"))
+    with pytest.raises(bmfkit.DataError, match="damaged"):
+        bmfkit.load_checkpoint("identity")
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_a_format_2_workspace_opens_whole(root, build):
+    """It has lookups of its own, all three lists, and a March that was reissued and has its checkpoints."""
+    shutil.copytree(TESTS / "format_2", root, dirs_exist_ok=True)
+    assert set(bmfkit.verify()["status"]) == {"ok"}
+    assert bmfkit.vintages(dataset="all")["rows"].to_list() == [6, 5, 5, 1]
+    assert bmfkit.runs()["status"].to_list() == ["built"] * 5
+    march = bmfkit.load()
+    assert march.select("org_name_raw", "status_code_definition").row(0) == ("REISSUED FUND", "Mine")
+    assert bmfkit.load_checkpoint("filing").select(march.columns).equals(march)
+    assert bmfkit.check([70000001, 70000006], as_of="2026-03-31")["bmf_standing"].to_list() == ["good", "revoked"]
+    assert build(organizations(7)).report.change["previous"] == "2026-03"
+    assert set(bmfkit.load()["status_code_definition"]) == {"Mine"}
+    assert bmfkit.unified()["gap_count"].sum() == 1
+    assert bmfkit.run(2026, 3, force=True).rows == 5
