@@ -8,6 +8,7 @@ from .core.errors import (
     TransferError as TransferError,
     UsageError as UsageError,
 )
+from .core.progress import Progress as Progress
 from .datasets.bmf.reader import read_raw as read_raw
 from .datasets.bmf.sources import remote_vintages as remote_vintages
 from .datasets.bmf.validate import processed_schema as processed_schema, raw_schema as raw_schema, validate as validate

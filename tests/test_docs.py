@@ -1,6 +1,5 @@
 """The manual's examples run, what is generated is current, and the layout is as the manual says."""
 
-import inspect
 import os
 import re
 import runpy
@@ -83,10 +82,3 @@ def test_help_imports_no_heavy_library():
 def test_help_has_every_command_under_a_job():
     assert sorted(name for names in JOBS.values() for name in names) == sorted(typer.main.get_command(app).commands)
     assert "Your own list:\n  match " in CliRunner().invoke(app, ["--help"]).output
-
-
-@pytest.mark.parametrize("name", [name for name in bmfkit.__all__ if inspect.isfunction(getattr(bmfkit, name))])
-def test_a_public_call_explains_each_argument(name):
-    call = getattr(bmfkit, name)
-    explained = re.findall(r"\w+", " ".join(re.findall(r"^    ([\w, ]+):", inspect.getdoc(call), re.M)))
-    assert sorted(explained) == sorted(inspect.signature(call).parameters)

@@ -11,10 +11,11 @@ from typer import Argument, Option
 
 import bmfkit
 from bmfkit.cli import shared_options as shared
-from bmfkit.cli.printing import CITED, added, emit, printable, say, say_written, showing_progress, tally
+from bmfkit.cli.printing import CITED, added, emit, say, say_written, tally
 from bmfkit.cli.shared_options import Format
 from bmfkit.core.errors import notes
-from bmfkit.core.wording import clipped, counted
+from bmfkit.core.progress import reporting
+from bmfkit.core.wording import clipped, counted, printable
 from bmfkit.grantees.check import PREVIOUS
 from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN
 from bmfkit.grantees.standing import ADDED
@@ -137,7 +138,7 @@ def match(
 
     A row is matched, left for review, or not found. A workbook also gets a sheet of the rows to review.
     """
-    with showing_progress() as progress:
+    with reporting(True) as progress:
         table = bmfkit.match(
             file,
             name,
@@ -181,7 +182,7 @@ def check(
     if len(grantees) > 1 and (files := [each for each in grantees if Path(each).is_file()]):
         raise bmfkit.UsageError(f"Check {files[0]} on its own: give one table, or only EINs.")
     notes.disabled = bool(since)
-    with nullcontext() if since else showing_progress() as progress:
+    with nullcontext() if since else reporting(True) as progress:
         table = bmfkit.check(
             grantees if len(grantees) > 1 else grantees[0],
             on,

@@ -9,9 +9,10 @@ from typer import Argument, Option
 
 import bmfkit
 from bmfkit.cli import shared_options as shared
-from bmfkit.cli.printing import emit, printable, say, short, showing_progress
+from bmfkit.cli.printing import emit, say, short
 from bmfkit.cli.shared_options import Format, tolerances, with_endpoints
-from bmfkit.core.wording import counted
+from bmfkit.core.progress import reporting
+from bmfkit.core.wording import counted, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -66,7 +67,7 @@ def run(
     A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
     without its number, or the name of one of your own transforms files. The workspace keeps the tables of --lookups.
     """
-    with showing_progress() as progress:
+    with reporting(True) as progress:
         result = bmfkit.run(
             year,
             month,

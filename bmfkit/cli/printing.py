@@ -1,30 +1,19 @@
-"""Progress for the command: bars on a terminal, plain lines in a log."""
+"""Printing for the command. Data goes to standard output, and messages go to standard error."""
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bmfkit.cli.shared_options import Format
 from bmfkit.core.files import guarded_writer
-from bmfkit.core.progress import Progress
-from bmfkit.core.wording import counted
-
-# Data goes to standard output; messages go to standard error.
-
+from bmfkit.core.wording import counted, printable
 
 if TYPE_CHECKING:
     import polars as pl
 
-CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 CITED: dict[str, None] = {}  # what this command's answer rests on, each once
-
-
-def printable(text: object) -> str:
-    """Text from a file must not be able to steer the terminal."""
-    return CONTROL_CHARACTERS.sub(" ", str(text))
 
 
 def say(message: object) -> None:
@@ -100,44 +89,3 @@ def added(table: "pl.DataFrame", name: str) -> "pl.Series":
 
 def tally(outcomes: "pl.Series") -> str:
     return ", ".join(f"{rows:,} {outcome}" for outcome, rows in outcomes.value_counts(sort=True).rows())
-
-
-class PlainProgress(Progress):
-    def say(self, message: str) -> None:
-        say(message)
-
-
-class TerminalProgress(PlainProgress):
-    def __init__(self) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        name = progress.TextColumn("{task.description}", markup=False)
-        columns = (
-            progress.SpinnerColumn(),
-            name,
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeElapsedColumn(),
-        )
-        self.bars = progress.Progress(
-            *columns, console=Console(stderr=True, soft_wrap=True), transient=True, refresh_per_second=5
-        )
-
-    @contextmanager
-    def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        task = self.bars.add_task(printable(name), total=total_bytes)
-        try:
-            yield lambda done: self.bars.update(task, completed=done)
-        finally:
-            self.bars.remove_task(task)
-
-
-@contextmanager
-def showing_progress() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield PlainProgress()
-        return
-    progress = TerminalProgress()
-    with progress.bars:
-        yield progress

@@ -9,9 +9,10 @@ from typer import Argument, Option
 
 import bmfkit
 from bmfkit.cli import shared_options as shared
-from bmfkit.cli.printing import deliver, emit, print_csv, printable, say, say_written, showing_progress
+from bmfkit.cli.printing import deliver, emit, print_csv, say, say_written
 from bmfkit.cli.shared_options import Format, pairs, with_filters
-from bmfkit.core.wording import counted
+from bmfkit.core.progress import reporting
+from bmfkit.core.wording import counted, printable
 
 app = typer.Typer()
 
@@ -92,7 +93,7 @@ def search(
 ) -> None:
     """Find organizations by name."""
     choice: dict[str, Any] = {"vintage": vintage, "as_of": as_of, "root": root, "last_known": last_known, **filters}
-    with showing_progress() as progress:
+    with reporting(True) as progress:
         table = bmfkit.search(" ".join(text), limit=limit, columns=columns, progress=progress, **choice)
     deliver(table, format, output, root, verbatim=verbatim)
 

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 import bmfkit
 from bmfkit.cli import shared_options as shared
-from bmfkit.cli.printing import deliver, emit, say, say_written, short, showing_progress
+from bmfkit.cli.printing import deliver, emit, say, say_written, short
 from bmfkit.cli.shared_options import Format, tolerances, with_endpoints, with_filters
+from bmfkit.core.progress import reporting
 
 app = typer.Typer()
 
@@ -164,7 +165,7 @@ def backfill(
     tolerance: shared.Tolerance = None,
 ) -> None:
     """Build the months that are missing or outdated. It can be resumed."""
-    with showing_progress() as progress:
+    with reporting(True) as progress:
         table = bmfkit.backfill(
             start,
             end,

@@ -1,88 +1,72 @@
-"""Waiting for other threads so that Ctrl-C is answered. Once polars is imported, a wait with no timeout ignores it."""
+"""Reporting the progress of long-running work, to a logger or as bars on a terminal or in a notebook."""
 
 import logging
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-# How long-running work tells of its progress. The library logs; the command draws on the terminal.
-
+from bmfkit.core.wording import printable
 
 logger = logging.getLogger("bmfkit")
 
 
 class Progress:
+    """Receives progress reports. This class sends messages to the logger "bmfkit"; subclass it to do otherwise."""
+
     def say(self, message: str) -> None:
+        """Report a line of text, such as a finished phase."""
         logger.info(message)
 
     @contextmanager
     def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        """Work that is under way. A transfer reports its bytes so far to the function that this gives."""
+        """Mark work as under way. A transfer calls the yielded function with the number of bytes done so far."""
         yield lambda done: None
 
 
-T = TypeVar("T")
-POLL_SECONDS = 0.2
-
-
-class Cancelled(BaseException):
-    """Ends work that nobody waits for any more. Like KeyboardInterrupt, it is no failure to retry."""
-
-
-class CancellableProgress(Progress):
-    """For work on another thread, which cannot be interrupted. It stops itself when it next tells of its progress."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self.is_abandoned = False
+class PrintedProgress(Progress):
+    """Prints plain lines to standard error, which suits a log file."""
 
     def say(self, message: str) -> None:
-        self._progress.say(message)
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+class ProgressBars(PrintedProgress):
+    """Prints the same lines, and draws a bar for each task that is under way."""
+
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        self.bars = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            console=Console(stderr=True, soft_wrap=True),
+            transient=True,
+            refresh_per_second=5,
+        )
 
     @contextmanager
     def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        with self._progress.task(name, total_bytes) as report:
-
-            def report_or_stop(done: int) -> None:
-                if self.is_abandoned:
-                    raise Cancelled
-                report(done)
-
-            report_or_stop(0)
-            yield report_or_stop
+        task = self.bars.add_task(printable(name), total=total_bytes)
+        try:
+            yield lambda done: self.bars.update(task, completed=done)
+        finally:
+            self.bars.remove_task(task)
 
 
-def results_of(futures: Sequence[Future[T]], meanwhile: Callable[[], object] = lambda: None) -> list[T]:
-    """The results in order. The first failure is raised at once."""
-    while True:
-        done, pending = wait(futures, POLL_SECONDS, FIRST_EXCEPTION)
-        for future in futures:
-            if future in done:
-                future.result()
-        if not pending:
-            return [future.result() for future in futures]
-        meanwhile()
-
-
-def in_parallel(jobs: Sequence[Callable[[], T]], at_once: int = 4) -> list[T]:
-    """Run the jobs on daemon threads. An executor's threads would keep the process alive until a stalled one ends."""
-    futures: list[Future[T]] = [Future() for _ in jobs]
-    queue = iter(list(zip(jobs, futures, strict=True)))
-
-    def work() -> None:
-        for job, future in queue:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except BaseException as error:
-                    future.set_exception(error)
-
-    for _ in jobs[:at_once]:
-        threading.Thread(target=work, daemon=True).start()
-    try:
-        return results_of(futures)
-    finally:
-        for future in futures:
-            future.cancel()
+@contextmanager
+def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
+    """Turn a public call's `progress` argument into a `Progress`. True shows it, and False or None only logs it."""
+    if isinstance(progress, Progress):
+        yield progress
+    elif not progress:
+        yield Progress()
+    elif sys.stderr.isatty():
+        display = ProgressBars()
+        with display.bars:
+            yield display
+    else:
+        yield PrintedProgress()

@@ -14,7 +14,8 @@ import polars as pl
 from bmfkit.core.arguments import as_list
 from bmfkit.core.errors import BmfError, NotFoundError, TransferError, UsageError
 from bmfkit.core.files import PathLike
-from bmfkit.core.progress import CancellableProgress, Progress, results_of
+from bmfkit.core.progress import Progress
+from bmfkit.core.threads import CancellableProgress, results_of
 from bmfkit.core.vintage import month_of, parse_vintage, vintage_in
 from bmfkit.core.wording import counted
 from bmfkit.datasets.bmf import sources as bmf
@@ -84,7 +85,7 @@ def workers_for(
             try:
                 yield Workers(pool, count, watched)
             finally:
-                watched.is_abandoned = True
+                watched.cancel()
     else:
         yield Workers(None, 1)
 

@@ -15,7 +15,7 @@ from bmfkit.core.files import flush, temporary_path
 from bmfkit.core.parquet import scan_pinned
 from bmfkit.core.vintage import SECOND_NAME, is_future, month_number, nearest_vintages, parse_vintage
 from bmfkit.core.wording import counted, listed
-from bmfkit.workspace import raw_copies, swap
+from bmfkit.workspace import migrations, raw_copies, swap
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import (
     ANY_MONTH,
@@ -189,7 +189,7 @@ def scan_processed(workspace: Workspace, manifest: Manifest) -> pl.LazyFrame:
     """This build's rows, for as long as the frame is kept."""
     table = scan_pinned(processed_path(workspace, manifest))
     processed_path(workspace, manifest)  # in case it was replaced in between
-    return table
+    return migrations.upgrade_table(table, manifest.rules.versions)
 
 
 def processed_path(workspace: Workspace, manifest: Manifest) -> Path:

@@ -1,13 +1,17 @@
 """What bmfkit 0.1.0 stored, in today's terms. Nothing is rewritten until its month is built or judged again."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
+import polars as pl
 import xxhash
 
 from bmfkit.core.layout import LEGACY_CHARITIES_ONLY, Layout
 from bmfkit.core.parquet import row_count
 from bmfkit.core.unstable import footer_of
+from bmfkit.lookups import bundled
+from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace.documents import Fields
 from bmfkit.workspace.paths import PAGE
 
@@ -48,6 +52,8 @@ BUNDLED_DIGESTS = {
     "usps_unit": "53b7b2a1a0f70bae",
     "zip_prefix": "34c9a99d00b18c7b",
 }
+#: The first rule version of the identity stage that writes cities out in full.
+FULL_CITIES_SINCE = 3
 STAGES = ("identity", "classification", "activity", "temporal", "financial", "filing")
 
 
@@ -83,3 +89,16 @@ def has_its_seal(path: Path, seal: str) -> bool:
         before, _, after = file.read().rpartition(seal.encode())
     hasher.update(before + after)
     return seal == f"bmfkit-seal:{hasher.hexdigest()}"
+
+
+def table_needs_upgrade(rule_versions: Mapping[str, str]) -> bool:
+    """Say whether `upgrade_table` changes a processed table that was built under these rule versions."""
+    return int(rule_versions.get("identity", FULL_CITIES_SINCE)) < FULL_CITIES_SINCE
+
+
+def upgrade_table(table: pl.LazyFrame, rule_versions: Mapping[str, str]) -> pl.LazyFrame:
+    """Convert a stored table to what today's queries expect. 0.1.0 kept cities as the IRS shortened them."""
+    if not table_needs_upgrade(rule_versions):
+        return table
+    city = written_out(pl.col("org_addr_city"), pl.col("org_addr_state"), bundled("city_name"))
+    return table.with_columns(org_addr_city=city)

@@ -12,7 +12,8 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from bmfkit.core.files import flush, sha256, temporary_path
-from bmfkit.core.progress import CancellableProgress, Progress, in_parallel
+from bmfkit.core.progress import Progress
+from bmfkit.core.threads import CancellableProgress, in_parallel
 from bmfkit.core.vintage import SECOND_NAME, month_of, vintage_in
 from bmfkit.download.source import Source, SourceFile, combined_hash
 from bmfkit.formats.archive import data_files
@@ -161,7 +162,7 @@ def store(paths: VintagePaths, offer: Source, progress: Progress) -> RawCopy:
         hashes = dict(zip(names, in_parallel(jobs), strict=True))
         folder = _settle(paths, incoming, hashes)
     finally:
-        watched.is_abandoned = True
+        watched.cancel()
         shutil.rmtree(incoming, ignore_errors=True)
     home = folder.relative_to(paths.workspace.root)
     capture = RawCopy(

@@ -12,7 +12,8 @@ import polars as pl
 from bmfkit.core.errors import BmfError, NotFoundError, TransferError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.layout import Layout
-from bmfkit.core.progress import Progress, in_parallel
+from bmfkit.core.progress import Progress
+from bmfkit.core.threads import in_parallel
 from bmfkit.core.vintage import (
     FIRST_CURRENT_VINTAGE,
     SAMPLE_VINTAGE,
