@@ -11,7 +11,6 @@ from .core.errors import (
 from .core.progress import Progress as Progress
 from .datasets.bmf.reader import read_raw as read_raw
 from .datasets.bmf.sources import remote_vintages as remote_vintages
-from .datasets.bmf.validate import processed_schema as processed_schema, raw_schema as raw_schema, validate as validate
 from .download.source import Endpoints as Endpoints
 from .grantees.check import check as check
 from .lists.enrich import enrich as enrich
@@ -25,6 +24,7 @@ from .operations.status import (
     status as status,
     vintages as vintages,
 )
+from .operations.validate import processed_schema as processed_schema, raw_schema as raw_schema, validate as validate
 from .pipeline.log import runs as runs
 from .pipeline.run import run as run
 from .query.cohort import cohort as cohort, cohort_steps as cohort_steps

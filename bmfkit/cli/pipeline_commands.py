@@ -300,3 +300,59 @@ def _tell_of_deletions(table: "pl.DataFrame", format: Format, yes: bool) -> None
     emit(table, format)
     size = f"{counted(table.height, 'file')}, {sum(table['bytes']) / 1e6:,.1f} MB"
     say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")
+
+
+@app.command()
+@with_endpoints
+def backfill(
+    endpoints: dict[str, Any],
+    start: Annotated[str | None, Option("--from", metavar="YYYY-MM", help="Default: the source's first month.")] = None,
+    end: Annotated[str | None, Option("--to", metavar="YYYY-MM", help="Default: its last.")] = None,
+    source: Annotated[str, Option(help="nccs, a folder of months, or workspace for the raw copies held.")] = "nccs",
+    dataset: shared.Datasets = None,
+    keep_all: Annotated[bool, Option("--keep-all", help="Also keep checkpoints, intermediate files and CSV.")] = False,
+    outputs: shared.Outputs = None,
+    dry_run: shared.DryRun = False,
+    workers: Annotated[int | None, Option(help="How many months to prepare at once.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
+    ] = None,
+    root: shared.Root = None,
+    sheet: shared.Sheet = None,
+    column: shared.Headings = None,
+    lookups: shared.Lookups = None,
+    force: shared.Force = False,
+    replace: shared.Replace = False,
+    strict: shared.Strict = True,
+    accept: shared.Accept = None,
+    tolerance: shared.Tolerance = None,
+) -> None:
+    """Build the months that are missing or outdated. It can be resumed."""
+    with reporting(True) as progress:
+        table = bmfkit.backfill(
+            start,
+            end,
+            source,
+            dataset=dataset,
+            root=root,
+            keep_all=keep_all,
+            outputs=outputs,
+            dry_run=dry_run,
+            force=force,
+            replace=replace,
+            sheet=sheet,
+            columns=shared.headings(column),
+            lookups=lookups,
+            strict=strict,
+            accept=accept,
+            tolerances=tolerances(tolerance),
+            workers=workers,
+            scheduler=scheduler,
+            endpoints=bmfkit.Endpoints(**endpoints),
+            progress=progress,
+        )
+    say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
+    if dry_run:
+        say("Dry run: nothing was written.")
+    if failed := table.filter(status="failed")["vintage"].to_list():
+        raise bmfkit.DataError(f"These months failed, for the reasons above: {', '.join(failed)}")

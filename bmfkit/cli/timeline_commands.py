@@ -9,8 +9,7 @@ from typer import Argument, Option
 import bmfkit
 from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import deliver, emit, say, say_written, short
-from bmfkit.cli.shared_options import Format, tolerances, with_endpoints, with_filters
-from bmfkit.core.progress import reporting
+from bmfkit.cli.shared_options import Format, with_filters
 
 app = typer.Typer()
 
@@ -137,59 +136,3 @@ def unify(
     if output:
         save(table, output, Workspace.at(root), verbatim=verbatim)
         say_written([(output, flags.height)])
-
-
-@app.command()
-@with_endpoints
-def backfill(
-    endpoints: dict[str, Any],
-    start: Annotated[str | None, Option("--from", metavar="YYYY-MM", help="Default: the source's first month.")] = None,
-    end: Annotated[str | None, Option("--to", metavar="YYYY-MM", help="Default: its last.")] = None,
-    source: Annotated[str, Option(help="nccs, a folder of months, or workspace for the raw copies held.")] = "nccs",
-    dataset: shared.Datasets = None,
-    keep_all: Annotated[bool, Option("--keep-all", help="Also keep checkpoints, intermediate files and CSV.")] = False,
-    outputs: shared.Outputs = None,
-    dry_run: shared.DryRun = False,
-    workers: Annotated[int | None, Option(help="How many months to prepare at once.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
-    ] = None,
-    root: shared.Root = None,
-    sheet: shared.Sheet = None,
-    column: shared.Headings = None,
-    lookups: shared.Lookups = None,
-    force: shared.Force = False,
-    replace: shared.Replace = False,
-    strict: shared.Strict = True,
-    accept: shared.Accept = None,
-    tolerance: shared.Tolerance = None,
-) -> None:
-    """Build the months that are missing or outdated. It can be resumed."""
-    with reporting(True) as progress:
-        table = bmfkit.backfill(
-            start,
-            end,
-            source,
-            dataset=dataset,
-            root=root,
-            keep_all=keep_all,
-            outputs=outputs,
-            dry_run=dry_run,
-            force=force,
-            replace=replace,
-            sheet=sheet,
-            columns=shared.headings(column),
-            lookups=lookups,
-            strict=strict,
-            accept=accept,
-            tolerances=tolerances(tolerance),
-            workers=workers,
-            scheduler=scheduler,
-            endpoints=bmfkit.Endpoints(**endpoints),
-            progress=progress,
-        )
-    say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
-    if dry_run:
-        say("Dry run: nothing was written.")
-    if failed := table.filter(status="failed")["vintage"].to_list():
-        raise bmfkit.DataError(f"These months failed, for the reasons above: {', '.join(failed)}")
