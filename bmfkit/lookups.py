@@ -1,6 +1,7 @@
 """The code tables and word lists: bundled, with any of the user's on top."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -52,6 +53,32 @@ def bundled(name: str) -> pl.DataFrame:
 
 def key_columns(name: str) -> list[str]:
     return bundled(name).columns[: 2 if name in TWO_COLUMN_KEYS else 1]
+
+
+def state_spellings(table: Callable[[str], pl.DataFrame] = bundled) -> dict[str, str]:
+    """Map each state's code, name and aliases, in upper case, to its USPS code.
+
+    `table` returns a lookup table by name. A transform passes `recipe.table`, so that the user's overrides apply.
+    """
+    spellings = {}
+    for code, name in table("usps_state").select("code", pl.col("name").str.to_uppercase()).rows():
+        spellings[code] = code
+        spellings[name] = code
+    return spellings | dict(table("state_alias").rows())
+
+
+def state_code(text: object) -> str | None:
+    """Return the USPS code of a state that a person typed, or None. Case, spaces and punctuation are ignored."""
+    return _states_by_key().get(_letters_and_digits(text))
+
+
+@cache
+def _states_by_key() -> dict[str, str]:
+    return {_letters_and_digits(spelling): code for spelling, code in state_spellings().items()}
+
+
+def _letters_and_digits(text: object) -> str:
+    return re.sub("[^A-Z0-9]", "", str(text).upper())
 
 
 @dataclass(frozen=True, eq=False)

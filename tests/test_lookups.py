@@ -3,7 +3,7 @@ import pytest
 from factory import rows, write
 
 import bmfkit
-from bmfkit.lookups import BUNDLED, NAMES, bundled, key_columns, load_lookups
+from bmfkit.lookups import BUNDLED, NAMES, bundled, key_columns, load_lookups, state_code
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -46,3 +46,11 @@ def test_a_bad_table_is_refused_by_name(root, name, content, message):
     write(content, root / f"mine/{name}.csv")
     with pytest.raises(bmfkit.BmfError, match=message):
         load_lookups("mine")
+
+
+@pytest.mark.parametrize(
+    ("typed", "code"),
+    [("wy", "WY"), (" new  mexico", "NM"), ("N.H.", "NH"), ("Washington, D.C.", "DC"), ("Ontario", None), ("", None)],
+)
+def test_a_typed_state_gives_its_code(typed, code):
+    assert state_code(typed) == code

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from bmfkit.lookups import state_spellings
 from bmfkit.transforms.columns import NOT_BLANK, Column, matches, numbered_like, one_of
 from bmfkit.transforms.identity.names import unless_placeholder
 from bmfkit.transforms.identity.streets import PO_BOX, RURAL_ROUTE, standard_street
@@ -83,7 +84,7 @@ def transform_address(recipe: Recipe) -> list[Column]:
             pl.String,
             state,
             "USPS code of the state, territory or military post.",
-            one_of(_state_codes(recipe).values()),
+            one_of(state_spellings(recipe.table).values()),
             parses="STATE",
         ),
         Column("org_addr_zip5", pl.String, zip5, "Five-digit ZIP.", numbered_like("00000"), "ZIP"),
@@ -98,15 +99,8 @@ def transform_address(recipe: Recipe) -> list[Column]:
     ]
 
 
-def _state_codes(recipe: Recipe) -> dict[str, str]:
-    states = recipe.table("usps_state").select("code", pl.col("name").str.to_uppercase()).rows()
-    return {spelling: code for code, name in states for spelling in (code, name)} | dict(
-        recipe.table("state_alias").rows()
-    )
-
-
 def _state_code(recipe: Recipe, text: pl.Expr) -> pl.Expr:
-    return text.replace_strict(_state_codes(recipe), default=None, return_dtype=pl.String)
+    return text.replace_strict(state_spellings(recipe.table), default=None, return_dtype=pl.String)
 
 
 def _misfiled_abroad(recipe: Recipe, town: pl.Expr, country: pl.Expr) -> Address:
@@ -114,7 +108,7 @@ def _misfiled_abroad(recipe: Recipe, town: pl.Expr, country: pl.Expr) -> Address
     town = town.str.replace_all("[, ]+", " ")
     zip_code = recipe.keep(town.str.extract("(?:^| )([0-9]{5}(?:-[0-9]{4})?)$"))
     before_zip = recipe.keep(town.str.replace("(?:^| )[0-9]{4,5}(?:-[0-9]{4})?$", ""))
-    spelled = recipe.keep(before_zip.str.extract(f"(?:^| )({any_of(_state_codes(recipe))})$"))
+    spelled = recipe.keep(before_zip.str.extract(f"(?:^| )({any_of(state_spellings(recipe.table))})$"))
     named, as_country = recipe.keep(_state_code(recipe, spelled)), recipe.keep(_state_code(recipe, country))
     prefixes = recipe.table("zip_prefix").select(pl.col("prefix") + pl.col("state")).to_series().implode()
     territories = recipe.table("usps_state", kind="territory")["code"].implode()
