@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from bmfkit.core.errors import UsageError
+from bmfkit.query.filter_spec import FILTER_HELP, FILTER_TYPES
 
 
 class Format(StrEnum):
@@ -74,41 +75,23 @@ Replace = Annotated[
 LastKnown = Annotated[bool, Option("--last-known", help="Also find organizations that have left.")]
 
 
-def _several(help: str) -> Any:
-    return Annotated[list[str] | None, Option(metavar="A,B", help=help)]
+def _filter_option(name: str) -> Any:
+    """Return the annotation that makes an option of a filter. The library parses the values, so they stay text."""
+    text, metavar = FILTER_HELP[name]
+    if FILTER_TYPES[name] == bool | None:
+        return Annotated[bool | None, Option(f"--{name}/--no-{name}", help=text)]
+    if FILTER_TYPES[name] == float | None:
+        return _one(metavar, text)
+    if "," not in metavar:  # the values can contain commas, so commas cannot separate them
+        text += " May be repeated."
+    return Annotated[list[str] | None, Option(metavar=metavar, help=text)]
 
 
 def _one(metavar: str, help: str) -> Any:
     return Annotated[str | None, Option(metavar=metavar, help=help)]
 
 
-FILTERS = {
-    "state": _several("State codes or names."),
-    "city": _several("Cities, like Casper or 'Jackson, WY'."),
-    "county": Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A county's name or FIPS code, like 'Richmond city, VA'. May be repeated."),
-    ],
-    "metro": Annotated[
-        list[str] | None, Option(metavar="NAME", help="A metro area's first city, title or CBSA code. May be repeated.")
-    ],
-    "zip": _several("ZIPs, or their first digits."),
-    "foreign": Annotated[bool | None, Option("--foreign/--no-foreign", help="Only addresses abroad, or none.")],
-    "ein": _several("EINs."),
-    "kind": _several("public_charity, private_foundation, other_501c3 or other_exempt."),
-    "subsection": _several("Like 3 or '501(c)(3)'."),
-    "foundation": _several("Foundation codes, like 15, or their labels, like church."),
-    "ntee": _several("NTEE codes, or their first characters."),
-    "subsector": _several("NTEE-V2 subsectors, like ART."),
-    "group": _several("Group exemption numbers."),
-    "ruling_year": _several("Years of the IRS's ruling."),
-    "tax_year": _several("Years in which the latest return's period ends."),
-    **{
-        f"{side}_{field}": _one("N", f"{field.replace('_', ' ').capitalize()} of at {word} this.")
-        for field in ("ruling_year", "tax_year", "assets", "income", "revenue")
-        for side, word in (("min", "least"), ("max", "most"))
-    },
-}
+FILTERS = {name: _filter_option(name) for name in FILTER_HELP}
 ENDPOINTS = {
     "irs_url": _one("URL", "The folder of the IRS's files. Or $BMFKIT_IRS_URL."),
     "lists_url": _one("URL", "That of Publication 78 and the revocations. Or $BMFKIT_LISTS_URL."),

@@ -11,7 +11,8 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.wording import listed
 from bmfkit.query import geography
 from bmfkit.query.fields import AMOUNTS, FIELDS, groupings, ranked
-from bmfkit.query.filters import Filters, state_codes
+from bmfkit.query.filter_spec import Filters, takes_filters
+from bmfkit.query.filters import state_codes
 from bmfkit.query.load import choose_vintage, filtered
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -27,6 +28,7 @@ PEOPLED = {"org_addr_state": "state", "county": "county_name", "metro": "cbsa_na
 FINER = ("city", "zip", "latitude", "longitude", "org_addr_city", "org_addr_zip", "org_addr_zip5")
 
 
+@takes_filters
 def count(
     by: str | Sequence[str] | None = None,
     vintage: str | None = None,

@@ -9,12 +9,13 @@ import polars as pl
 
 from bmfkit.core.files import PathLike
 from bmfkit.query.fields import FIELDS, select
-from bmfkit.query.filters import Filters
+from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.load import scan
 from bmfkit.query.output import check_output, save
 from bmfkit.workspace.paths import Workspace
 
 
+@takes_filters
 def export(
     path: PathLike,
     vintage: str | None = None,

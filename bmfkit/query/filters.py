@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict
+from typing import Any
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from bmfkit.core.wording import clipped
 from bmfkit.lookups import bundled
 from bmfkit.query import geography
 from bmfkit.query.fields import FIELDS
+from bmfkit.query.filter_spec import LARGEST_EXACT_FLOAT32, Filters as Filters
 from bmfkit.query.place_names import in_cities
 from bmfkit.transforms.activity import ntee_letter
 from bmfkit.transforms.classification import KINDS
@@ -19,9 +20,6 @@ from bmfkit.transforms.identity.identifiers import formatted_ein
 from bmfkit.transforms.numbers import restored
 
 # EINs as people give them.
-
-
-LARGEST_EXACT_FLOAT32 = 2**24
 
 
 def normal_eins(values: pl.Series) -> pl.Series:
@@ -42,7 +40,6 @@ def parse_eins(values: Sequence[object]) -> list[str]:
     return eins.to_list()
 
 
-Values: TypeAlias = str | int | Iterable[str | int] | None
 YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 NTEE_LETTER = ntee_letter(pl.col("ntee_code_raw"))
 OFTEN_MISSING = {
@@ -56,36 +53,6 @@ OFTEN_MISSING = {
     "tax_year": "return",
     "ruling_year": "ruling date",
 }
-
-
-class Filters(TypedDict, total=False):
-    """Each takes one value or several, in any letter case. A row must pass every filter, by any of its values."""
-
-    state: Values
-    city: Values
-    county: Values
-    metro: Values
-    zip: Values
-    foreign: bool | None
-    ein: Values
-    kind: Values
-    subsection: Values
-    foundation: Values
-    ntee: Values
-    subsector: Values
-    group: Values
-    ruling_year: Values
-    min_ruling_year: int | None
-    max_ruling_year: int | None
-    tax_year: Values
-    min_tax_year: int | None
-    max_tax_year: int | None
-    min_assets: float | None
-    max_assets: float | None
-    min_income: float | None
-    max_income: float | None
-    min_revenue: float | None
-    max_revenue: float | None
 
 
 def conditions(filters: Mapping[str, Any], states_in_scope: Iterable[str]) -> dict[str, pl.Expr]:

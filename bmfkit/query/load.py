@@ -13,7 +13,8 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted, listed
 from bmfkit.query import geography
 from bmfkit.query.fields import ranked, select
-from bmfkit.query.filters import Filters, blind_spots, conditions, parse_eins, state_codes
+from bmfkit.query.filter_spec import Filters, takes_filters
+from bmfkit.query.filters import blind_spots, conditions, parse_eins, state_codes
 from bmfkit.query.place_names import cities_asked, in_city, states_of_cities
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -33,6 +34,7 @@ BRIEF = [
 ]
 
 
+@takes_filters
 def scan(
     vintage: str | None = None,
     *,
@@ -54,6 +56,7 @@ def scan(
     )
 
 
+@takes_filters
 def load(
     vintage: str | None = None,
     *,

@@ -7,6 +7,7 @@ import polars as pl
 
 from bmfkit.query.fields import COMPUTED, Names, select
 from bmfkit.query.geography import PLACE_COLUMNS
+from bmfkit.transforms.recipe import Frame
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -82,6 +83,14 @@ def revocation_story() -> pl.Expr:
 
 
 DATES = ("bmf_vintage", "bmf_release_date")
+
+
+def first_row_per_ein(table: Frame) -> Frame:
+    """Keep the first row of each EIN, in the table's order, and drop the rows that have no EIN.
+
+    A month can list an EIN twice. Every answer that needs one row for each organization uses the first row.
+    """
+    return table.filter(pl.col("ein").is_first_distinct(), pl.col("ein").is_not_null())
 
 
 def months_searched(workspace: Workspace, manifest: Manifest, last_known: bool) -> Sequence[Manifest]:

@@ -19,7 +19,7 @@ from bmfkit.matching.compare import compared, found, listed_names
 from bmfkit.matching.index import Index, index_of
 from bmfkit.matching.normalize import places, spelled
 from bmfkit.query.fields import select
-from bmfkit.query.filters import Filters
+from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.load import BRIEF, checked_conditions, choose_vintage, scope_note
 from bmfkit.query.records import DATES, months_searched
 from bmfkit.workspace import catalog
@@ -30,6 +30,7 @@ CANDIDATES = 400
 LEAST_SCORE = 0.4
 
 
+@takes_filters
 def search(
     text: str,
     *,

@@ -1,0 +1,124 @@
+"""The one definition of the filters: their names, types and help text.
+
+The public calls' signatures and docstrings, and the command's options, all derive from `Filters`. To add a filter, add
+it there, and give it a condition in filters.py. `bmfkit --help` imports this module, so it imports no heavy library.
+"""
+
+import functools
+import inspect
+import numbers
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypedDict, TypeVar, get_args
+
+from bmfkit.core.arguments import as_list, option
+from bmfkit.core.errors import UsageError, unknown_value
+
+Values: TypeAlias = str | float | Iterable[str | float] | None
+Kind: TypeAlias = Literal["public_charity", "private_foundation", "other_501c3", "other_exempt"]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+#: A 32-bit float rounds any larger whole number, so an EIN stored in that type may be another organization's.
+LARGEST_EXACT_FLOAT32 = 2**24
+WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0*")
+
+
+class Help(NamedTuple):
+    """What a filter means, and how `--help` shows the option's value."""
+
+    text: str
+    metavar: str = "A,B"
+
+
+class Filters(TypedDict, total=False):
+    """The filters. A row must pass every filter, and passes a filter if it matches any of the filter's values."""
+
+    state: Annotated[Values, Help("State codes or names.")]
+    city: Annotated[Values, Help("Cities, like Casper or 'Jackson, WY'.")]
+    county: Annotated[Values, Help("A county's name or FIPS code, like 'Richmond city, VA'.", "NAME")]
+    metro: Annotated[Values, Help("A metro area's first city, title or CBSA code.", "NAME")]
+    zip: Annotated[Values, Help("ZIP codes, or their first digits.")]
+    foreign: Annotated[bool | None, Help("Keep only foreign addresses, or only U.S. addresses.")]
+    ein: Annotated[Values, Help("EINs, with or without the hyphen.")]
+    kind: Annotated[Kind | Iterable[Kind] | None, Help(f"Any of {', '.join(get_args(Kind))}.")]
+    subsection: Annotated[Values, Help("Subsections of the tax code, like 3 or '501(c)(3)'.")]
+    foundation: Annotated[Values, Help("Foundation codes, like 15, or their labels, like church.")]
+    ntee: Annotated[Values, Help("NTEE codes, or their first characters.")]
+    subsector: Annotated[Values, Help("NTEE-V2 subsectors, like ART.")]
+    group: Annotated[Values, Help("Group exemption numbers.")]
+    ruling_year: Annotated[Values, Help("Years of the IRS's ruling.")]
+    tax_year: Annotated[Values, Help("Years in which the latest return's period ends.")]
+    min_ruling_year: Annotated[float | None, Help("The earliest ruling year.", "YEAR")]
+    max_ruling_year: Annotated[float | None, Help("The latest ruling year.", "YEAR")]
+    min_tax_year: Annotated[float | None, Help("The earliest tax year.", "YEAR")]
+    max_tax_year: Annotated[float | None, Help("The latest tax year.", "YEAR")]
+    min_assets: Annotated[float | None, Help("Assets of at least this amount.", "DOLLARS")]
+    max_assets: Annotated[float | None, Help("Assets of at most this amount.", "DOLLARS")]
+    min_income: Annotated[float | None, Help("Income of at least this amount.", "DOLLARS")]
+    max_income: Annotated[float | None, Help("Income of at most this amount.", "DOLLARS")]
+    min_revenue: Annotated[float | None, Help("Revenue of at least this amount.", "DOLLARS")]
+    max_revenue: Annotated[float | None, Help("Revenue of at most this amount.", "DOLLARS")]
+
+
+FILTER_TYPES: dict[str, Any] = {name: get_args(hint)[0] for name, hint in Filters.__annotations__.items()}
+FILTER_HELP: dict[str, Help] = {name: get_args(hint)[1] for name, hint in Filters.__annotations__.items()}
+
+
+def takes_filters(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Decorate a public call whose last parameter is `**filters: Unpack[Filters]`.
+
+    Type checkers read `Unpack`, but Jupyter's tab completion does not, so the signature that is seen at run time names
+    each filter. The filters are also listed at the end of the docstring's Args section. The call receives its filters
+    as `clean_filters` returns them.
+    """
+    signature = inspect.signature(call)
+    own = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+
+    @functools.wraps(call)
+    def with_clean_filters(*args: Any, **keywords: Any) -> Result:
+        arguments = {name: value for name, value in keywords.items() if name in own}
+        filters = {name: value for name, value in keywords.items() if name not in own}
+        return call(*args, **arguments, **clean_filters(filters))
+
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in FILTER_TYPES.items()
+    ]
+    vars(with_clean_filters)["__signature__"] = signature.replace(parameters=[*own.values(), *added])
+    filter_list = "".join(f"\n        - `{name}`: {each.text}" for name, each in FILTER_HELP.items())
+    docstring = inspect.getdoc(call) or ""
+    with_clean_filters.__doc__ = docstring.replace("\n\nReturns:", f"{filter_list}\n\nReturns:")
+    return with_clean_filters
+
+
+def clean_filters(filters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the filters that are set, with each value as a plain Python value or a list of them.
+
+    An unknown filter is an error. So is a missing value such as NaN, because ignoring it could select every row.
+    """
+    cleaned: dict[str, Any] = {}
+    for name, value in filters.items():
+        if name not in FILTER_TYPES:
+            raise unknown_value("filter", name, FILTER_TYPES)
+        if value is None:
+            continue
+        values = [_plain_value(name, each) for each in as_list(value)]
+        is_float32 = str(getattr(value, "dtype", "")).lower() == "float32"
+        if name == "ein" and is_float32 and any(float(each) > LARGEST_EXACT_FLOAT32 for each in values):
+            raise UsageError(f"{option(name)} has 32-bit floats, which round EINs. Read the EINs as text.")
+        is_several = isinstance(value, Iterable) and not isinstance(value, str)
+        cleaned[name] = values if is_several else values[0]
+    return cleaned
+
+
+def _plain_value(name: str, value: object) -> Any:
+    """Convert whole numbers to `int`. pandas holds a column of codes as floats, like 4.0, if any code is missing."""
+    text = str(value)
+    if not isinstance(value, str) and text.lower() in ("none", "nan", "nat", "<na>"):
+        raise UsageError(f"{option(name)} has a missing value, {text}. Remove the missing values first.")
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    if whole := WHOLE_FLOAT.fullmatch(text):
+        return int(whole[1])
+    return value
