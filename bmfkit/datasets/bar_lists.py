@@ -17,7 +17,7 @@ from bmfkit.formats.csv_reader import LINE, MALFORMED, MAX_MALFORMED_LINES, REPE
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.quality import change_gates, content_gates
 from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate
-from bmfkit.quality.measure import ProfileSpec
+from bmfkit.quality.measure import ProfileSpec, RowCheck
 from bmfkit.quality.source_reader import FileAccount, Reader
 from bmfkit.transforms.columns import Column, Rule
 from bmfkit.transforms.numbers import restored
@@ -68,7 +68,7 @@ def profile_spec_of(fields: Sequence[str], rules: Mapping[str, Rule]) -> Profile
     """What is measured in either list."""
     return ProfileSpec(
         [Column(name, pl.String, pl.col(name), f"{name} as listed.", rules.get(name)) for name in fields],
-        oddities=lambda lookups: {"unusable_eins": (pl.col("ein").is_null(), [])},
+        row_checks=lambda lookups: {"unusable_eins": RowCheck(pl.col("ein").is_null())},
     )
 
 

@@ -1,262 +1,242 @@
-"""Measuring a raw table and a processed one, in streaming passes.
+"""Measuring a table before the transforms (`measure_raw`) and after them (`measure_table`).
 
-A pass only counts. Example rows are fetched afterwards, for the counts that are not zero.
+The whole table is never in memory. Each step reads only the columns that it needs, and pandera gets one column at a
+time. Example rows are fetched only for the counts that are not zero.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from bmfkit.core.parquet import SplitTable, as_strings
 from bmfkit.lookups import Lookups, key_columns
-from bmfkit.quality import schemas
-from bmfkit.quality.measurements import ColumnProfile, Finding, RawProfile, Row, TableProfile, UnknownCode
+from bmfkit.quality.measurements import EXAMPLES, ColumnProfile, Finding, RawProfile, Row, TableProfile, UnknownCode
+from bmfkit.quality.schemas import validate_column
 from bmfkit.transforms import dictionary
 from bmfkit.transforms.columns import Column, ColumnEntry
 from bmfkit.transforms.text import only
-from bmfkit.workspace.scope import area_of
+from bmfkit.workspace.scope import ELSEWHERE, area_of, states
 
-# Counting the codes that no lookup table lists.
-
-
-TABLES = ("undefined_code",)  # that measuring reads, and no stage does
-
-
-def unknown_codes(counts: Mapping[str, pl.DataFrame], lookups: Lookups) -> list[UnknownCode]:
-    undefined = {(name, code.lstrip("0")) for name, code in lookups["undefined_code"].rows()}
-    found: list[UnknownCode] = []
-    for name, tally in counts.items():
-        listed = lookups[name].select(pl.concat_str(key_columns(name), separator="/")).to_series()
-        unlisted = tally.filter(~pl.col("code").is_in(listed.implode())).sort("rows", "code", descending=[True, False])
-        found += [
-            {"table": name, "code": code, "rows": rows, "known_undefined": (name, code.lstrip("0")) in undefined}
-            for code, rows in unlisted.rows()
-        ]
-    return found
+#: The lookup tables that measuring reads and no stage does.
+TABLES = ("undefined_code",)
+#: The data dictionary shows this many values of each column, taken from the first rows.
+SAMPLE_VALUES = 3
+SAMPLE_ROWS = 2000
 
 
-# The data dictionary: each declared column, with what was measured about it.
+@dataclass(frozen=True)
+class RowCheck:
+    """A condition that few rows should meet. Measuring counts the rows that do, and keeps some as examples."""
 
-
-def data_dictionary(columns: Sequence[ColumnEntry], profile: TableProfile) -> pl.DataFrame:
-    measured = [
-        {
-            "null_count": column["nulls"],
-            "null_share": round(1 - column["completeness"], 6),
-            "distinct_count": column["distinct"],
-            "sample_values": " | ".join(column["samples"]) or None,
-        }
-        for column in (profile["columns"][entry["name"]] for entry in columns)
-    ]
-    return pl.DataFrame(columns, dictionary.SCHEMA).hstack(pl.DataFrame(measured, infer_schema_length=None))
-
-
-EXAMPLES = 5
-HEAD_ROWS = 2000
-TEXT_COLUMNS_AT_ONCE = 8
-
-#: What few rows should have, by name, each with the raw fields that show why.
-RowChecks = Mapping[str, tuple[pl.Expr, list[str]]]
+    condition: pl.Expr
+    #: The raw fields that an example shows, besides EIN, NAME and STATE.
+    shown: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class ProfileSpec:
-    """What is measured about a dataset. Each of the IRS's lists has the raw fields EIN, NAME, CITY and STATE."""
+    """What to measure in a dataset. Every dataset must have the raw fields EIN, NAME, CITY and STATE."""
 
     raw_columns: Sequence[Column]
-    is_abroad: pl.Expr = field(default_factory=lambda: pl.lit(False))  # so that its STATE is rightly blank
-    #: Given the vintage, a month as YYYYMM in each row, of which the latest dates the file.
+    #: True for a foreign address, whose blank STATE does not count as missing.
+    is_abroad: pl.Expr = field(default_factory=lambda: pl.lit(False))
+    #: Given the vintage, returns a month (YYYYMM) for each row. The latest of these months dates the file.
     dated_by: Callable[[str | None], pl.Expr] = lambda vintage: pl.lit(None, pl.String)
-    raw_oddities: Callable[[str | None], RowChecks] = lambda vintage: {}
-    oddities: Callable[[Lookups], RowChecks] = lambda lookups: {}
+    #: Given the vintage, returns checks on the raw fields. Each result is in `RawProfile["findings"]`, by name.
+    raw_row_checks: Callable[[str | None], Mapping[str, RowCheck]] = lambda vintage: {}
+    #: Given the lookup tables, returns checks on any columns. Each result is in `TableProfile["findings"]`, by name.
+    row_checks: Callable[[Lookups], Mapping[str, RowCheck]] = lambda lookups: {}
+    #: Expressions to count the rows by, for the report's charts.
     breakdowns: Mapping[str, pl.Expr] = field(default_factory=dict)
+    #: Columns whose total and largest value are recorded.
     amounts: Sequence[str] = ()
-    #: For each lookup table, a query for the `code`s that occur and their `rows`.
+    #: Returns a query for each lookup table, which gives every `code` that occurs and its number of `rows`.
     code_counts: Callable[[SplitTable, Sequence[Column]], dict[str, pl.LazyFrame]] = lambda table, columns: {}
 
 
-def measure_raw(raw: pl.LazyFrame, survey: ProfileSpec, vintage: str | None, sound: Collection[str] = ()) -> RawProfile:
-    columns, odd = survey.raw_columns, survey.raw_oddities(vintage)
-    fields, whole = [column.name for column in columns], SplitTable(raw)
-    presence = raw.select(
-        "STATE",
-        only(pl.col("STATE").is_null(), survey.is_abroad).alias("abroad"),
-        pl.col(name for name in fields if name != "STATE").is_not_null(),
-        *(condition.alias(name) for name, (condition, _) in odd.items()),
-        newest=survey.dated_by(vintage).cast(pl.Int32, strict=False),
-    )
-    ein = pl.col("EIN").cast(pl.UInt32, strict=False)
-    by_state, flags, eins, tops = pl.collect_all(
-        [
-            presence.group_by("STATE").agg(pl.len(), pl.exclude("newest").sum(), pl.max("newest")),
-            _suspects(raw, [column for column in columns if column.name not in sound]),
-            raw.select(pl.col("EIN").drop_nulls().hash()),
-            raw.group_by(area_of(pl.col("STATE"))).agg(start=ein.quantile(0.99, "lower"), end=ein.max()).drop_nulls(),
-        ]
-    )
-    by_area = by_state.with_columns(area_of(pl.col("STATE")), STATE=pl.col("len") * pl.col("STATE").is_not_null())
-    by_area = by_area.group_by("area").agg(pl.exclude("newest").sum(), pl.max("newest")).sort("area")
-    rows, hashes = int(by_area["len"].sum()), eins.to_series()
-    filled = by_area.with_columns(pl.col("STATE") + pl.col("abroad"))
+def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None, sound: Collection[str] = ()) -> RawProfile:
+    """Measure the raw rows, and validate them with pandera. `sound` is ignored."""
+    table = SplitTable(raw)
+    areas = _evaluate(table, area_of(pl.col("STATE")).cast(pl.Enum([*states(), ELSEWHERE])))
+    rows_by_area = _count_areas(areas)
+
+    null_counts: dict[str, int] = {}
+    filled_by_area: dict[str, dict[str, int]] = {}
+    failures: list[Row] = []
+    for column in spec.raw_columns:
+        values = _evaluate(table, pl.col(column.name))
+        failures += validate_column(column, values)
+        null_counts[column.name] = values.null_count()
+        missing = _count_areas(areas.filter(values.is_null()))
+        filled_by_area[column.name] = {area: rows - missing.get(area, 0) for area, rows in rows_by_area.items()}
+
+    is_rightly_blank = _evaluate(table, only(pl.col("STATE").is_null(), spec.is_abroad))
+    for area, rows in _count_areas(areas.filter(is_rightly_blank)).items():
+        filled_by_area["STATE"][area] += rows
+
+    return {
+        "rows": len(areas),
+        "null_counts": null_counts,
+        "rows_by_area": rows_by_area,
+        "filled_by_area": filled_by_area,
+        "duplicate_eins": _duplicate_eins(table),
+        "schema_failures": _schema_finding(failures),
+        "newest_by_area": _newest_by_area(raw, areas, spec.dated_by(vintage)),
+        "top_eins_by_area": _top_eins_by_area(raw, areas),
+        "findings": {name: _run_check(table, check) for name, check in spec.raw_row_checks(vintage).items()},
+    }
+
+
+def _count_areas(areas: pl.Series) -> dict[str, int]:
+    return dict(sorted(areas.value_counts().rows()))
+
+
+def _duplicate_eins(table: SplitTable) -> Finding:
+    """Count the rows that repeat an earlier row's EIN. The examples show whole groups of rows that share an EIN."""
+    hashes = _evaluate(table, pl.col("EIN").drop_nulls().hash())
     repeats = len(hashes) - hashes.n_unique()
-    shared = (hashes.filter(hashes.is_duplicated()) if repeats else hashes).head(2).implode()
+    if not repeats:
+        return {"count": 0, "examples": []}
+    first_repeated = hashes.filter(hashes.is_duplicated()).head(2)
+    shares_ein = RowCheck(pl.col("EIN").hash().is_in(first_repeated.implode()), ["CITY"])
+    return {"count": repeats, "examples": _run_check(table, shares_ein)["examples"]}
+
+
+def _newest_by_area(raw: pl.LazyFrame, areas: pl.Series, month: pl.Expr) -> dict[str, str]:
+    """Return the latest month in each area, as YYYY-MM."""
+    months = raw.with_columns(month=month.cast(pl.Int32, strict=False)).select("month").collect()
+    newest = months.with_columns(area=areas).group_by("area").max()
+    return {area: f"{number // 100}-{number % 100:02}" for area, number in sorted(newest.rows()) if number}
+
+
+def _top_eins_by_area(raw: pl.LazyFrame, areas: pl.Series) -> dict[str, list[int]]:
+    """Return the first and the last of the highest 1% of each area's EINs."""
+    eins = raw.select(pl.col("EIN").cast(pl.UInt32, strict=False)).collect().with_columns(area=areas)
+    ranges = eins.group_by("area").agg(start=pl.quantile("EIN", 0.99, "lower"), end=pl.max("EIN")).drop_nulls()
+    return {area: [int(start), end] for area, start, end in sorted(ranges.rows())}
+
+
+def measure_table(table: SplitTable, columns: Sequence[Column], spec: ProfileSpec, lookups: Lookups) -> TableProfile:
+    """Measure the derived `columns`, and validate them with pandera. The table must also have the raw fields."""
+    profiles: dict[str, ColumnProfile] = {}
+    failures: list[Row] = []
+    for column in columns:
+        values = _evaluate(table, pl.col(column.name))
+        profiles[column.name] = _profile(values)
+        failures += validate_column(column, values)
+
+    lost: dict[str, Finding] = {}
+    lost_by_area: dict[str, dict[str, int]] = {}
+    for name, check in _unparsed_checks(columns).items():
+        finding = _run_check(table, check)
+        if finding["count"]:
+            lost[name] = finding
+            lost_by_area[name] = _matches_by_area(table, check)
+
     return {
-        "rows": rows,
-        "null_counts": {name: rows - int(by_area[name].sum()) for name in fields},
-        "rows_by_area": dict(by_area.select("area", "len").rows()),
-        "filled_by_area": {name: dict(filled.select("area", name).rows()) for name in fields},
-        "duplicate_eins": _finding(whole, repeats, pl.col("EIN").hash().is_in(shared), ["CITY"]),
-        "schema_failures": _schema_failures(whole, columns, _flagged(flags), raw.head(HEAD_ROWS).collect()),
-        "newest_by_area": {
-            area: f"{month // 100}-{month % 100:02}" for area, month in by_area.select("area", "newest").rows() if month
-        },
-        "top_eins_by_area": {area: [int(start), end] for area, start, end in tops.sort("area").rows()},
-        "findings": {name: _finding(whole, int(by_area[name].sum()), *oddity) for name, oddity in odd.items()},
+        "rows": table.having().select(pl.len()).collect().item(),
+        "columns": profiles,
+        "schema_failures": _schema_finding(failures),
+        "lost": lost,
+        "lost_by_area": lost_by_area,
+        "findings": {name: _run_check(table, check) for name, check in spec.row_checks(lookups).items()},
+        "unknown_codes": _unknown_codes(spec.code_counts(table, columns), lookups),
+        "amounts": {name: _total_and_largest(table, name) for name in spec.amounts},
+        "counts": {name: _rows_by_value(table, value) for name, value in spec.breakdowns.items()},
     }
 
 
-def measure_table(table: SplitTable, columns: Sequence[Column], survey: ProfileSpec, lookups: Lookups) -> TableProfile:
-    """Measure a table that has the raw and the derived columns."""
-    text = [column for column in columns if table.schema[column.name] == pl.String]
-    compact = [column for column in columns if column not in text]
-    odd, lost = survey.oddities(lookups), _losses(columns)
-    codes = survey.code_counts(table, columns)
-    sums = [
-        *(condition.sum().alias(name) for name, (condition, _) in odd.items()),
-        *(condition.sum().alias(field) for field, condition in lost.items()),
-        *(pl.struct(total=pl.col(name).sum(), largest=pl.col(name).max()).alias(name) for name in survey.amounts),
-    ]
-    # In one plan with the queries below, this one would make polars hold most of the table.
-    totals = table.having(*sums).select(pl.len(), *sums).collect()
-    small = table.select(column.name for column in compact)
-    tallies = pl.collect_all(
-        [
-            *(
-                table.having(each).group_by(each.alias("value")).agg(rows=pl.len())
-                for each in survey.breakdowns.values()
-            ),
-            *codes.values(),
-        ]
-    )
-    filled, distinct, flags = pl.collect_all(
-        [
-            small.select(pl.all().count()),
-            small.select(_distinct(column.name, table.schema[column.name]) for column in compact),
-            _suspects(small, compact),
-        ]
-    )
-    total, head = totals.row(0, named=True), table.select().head(HEAD_ROWS).collect()
-    counts = {column.name: (column[0], distinct[column.name][0]) for column in filled}
-    suspects = _flagged(flags)
-    for some_counts, some_suspects in _measure_text(table, text):
-        counts |= some_counts
-        suspects |= some_suspects
-
-    firsts = pl.col(column.name for column in columns).drop_nulls().cast(pl.String).unique(maintain_order=True).head(3)
-    samples = head.select(firsts.implode()).row(0, named=True)
-
-    def profile(name: str) -> ColumnProfile:
-        values, different = counts[name]
-        return {
-            "nulls": total["len"] - values,
-            "completeness": values / (total["len"] or 1),
-            "distinct": different,
-            "samples": samples[name],
-        }
-
-    def by_area(condition: pl.Expr) -> dict[str, int]:
-        return dict(
-            table.having(condition, "STATE")
-            .filter(condition)
-            .group_by(area_of(pl.col("STATE")))
-            .len()
-            .sort("area")
-            .collect()
-            .rows()
-        )
-
-    lost = {field: condition for field, condition in lost.items() if total[field]}
+def _profile(values: pl.Series) -> ColumnProfile:
+    first_values = values.head(SAMPLE_ROWS).drop_nulls().cast(pl.String)
     return {
-        "rows": total["len"],
-        "columns": {column.name: profile(column.name) for column in columns},
-        "schema_failures": _schema_failures(table, columns, suspects, head),
-        "lost": {field: _finding(table, total[field], condition, [field]) for field, condition in lost.items()},
-        "lost_by_area": {field: by_area(condition) for field, condition in lost.items()},
-        "findings": {name: _finding(table, total[name], *oddity) for name, oddity in odd.items()},
-        "unknown_codes": unknown_codes(dict(zip(codes, tallies[len(survey.breakdowns) :], strict=True)), lookups),
-        "amounts": {name: total[name] for name in survey.amounts},
-        "counts": {
-            name: as_strings(tally.lazy()).sort("value").collect().to_dicts()
-            for name, tally in zip(survey.breakdowns, tallies, strict=False)
-        },
+        "nulls": values.null_count(),
+        "completeness": values.count() / max(len(values), 1),
+        "distinct": _count_distinct(values),
+        "samples": first_values.unique(maintain_order=True).head(SAMPLE_VALUES).to_list(),
     }
 
 
-def _distinct(name: str, dtype: pl.DataType) -> pl.Expr:
-    """A checkpoint's Enum has only the values that occur."""
-    column = pl.col(name)
-    return (
-        pl.lit(len(dtype.categories)) if isinstance(dtype, pl.Enum) else column.n_unique() - column.has_nulls()
-    ).alias(name)
+def _count_distinct(values: pl.Series) -> int:
+    if isinstance(values.dtype, pl.Enum):
+        return len(values.dtype.categories)  # a checkpoint's Enum has only the values that occur
+    if values.dtype == pl.String:
+        # Hashes are faster to count than text. The chance of a collision in a national column is one in ten million.
+        return values.drop_nulls().hash().n_unique()
+    return values.drop_nulls().n_unique()
 
 
-def _losses(columns: Sequence[Column]) -> dict[str, pl.Expr]:
-    """For each raw field, whether it is filled while a column that stands for it is null."""
-    lost: dict[str, pl.Expr] = {}
+def _unparsed_checks(columns: Sequence[Column]) -> dict[str, RowCheck]:
+    """Return a check for each parsed raw field: the field has a value, but a column that is parsed from it is null."""
+    conditions: dict[str, list[pl.Expr]] = {}
     for column in columns:
         if column.parses:
             source = pl.col(column.parses)
-            is_empty = pl.col(column.name).is_null() & source.is_not_null()
-            is_lost = pl.when(is_empty).then(~source.cast(pl.String).str.contains(column.excused)).otherwise(False)
-            lost[column.parses] = lost[column.parses] | is_lost if column.parses in lost else is_lost
-    return lost
+            became_null = pl.col(column.name).is_null() & source.is_not_null()
+            means_none = source.cast(pl.String).str.contains(column.excused)
+            conditions.setdefault(column.parses, []).append(pl.when(became_null).then(~means_none).otherwise(False))
+    return {name: RowCheck(pl.any_horizontal(each), [name]) for name, each in conditions.items()}
 
 
-def _measure_text(table: SplitTable, columns: list[Column]) -> Iterator[tuple[dict[str, tuple[int, int]], set[str]]]:
-    """For a few columns at a time: how many values and how many different ones each has, and which are suspect.
-
-    Counting 64-bit hashes spares keeping the text. A collision in a national column is a one in ten million chance.
-    """
-    for start in range(0, len(columns), TEXT_COLUMNS_AT_ONCE):
-        some = columns[start : start + TEXT_COLUMNS_AT_ONCE]
-        text = pl.col(column.name for column in some)
-        rows = table.having(*(column.name for column in some))
-        hashes, flags = pl.collect_all([rows.select(only(text.is_not_null(), text.hash())), _suspects(rows, some)])
-        distinct = hashes.lazy().select(pl.all().drop_nulls().n_unique()).collect(engine="in-memory")
-        yield {column.name: (column.count(), distinct[column.name][0]) for column in hashes}, _flagged(flags)
+def _total_and_largest(table: SplitTable, name: str) -> dict[str, int | None]:
+    return table.having(name).select(total=pl.sum(name), largest=pl.max(name)).collect().row(0, named=True)
 
 
-def _finding(table: SplitTable, count: int, condition: pl.Expr, fields: list[str]) -> Finding:
-    shown = list(dict.fromkeys(["EIN", "NAME", "STATE", *fields]))
-    examples = table.having(condition, *shown).filter(condition).select(shown).head(EXAMPLES)
-    return {"count": count, "examples": examples.collect().to_dicts() if count else []}
+def _matches_by_area(table: SplitTable, check: RowCheck) -> dict[str, int]:
+    matches = table.having(check.condition, "STATE").filter(check.condition)
+    return dict(matches.group_by(area_of(pl.col("STATE"))).len().sort("area").collect().rows())
 
 
-def _suspects(table: pl.LazyFrame, columns: Sequence[Column]) -> pl.LazyFrame:
-    """Whether each column has any value that the schema rejects. For encoded text, its categories tell."""
-    schema = table.collect_schema()
-
-    def has_any(column: Column) -> pl.Expr:
-        dtype = schema[column.name]
-        values = pl.lit(dtype.categories) if isinstance(dtype, pl.Enum) else pl.col(column.name)
-        return schemas.breaks_schema(column, values).any().alias(column.name)
-
-    return table.select(has_any(column) for column in columns if column.rule or not column.nullable)
+def _rows_by_value(table: SplitTable, value: pl.Expr) -> list[Row]:
+    counts = table.having(value).group_by(value.alias("value")).agg(rows=pl.len())
+    return as_strings(counts).sort("value").collect().to_dicts()
 
 
-def _flagged(flags: pl.DataFrame) -> set[str]:
-    return {flag.name for flag in flags if flag[0]}
+def _unknown_codes(queries: Mapping[str, pl.LazyFrame], lookups: Lookups) -> list[UnknownCode]:
+    """Return the codes that occur in the data but not in their lookup table, most frequent first in each table."""
+    undefined = {(name, code.lstrip("0")) for name, code in lookups["undefined_code"].rows()}
+    unknown: list[UnknownCode] = []
+    for name, counts in zip(queries, pl.collect_all(queries.values()), strict=True):
+        listed = lookups[name].select(pl.concat_str(key_columns(name), separator="/")).to_series()
+        unlisted = counts.filter(~pl.col("code").is_in(listed.implode()))
+        for code, rows in unlisted.sort("rows", "code", descending=[True, False]).rows():
+            is_known = (name, code.lstrip("0")) in undefined
+            unknown.append({"table": name, "code": code, "rows": rows, "known_undefined": is_known})
+    return unknown
 
 
-def _schema_failures(table: SplitTable, columns: Sequence[Column], suspects: set[str], head: pl.DataFrame) -> Finding:
-    """pandera gets the first rows and a few with each bad value, since it would keep every one of millions."""
-    flagged = [column for column in columns if column.name in suspects]
-    bad = {column.name: table.select().filter(schemas.breaks_schema(column, pl.col(column.name))) for column in flagged}
-    counts = {name: rows.select(pl.len()).collect().item() for name, rows in bad.items()}
-    witnesses = pl.concat([head.lazy(), *(rows.head(EXAMPLES) for rows in bad.values())])
-    # Every row has been held to the other columns' rules already, so for those pandera checks only types and nulls.
-    checked = [column if column in flagged else replace(column, rule=None) for column in columns]
-    cases = schemas.failure_cases(checked, as_strings(witnesses.select(column.name for column in columns)).collect())
-    examples: list[Row] = [case | {"count": counts.get(case["column"], 1)} for case in cases]
-    return {"count": sum(example["count"] for example in examples), "examples": examples}
+def _evaluate(table: SplitTable, expression: pl.Expr) -> pl.Series:
+    """Compute one column, reading only the columns that it needs."""
+    return table.having(expression).select(expression).collect().to_series()
+
+
+def _run_check(table: SplitTable, check: RowCheck) -> Finding:
+    """Count the rows that meet a check's condition, and fetch the first few as examples."""
+    positions = _evaluate(table, check.condition).arg_true()
+    if positions.is_empty():
+        return {"count": 0, "examples": []}
+    first = positions.head(EXAMPLES)
+    shown = dict.fromkeys(["EIN", "NAME", "STATE", *check.shown])
+    start_of_table = table.select(shown).head(first[-1] + 1)  # so that polars reads no further
+    examples = start_of_table.filter(pl.row_index().is_in(first.implode()))
+    return {"count": len(positions), "examples": examples.collect().to_dicts()}
+
+
+def _schema_finding(failures: list[Row]) -> Finding:
+    return {"count": sum(failure["count"] for failure in failures), "examples": failures}
+
+
+def data_dictionary(columns: Sequence[ColumnEntry], profile: TableProfile) -> pl.DataFrame:
+    """Return the data dictionary: each declared column, with what was measured about it."""
+    measurements = []
+    for entry in columns:
+        measured = profile["columns"][entry["name"]]
+        measurements.append(
+            {
+                "null_count": measured["nulls"],
+                "null_share": round(1 - measured["completeness"], 6),
+                "distinct_count": measured["distinct"],
+                "sample_values": " | ".join(measured["samples"]) or None,
+            }
+        )
+    return pl.DataFrame(columns, dictionary.SCHEMA).hstack(pl.DataFrame(measurements, infer_schema_length=None))

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 from bmfkit.workspace.scope import Scope
 
 Row = dict[str, Any]
+EXAMPLES = 5
 
 
 class Finding(TypedDict):

@@ -61,8 +61,7 @@ class Reader(ABC):
         self.accounts: list[FileAccount] = []
         self.exclusions: list[Exclusion] = []
         self.passed_over: list[Row] = []
-        #: Fields whose every value the reader has held to its rule already, so that measuring need not.
-        self.sound_fields: set[str] = set()
+        self.sound_fields: set[str] = set()  # always empty
         self._line_numbers: list[pl.DataFrame] = []
 
     @abstractmethod

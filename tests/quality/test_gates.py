@@ -1,12 +1,10 @@
 import json
 
-import pandera.errors
 import polars as pl
 import pytest
-from factory import SAMPLE, as_bytes, as_legacy, edit, organizations, several_states, write
+from factory import as_bytes, as_legacy, edit, organizations, several_states, write
 
 import bmfkit
-from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.workspace.scope import states
 
 STATE = organizations(1200)
@@ -170,30 +168,6 @@ def test_a_stage_that_loses_a_row_is_caught(build, monkeypatch):
     monkeypatch.setattr(stages, "add_columns", lambda *given, **options: add_columns(*given, **options).head(39))
     with pytest.raises(bmfkit.GateError, match="rows_preserved failed: 39 rows in 02_identity"):
         build(strict=False)
-
-
-@pytest.mark.parametrize(
-    ("column", "value"),
-    [
-        ("ein", "042104327"),
-        ("accounting_period", 13),
-        ("org_addr_state", "ZZ"),
-        ("org_addr_is_po_box", None),
-        ("org_kind", "x"),
-    ],
-)
-def test_a_bad_value_late_in_a_lazy_frame_is_rejected(monkeypatch, column, value):
-    monkeypatch.setenv("PANDERA_VALIDATION_ENABLED", "False")
-    table = bmfkit.transform(organizations(3000)).drop(IRS_COLUMNS)
-    table[2999, column] = value
-    (check,) = bmfkit.validate(table.lazy()).with_status("failed")
-    assert (check.name, check.count, check.examples[0]["column"]) == ("processed_schema", 1, column)
-
-
-def test_the_raw_schema_rejects_bad_values():
-    bmfkit.raw_schema().validate(SAMPLE)
-    with pytest.raises(pandera.errors.SchemaError, match="is 2 digits"):
-        bmfkit.raw_schema().validate(edit(SAMPLE, [5], SUBSECTION="3x"))
 
 
 @pytest.mark.parametrize(

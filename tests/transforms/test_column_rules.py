@@ -1,4 +1,4 @@
-"""Each column's rule rejects a wrong value, and holds for the right ones whatever the rows and the lookup tables."""
+"""Each column's rule rejects a wrong value, and accepts what the transforms make of any rows and lookup tables."""
 
 from datetime import date
 
@@ -9,12 +9,12 @@ from factory import SAMPLE, rows
 import bmfkit
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.lookups import bundled, load_lookups
-from bmfkit.quality.schemas import breaks_schema, failure_cases
+from bmfkit.quality.schemas import validate_column
 from bmfkit.transforms.stages import STAGES, all_columns
 
 COLUMNS = {column.name: column for column in all_columns()}
 
-# Their rule is that they are never null.
+# A flag's only rule is that it is never null.
 FLAGS = [
     "in_care_of_name_provided",
     "group_exemption_is_member",
@@ -28,7 +28,7 @@ FLAGS = [
     "org_addr_is_foreign",
     "tax_period_is_missing",
 ]
-# Any whole number is kept as filed, so nothing is true of these but their type. Gates count the odd ones.
+# Any whole number is kept as filed, so only the type of these columns is checked. Gates count unusual values.
 WHOLE_NUMBERS = [
     "subsection_code",
     "affiliation_code",
@@ -93,11 +93,11 @@ BAD_VALUES = {
 }
 
 
-def broken(raw, lookups=None):
-    """The columns in which a value of the transformed rows breaks the schema."""
+def rejected_columns(raw, lookups=None):
+    """Return the columns in which pandera rejects a value of the transformed rows."""
     tables = load_lookups(lookups)
-    checks = {column.name: breaks_schema(column, pl.col(column.name)).any() for column in all_columns(tables)}
-    return [flag.name for flag in bmfkit.transform(raw, tables).select(**checks) if flag[0]]
+    table = bmfkit.transform(raw, tables)
+    return [column.name for column in all_columns(tables) if validate_column(column, table[column.name])]
 
 
 def test_only_flags_and_whole_numbers_have_no_rule():
@@ -107,19 +107,19 @@ def test_only_flags_and_whole_numbers_have_no_rule():
 
 @pytest.mark.parametrize("name", BAD_VALUES)
 def test_a_rule_rejects_bad_values(name):
-    column, values = COLUMNS[name], BAD_VALUES[name]
-    frame = pl.DataFrame({name: values}, {name: column.dtype})
-    (failure,) = failure_cases([column], frame)
+    column = COLUMNS[name]
+    values = pl.Series(BAD_VALUES[name], dtype=column.dtype)
+    (failure,) = validate_column(column, values)
     assert failure["check"] == (column.rule.name if column.rule else "not_nullable")
+    assert failure["count"] == len(values)
     assert len(failure["values"]) == len(values)
     if column.dtype is pl.String:  # a run holds repetitive text as Enum
-        frame = frame.cast(pl.Enum(values))
-    assert frame.select(breaks_schema(column, pl.col(name)).all()).item()
+        assert validate_column(column, values.cast(pl.Enum(values))) == [failure]
 
 
 def test_unknown_codes_and_junk_break_no_rule():
     values = ["0", "5", "99", "-1", "123", "000000000", "00000-0000", "9" * 18, "B019Z", "?", " ", ""]
-    assert broken(rows(*(dict.fromkeys(IRS_COLUMNS, value) for value in values))) == []
+    assert rejected_columns(rows(*(dict.fromkeys(IRS_COLUMNS, value) for value in values))) == []
 
 
 @pytest.mark.parametrize("label", ["Mine; (a.k.a. [ours]) | $1*\\", None])
@@ -134,7 +134,7 @@ def test_a_users_labels_break_no_rule(label):
     mine = {
         name: table.with_columns(label=pl.col("label") + pl.lit(label, pl.String)) for name, table in tables.items()
     }
-    assert broken(SAMPLE, mine) == []
+    assert rejected_columns(SAMPLE, mine) == []
 
 
 def test_a_users_tables_need_not_agree_with_each_other():
@@ -156,4 +156,4 @@ def test_a_users_tables_need_not_agree_with_each_other():
     table = bmfkit.transform(raw, tables)
     assert table["nteev2"].to_list() == ["own-??X-RG", "other-?12-helper", "UNU-Z99-RG"]
     assert table.select("org_kind", "org_addr_state").row(0) == ("friend", "ON")
-    assert broken(raw, tables) == []
+    assert rejected_columns(raw, tables) == []

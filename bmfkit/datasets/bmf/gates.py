@@ -13,7 +13,7 @@ from bmfkit.lookups import NAMES, Lookups, bundled
 from bmfkit.quality import change_gates, content_gates
 from bmfkit.quality.content_gates import above_floor, few_rows, within_share
 from bmfkit.quality.gate import GateInput, GateOutcome, gate, share
-from bmfkit.quality.measure import ProfileSpec, RowChecks
+from bmfkit.quality.measure import ProfileSpec, RowCheck
 from bmfkit.quality.measurements import Baseline, Row
 from bmfkit.transforms.activity import activity_slots, ntee_stem
 from bmfkit.transforms.classification import classification_slots
@@ -36,22 +36,22 @@ def past_ruling(vintage: str | None) -> pl.Expr:
     return pl.when(ruling <= (month_of(vintage).replace("-", "") if vintage else "999999")).then(ruling)
 
 
-def raw_oddities(vintage: str | None) -> RowChecks:
+def raw_row_checks(vintage: str | None) -> dict[str, RowCheck]:
     """A file dates itself: no ruling in it is later than its release."""
     if not vintage:
         return {}
     ruling, latest = pl.col("RULING"), month_of(vintage).replace("-", "")
     is_later = pl.when(ruling > latest).then(ruling.str.contains("^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])$"))
-    return {"later_rulings": (is_later, ["RULING"])}
+    return {"later_rulings": RowCheck(is_later, ["RULING"])}
 
 
-def oddities(lookups: Lookups) -> RowChecks:
+def row_checks(lookups: Lookups) -> dict[str, RowCheck]:
     off_band = _is_off_band(lookups, "asset") | _is_off_band(lookups, "income")
     return {
-        "unusable_eins": (pl.col("ein").is_null(), []),
-        "band_mismatch": (off_band, ["ASSET_CD", "ASSET_AMT", "INCOME_CD", "INCOME_AMT"]),
-        "zip_state_mismatch": (_has_another_states_zip(lookups), ["CITY", "ZIP"]),
-        "negative_assets": (pl.col("asset_amount") < 0, ["ASSET_AMT"]),
+        "unusable_eins": RowCheck(pl.col("ein").is_null()),
+        "band_mismatch": RowCheck(off_band, ["ASSET_CD", "ASSET_AMT", "INCOME_CD", "INCOME_AMT"]),
+        "zip_state_mismatch": RowCheck(_has_another_states_zip(lookups), ["CITY", "ZIP"]),
+        "negative_assets": RowCheck(pl.col("asset_amount") < 0, ["ASSET_AMT"]),
     }
 
 
@@ -97,8 +97,8 @@ PROFILE_SPEC = ProfileSpec(
     raw_columns=raw_columns(),
     is_abroad=pl.col("ZIP").str.starts_with("00000"),
     dated_by=past_ruling,
-    raw_oddities=raw_oddities,
-    oddities=oddities,
+    raw_row_checks=raw_row_checks,
+    row_checks=row_checks,
     breakdowns={
         "type": pl.col("exempt_organization_type"),
         "subsector": pl.col("nteev2_subsector_definition"),

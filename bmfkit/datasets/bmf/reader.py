@@ -229,7 +229,7 @@ class RawReader(Reader):
             if normal_name(heading) not in map(normal_name, headings):
                 raise unknown_value("heading in --column:", heading, sorted(headings))
         super().__init__(IRS_COLUMNS, MIRROR_COLUMNS if self._tables[0][1].layout == Layout.MIRROR else ())
-        self.passed_over, self.sound_fields = passed_over, set(IRS_COLUMNS)
+        self.passed_over = passed_over
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for member, match in self._tables:
@@ -244,8 +244,7 @@ class RawReader(Reader):
                 )
             self.accounts.append(account)
             for batch in _in_irs_form(records, match):
-                rows, odd = in_irs_spelling(self.counted(batch))
-                self.sound_fields.difference_update(odd)
+                rows, _ = in_irs_spelling(self.counted(batch))
                 yield rows
             account.lines = records.lines_read
             self.exclusions += records.exclusions
