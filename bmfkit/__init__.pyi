@@ -21,12 +21,13 @@ from .operations.preview import preview as preview
 from .operations.status import (
     load_checkpoint as load_checkpoint,
     overdue as overdue,
+    runs as runs,
     status as status,
     vintages as vintages,
 )
 from .operations.validate import processed_schema as processed_schema, raw_schema as raw_schema, validate as validate
-from .pipeline.log import runs as runs
-from .pipeline.run import run as run
+from .pipeline.run import RunResult as RunResult, run as run
+from .quality.report import Check as Check, Report as Report
 from .query.cohort import cohort as cohort, cohort_steps as cohort_steps
 from .query.count import count as count
 from .query.export import export as export
@@ -34,14 +35,15 @@ from .query.geography import add_geography as add_geography
 from .query.load import load as load, scan as scan
 from .query.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
 from .query.search import search as search
-from .query.show import explain as explain, show as show
+from .query.show import Organization as Organization, explain as explain, show as show
 from .timeline.births_and_exits import births_and_exits as births_and_exits
-from .timeline.diff import diff as diff
+from .timeline.diff import Diff as Diff, diff as diff
 from .timeline.history import history as history
 from .timeline.panel import panel as panel
 from .timeline.sql import sql as sql
 from .timeline.unified import unified as unified, unify as unify
 from .transforms.long_tables import activities as activities, classifications as classifications
 from .transforms.stages import transform as transform
+from .workspace.run_log import Phase as Phase
 
 __version__: str

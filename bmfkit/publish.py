@@ -1,7 +1,6 @@
 """Uploading a built vintage to S3, under the keys that NCCS uses."""
 
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,8 @@ from bmfkit.quality import pages
 from bmfkit.quality.change_gates import shrunk_areas
 from bmfkit.quality.report import Report
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import CSV, DICTIONARY, INTERMEDIATE, MANIFEST, PAGE, PARQUET, REPORT, Workspace
+from bmfkit.workspace.paths import CSV, DICTIONARY, INTERMEDIATE, MANIFEST, PAGE, PARQUET, REPORT, VintagePaths
+from bmfkit.workspace.run_log import Phases
 
 #: The files that go into each folder of the bucket. The manifest is last, so a reader who sees it has the rest.
 UPLOADS = {
@@ -32,52 +32,46 @@ CONTENT_TYPES = {
 SLOWEST_BYTES_PER_SECOND = 50_000  # the read timeout does not cover a server that stalls before it takes the body
 
 
-@dataclass
-class UploadSummary:
-    uploaded: int = 0
-    already_there: int = 0
-    bytes: int = 0
-
-
 def publish(
-    workspace: Workspace,
+    paths: VintagePaths,
     manifest: Manifest,
     report: Report,
     destination: str,
-    *,
     endpoints: Endpoints,
+    phases: Phases,
+    *,
     replace: bool,
-    progress: Progress,
-) -> UploadSummary:
+) -> None:
     """Upload the vintage's files to s3://bucket or s3://bucket/prefix, skipping those that are already there."""
-    if not report.passed:
-        raise GateError(
-            f"{manifest.vintage} was built, but not published: it failed a gate, "
-            f"and {option('strict', False)} does not accept a failed gate."
-        )
-    filesystem = s3.connect(endpoints, anonymous=False)
-    if not replace:
-        with s3.transferring(f"upload to {destination}"):
-            _refuse_to_overwrite_better_data(filesystem, manifest, destination)
+    with phases.timing("publishing") as phase, tempfile.TemporaryDirectory() as scratch:
+        if not report.passed:
+            raise GateError(
+                f"{manifest.vintage} was built, but not published: it failed a gate, "
+                f"and {option('strict', False)} does not accept a failed gate."
+            )
+        filesystem = s3.connect(endpoints, anonymous=False)
+        if not replace:
+            with s3.transferring(f"upload to {destination}"):
+                _refuse_to_overwrite_better_data(filesystem, manifest, destination)
 
-    paths = manifest.paths(workspace)
-    summary = UploadSummary()
-    with tempfile.TemporaryDirectory() as scratch:
         # The workspace's page links to other months, which the bucket has elsewhere or not at all.
         page = Path(scratch) / paths.output(PAGE).name
         page.write_text(pages.report_page(report, manifest), encoding="utf-8")
+        uploaded = 0
+        already_there = 0
         for folder, names in UPLOADS.items():
             for name in names:
                 file = page if name == PAGE else paths.output(name)
                 if not file.exists():
                     continue
                 checksum = manifest.outputs[name].sha256 if name in manifest.outputs else sha256(file)
-                if _upload(filesystem, file, _url_of(destination, manifest, folder, name), checksum, progress):
-                    summary.uploaded += 1
-                    summary.bytes += file.stat().st_size
+                if _upload(filesystem, file, _url_of(destination, manifest, folder, name), checksum, phases.progress):
+                    uploaded += 1
+                    phase.bytes += file.stat().st_size
                 else:
-                    summary.already_there += 1
-    return summary
+                    already_there += 1
+        phase.status = "done" if uploaded else "reused"
+        phase.note = f"{uploaded} uploaded to {destination}, {already_there} already there"
 
 
 def _url_of(destination: str, manifest: Manifest, folder: str, name: str) -> str:

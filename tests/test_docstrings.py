@@ -37,8 +37,10 @@ def test_the_docstring_explains_each_argument(name):
     call = getattr(bmfkit, name)
     arguments = inspect.getdoc(call).partition("Args:")[2].partition("Returns:")[0]
     explained = re.findall(r"\w+", " ".join(re.findall(r"^    ([\w, *]+):", arguments, re.M)))
-    # The filters are explained together, under `**filters`.
-    assert sorted(explained) == sorted(inspect.signature(inspect.unwrap(call)).parameters)
+    expected = set(inspect.signature(call).parameters)
+    if "filters" in explained:  # they are explained together
+        expected = inspect.signature(inspect.unwrap(call)).parameters
+    assert sorted(explained) == sorted(expected)
 
 
 @each_call

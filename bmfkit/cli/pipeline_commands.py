@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -11,55 +11,73 @@ import bmfkit
 from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import emit, say, short
 from bmfkit.cli.shared_options import Format, tolerances, with_endpoints
-from bmfkit.core.progress import reporting
 from bmfkit.core.wording import counted, printable
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from bmfkit.pipeline.result import RunResult
+    from bmfkit.pipeline.run import RunResult
+    from bmfkit.workspace.paths import DatasetName
 
 app = typer.Typer()
 
 
+#: The options that `run` and `backfill` share. They become the fields of `BuildOptions`.
+with_build_options = shared._bundle(
+    "build",
+    {
+        "dataset": shared.Datasets,
+        "root": shared.Root,
+        "sheet": shared.Sheet,
+        "column": shared.Headings,
+        "lookups": shared.Lookups,
+        "outputs": shared.Outputs,
+        "force": shared.Force,
+        "dry_run": shared.DryRun,
+        "strict": shared.Strict,
+        "accept": shared.Accept,
+        "tolerance": shared.Tolerance,
+        "replace": shared.Replace,
+    },
+)
+
+
+def _build_arguments(build: dict[str, Any], endpoints: dict[str, Any]) -> dict[str, Any]:
+    """Convert the shared options to the keyword arguments of `run` and `backfill`."""
+    arguments = dict(build)
+    arguments["columns"] = shared.headings(arguments.pop("column", None)) or None
+    arguments["tolerances"] = tolerances(arguments.pop("tolerance", None)) or None
+    return arguments | {"endpoints": bmfkit.Endpoints(**endpoints), "progress": True}
+
+
 @app.command()
 @with_endpoints
+@with_build_options
 def run(
+    build: dict[str, Any],
     endpoints: dict[str, Any],
-    dataset: shared.Datasets = None,
-    year: Annotated[int | None, Option(help="With --month. Default: the IRS's current release.")] = None,
-    month: Annotated[int | None, Option(help="1 to 12.")] = None,
+    year: Annotated[int | None, Option(help="The year to build. Default: the IRS's current release.")] = None,
+    month: Annotated[int | None, Option(help="The month to build, from 1 to 12. Give it with --year.")] = None,
     source: Annotated[
         list[str] | None, Option(help="A file, a folder, s3://..., https://..., irs or nccs. May be repeated.")
     ] = None,
     state: Annotated[
-        list[str] | None, Option(metavar="WY,MT", help="Fetch these states from the IRS, not the nation.")
+        list[str] | None, Option(metavar="WY,MT", help="Download only these states from the IRS, not the nation.")
     ] = None,
     sample: Annotated[
         bool, Option("--sample", help="Build a small made-up month, offline, in sample/ under the root.")
     ] = False,
-    root: shared.Root = None,
-    sheet: shared.Sheet = None,
-    column: shared.Headings = None,
-    lookups: shared.Lookups = None,
-    outputs: shared.Outputs = None,
     from_checkpoint: Annotated[
         str | None, Option(metavar="STAGE", help="Reuse the checkpoints up to this one, and recompute the rest.")
     ] = None,
     stop_after: Annotated[str | None, Option(metavar="STAGE", help="Stop once this checkpoint is written.")] = None,
-    force: shared.Force = False,
     force_stage: Annotated[
         list[str] | None, Option(metavar="STAGE", help="Recompute this stage even if it is fresh.")
     ] = None,
-    dry_run: shared.DryRun = False,
-    checkpoints: Annotated[bool, Option(help="With --no-checkpoints, none is reused or kept.")] = True,
+    checkpoints: Annotated[bool, Option(help="With --no-checkpoints, no checkpoint is reused or kept.")] = True,
     checkpoint_dir: shared.CheckpointDir = None,
-    strict: shared.Strict = True,
-    accept: shared.Accept = None,
-    tolerance: shared.Tolerance = None,
-    replace: shared.Replace = False,
     publish: Annotated[
-        str | None, Option(metavar="s3://BUCKET[/PREFIX]", help="Upload the month under NCCS's keys.")
+        str | None, Option(metavar="s3://BUCKET[/PREFIX]", help="Upload the month, under the keys that NCCS uses.")
     ] = None,
 ) -> None:
     """Build one month, reusing whatever is fresh.
@@ -67,41 +85,27 @@ def run(
     A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
     without its number, or the name of one of your own transforms files. The workspace keeps the tables of --lookups.
     """
-    with reporting(True) as progress:
-        result = bmfkit.run(
-            year,
-            month,
-            source,
-            root,
-            dataset=dataset,
-            state=state,
-            sample=sample,
-            sheet=sheet,
-            columns=shared.headings(column),
-            lookups=lookups,
-            outputs=outputs,
-            from_checkpoint=from_checkpoint,
-            stop_after=stop_after,
-            force=force,
-            force_stage=force_stage,
-            dry_run=dry_run,
-            checkpoints=checkpoints,
-            checkpoint_dir=checkpoint_dir,
-            strict=strict,
-            accept=accept,
-            tolerances=tolerances(tolerance),
-            replace=replace,
-            publish=publish,
-            endpoints=bmfkit.Endpoints(**endpoints),
-            progress=progress,
-        )
-    for each in (result, *result.others.values()):
-        _tell_of(each)
-    if sample and result.report and result.status != "stopped":
+    result = bmfkit.run(
+        year,
+        month,
+        source,
+        state=state,
+        sample=sample,
+        from_checkpoint=from_checkpoint,
+        stop_after=stop_after,
+        force_stage=force_stage,
+        checkpoints=checkpoints,
+        checkpoint_dir=checkpoint_dir,
+        publish=publish,
+        **_build_arguments(build, endpoints),
+    )
+    for dataset_result in (result, *result.others.values()):
+        _print_summary(dataset_result)
+    if sample and result.status in ("built", "unchanged"):
         say(f"Try: bmfkit count --by state --root {short(result.root)}")
 
 
-def _tell_of(result: "RunResult") -> None:
+def _print_summary(result: "RunResult") -> None:
     if not result.report:
         say(f"Dry run of {result.label}: nothing was written.")
         return
@@ -110,9 +114,37 @@ def _tell_of(result: "RunResult") -> None:
         say(f"{check.name} {check.status}: {check.seen}.")
     lines = result.report.reading["lines_read"] if result.report.reading else 0
     say(f"{result.label} {result.status}: {counted(lines, 'row')} in, {result.rows:,} out, in {result.seconds:.1f} s")
-    shown = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
-    for path in [result.paths[name] for name in shown if name in result.paths] or list(result.paths.values()):
+    main_outputs = ("processed_parquet", "processed_csv", "data_dictionary_csv", "quality_report_html")
+    shown = [result.paths[name] for name in main_outputs if name in result.paths]
+    for path in shown or result.paths.values():  # a run that stopped early has only checkpoints
         say(f"  {short(path)}")
+
+
+@app.command()
+@with_endpoints
+@with_build_options
+def backfill(
+    build: dict[str, Any],
+    endpoints: dict[str, Any],
+    start: Annotated[str | None, Option("--from", metavar="YYYY-MM", help="Default: the source's first month.")] = None,
+    end: Annotated[str | None, Option("--to", metavar="YYYY-MM", help="Default: the source's last month.")] = None,
+    source: Annotated[str, Option(help="nccs, a folder of months, or workspace for its raw copies.")] = "nccs",
+    keep_all: Annotated[
+        bool, Option("--keep-all", help="Also keep the CSV, the intermediate file and the checkpoints.")
+    ] = False,
+    workers: Annotated[int | None, Option(help="How many months to prepare at once.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
+    ] = None,
+) -> None:
+    """Build the months that are missing or outdated. It can be resumed."""
+    arguments = _build_arguments(build, endpoints)
+    table = bmfkit.backfill(start, end, source, keep_all=keep_all, workers=workers, scheduler=scheduler, **arguments)
+    say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
+    if build.get("dry_run"):
+        say("Dry run: nothing was written.")
+    if failed := table.filter(status="failed")["vintage"].to_list():
+        raise bmfkit.DataError(f"These months failed, for the reasons above: {', '.join(failed)}")
 
 
 @app.command()
@@ -128,7 +160,9 @@ def status(
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """List each checkpoint as fresh or stale, with the reason."""
-    table = bmfkit.status(vintage, dataset=dataset, root=root, lookups=lookups, checkpoint_dir=checkpoint_dir)
+    table = bmfkit.status(
+        vintage, dataset=cast("DatasetName", dataset), root=root, lookups=lookups, checkpoint_dir=checkpoint_dir
+    )
     emit(table.fill_null("") if format == Format.TABLE else table, format)
     if table.is_empty():
         say("Nothing has been built here. Run `bmfkit run`.")
@@ -146,11 +180,10 @@ def list_vintages(
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """List the vintages that have been built."""
-    table = (
-        bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints))
-        if remote
-        else bmfkit.vintages(root, dataset=dataset or "all")
-    )
+    if remote:
+        table = bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints))
+    else:
+        table = bmfkit.vintages(root, dataset=cast("DatasetName", dataset or "all"))
     emit(table, format)
     if table.is_empty():
         say("No vintages. Build one with `bmfkit run`.")
@@ -250,7 +283,7 @@ def prune(
 
     These are indexes, and checkpoints and intermediate files whose raw copy is intact.
     """
-    _tell_of_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, csv=csv), format, yes)
+    _print_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, csv=csv), format, yes)
 
 
 @app.command()
@@ -267,11 +300,9 @@ def remove(
 
     It also takes a month that failed off the report site. To build the vintage again, run with its --year and --month.
     """
-    _tell_of_deletions(
-        bmfkit.remove(vintage, dataset=dataset, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force),
-        format,
-        yes,
-    )
+    name = cast("DatasetName", dataset)
+    table = bmfkit.remove(vintage, dataset=name, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force)
+    _print_deletions(table, format, yes)
 
 
 @app.command()
@@ -296,63 +327,7 @@ def preview(
     say("This was a preview: nothing was written." if table.height else "A rebuild would change no value.")
 
 
-def _tell_of_deletions(table: "pl.DataFrame", format: Format, yes: bool) -> None:
+def _print_deletions(table: "pl.DataFrame", format: Format, yes: bool) -> None:
     emit(table, format)
     size = f"{counted(table.height, 'file')}, {sum(table['bytes']) / 1e6:,.1f} MB"
     say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")
-
-
-@app.command()
-@with_endpoints
-def backfill(
-    endpoints: dict[str, Any],
-    start: Annotated[str | None, Option("--from", metavar="YYYY-MM", help="Default: the source's first month.")] = None,
-    end: Annotated[str | None, Option("--to", metavar="YYYY-MM", help="Default: its last.")] = None,
-    source: Annotated[str, Option(help="nccs, a folder of months, or workspace for the raw copies held.")] = "nccs",
-    dataset: shared.Datasets = None,
-    keep_all: Annotated[bool, Option("--keep-all", help="Also keep checkpoints, intermediate files and CSV.")] = False,
-    outputs: shared.Outputs = None,
-    dry_run: shared.DryRun = False,
-    workers: Annotated[int | None, Option(help="How many months to prepare at once.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
-    ] = None,
-    root: shared.Root = None,
-    sheet: shared.Sheet = None,
-    column: shared.Headings = None,
-    lookups: shared.Lookups = None,
-    force: shared.Force = False,
-    replace: shared.Replace = False,
-    strict: shared.Strict = True,
-    accept: shared.Accept = None,
-    tolerance: shared.Tolerance = None,
-) -> None:
-    """Build the months that are missing or outdated. It can be resumed."""
-    with reporting(True) as progress:
-        table = bmfkit.backfill(
-            start,
-            end,
-            source,
-            dataset=dataset,
-            root=root,
-            keep_all=keep_all,
-            outputs=outputs,
-            dry_run=dry_run,
-            force=force,
-            replace=replace,
-            sheet=sheet,
-            columns=shared.headings(column),
-            lookups=lookups,
-            strict=strict,
-            accept=accept,
-            tolerances=tolerances(tolerance),
-            workers=workers,
-            scheduler=scheduler,
-            endpoints=bmfkit.Endpoints(**endpoints),
-            progress=progress,
-        )
-    say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
-    if dry_run:
-        say("Dry run: nothing was written.")
-    if failed := table.filter(status="failed")["vintage"].to_list():
-        raise bmfkit.DataError(f"These months failed, for the reasons above: {', '.join(failed)}")

@@ -1,122 +1,40 @@
-"""Building many months. They are executed side by side, then concluded in order, just as a run concludes one."""
+"""Building many months. Workers execute them in parallel, and then each is judged and committed in order."""
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace as with_fields
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import BmfError, NotFoundError, TransferError, UsageError
 from bmfkit.core.files import PathLike
-from bmfkit.core.progress import Progress
+from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.threads import CancellableProgress, results_of
 from bmfkit.core.vintage import month_of, parse_vintage, vintage_in
 from bmfkit.core.wording import counted
-from bmfkit.datasets.bmf import sources as bmf
-from bmfkit.datasets.registry import ALL, DATASETS, datasets_named, every_gate
-from bmfkit.download.source import Endpoints, Source
+from bmfkit.datasets.bmf import sources as bmf_sources
+from bmfkit.datasets.registry import ALL, datasets_named
+from bmfkit.download.source import Source
 from bmfkit.formats.archive import is_data_name
-from bmfkit.formats.tables import ReadOptions
-from bmfkit.lookups import LookupSource
-from bmfkit.pipeline import run
-from bmfkit.pipeline.execute import Build, execute, stops
-from bmfkit.pipeline.judge import judge
-from bmfkit.pipeline.locate import Input, held_source, locate
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.pipeline.phases import Phases
-from bmfkit.pipeline.plan import Plan, plan
-from bmfkit.pipeline.result import check_plan
+from bmfkit.pipeline.execute import Build, execute
+from bmfkit.pipeline.judge import judge, must_reject
+from bmfkit.pipeline.locate import locate, stored_source
+from bmfkit.pipeline.options import BuildOptions, RunContext, RunOptions, takes_options
+from bmfkit.pipeline.plan import Action, Plan, make_plan
+from bmfkit.pipeline.run import check_plan, judge_and_commit, recording
 from bmfkit.quality import site
-from bmfkit.quality.evaluate import Policy
 from bmfkit.quality.gate import gate_input_of
 from bmfkit.workspace import catalog, raw_copies
 from bmfkit.workspace.paths import BMF, Workspace
 from bmfkit.workspace.raw_copies import RawCopy
+from bmfkit.workspace.run_log import Phases, RunRecord
 
-# Where a backfill's months are executed: here, on threads, or on a dask cluster.
-
-
-Executed = tuple[Build | BmfError, Phases]
-SECONDS_BETWEEN_LOOKS = 2
-
-
-@dataclass(frozen=True)
-class Workers:
-    executor: Executor | None  # None is this thread: one month already keeps every core busy
-    width: int  # how many months to have under way
-    progress: Progress = field(default_factory=Progress)
-    meanwhile: Callable[[], None] = lambda: None
-
-    def start(self, plan: Plan) -> Callable[[], Executed]:
-        """Gives a function that waits for the outcome."""
-        if not self.executor or not plan.steps:
-            return lambda: _execute(plan, Progress())
-        future = self.executor.submit(_execute, plan, self.progress)
-        return lambda: results_of([future], self.meanwhile)[0]
-
-
-def _execute(plan: Plan, progress: Progress) -> Executed:
-    """The phases come back even if it failed, for the log."""
-    phases = Phases(progress)
-    try:
-        return execute(plan, phases), phases
-    except BmfError as error:
-        return error, phases
-
-
-@contextmanager
-def workers_for(
-    given: Executor | None, scheduler: str | None, count: int | None, progress: Progress
-) -> Iterator[Workers]:
-    if given:
-        yield Workers(given, count or 4)
-    elif scheduler:
-        with _cluster(scheduler, count, progress) as workers:
-            yield workers
-    elif count and count > 1:
-        watched = CancellableProgress(Progress())
-        with ThreadPoolExecutor(count) as pool:
-            try:
-                yield Workers(pool, count, watched)
-            finally:
-                watched.cancel()
-    else:
-        yield Workers(None, 1)
-
-
-@contextmanager
-def _cluster(scheduler: str, count: int | None, progress: Progress) -> Iterator[Workers]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise UsageError("--scheduler needs the extra cluster: pip install 'bmfkit[cluster]'.") from error
-    try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise TransferError(f"Cannot reach the scheduler at {scheduler}: {error}") from error
-    next_look, had_workers = 0.0, True
-
-    def say_if_idle() -> None:
-        nonlocal next_look, had_workers
-        if time.monotonic() >= next_look:
-            has_workers = bool(client.nthreads())
-            if had_workers and not has_workers:
-                progress.say(f"The cluster at {scheduler} has no workers. Waiting for one; Ctrl-C stops.")
-            next_look, had_workers = time.monotonic() + SECONDS_BETWEEN_LOOKS, has_workers
-
-    with client:
-        yield Workers(
-            client.get_executor(pure=False), count or max(2, 2 * len(client.nthreads())), meanwhile=say_if_idle
-        )
-
-
-OUTCOMES = {
+RESULT_SCHEMA = {
     "vintage": pl.String,
     "status": pl.String,
     "rows": pl.Int64,
@@ -124,230 +42,350 @@ OUTCOMES = {
     "reason": pl.String,
     "dataset": pl.String,
 }
+SECONDS_BETWEEN_CLUSTER_CHECKS = 2
 
 
-class MonthResult(NamedTuple):
+@dataclass(frozen=True)
+class BackfillOptions(BuildOptions):
+    """The arguments of `backfill`."""
+
+    start: str | None = None
+    end: str | None = None
+    source: PathLike = "nccs"
+    _: KW_ONLY
+    root: PathLike | None = None
+    keep_all: bool = False
+    workers: int | None = None
+    scheduler: str | None = None
+    executor: Executor | None = None
+
+
+@dataclass(frozen=True)
+class Month:
+    """A month to build, either from a source that is still to be located or from the workspace's own copy."""
+
+    name: str
+    release: str
+    sources: Sequence[str] = ()
+    stored: Source | RawCopy | None = None
+
+    def locate(self, context: RunContext) -> Source | RawCopy:
+        if self.stored:
+            return self.stored
+        options = replace(context.options, year=self.name, source=self.sources)
+        return locate(replace(context, options=options), Progress())
+
+
+@dataclass(frozen=True)
+class MonthResult:
     vintage: str
     status: str
     rows: int | None = None
     error: str | None = None
     reason: str | None = None
 
-    def __str__(self) -> str:
-        details = [self.error, None if self.rows is None else counted(self.rows, "row"), self.reason]
-        return f"{self.vintage} {self.status}: {'; '.join(filter(None, details))}"
+    @property
+    def details(self) -> str:
+        rows = None if self.rows is None else counted(self.rows, "row")
+        return "; ".join(part for part in (self.error, rows, self.reason) if part)
 
 
-@dataclass(frozen=True)
-class Job:
-    month: str
-    release: str
-    sources: Sequence[str] = ()
-    held: Input | None = None
-
-    def source(self, request: RunOptions) -> Input:
-        return self.held or locate(with_fields(request, month=self.month, sources=self.sources), Progress())
-
-
-def backfill(
-    start: str | None = None,
-    end: str | None = None,
-    source: PathLike = "nccs",
-    *,
-    dataset: str | None = None,
-    root: PathLike | None = None,
-    keep_all: bool = False,
-    outputs: str | Sequence[str] | None = None,
-    force: bool = False,
-    dry_run: bool = False,
-    replace: bool = False,
-    sheet: str | Sequence[str] | None = None,
-    columns: Mapping[str, str] | None = None,
-    lookups: LookupSource = None,
-    strict: bool = True,
-    accept: str | Sequence[str] | None = None,
-    tolerances: Mapping[str, float] | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    executor: Executor | None = None,
-    endpoints: Endpoints | None = None,
-    progress: Progress | None = None,
-) -> pl.DataFrame:
-    """Build the months that are missing or outdated, and list each as built, fresh or failed.
-
-    A failed month does not stop the others, and does not raise.
+@takes_options(BackfillOptions)
+def backfill(options: BackfillOptions) -> pl.DataFrame:
+    """Build the months that are missing or outdated. A month that fails does not stop the others.
 
     Args:
-        start, end: The first and last month, like "2024-01". With None, the source's.
-        source: "nccs", a folder with a file or subfolder named for each month, or "workspace" for the raw copies held.
-        dataset: "bmf", "pub78" or "revocations". With None, the BMF, or from the workspace all that it holds.
-        keep_all, outputs: A new month gets only its parquet file, unless `outputs` names more, or `keep_all` keeps what
-            a run would. A rebuilt one keeps the files that it had.
-        dry_run: Write nothing, and list each month as "would build" or "would fail" instead.
+        start, end: The first and last month, like "2024-01". By default, the source's first and last.
+        source: "nccs", a folder with a file or subfolder named for each month, or "workspace" for its raw copies.
+        dataset: By default the BMF or, with the source "workspace", every dataset that the workspace has.
+        keep_all, outputs: A new month gets only its parquet file, unless `outputs` names more or `keep_all` keeps
+            everything that `run` would. A rebuilt month keeps the files that it had.
+        dry_run: Write nothing, and list each month as "would build", "would fail" or "fresh".
         workers, scheduler, executor: Execute months on this many threads, on the dask cluster at this address, or on
             any executor whose workers share the root.
         root, force, replace, sheet, columns, lookups, strict, accept, tolerances, endpoints, progress: As in `run`.
-    """
-    workspace, progress = Workspace.at(root), progress or Progress()
-    first, last = month_of(parse_vintage(start)) if start else "0", month_of(parse_vintage(end)) if end else "9"
-    if first > last or (workers is not None and workers < 1):
-        raise UsageError("--from must not be after --to, and --workers must be at least 1.")
-    names = datasets_named(dataset or (ALL if source == "workspace" else BMF))
-    if (len(names) > 1 and source != "workspace") or (names != [BMF] and source == "nccs"):
-        raise UsageError("NCCS has only the BMF, and a folder is of one dataset. Give --dataset and a --source for it.")
-    policy = Policy(as_list(accept, split=True), dict(tolerances or {}))
-    policy.check_against(every_gate() if len(names) > 1 else DATASETS[names[0]].gates)
-    requests = [
-        RunOptions.of(
-            workspace,
-            dataset_name=name,
-            is_backfill=True,
-            hints=ReadOptions.of(sheet, columns) if name == BMF else ReadOptions(),
-            lookups=lookups,
-            outputs=outputs,
-            is_lean=not (outputs or keep_all),
-            checkpoints=keep_all,
-            force=force,
-            replace=replace,
-            strict=strict,
-            policy=policy.of_only(DATASETS[name].gates),
-            endpoints=endpoints,
-        )
-        for name in names
-    ]
-    offered = [(each, sorted(_jobs(each, str(source)), key=lambda job: (job.release, job.month))) for each in requests]
-    months = [job.month for _, jobs in offered for job in jobs]
-    if not any(first <= month <= last for month in months):
-        has = f"It has {min(months)} to {max(months)}." if months else "Name each file or subfolder like 2026-04."
-        raise NotFoundError(f"The source {source} has no month in that range. {has}")
 
+    Returns:
+        A row for each month, with its `status` ("built", "fresh" or "failed"), its `rows`, any `error`, and the
+        `reason` why it was rebuilt.
+
+    Raises:
+        NotFoundError: The source has no month in the range.
+        TransferError: NCCS's bucket or the cluster cannot be reached.
+        UsageError: The arguments or the settings are wrong.
+
+    Example:
+        >>> months = bmfkit.backfill("2026-02", "2026-03", source="months")
+        >>> months.select("vintage", "status").rows()
+        [('2026-02', 'built'), ('2026-03', 'fresh')]
+    """
+    if options.workers is not None and options.workers < 1:
+        raise UsageError(f"{option('workers')} must be at least 1.")
+    work = _months_by_dataset(options)
     rows = []
     with ExitStack() as stack:
-        pool = None if dry_run else stack.enter_context(workers_for(executor, scheduler, workers, progress))
-        for request, jobs in offered:
-            jobs = [job for job in jobs if first <= job.month <= last]
-            outcomes = _built(request, jobs, pool, progress) if pool else (_foreseen(request, job) for job in jobs)
-            for outcome in stack.enter_context(closing(outcomes)):
-                progress.say(str(outcome._replace(vintage=request.paths(outcome.vintage).label)))
-                rows.append((*outcome, request.dataset_name))
-    table = pl.DataFrame(rows, OUTCOMES, orient="row")
-    if not dry_run:
+        progress = stack.enter_context(reporting(options.progress))
+        workers = None if options.dry_run else stack.enter_context(_start_workers(options, progress))
+        for context, months in work:
+            if workers:
+                results = _build_months(context, months, workers, stack, progress)
+            else:
+                results = (_predict(context, month) for month in months)
+            for result in results:
+                progress.say(f"{context.paths(result.vintage).label} {result.status}: {result.details}")
+                rows.append(asdict(result) | {"dataset": context.dataset_name})
+    table = pl.DataFrame(rows, RESULT_SCHEMA)
+    if not options.dry_run:
         with suppress(OSError):
-            site.refresh(workspace, last_run_failed="failed" in table["status"])
+            site.refresh(Workspace.at(options.root), last_run_failed="failed" in table["status"])
     return table
 
 
-def _built(request: RunOptions, jobs: Sequence[Job], pool: Workers, progress: Progress) -> Generator[MonthResult]:
-    passed = {each.vintage for each in catalog.manifests(request.workspace, request.dataset_name) if each.is_trusted}
-    under_way: deque[tuple[str, Generator[MonthResult | None]]] = deque()
+# Finding the months
 
-    def next_done() -> MonthResult:
-        outcome = next(filter(None, under_way.popleft()[1]))
-        passed.discard(outcome.vintage)
-        return outcome
 
-    with ExitStack() as held:
-        for job in jobs:
-            while len(under_way) >= pool.width or job.month in dict(under_way):  # two vintages can share a month's lock
-                yield next_done()
-            work = held.enter_context(closing(_build(request, job, pool, progress)))
-            next(work)
-            under_way.append((job.month, work))
-        while under_way:
-            yield next_done()
-    for manifest in catalog.manifests(request.workspace, request.dataset_name):
-        if manifest.vintage in passed and not manifest.is_trusted:
+def _months_by_dataset(options: BackfillOptions) -> list[tuple[RunContext, list[Month]]]:
+    first = month_of(parse_vintage(options.start)) if options.start else "0000-00"
+    last = month_of(parse_vintage(options.end)) if options.end else "9999-99"
+    if first > last:
+        raise UsageError(f"{option('start', flag='--from')} must not be after {option('end', flag='--to')}.")
+    source = str(options.source)
+    names = datasets_named(options.dataset or (ALL if source == "workspace" else BMF))
+    if (len(names) > 1 and source != "workspace") or (names != [BMF] and source == "nccs"):
+        raise UsageError(
+            "NCCS has only the BMF, and a folder holds one dataset. "
+            f"Give one {option('dataset')} and a {option('source')} for it."
+        )
+
+    shared = {each.name: getattr(options, each.name) for each in fields(BuildOptions)}
+    run_options = RunOptions(root=options.root, checkpoints=options.keep_all, **shared)
+    if len(names) > 1:
+        run_options = replace(run_options, dataset="all")
+    work = []
+    available = []
+    for name in names:
+        own_options = run_options if name == BMF else replace(run_options, sheet=None, columns=None)
+        context = RunContext.of(own_options, name, is_backfill=True)
+        months = sorted(_find_months(context, source), key=lambda month: (month.release, month.name))
+        available += [month.name for month in months]
+        work.append((context, [month for month in months if first <= month.name <= last]))
+    if not available:
+        raise NotFoundError(
+            f"The source {source} has no month in that range. Name each file or subfolder like 2026-04."
+        )
+    if not any(months for _, months in work):
+        raise NotFoundError(
+            f"The source {source} has no month in that range. It has {min(available)} to {max(available)}."
+        )
+    return work
+
+
+def _find_months(context: RunContext, source: str) -> list[Month]:
+    if source == "workspace":
+        return _stored_months(context)
+    if source == "nccs":
+        return _stored_and_mirrored_months(context)
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
+        raise UsageError(f"{source} is not a folder. The source is nccs, workspace, or a folder of months.")
+    sources = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        is_data = (path.is_dir() and not path.name.startswith(".")) or is_data_name(path.name)
+        if is_data and (name := vintage_in(path.name)):
+            sources[name].append(str(path.resolve()))
+    return [Month(name, name, files) for name, files in sources.items()]
+
+
+def _stored_months(context: RunContext) -> list[Month]:
+    """List each vintage with the copy that it was built from, and each release that has a copy but no vintage."""
+    found: dict[tuple[str, str], Source | RawCopy] = {}  # by month and release; a later entry replaces an earlier one
+    for name in raw_copies.months(context.workspace, context.dataset_name):
+        paths = context.paths(name)
+        unbuilt = None if catalog.find(paths) else stored_source(context, name)
+        if isinstance(unbuilt, Source):
+            found[name, name] = unbuilt
+        elif unbuilt and unbuilt.is_taken:
+            found[name, unbuilt.release or name] = unbuilt
+        for copy in raw_copies.list_copies(paths):
+            if copy.is_taken and copy.has_passed:
+                found[name, str(copy.release)] = copy
+    for manifest in catalog.manifests(context.workspace, context.dataset_name):
+        found[month_of(manifest.vintage), manifest.release] = raw_copies.built_from(context.workspace, manifest)
+    return [Month(name, release, stored=source) for (name, release), source in found.items()]
+
+
+def _stored_and_mirrored_months(context: RunContext) -> list[Month]:
+    """Add NCCS's months to the stored ones, except where the workspace already has that file or its whole release."""
+    months = _stored_months(context)
+    national = {manifest.release for manifest in catalog.manifests(context.workspace) if manifest.scope.national}
+    for name in bmf_sources.available(context.endpoints):
+        release = bmf_sources.release_of(name, "nccs", ())
+        same_name = [month for month in months if month.name == name]
+        has_the_file = any(month.stored and month.stored.kind == "nccs" for month in same_name)
+        if has_the_file or (same_name and release in national):
+            continue
+        months = [month for month in months if (month.name, month.release) != (name, release)]
+        months.append(Month(name, release, ["nccs"]))
+    return months
+
+
+# Building them
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where months are executed."""
+
+    executor: Executor | None  # None is this thread, which is the default because one month keeps every core busy
+    months_at_once: int
+    progress: Progress = field(default_factory=Progress)
+    while_waiting: Callable[[], None] = lambda: None
+
+    def submit(self, plan: Plan) -> Callable[[], tuple[Build | BmfError, Phases]]:
+        """Start executing a plan, and return a function that waits for the result."""
+        if not self.executor or plan.action is Action.UP_TO_DATE:
+            return lambda: _execute(plan, Progress())
+        future = self.executor.submit(_execute, plan, self.progress)
+        return lambda: results_of([future], self.while_waiting)[0]
+
+
+def _execute(plan: Plan, progress: Progress) -> tuple[Build | BmfError, Phases]:
+    """Run on a worker. An error is returned and not raised, so that the phases come back with it for the log."""
+    phases = Phases(progress)
+    try:
+        return execute(plan, phases), phases
+    except BmfError as error:
+        return error, phases
+
+
+@dataclass
+class StartedMonth:
+    name: str
+    plan: Plan
+    record: RunRecord
+    wait: Callable[[], tuple[Build | BmfError, Phases]]
+    held: ExitStack  # the month's lock and its entry in the log, which are held until it is committed
+
+
+def _build_months(
+    context: RunContext, months: Sequence[Month], workers: Workers, cleanup: ExitStack, progress: Progress
+) -> Iterator[MonthResult]:
+    """Keep a few months under way, and finish them in order. If interrupted, `cleanup` releases those under way."""
+    manifests = catalog.manifests(context.workspace, context.dataset_name)
+    untouched = {manifest.vintage for manifest in manifests if manifest.is_trusted}
+    waiting = deque(months)
+    started: deque[StartedMonth | MonthResult] = deque()
+    while waiting or started:
+        locked = {month.name for month in started if isinstance(month, StartedMonth)}  # two vintages can share a lock
+        if waiting and len(started) < workers.months_at_once and waiting[0].name not in locked:
+            started.append(_start(context, waiting.popleft(), workers, cleanup, progress))
+            continue
+        oldest = started.popleft()
+        result = _finish(oldest, progress) if isinstance(oldest, StartedMonth) else oldest
+        untouched.discard(result.vintage)
+        yield result
+    for manifest in catalog.manifests(context.workspace, context.dataset_name):
+        if manifest.vintage in untouched and not manifest.is_trusted:
             yield MonthResult(
                 manifest.vintage, "failed", error="It was judged again, now that an earlier month has come."
             )
 
 
-def _build(request: RunOptions, job: Job, pool: Workers, progress: Progress) -> Generator[MonthResult | None]:
-    """Yields None once a worker has the month. Resumed, it waits for the worker, concludes, and yields the outcome."""
-    vintage, is_started = job.month, False
+def _start(
+    context: RunContext, month: Month, workers: Workers, cleanup: ExitStack, progress: Progress
+) -> StartedMonth | MonthResult:
+    """Lock and plan the month, and hand it to a worker. If that fails, return the failure."""
     try:
-        with run.recorded(request.workspace, Phases()) as record:
-            record.follow(request.for_log(), vintage, job.sources)
-            source = job.source(request)
-            with run.exclusively(request, source, progress):
-                planned = plan(request, source)
-                vintage, wait, is_started = planned.paths.vintage, pool.start(planned), True
-                yield None
-                with progress.task(vintage):
-                    staged, record.phases = wait()
-                if isinstance(staged, BmfError):
-                    raise staged
-                result = run.conclude(staged, record)
-        status = "built" if staged.plan.steps else "fresh"
-        outcome = MonthResult(
-            result.vintage, status, result.rows, reason=staged.plan.reason if staged.plan.existing else None
-        )
+        with ExitStack() as held:
+            record = held.enter_context(recording(context.workspace, Phases()))
+            record.save_marker(context.options_for_log(), month.name, month.sources)
+            source = month.locate(context)
+            held.enter_context(context.checkpoint_store(source.vintage).lock_month(progress))
+            plan = make_plan(context, source)
+            wait = workers.submit(plan)
+            return StartedMonth(month.name, plan, record, wait, cleanup.enter_context(held.pop_all()))
+    except Exception as error:
+        return _failure(month.name, error)
+
+
+def _finish(month: StartedMonth, progress: Progress) -> MonthResult:
+    plan = month.plan
+    try:
+        with month.held:
+            with progress.task(plan.paths.vintage):
+                build, month.record.phases = month.wait()
+            if isinstance(build, BmfError):
+                raise build
+            result = judge_and_commit(build, month.record)
     except Exception as error:  # even a worker that keeps dying must not stop the other months
-        outcome = MonthResult(vintage, "failed", error=str(error) if isinstance(error, BmfError) else repr(error))
-    if not is_started:
-        yield None
-    yield outcome
+        return _failure(plan.paths.vintage, error)
+    status = "fresh" if build.plan.action is Action.UP_TO_DATE else "built"
+    return MonthResult(result.vintage, status, result.rows, reason=build.plan.reason if build.plan.existing else None)
 
 
-def _foreseen(request: RunOptions, job: Job) -> MonthResult:
+def _failure(vintage: str, error: Exception) -> MonthResult:
+    return MonthResult(vintage, "failed", error=str(error) if isinstance(error, BmfError) else repr(error))
+
+
+def _predict(context: RunContext, month: Month) -> MonthResult:
+    """Say what a backfill would do with the month."""
     try:
-        planned = plan(request, job.source(request))
-        check_plan(planned)
+        plan = make_plan(context, month.locate(context))
+        check_plan(plan)
     except BmfError as error:
-        return MonthResult(job.month, "would fail", error=str(error))
-    vintage, existing = planned.paths.vintage, planned.existing
-    if planned.steps or not (existing and planned.standing):
-        return MonthResult(vintage, "would build", reason=planned.reason)
-    staged = Build(
-        planned, raw_copies.built_from(request.workspace, existing), gate_input_of(existing, planned.standing)
-    )
-    report = judge(staged, catalog.manifests(request.workspace, request.dataset_name))
-    if stops(planned, report):
-        return MonthResult(
-            vintage, "would fail", error="; ".join(f"{c.name}: {c.seen}" for c in report.with_status("failed"))
-        )
-    return MonthResult(vintage, "fresh", existing.rows)
+        return MonthResult(month.name, "would fail", error=str(error))
+    vintage = plan.paths.vintage
+    if plan.action is not Action.UP_TO_DATE:
+        return MonthResult(vintage, "would build", reason=plan.reason)
+    assert plan.existing and plan.reusable_report, "only a built vintage is up to date"
+    report = judge(plan, gate_input_of(plan.existing, plan.reusable_report))
+    if must_reject(plan, report):
+        failed = "; ".join(f"{check.name}: {check.seen}" for check in report.with_status("failed"))
+        return MonthResult(vintage, "would fail", error=failed)
+    return MonthResult(vintage, "fresh", plan.existing.rows)
 
 
-def _jobs(request: RunOptions, source: str) -> list[Job]:
-    if source == "workspace":
-        return _held(request)
-    if source == "nccs":
-        return _held_and_mirrored(request)
-    if not (folder := Path(source).expanduser()).is_dir():
-        raise UsageError(f"{source} is not a folder. The source is nccs, workspace, or a folder of months.")
-    months = defaultdict(list)
-    for path in sorted(folder.iterdir()):
-        is_data = (path.is_dir() and not path.name.startswith(".")) or is_data_name(path.name)
-        if is_data and (month := vintage_in(path.name)):
-            months[month].append(str(path.resolve()))
-    return [Job(month, month, sources) for month, sources in months.items()]
+@contextmanager
+def _start_workers(options: BackfillOptions, progress: Progress) -> Iterator[Workers]:
+    if options.executor:
+        yield Workers(options.executor, options.workers or 4)
+    elif options.scheduler:
+        with _connect_to_cluster(options.scheduler, options.workers, progress) as workers:
+            yield workers
+    elif options.workers and options.workers > 1:
+        cancellable = CancellableProgress(Progress())
+        with ThreadPoolExecutor(options.workers) as pool:
+            try:
+                yield Workers(pool, options.workers, cancellable)
+            finally:
+                cancellable.cancel()
+    else:
+        yield Workers(None, 1)
 
 
-def _held(request: RunOptions) -> list[Job]:
-    """Each vintage from the copy that it was built from, and each release that has a copy but no vintage."""
-    workspace, jobs = request.workspace, dict[tuple[str, str], Input]()
-    for month in raw_copies.months(workspace, request.dataset_name):
-        source = held_source(request, month)
-        if source and not catalog.find(request.paths(month)) and (isinstance(source, Source) or source.is_taken):
-            jobs[month, (isinstance(source, RawCopy) and source.release) or month] = source
-        passed = [copy for copy in raw_copies.list_copies(request.paths(month)) if copy.is_taken and copy.has_passed]
-        jobs |= {(month, str(copy.release)): copy for copy in passed}
-    for each in catalog.manifests(workspace, request.dataset_name):
-        jobs[month_of(each.vintage), each.release] = raw_copies.built_from(workspace, each)
-    return [Job(month, release, held=source) for (month, release), source in jobs.items()]
+@contextmanager
+def _connect_to_cluster(scheduler: str, months_at_once: int | None, progress: Progress) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise UsageError(f"{option('scheduler')} needs dask. Install bmfkit with the extra `cluster`.") from error
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TransferError(f"Cannot reach the scheduler at {scheduler}: {error}") from error
+    next_check = 0.0
+    had_workers = True
 
+    def say_if_idle() -> None:
+        nonlocal next_check, had_workers
+        if time.monotonic() < next_check:
+            return
+        has_workers = bool(client.nthreads())
+        if had_workers and not has_workers:
+            progress.say(f"The cluster at {scheduler} has no workers. Waiting for one; Ctrl-C stops.")
+        next_check = time.monotonic() + SECONDS_BETWEEN_CLUSTER_CHECKS
+        had_workers = has_workers
 
-def _held_and_mirrored(request: RunOptions) -> list[Job]:
-    """A month is not fetched if the workspace has one of that name, and the whole of the release that it holds."""
-    from bmfkit.datasets.bmf import sources
-
-    jobs = _held(request)
-    national = {each.release for each in catalog.manifests(request.workspace) if each.scope.national}
-    for month in sources.available(request.endpoints):
-        release = bmf.release_of(month, "nccs", ())
-        same_name = [job for job in jobs if job.month == month]
-        if not any(release in national or (job.held and job.held.kind == "nccs") for job in same_name):
-            jobs = [job for job in jobs if (job.month, job.release) != (month, release)]
-            jobs.append(Job(month, release, ["nccs"]))
-    return jobs
+    with client:
+        months_at_once = months_at_once or max(2, 2 * len(client.nthreads()))
+        yield Workers(client.get_executor(pure=False), months_at_once, while_waiting=say_if_idle)

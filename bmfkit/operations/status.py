@@ -1,7 +1,9 @@
-"""How the workspace stands, without changing it or running any of its code."""
+"""Reporting on a workspace: its vintages, checkpoints and runs. Nothing is changed, and no user's code is run."""
 
 import datetime as dt
+import json
 from collections.abc import Iterator
+from typing import Literal
 
 import polars as pl
 
@@ -11,17 +13,16 @@ from bmfkit.core.parquet import as_strings
 from bmfkit.core.vintage import is_future, parse_vintage
 from bmfkit.datasets.registry import DATASETS, datasets_named
 from bmfkit.lookups import LookupSource
-from bmfkit.pipeline.locate import latest_source
-from bmfkit.pipeline.log import FAILURES, runs
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.pipeline.plan import plan
+from bmfkit.pipeline.locate import current_source
+from bmfkit.pipeline.options import RunContext, RunOptions
+from bmfkit.pipeline.plan import make_plan
 from bmfkit.quality import site
-from bmfkit.workspace import catalog, checkpoints
-from bmfkit.workspace.checkpoints import MISSING, RAW
-from bmfkit.workspace.paths import BMF, PARQUET, Workspace, dataset_option
+from bmfkit.workspace import catalog, checkpoints, run_log
+from bmfkit.workspace.checkpoints import MISSING, RAW, UnusableCheckpoint
+from bmfkit.workspace.paths import BMF, PARQUET, DatasetName, Workspace, dataset_option
 
-STATUS = dict.fromkeys(("vintage", "checkpoint", "status", "reason"), pl.String)
-VINTAGES = {
+STATUS_SCHEMA = dict.fromkeys(("vintage", "checkpoint", "status", "reason"), pl.String)
+VINTAGES_SCHEMA = {
     "vintage": pl.String,
     "release": pl.String,
     "release_date": pl.Date,
@@ -33,133 +34,251 @@ VINTAGES = {
     "is_outdated": pl.Boolean,
     "dataset": pl.String,
 }
+PHASE_TYPE = pl.Struct(
+    {
+        "name": pl.String,
+        "status": pl.String,
+        "note": pl.String,
+        "rows_read": pl.Int64,
+        "rows_written": pl.Int64,
+        "bytes": pl.Int64,
+        "seconds": pl.Float64,
+    }
+)
+RUNS_SCHEMA = pl.Schema(
+    {
+        "started_at": pl.String(),
+        "vintage": pl.String(),
+        "status": pl.String(),
+        "verdict": pl.String(),
+        "rows": pl.Int64(),
+        "seconds": pl.Float64(),
+        "error": pl.String(),
+        "options": pl.String(),
+        "source": pl.List(pl.String),
+        "phases": pl.List(PHASE_TYPE),
+        "dataset": pl.String(),
+    }
+)
 
 
 def status(
     vintage: str | None = None,
     *,
-    dataset: str = BMF,
+    dataset: DatasetName = BMF,
     root: PathLike | None = None,
     lookups: LookupSource = None,
     checkpoint_dir: PathLike | None = None,
 ) -> pl.DataFrame:
-    """Each checkpoint of a vintage as fresh, stale or missing, with the reason.
+    """List a vintage's checkpoints as fresh, stale or missing.
 
     Args:
-        vintage: With None, the latest that has any.
-        dataset: "bmf", "pub78" or "revocations".
+        vintage: By default, the latest that has checkpoints.
+        dataset: The dataset whose checkpoints to list.
         root: The workspace.
         lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
         checkpoint_dir: Where the checkpoints are, if not under the root.
+
+    Returns:
+        A row for each `checkpoint`, with its `status` and the `reason` why it is stale.
+
+    Raises:
+        UsageError: The vintage, the dataset or the settings are wrong.
+
+    Example:
+        >>> bmfkit.status("2026-04").select("checkpoint", "status").row(1)
+        ('02_identity', 'fresh')
     """
-    workspace = Workspace.at(root)
-    folder = workspace.checkpoints(checkpoint_dir)
-    request = RunOptions.of(workspace, dataset_name=dataset, lookups=lookups, checkpoint_dir=folder)
-    known = checkpoints.vintages_in(folder, dataset) or [each.vintage for each in catalog.manifests(workspace, dataset)]
-    rows = []
-    for name in [parse_vintage(vintage)] if vintage else known[-1:]:
-        raw = request.store(name).find(RAW)
-        source = latest_source(request, name) or (None if isinstance(raw, str) else raw.notes.capture)
-        steps = plan(request, source).steps if source else ()
-        reasons = dict.fromkeys([RAW, *request.stages], raw) | {step.checkpoint: step.reason for step in steps}
-        for checkpoint, reason in reasons.items():
-            state = "missing" if reason == MISSING else "stale" if reason else "fresh"
-            rows.append((name, checkpoint, state, None if reason == MISSING else reason))
-    return pl.DataFrame(rows, STATUS, orient="row")
+    context = RunContext.of(RunOptions(root=root, lookups=lookups, checkpoint_dir=checkpoint_dir), dataset)
+    if not vintage:
+        known = checkpoints.vintages_in(context.workspace.checkpoints(checkpoint_dir), dataset)
+        known = known or [manifest.vintage for manifest in catalog.manifests(context.workspace, dataset)]
+        if not known:
+            return pl.DataFrame(schema=STATUS_SCHEMA)
+        vintage = known[-1]
+    vintage = parse_vintage(vintage)
+    rows: list[tuple[str, str, str, str | None]] = []
+    for checkpoint, reason in _reasons_to_recompute(context, vintage).items():
+        if reason == MISSING:
+            rows.append((vintage, checkpoint, "missing", None))
+        else:
+            rows.append((vintage, checkpoint, "stale" if reason else "fresh", reason))
+    return pl.DataFrame(rows, STATUS_SCHEMA, orient="row")
+
+
+def _reasons_to_recompute(context: RunContext, vintage: str) -> dict[str, str | None]:
+    source = current_source(context, vintage)
+    if source is None:
+        try:
+            source = context.checkpoint_store(vintage).open(RAW).read_summary.capture
+        except UnusableCheckpoint as error:
+            return dict.fromkeys(context.planned_checkpoints, error.reason)
+    return {name: plan.reason for name, plan in make_plan(context, source).checkpoints.items()}
 
 
 def load_checkpoint(
     stage: str, vintage: str | None = None, *, root: PathLike | None = None, checkpoint_dir: PathLike | None = None
 ) -> pl.DataFrame:
-    """The table as it stood after a stage: the raw columns, and those of every stage up to it.
-
-    Pipe it into the next stage to debug by hand: `load_checkpoint("03_classification").pipe(transform_activity)`.
+    """Load the table as it was after a stage, to debug the next stage by hand.
 
     Args:
-        stage: Like "03_classification", with or without its number.
-        vintage: With None, the latest that has checkpoints.
+        stage: A stage like "03_classification", with or without its number.
+        vintage: By default, the latest that has checkpoints.
         root: The workspace.
         checkpoint_dir: Where the checkpoints are, if not under the root.
+
+    Returns:
+        The raw columns, and the columns of every stage up to and including this one.
+
+    Raises:
+        NotFoundError: A checkpoint is missing.
+        DataError: A checkpoint is damaged, or the checkpoints were made from different inputs.
+        UsageError: There is no such stage.
+
+    Example:
+        >>> before = bmfkit.load_checkpoint("classification")
+        >>> after = before.pipe(bmfkit.transforms.transform_activity)
+        >>> "ntee_code_clean" in before.columns, "ntee_code_clean" in after.columns
+        (False, True)
     """
-    workspace = Workspace.at(root)
-    folder = workspace.checkpoints(checkpoint_dir)
-    request = RunOptions.of(workspace, lookups="bundled", checkpoint_dir=folder, stop_after=str(stage))
-    store = request.store(parse_vintage(vintage) if vintage else checkpoints.default_vintage(workspace, folder))
-    found = store.usable([name for name in (RAW, *request.stages) if name <= str(request.stop_after)])
+    options = RunOptions(root=root, lookups="bundled", checkpoint_dir=checkpoint_dir, stop_after=str(stage))
+    context = RunContext.of(options)
+    if not vintage:
+        vintage = checkpoints.default_vintage(context.workspace, context.workspace.checkpoints(checkpoint_dir))
+    store = context.checkpoint_store(parse_vintage(vintage))
+    found = store.require(context.planned_checkpoints)
     built = catalog.find(store.paths)
-    if built and built.source.sha256 != found[0].label.fingerprint.input:
+    if built and built.source.sha256 != found[0].fingerprint.input:
         warn(
             f"These checkpoints are of another source than the {built.vintage} that is built, such as a failed reissue."
         )
     return as_strings(checkpoints.combine_checkpoints(found).select()).collect()
 
 
-def vintages(root: PathLike | None = None, *, dataset: str = BMF) -> pl.DataFrame:
-    """The vintages built in the workspace, oldest first.
-
-    `is_default` marks the one that calls use unless told, and `is_outdated` those that today's rules, lookups or
-    transforms would give other values. `backfill(source="workspace")` brings them up to date.
+def vintages(root: PathLike | None = None, *, dataset: DatasetName | Literal["all"] = BMF) -> pl.DataFrame:
+    """List the vintages that the workspace has built, oldest first.
 
     Args:
         root: The workspace.
-        dataset: "bmf", "pub78", "revocations" or "all".
+        dataset: The dataset to list, or "all".
+
+    Returns:
+        A row for each vintage. `is_default` marks the one that calls use unless you name another. `is_outdated` marks
+        those to which today's rules, lookups or transforms would give other values; `backfill(source="workspace")`
+        rebuilds them.
+
+    Raises:
+        UsageError: There is no such dataset.
+
+    Example:
+        >>> bmfkit.vintages().select("vintage", "verdict", "is_default").rows()
+        [('2026-03', 'passed', False), ('2026-04', 'passed', True)]
     """
     workspace = Workspace.at(root)
-    return pl.DataFrame(
-        [row for name in datasets_named(dataset) for row in _vintages(workspace, name)], VINTAGES, orient="row"
+    rows = [row for name in datasets_named(dataset) for row in _vintage_rows(workspace, name)]
+    return pl.DataFrame(rows, VINTAGES_SCHEMA)
+
+
+def _vintage_rows(workspace: Workspace, dataset: str) -> Iterator[dict[str, object]]:
+    manifests = catalog.manifests(workspace, dataset)
+    if not manifests:
+        return
+    default = catalog.default(manifests)
+    try:
+        context = RunContext.of(RunOptions(root=workspace.root), dataset)
+    except BmfError as error:
+        warn(f"Cannot tell which vintages are outdated. {error}")
+        context = None
+    for manifest in manifests:
+        yield {
+            "vintage": manifest.vintage,
+            "release": manifest.release,
+            "release_date": catalog.parse_date(manifest.release_date),
+            "rows": manifest.rows,
+            "scope": str(manifest.scope),
+            "source": manifest.source.kind,
+            "verdict": manifest.verdict,
+            "is_default": manifest is default,
+            "is_outdated": bool(context.why_outdated(manifest)) if context else None,
+            "dataset": dataset,
+        }
+
+
+def runs(root: PathLike | None = None) -> pl.DataFrame:
+    """List every run, oldest first.
+
+    Args:
+        root: The workspace.
+
+    Returns:
+        A row for each run. `status` is built, unchanged, stopped, failed or killed. `options` is JSON text, and
+        `phases` has the timing of each phase.
+
+    Raises:
+        OSError: The log cannot be read.
+
+    Example:
+        >>> bmfkit.runs().select("dataset", "vintage", "status").row(0)
+        ('bmf', '2026-04', 'built')
+    """
+    rows = []
+    for record in run_log.read_records(Workspace.at(root)):
+        rows.append({name: record[name] for name in RUNS_SCHEMA} | {"options": json.dumps(record["options"])})
+    started_at = pl.col("started_at").str.to_datetime("%+", time_zone="UTC")
+    return (
+        pl.DataFrame(rows, RUNS_SCHEMA, strict=False).with_columns(started_at).sort("started_at", maintain_order=True)
     )
 
 
-def _vintages(workspace: Workspace, dataset: str) -> list[tuple[object, ...]]:
-    if not (found := catalog.manifests(workspace, dataset)):
-        return []
-    default, request = catalog.default(found), None
-    try:
-        request = RunOptions.of(workspace, dataset_name=dataset)
-    except BmfError as error:
-        warn(f"Cannot tell which vintages are outdated. {error}")
-    return [
-        (
-            *(each.vintage, each.release, catalog.parse_date(each.release_date), each.rows, str(each.scope)),
-            *(each.source.kind, each.verdict, each is default, bool(request.outdates(each)) if request else None),
-            dataset,
-        )
-        for each in found
-    ]
-
-
 def overdue(max_age: int, root: PathLike | None = None) -> list[str]:
-    """What a monitor should complain of, in each dataset that has been run: an old vintage, or a failure since it.
+    """List what a monitor should alert on, in each dataset that has been run: an old vintage, or a failure.
 
     Args:
-        max_age: The most days since the default vintage's release.
+        max_age: The most days that may have passed since the default vintage was released.
         root: The workspace.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+
+    Raises:
+        DataError: A manifest is damaged.
+
+    Example:
+        >>> bmfkit.overdue(max_age=10_000)
+        []
     """
-    workspace, log = Workspace.at(root), runs(root)
+    workspace = Workspace.at(root)
     problems = [problem for dataset in DATASETS for problem in _problems(workspace, dataset, max_age)]
     if not catalog.manifests(workspace):
         problems.append("No vintage has been built. Run `bmfkit run`.")
-    for last in log.unique("dataset", keep="last", maintain_order=True).to_dicts():
-        if last["status"] in FAILURES or last["verdict"] == "failed":
+    for last in runs(root).unique("dataset", keep="last", maintain_order=True).to_dicts():
+        if last["status"] in ("failed", "killed") or last["verdict"] == "failed":
             run = "run" if last["dataset"] == BMF else f"run of {last['dataset']}"
             problems.append(f"The last {run}, at {last['started_at']:%Y-%m-%d %H:%M} UTC, failed. See `bmfkit log`.")
     return problems
 
 
 def _problems(workspace: Workspace, dataset: str, max_age: int) -> Iterator[str]:
-    if not (found := catalog.manifests(workspace, dataset)):
+    manifests = catalog.manifests(workspace, dataset)
+    if not manifests:
         return
-    default, option = catalog.default(found), dataset_option(dataset)
-    if (age := (dt.date.today() - catalog.parse_date(default.release_date)).days) > max_age:
+    default = catalog.default(manifests)
+    flag = dataset_option(dataset)
+    age = (dt.date.today() - catalog.parse_date(default.release_date)).days
+    if age > max_age:
         label = default.paths(workspace).label
-        yield f"The default vintage, {label}, is {age} days old, over {max_age}. Run `bmfkit run{option}`."
-    failed = {each.vintage for each in found if each.verdict != "passed"}
+        yield f"The default vintage, {label}, is {age} days old, over {max_age}. Run `bmfkit run{flag}`."
+
+    failed = {manifest.vintage for manifest in manifests if manifest.verdict != "passed"}
     failed |= {paths.vintage for paths in site.failures(workspace) if paths.dataset == dataset}
-    for name in sorted(name for name in failed if name >= default.vintage):
-        yield f"{workspace.paths(name, dataset).label} failed its checks. See {workspace.report_index}."
-    for each in found:
-        label = each.paths(workspace).label
-        if not all((workspace.root / file.path).exists() for file in (each.outputs[PARQUET], *each.source.files)):
+    for vintage in sorted(failed):
+        if vintage >= default.vintage:
+            yield f"{workspace.paths(vintage, dataset).label} failed its checks. See {workspace.report_index}."
+
+    for manifest in manifests:
+        label = manifest.paths(workspace).label
+        essential_files = [manifest.outputs[PARQUET], *manifest.source.files]
+        if not all((workspace.root / file.path).exists() for file in essential_files):
             yield f"A file of {label} is missing. See `bmfkit verify`."
-        if is_future(each.vintage):
-            yield f"{label} is in the future. Run `bmfkit remove {each.vintage}{option}`."
+        if is_future(manifest.vintage):
+            yield f"{label} is in the future. Run `bmfkit remove {manifest.vintage}{flag}`."

@@ -1,1 +1,1 @@
-"""Building vintages. Start with runner.py, which has a run from end to end."""
+"""The runner. Start with `build_month` in run.py, which shows a run from end to end."""

@@ -1,4 +1,4 @@
-"""Making a judged build visible. The caller holds the workspace's lock."""
+"""Step 5 of a run: make a judged build visible. The caller holds the workspace's lock."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,80 +7,101 @@ from bmfkit import __version__
 from bmfkit.core.errors import DataError, warn
 from bmfkit.core.vintage import posting_day
 from bmfkit.core.wording import listed
+from bmfkit.download.source import Source
 from bmfkit.pipeline.execute import Build
+from bmfkit.pipeline.plan import Plan
 from bmfkit.quality import evaluate, site
-from bmfkit.quality.gate import GateInput
 from bmfkit.quality.report import Report
-from bmfkit.workspace import catalog, documents, raw_copies, settings
+from bmfkit.workspace import catalog, documents, raw_copies
 from bmfkit.workspace.checkpoints import RAW
 from bmfkit.workspace.manifest import Manifest, Origin, Rules
-from bmfkit.workspace.paths import REPORT, VintagePaths
+from bmfkit.workspace.paths import REPORT
+from bmfkit.workspace.run_log import Phases
+from bmfkit.workspace.settings import save_lookups
 
 
-def commit(staged: Build, report: Report) -> Manifest:
-    plan, request, workspace = staged.plan, staged.plan.request, staged.plan.paths.workspace
-    if request.gave_lookups:  # first, so that no vintage is ever built with tables that the next run has forgotten
-        settings.save_lookups(workspace, request.lookups)
-    displaced = catalog.make_room(plan.paths, plan.release)
-    # An earlier month may have arrived since the plan was made, and had this one judged again.
-    manifest = (catalog.find(plan.paths) if plan.standing else None) or _manifest_of(staged)
-    files = manifest.outputs.items()
-    manifest = replace(
-        manifest,
-        outputs={name: file for name, file in files if file.rebuildable or (workspace.root / file.path).exists()},
-        accepted=list(plan.allowed.accept),
-        tolerances=dict(request.policy.over(plan.allowed).tolerances),
-    )
-    manifest = evaluate.store_verdict(workspace, manifest, report, staged.drafts)
-    if report.passed:
-        raw_copies.note_pass(plan.paths, plan.input, plan.release)
-    before, now = ([column["name"] for column in each.columns] for each in (plan.existing or manifest, manifest))
-    if dropped := [name for name in before if name not in now]:
+def commit(build: Build, report: Report, phases: Phases) -> Manifest:
+    """Swap in the build's files, judge later vintages again, and redraw the report site."""
+    plan = build.plan
+    context = plan.context
+    with phases.timing("processed") as phase:
+        if context.options.lookups is not None:  # first, so that a crash cannot leave a vintage without its tables
+            save_lookups(context.workspace, context.lookups)
+        displaced = catalog.make_room(plan.paths, plan.release)
+        manifest = evaluate.store_verdict(context.workspace, _manifest_of(build), report, build.files)
+        if report.passed:
+            raw_copies.mark_passed(plan.paths, plan.input_hash, plan.release)
+        if _settles_failure(plan):
+            site.clear_failure(plan.paths)
+        evaluate.judge_again(context.workspace, displaced or manifest, context.dataset.gates, context.default_policy)
+        site.refresh(context.workspace)
+        phase.status = "done" if build.files or report != plan.reusable_report else "reused"
+        phase.rows_written = report.rows
+
+    names = [column["name"] for column in manifest.columns]
+    if plan.existing and (dropped := [each["name"] for each in plan.existing.columns if each["name"] not in names]):
         warn(f"{manifest.vintage} no longer has {listed(dropped)}: no transform in the settings makes that.")
-    # A failed reissue stands until it passes, or a run names a source that does. Rebuilding the old copy is neither.
-    if plan.offer or not plan.same_input or _failed_input(plan.paths) == plan.input:
-        site.clear_failure(plan.paths)
-    evaluate.judge_again(workspace, displaced or manifest, request.dataset.gates, request.usual_policy)
     return manifest
 
 
-def _failed_input(paths: VintagePaths) -> str | None:
+def _settles_failure(plan: Plan) -> bool:
+    """A failed reissue stays on the report site until it passes, or until a run names another source that passes."""
+    if isinstance(plan.source, Source) or not plan.is_same_input:
+        return True
     with suppress(FileNotFoundError, DataError):
-        attempt = Report.read(paths.failed(REPORT)).attempt
-        return attempt.source_sha256 if attempt else None
-    return None
+        attempt = Report.read(plan.paths.failed(REPORT)).attempt
+        return attempt is not None and attempt.source_sha256 == plan.input_hash
+    return False
 
 
-def _manifest_of(staged: Build) -> Manifest:
-    plan, copy, evidence = staged.plan, staged.copy, staged.evidence
-    assert isinstance(evidence, GateInput), "what cannot be read is rejected"
-    names = {RAW: f"{evidence.reading['layout']} reader"} | {
-        key: each.name for key, each in plan.request.stages.items()
-    }
-    labels = {names[key]: checkpoint.label for key, checkpoint in staged.checkpoints.items()}
-    same = plan.same_input
+def _manifest_of(build: Build) -> Manifest:
+    plan = build.plan
+    # Read the manifest again: an earlier month may have arrived since the plan was made, and changed its verdict.
+    stored = catalog.find(plan.paths) if plan.reusable_report else None
+    manifest = stored or _new_manifest(build)
+    root = plan.context.workspace.root
+    return replace(
+        manifest,
+        outputs={
+            name: file for name, file in manifest.outputs.items() if file.rebuildable or (root / file.path).exists()
+        },
+        accepted=plan.existing.accepted if plan.existing and plan.is_same_input else [],
+        tolerances=dict(plan.input_policy.tolerances),
+    )
+
+
+def _new_manifest(build: Build) -> Manifest:
+    plan = build.plan
+    copy = build.copy
+    reading = build.measured.reading
+    versions = {}
+    lookups: dict[str, str] = {}
+    for name, checkpoint in build.checkpoints.items():
+        step = f"{reading['layout']} reader" if name == RAW else plan.context.stages[name].name
+        versions[step] = checkpoint.metadata.version
+        lookups |= checkpoint.fingerprint.lookups
+    release_date = copy.release_date or posting_day(plan.release).isoformat()
+    if plan.existing and plan.is_same_input:
+        release_date = plan.existing.release_date
+    urls = [location for location in copy.locations if "://" in location]
     return Manifest(
         bmfkit_version=__version__,
         dataset=plan.paths.dataset,
         vintage=plan.paths.vintage,
         release=plan.release,
-        release_date=(same and same.release_date) or copy.release_date or posting_day(plan.release).isoformat(),
+        release_date=release_date,
         built_at=documents.now(),
-        rows=evidence.raw["rows"],
-        rows_by_area=evidence.raw["rows_by_area"],
-        scope=evidence.scope,
-        layout=evidence.reading["layout"],
-        fields=evidence.reading["fields"],
-        source=Origin(
-            copy.kind, [place for place in copy.locations if "://" in place], copy.sha256, copy.files, plan.hints
-        ),
-        rules=Rules(
-            versions={name: label.version for name, label in labels.items()},
-            lookups={table: content for each in labels.values() for table, content in each.fingerprint.lookups.items()},
-        ),
-        build="stale" if any(step.reuses and step.reason for step in plan.steps) else plan.build,
+        rows=build.measured.raw["rows"],
+        rows_by_area=build.measured.raw["rows_by_area"],
+        scope=build.measured.scope,
+        layout=reading["layout"],
+        fields=reading["fields"],
+        source=Origin(copy.kind, urls, copy.sha256, copy.files, plan.read_options),
+        rules=Rules(versions, lookups),
+        build="stale" if any(each.reuses_stale for each in plan.checkpoints.values()) else plan.build_hash,
         verdict="",
         accepted=[],
+        tolerances={},
         outputs={},
-        columns=list(staged.columns),
+        columns=build.columns,
     )

@@ -1,202 +1,215 @@
-"""Carrying out a plan: read, run the stages, measure, and draft the files. Nothing that readers see changes."""
+"""Step 3 of a run: fetch, read, transform, measure, and write pending files. Nothing that readers see changes."""
 
 import io
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import cast
 
 import polars as pl
 
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, warn
 from bmfkit.core.wording import counted, listed
-from bmfkit.pipeline import stages
-from bmfkit.pipeline.phases import LAST_PHASES, Phase, Phases
-from bmfkit.pipeline.plan import Plan, StagePlan, plan as make_plan
-from bmfkit.pipeline.replacing import check_lookups, check_replacement
-from bmfkit.quality.evaluate import run_gates
+from bmfkit.download.source import Source
+from bmfkit.pipeline.judge import fails_alone, refuse_unsafe_replacement, reject
+from bmfkit.pipeline.plan import Action, Plan, make_plan
+from bmfkit.pipeline.stages import PreparedStage, prepare_stages, run_stages
 from bmfkit.quality.gate import GateInput, gate_input_of
 from bmfkit.quality.measure import data_dictionary, measure_raw, measure_table
 from bmfkit.quality.measurements import Reading
 from bmfkit.quality.report import Report
+from bmfkit.quality.source_reader import spool
 from bmfkit.transforms import dictionary
 from bmfkit.transforms.columns import ColumnEntry
-from bmfkit.transforms.recipe import Recipe, columns_of
 from bmfkit.transforms.user_stages import UserStage
 from bmfkit.workspace import raw_copies
-from bmfkit.workspace.checkpoints import MISSING, RAW, Checkpoint, combine_checkpoints
+from bmfkit.workspace.checkpoints import RAW, Checkpoint, CheckpointStore, ReadSummary, combine_checkpoints
 from bmfkit.workspace.paths import CSV, DICTIONARY, EXCLUSIONS, INTERMEDIATE, PARQUET
 from bmfkit.workspace.raw_copies import RawCopy
+from bmfkit.workspace.run_log import Phase, Phases
 from bmfkit.workspace.swap import PendingFile, write_pending_document, write_pending_tables
 
 
-@dataclass(frozen=True)
+@dataclass
 class Build:
-    """As far as the plan got. It stops early as asked, or once a gate that needs no other vintage has failed."""
+    """What a run has made. It is incomplete if the run stopped as asked, or at a gate that needs no other vintage."""
 
     plan: Plan
     copy: RawCopy
-    evidence: GateInput | str  # what was measured, or why the source cannot be read
-    checkpoints: Mapping[str, Checkpoint] = field(default_factory=dict)
-    drafts: Mapping[str, PendingFile] = field(default_factory=dict)
-    columns: Sequence[ColumnEntry] = ()
+    measured: GateInput
+    checkpoints: dict[str, Checkpoint]
+    files: dict[str, PendingFile] = field(default_factory=dict)
+    columns: list[ColumnEntry] = field(default_factory=list)
 
 
 def execute(plan: Plan, phases: Phases) -> Build:
+    plan, copy = _extract(plan, phases)
+    if plan.action is Action.UP_TO_DATE:
+        return _reuse_everything(plan, copy, phases)
+    context = plan.context
+    stages = prepare_stages(context.stages, context.dataset.survey.raw_columns, context.lookups)
+    store = context.checkpoint_store(plan.paths.vintage)
+
+    build = _pre_validate(plan, copy, store, phases)
+    if fails_alone(plan, build.measured):
+        return build
+    build.checkpoints = run_stages(stages, build.checkpoints[RAW], store, plan.checkpoints, phases)
+    rows_by_step = {name: checkpoint.metadata.rows for name, checkpoint in build.checkpoints.items()}
+    build.measured = replace(build.measured, rows_by_step=rows_by_step)
+    if context.options.stop_after:
+        return build
+    _post_validate(build, stages, phases)
+    if not fails_alone(plan, build.measured):
+        _write_outputs(build, stages, phases)
+    return build
+
+
+def _extract(plan: Plan, phases: Phases) -> tuple[Plan, RawCopy]:
+    """Make sure that the workspace has an intact copy of the source. A download is kept even if it is then refused."""
     with phases.timing("extraction") as phase:
-        plan, copy = _extract(plan, phase, phases)
-    request, store = plan.request, plan.request.store(plan.paths.vintage)
-    if plan.existing and plan.standing and not plan.steps:
-        _take(plan, copy)
-        for name in ("pre-validation", *(stage.name for stage in request.stages.values()), *LAST_PHASES[:-1]):
-            phases.add(Phase(name, "reused"))
-        return Build(plan, copy, gate_input_of(plan.existing, plan.standing))
-    recipes = stages.declare(request)
-
-    with phases.timing("pre-validation") as phase:
-        try:
-            made = {RAW: _follow(plan.steps[0], phase, partial(stages.read_source, plan, copy, store))}
-        except DataError as error:
-            phase.status = "failed"
-            return Build(plan, copy, str(error))
-        evidence = _measure_source(plan, copy, made[RAW])
-        phase.rows_read = evidence.reading["lines_read"]
-        check_replacement(plan, evidence.scope)
-        _take(plan, copy)
-        drafts = {}
-        if EXCLUSIONS in plan.writes:
-            excluded = pl.read_ipc(io.BytesIO(made[RAW].notes.exclusions))
-            drafts[EXCLUSIONS] = write_pending_document(plan.paths, EXCLUSIONS, excluded)
-        if _fails_alone(plan, evidence):
-            return Build(plan, copy, evidence, made, drafts)
-
-    for step in plan.steps[1:]:
-        name = step.checkpoint
-        with phases.timing(step.phase) as phase:
-            phase.rows_read = made[RAW].label.rows
-            made[name] = _follow(step, phase, partial(stages.run_stage, plan, name, recipes[name], made, store))
-    evidence = replace(evidence, rows_by_step={name: each.label.rows for name, each in made.items()})
-    if request.stop_after:
-        return Build(plan, copy, evidence, made, drafts)
-
-    with phases.timing("post-validation") as phase:
-        evidence = _measure_table(plan, evidence, made, recipes, phase)
-        if not evidence.table or _fails_alone(plan, evidence):
-            return Build(plan, copy, evidence, made, drafts)
-
-    columns = dictionary.entries({request.stages[name].name: declared for name, declared in recipes.items()})
-    table = combine_checkpoints(list(made.values()))
-    with phases.timing("intermediate") as phase:
-        drafts |= _write(plan, [INTERMEDIATE], table.select(), evidence, phase)
-    with phases.timing("processed", goes_on=True) as phase:
-        drafts |= _write(plan, [PARQUET, CSV], table.select(each["name"] for each in columns), evidence, phase)
-        if DICTIONARY in plan.writes:
-            described = data_dictionary(columns, evidence.table)
-            drafts[DICTIONARY] = write_pending_document(plan.paths, DICTIONARY, described)
-    return Build(plan, copy, evidence, made, drafts, columns)
-
-
-def stops(plan: Plan, report: Report) -> bool:
-    """Whether the report keeps the vintage from being built. Not even --no-strict puts bad content in place of good."""
-    failed = report.with_status("failed")
-    guards_good_one = plan.existing and plan.existing.is_trusted and not plan.same_input and not plan.request.replace
-    return bool(failed and (plan.request.strict or guards_good_one or any(each.severity == "fatal" for each in failed)))
-
-
-def _fails_alone(plan: Plan, evidence: GateInput) -> bool:
-    return stops(plan, run_gates(plan.request.dataset.gates, evidence, plan.policy))
-
-
-def _extract(plan: Plan, phase: Phase, phases: Phases) -> tuple[Plan, RawCopy]:
-    """Keep an untouched copy of the source. What is remote is saved even if it is then refused."""
-    copy, must_read = plan.copy, bool(plan.steps) and not plan.steps[0].reuses
-    damage = copy.damage(plan.paths, thorough=must_read) if copy else None
-    phase.status = "reused"
-    if plan.offer and (not copy or damage):
-        if plan.offer.local_paths:
-            check_replacement(plan)
-        copy, phase.status = raw_copies.store(plan.paths, plan.offer, phases.progress), "done"
-        plan = make_plan(plan.request, plan.offer, copy)
-    elif damage:
-        problem = f"The raw copy {damage}. Restore it, or give its source again with --source."
-        if must_read:
-            raise DataError(f"{plan.paths.vintage} was left as it is. {problem}")
-        warn(problem)
-    assert copy, "a plan has an offer or a copy"
-    check_replacement(plan)
-    check_lookups(plan)
-    phase.bytes = sum(file.bytes for file in copy.files)
-    phase.note = f"{counted(len(copy.files), 'file')}, {phase.bytes / 1e6:,.1f} MB, source: {copy.kind}"
+        phase.status = "reused"
+        copy = plan.copy
+        must_read = RAW in plan.checkpoints and not plan.checkpoints[RAW].reuse
+        damage = copy.damage(plan.paths, thorough=must_read) if copy else None
+        if isinstance(plan.source, Source) and (damage or not copy):
+            if plan.source.local_paths:
+                refuse_unsafe_replacement(plan)
+            copy = raw_copies.store(plan.paths, plan.source, phases.progress)
+            plan = make_plan(plan.context, plan.source, fetched=copy)
+            phase.status = "done"
+        elif damage:
+            problem = f"The raw copy {damage}. Restore it, or give its source again with {option('source')}."
+            if must_read:
+                raise DataError(f"{plan.paths.vintage} was left as it is. {problem}")
+            warn(problem)
+        assert copy, "a source has been fetched by now"
+        refuse_unsafe_replacement(plan)
+        phase.bytes = sum(file.bytes for file in copy.files)
+        phase.note = f"{counted(len(copy.files), 'file')}, {phase.bytes / 1e6:,.1f} MB, source: {copy.kind}"
     return plan, copy
 
 
-def _take(plan: Plan, copy: RawCopy) -> None:
-    """Later runs go on from this copy, unless it is only the built one again: a failed reissue may be waiting."""
-    if plan.offer or not plan.same_input:
-        raw_copies.take(plan.paths, copy, plan.release, plan.hints)
+def _reuse_everything(plan: Plan, copy: RawCopy, phases: Phases) -> Build:
+    assert plan.existing and plan.reusable_report, "only a built vintage is up to date"
+    _mark_in_use(plan, copy)
+    for phase in planned_phases(plan):
+        if phase.name not in ("extraction", "processed"):  # one is done, and the commit decides the other
+            phases.add(Phase(phase.name, "reused", rows_written=plan.existing.rows))
+    checkpoints = {name: each.reuse for name, each in plan.checkpoints.items() if each.reuse}
+    return Build(plan, copy, gate_input_of(plan.existing, plan.reusable_report), checkpoints)
 
 
-def _follow(step: StagePlan, phase: Phase, make: Callable[[], Checkpoint]) -> Checkpoint:
-    if step.reuses and step.reason:
-        warn(f"Reusing {step.checkpoint} as asked, but it is stale: {step.reason}.")
-    phase.status = "reused" if step.reuses else "done"
-    phase.note = "" if step.reason in (None, MISSING) else f"stale: {step.reason}" if step.reuses else str(step.reason)
-    checkpoint = step.reuses or make()
-    phase.rows_written, phase.bytes = checkpoint.label.rows, checkpoint.path.stat().st_size
-    return checkpoint
+def planned_phases(plan: Plan) -> list[Phase]:
+    """Describe the plan phase by phase, as a dry run shows it."""
+
+    def phase(name: str, runs: bool, note: str | None = None) -> Phase:
+        return Phase(name, "would run" if runs else "would reuse", note or "")
+
+    context = plan.context
+    is_build = plan.action is Action.BUILD
+    phases = [phase("extraction", not plan.copy, ", ".join(plan.source.locations[:4]))]
+    for name in context.planned_checkpoints:
+        title = "pre-validation" if name == RAW else context.stages[name].name
+        checkpoint = plan.checkpoints.get(name)
+        phases.append(phase(title, not checkpoint.reuse, checkpoint.reason) if checkpoint else phase(title, False))
+    if not context.options.stop_after:
+        phases.append(phase("post-validation", is_build, plan.reason if is_build else None))
+        if INTERMEDIATE in (*plan.writes, *context.outputs):
+            phases.append(phase("intermediate", INTERMEDIATE in plan.writes))
+        phases.append(phase("processed", bool(plan.writes), None if is_build else plan.reason))
+    return phases
 
 
-def _measure_source(plan: Plan, copy: RawCopy, raw: Checkpoint) -> GateInput:
-    if plan.existing and plan.standing:
-        return gate_input_of(plan.existing, plan.standing)
-    dataset, reading = plan.request.dataset, cast(Reading, raw.notes.reading)
-    profile = measure_raw(raw.scan(), dataset.survey, plan.paths.vintage, raw.notes.sound_fields)
-    scope = dataset.scope_of(copy, reading, profile)
-    return GateInput(reading, profile, scope, plan.paths.vintage, plan.release, copy.kind, copy.sha256)
+def _mark_in_use(plan: Plan, copy: RawCopy) -> None:
+    """Have later runs build from this copy. Rebuilding from the old copy must not displace a failed reissue."""
+    if isinstance(plan.source, Source) or not plan.is_same_input:
+        raw_copies.mark_in_use(plan.paths, copy, plan.release, plan.read_options)
 
 
-def _measure_table(
-    plan: Plan, evidence: GateInput, made: Mapping[str, Checkpoint], recipes: Mapping[str, list[Recipe]], phase: Phase
-) -> GateInput:
-    phase.rows_read = evidence.raw["rows"]
-    if plan.standing:
-        phase.status = "reused"
-    if plan.standing or set(evidence.rows_by_step.values()) != {phase.rows_read}:  # then rows_preserved fails
-        return evidence
-    # What is reused though stale has the labels of other tables than today's.
-    stale = {step.checkpoint for step in plan.steps if step.reuses and step.reason}
-    columns = [
-        replace(each, rule=None) if name in stale else each for name in recipes for each in columns_of(recipes[name])
-    ]
-    table, request = combine_checkpoints(list(made.values())), plan.request
-    if lacking := {column.name for column in columns}.difference(table.schema):
-        raise DataError(f"The checkpoints are too old to reuse: they lack {listed(sorted(lacking))}. Run without them.")
-    profile = measure_table(table, columns, request.dataset.survey, request.lookups)
-    own = [
-        each.name
-        for name in recipes
-        if isinstance(request.stages[name], UserStage)
-        for each in columns_of(recipes[name])
-    ]
-    if empty := [name for name in own if not profile["columns"][name]["distinct"]]:
-        warn(
-            f"Your column {listed(empty)} is null in every row. If it is looked up, check the keys' case and spelling."
-        )
-    return replace(evidence, table=profile)
+def read_source(plan: Plan, copy: RawCopy, store: CheckpointStore) -> Checkpoint:
+    """Stream the copy's files into the raw checkpoint, accounting for every line."""
+    dataset = plan.context.dataset
+    reader = dataset.reader(copy.paths(plan.context.workspace), plan.read_options)
+    checksum, reading, exclusions = spool(reader, store.path(RAW))
+    summary = ReadSummary(copy, dict(reading), exclusions.write_ipc(None, compression="zstd").getvalue())
+    version = str(dataset.reader_versions[reading["layout"]])
+    return store.record(RAW, checksum, plan.raw_fingerprint, version, notes=summary)
 
 
-def _write(
-    plan: Plan, names: list[str], table: pl.LazyFrame, evidence: GateInput, phase: Phase
-) -> dict[str, PendingFile]:
-    rows = phase.rows_read = evidence.raw["rows"]
-    drafts = write_pending_tables(plan.paths, [name for name in names if name in plan.writes], table, rows)
-    phase.status = (
-        "done"
-        if drafts
-        else "reused"
-        if plan.standing and plan.existing and set(names) & set(plan.existing.outputs)
-        else "skipped"
-    )
+def _pre_validate(plan: Plan, copy: RawCopy, store: CheckpointStore, phases: Phases) -> Build:
+    """Read the source and measure its raw rows."""
+    dataset = plan.context.dataset
+    with phases.timing("pre-validation") as phase:
+        try:
+            raw = plan.checkpoints[RAW].reuse or read_source(plan, copy, store)
+        except DataError as error:
+            gate_names = [gate.name for gate in dataset.gates]
+            reject(plan, Report.of_unreadable(plan.paths.vintage, str(error), gate_names))
+        plan.checkpoints[RAW].describe(phase, raw)
+        if plan.existing and plan.reusable_report:
+            measured = gate_input_of(plan.existing, plan.reusable_report)
+        else:
+            reading = cast(Reading, raw.read_summary.reading)
+            profile = measure_raw(raw.scan(), dataset.survey, plan.paths.vintage, ())
+            scope = dataset.scope_of(copy, reading, profile)
+            measured = GateInput(reading, profile, scope, plan.paths.vintage, plan.release, copy.kind, copy.sha256)
+        phase.rows_read = measured.reading["lines_read"]
+        refuse_unsafe_replacement(plan, measured.scope)
+        _mark_in_use(plan, copy)
+        build = Build(plan, copy, measured, {RAW: raw})
+        if EXCLUSIONS in plan.writes:
+            excluded = pl.read_ipc(io.BytesIO(raw.read_summary.exclusions))
+            build.files[EXCLUSIONS] = write_pending_document(plan.paths, EXCLUSIONS, excluded)
+    return build
+
+
+def _post_validate(build: Build, stages: dict[str, PreparedStage], phases: Phases) -> None:
+    """Measure the whole table."""
+    plan = build.plan
+    with phases.timing("post-validation") as phase:
+        phase.rows_read = build.measured.raw["rows"]
+        if plan.reusable_report:
+            phase.status = "reused"
+            return
+        if set(build.measured.rows_by_step.values()) != {phase.rows_read}:
+            return  # the checkpoints cannot be combined, and the gate rows_preserved will fail
+        columns = []
+        for name, prepared in stages.items():
+            # A stale checkpoint has labels from older lookup tables, which today's rules would reject.
+            is_stale = plan.checkpoints[name].reuses_stale
+            columns += [replace(column, rule=None) if is_stale else column for column in prepared.columns]
+        table = combine_checkpoints(list(build.checkpoints.values()))
+        if missing := sorted({column.name for column in columns}.difference(table.schema)):
+            raise DataError(f"The checkpoints are too old to reuse: they lack {listed(missing)}. Run without them.")
+        profile = measure_table(table, columns, plan.context.dataset.survey, plan.context.lookups)
+        build.measured = replace(build.measured, table=profile)
+
+        user_stages = [prepared for prepared in stages.values() if isinstance(prepared.stage, UserStage)]
+        user_columns = [column.name for prepared in user_stages for column in prepared.columns]
+        if empty := listed(name for name in user_columns if not profile["columns"][name]["distinct"]):
+            warn(f"Your column {empty} is null in every row. If it is looked up, check the keys' case and spelling.")
+
+
+def _write_outputs(build: Build, stages: dict[str, PreparedStage], phases: Phases) -> None:
+    build.columns = dictionary.entries({prepared.stage.name: prepared.recipes for prepared in stages.values()})
+    table = combine_checkpoints(list(build.checkpoints.values()))
+    with phases.timing("intermediate") as phase:
+        _write_tables(build, [INTERMEDIATE], table.select(), phase)
+    with phases.timing("processed", continues=True) as phase:  # the commit is timed as part of this phase
+        _write_tables(build, [PARQUET, CSV], table.select(column["name"] for column in build.columns), phase)
+        if DICTIONARY in build.plan.writes:
+            assert build.measured.table, "a table that was not measured fails rows_preserved"
+            described = data_dictionary(build.columns, build.measured.table)
+            build.files[DICTIONARY] = write_pending_document(build.plan.paths, DICTIONARY, described)
+
+
+def _write_tables(build: Build, names: list[str], table: pl.LazyFrame, phase: Phase) -> None:
+    plan = build.plan
+    rows = build.measured.raw["rows"]
+    files = write_pending_tables(plan.paths, [name for name in names if name in plan.writes], table, rows)
+    build.files |= files
+    if not files:
+        is_stored = plan.action is Action.ADD_FILES and plan.existing and names[0] in plan.existing.outputs
+        phase.status = "reused" if is_stored else "skipped"
+    phase.rows_read = rows
     phase.rows_written = None if phase.status == "skipped" else rows
-    phase.bytes = sum(draft.file.bytes for draft in drafts.values())
-    return drafts
+    phase.bytes = sum(pending.file.bytes for pending in files.values())

@@ -1,66 +1,130 @@
-"""Holding a build to all of its gates, and rejecting one that fails. The caller holds the workspace's lock."""
+"""Step 4 of a run: run the gates, and reject a build that fails them or that may not replace the existing one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NoReturn
 
-from bmfkit.core.errors import DataError, GateError
-from bmfkit.core.vintage import month_of
-from bmfkit.pipeline.execute import Build
+from bmfkit.core.arguments import option
+from bmfkit.core.errors import DataError, GateError, UsageError
+from bmfkit.core.vintage import is_future, month_of
+from bmfkit.pipeline.plan import Plan
 from bmfkit.quality import evaluate, site
-from bmfkit.quality.evaluate import run_gates
+from bmfkit.quality.gate import GateInput
 from bmfkit.quality.report import UNREADABLE, Attempt, Report
-from bmfkit.quality.source_reader import EXCLUSIONS as EXCLUDED_LINES
-from bmfkit.workspace import documents
-from bmfkit.workspace.manifest import Manifest
+from bmfkit.quality.source_reader import EXCLUSIONS as EXCLUSIONS_SCHEMA
+from bmfkit.workspace import catalog, documents, migrations, raw_copies, run_log
 from bmfkit.workspace.paths import EXCLUSIONS, MANIFEST, PAGE, REPORT
-from bmfkit.workspace.swap import write_pending_document
+from bmfkit.workspace.raw_copies import RawCopy
+from bmfkit.workspace.scope import Scope
+from bmfkit.workspace.swap import PendingFile, write_pending_document
 
 
-def judge(staged: Build, held: Sequence[Manifest]) -> Report:
-    """`held` is every vintage in the workspace. Gates compare with those that passed, and with the build replaced."""
-    plan, evidence, workspace = staged.plan, staged.evidence, staged.plan.paths.workspace
-    gates = plan.request.dataset.gates
-    if isinstance(evidence, str):
-        return Report.of_unreadable(plan.paths.vintage, evidence, (gate.name for gate in gates))
-    for existing in (each for each in held if plan.existing and each.vintage == plan.paths.vintage):
-        replaced = evaluate.replaced_build(workspace, existing, is_reissue=not plan.same_input)
-        evidence = replace(evidence, replaced=replaced)
-    return run_gates(gates, evaluate.with_earlier(workspace, evidence, held), plan.policy)
+def judge(plan: Plan, measured: GateInput) -> Report:
+    """Run every gate. Some compare with earlier vintages that passed, or with the build that is being replaced."""
+    workspace = plan.context.workspace
+    manifests = catalog.manifests(workspace, plan.paths.dataset)
+    for manifest in manifests:
+        if plan.existing and manifest.vintage == plan.paths.vintage:
+            replaced = evaluate.replaced_build(workspace, manifest, is_reissue=not plan.is_same_input)
+            measured = replace(measured, replaced=replaced)
+    measured = evaluate.with_earlier(workspace, measured, manifests)
+    return evaluate.run_gates(plan.context.dataset.gates, measured, plan.policy)
 
 
-def reject(staged: Build, report: Report) -> NoReturn:
-    """Leave the failed report, beside any built vintage's, and raise."""
-    plan, paths = staged.plan, staged.plan.paths
-    has_vintage = paths.output(MANIFEST).exists()
-    place = site.failure_files(paths)
-    consequence = (
-        f"The {paths.vintage} already in the workspace is untouched." if has_vintage else "No table was written."
-    )
-    if plan.standing and not plan.standing.passed:  # its own report says so already
-        place, consequence = paths.output, "It stays in the workspace, but answers pass over it."
+def fails_alone(plan: Plan, measured: GateInput) -> bool:
+    """Say whether the gates that need no other vintage already reject the build, so that further work is wasted."""
+    return must_reject(plan, evaluate.run_gates(plan.context.dataset.gates, measured, plan.policy))
+
+
+def must_reject(plan: Plan, report: Report) -> bool:
+    failed = report.with_status("failed")
+    if not failed:
+        return False
+    if plan.context.options.strict or any(check.severity == "fatal" for check in failed):
+        return True
+    # Even a run that is not strict must not put bad content in place of good.
+    replaces_good_build = plan.existing is not None and plan.existing.is_trusted and not plan.is_same_input
+    return replaces_good_build and not plan.context.options.replace
+
+
+def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) -> NoReturn:
+    """Save the failed report without touching any built vintage, and raise."""
+    paths = plan.paths
+    if plan.reusable_report and not plan.reusable_report.passed:  # the vintage's own report already says so
+        page = paths.output(PAGE)
+        consequence = "It stays in the workspace, but queries skip it."
     else:
-        lines = staged.drafts.get(EXCLUSIONS) or write_pending_document(paths, EXCLUSIONS, _known_exclusions(staged))
-        lines.path.replace(place(EXCLUSIONS))
-        attempt = Attempt(documents.now(), plan.input, staged.copy.release_date, consequence)
-        documents.write(place(REPORT), replace(report, attempt=attempt).to_dict())
+        page = site.failure_files(paths)(PAGE)
+        consequence = "No table was written."
+        if paths.output(MANIFEST).exists():
+            consequence = f"The {paths.vintage} already in the workspace is untouched."
+        _save_failure(plan, report, exclusions, consequence)
+
     failed = report.with_status("failed")
     if failed[0].name == UNREADABLE:
         raise DataError(f"{failed[0].seen}. {consequence}")
-    message = [f"{paths.label} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
-    if plan.existing and not plan.same_input:
-        good = paths.workspace.root / plan.existing.source.files[0].path
-        place_of_good = good if len(plan.existing.source.files) == 1 else good.parent
-        message.append(
-            f"To withdraw this source: {paths.named(month_of(paths.vintage)).run_command} --source {place_of_good}"
+    lines = [f"{paths.label} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
+    if plan.existing and not plan.is_same_input:
+        good_files = [paths.workspace.root / file.path for file in plan.existing.source.files]
+        good_source = good_files[0] if len(good_files) == 1 else good_files[0].parent
+        command = paths.named(month_of(paths.vintage)).run_command
+        lines.append(f"To withdraw this source: {command} --source {good_source}")
+    if not plan.context.options.strict and all(check.severity != "fatal" for check in failed):
+        lines.append(f"To replace a build that passed, {option('strict', False)} also needs {option('replace', True)}.")
+    raise GateError("\n".join([*lines, f"Report: {page}"]))
+
+
+def _save_failure(plan: Plan, report: Report, exclusions: PendingFile | None, consequence: str) -> None:
+    if exclusions is None:
+        content = EXCLUSIONS_SCHEMA.to_frame().write_csv().encode()  # an unreadable source has no excluded lines
+        if plan.reusable_report:
+            content = plan.paths.output(EXCLUSIONS).read_bytes()
+        exclusions = write_pending_document(plan.paths, EXCLUSIONS, content)
+    path_of = site.failure_files(plan.paths)
+    exclusions.path.replace(path_of(EXCLUSIONS))
+    attempt = Attempt(documents.now(), plan.input_hash, (plan.copy or plan.source).release_date, consequence)
+    documents.write(path_of(REPORT), replace(report, attempt=attempt).to_dict())
+
+
+def refuse_unsafe_replacement(plan: Plan, scope: Scope | None = None) -> None:
+    """Raise unless the source may replace the existing vintage.
+
+    A reissue (new content at the same location) may, and so may a source that covers more states. Anything else needs
+    `replace`. Until the source has been read its `scope` is unknown, so only what is certain is refused.
+    """
+    existing = plan.existing
+    options = plan.context.options
+    if not existing:
+        return
+    if existing.rules.lookups is None and options.lookups is None:
+        migrations.refuse_to_drop_unsaved_lookups(existing.vintage, run_log.read_records(plan.context.workspace))
+    if plan.is_same_input or options.replace:
+        return
+    name = plan.paths.vintage
+    advice = f"To replace it, add {option('replace', True)}. To keep both, use another workspace."
+    locations = (plan.copy or plan.source).locations
+    copies = raw_copies.list_copies(plan.paths)
+    built = raw_copies.built_from(plan.context.workspace, existing)
+
+    if isinstance(plan.source, RawCopy) and built in copies:
+        hashes = [copy.sha256 for copy in copies]
+        if plan.input_hash in hashes and plan.input_hash not in hashes[copies.index(built) :]:
+            raise UsageError(f"{name} has since been built from a later copy than this one. {advice}")
+    is_reissue = any(copy.sha256 == built.sha256 and copy.locations == locations for copy in (built, *copies))
+    if is_reissue and plan.copy and _is_older(plan.copy, built):
+        raise DataError(
+            f"{locations[0]} is dated earlier than the copy that {name} was built from, so the server may be "
+            f"out of date. It was saved, but not built. Try again later. {advice}"
         )
-    if not plan.request.strict and all(check.severity != "fatal" for check in failed):
-        message.append("To put it in place of a build that passed, --no-strict also takes --replace.")
-    raise GateError("\n".join([*message, f"Report: {place(PAGE)}"]))
+    may_be_wider = scope.is_wider_than(existing.scope) if scope else not existing.scope.national
+    if may_be_wider:
+        return
+    if scope and scope != existing.scope:
+        raise UsageError(f"{name} covers {existing.scope}, but this source covers {scope}. {advice}")
+    if not is_reissue:
+        before = built.locations[0] if built.locations else built.kind
+        raise UsageError(f"{name} was built from another source ({before}), not {locations[0]}. {advice}")
 
 
-def _known_exclusions(staged: Build) -> bytes:
-    """The built vintage's, if it is that which failed. An unreadable source has none."""
-    if staged.plan.standing:
-        return staged.plan.paths.output(EXCLUSIONS).read_bytes()
-    return EXCLUDED_LINES.to_frame().write_csv().encode()
+def _is_older(copy: RawCopy, built: RawCopy) -> bool:
+    dates = [*zip(copy.modified, built.modified, strict=False), (copy.release_date, built.release_date)]
+    return any(new and old and new < old and not is_future(old[:7]) for new, old in dates)

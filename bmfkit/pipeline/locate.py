@@ -1,67 +1,70 @@
-"""Finding a run's source, and so its month. Nothing is downloaded or written here."""
+"""Step 1 of a run: find the source, and so the month. Nothing is downloaded or written here."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import BmfError, DataError, UsageError
 from bmfkit.core.progress import Progress
 from bmfkit.core.vintage import is_future
 from bmfkit.datasets.dataset import SourceRequest
 from bmfkit.download.source import Source, local_file
-from bmfkit.pipeline.options import RunOptions
+from bmfkit.pipeline.options import RunContext
 from bmfkit.workspace import catalog, checkpoints, raw_copies
 from bmfkit.workspace.raw_copies import RawCopy
 
-Input = Source | RawCopy  # something to fetch, or the workspace's own copy
 
-
-def locate(request: RunOptions, progress: Progress) -> Input:
-    """Without a source, a month comes from the workspace if it can."""
-    month, dataset = request.month, request.dataset
+def locate(context: RunContext, progress: Progress) -> Source | RawCopy:
+    """Return something to fetch, or the workspace's own copy, which is preferred when the user names no source."""
+    options = context.options
+    month = options.vintage
     if month and is_future(month):
-        raise UsageError(f"{month} is in the future. Check --year and --month, or the source's name.")
-    wanted = SourceRequest(month, request.sources, request.states, request.endpoints, progress, request.hints)
-    if request.from_checkpoint:
-        return _resumed(request, dataset.find(wanted).vintage if request.sources else month)
-    if request.sample:
-        return dataset.sample(month)
-    if month and not request.sources and (held := held_source(request, month)):
-        return _or_again(held, request, progress) if isinstance(held, RawCopy) else held
-    offer = dataset.find(wanted)
-    if is_future(offer.vintage):
-        raise DataError(f"{offer.locations[0]} is dated {offer.vintage}, in the future. Check its name or its server.")
-    return offer
+        raise UsageError(
+            f"{month} is in the future. Check {option('year')} and {option('month')}, or the source's name."
+        )
+    states = as_list(options.state, split=True)
+    request = SourceRequest(month, options.sources, states, context.endpoints, progress, options.read_options)
+
+    if options.from_checkpoint:
+        return _copy_behind_checkpoints(context, context.dataset.find(request).vintage if options.source else month)
+    if options.sample:
+        return context.dataset.sample(month)
+    stored = stored_source(context, month) if month and not options.source else None
+    if isinstance(stored, RawCopy) and stored.locations and stored.damage(context.paths(stored.vintage)):
+        # Look for a lost or changed copy where it came from. An older copy is never used in its place.
+        origin = stored.locations if stored.kind in ("local", "url", "sample") else [stored.kind]
+        with suppress(BmfError):  # if the run does need the copy, it will report the damage
+            return context.dataset.find(replace(request, sources=origin))
+    if stored:
+        return stored
+    source = context.dataset.find(request)
+    if is_future(source.vintage):
+        raise DataError(
+            f"{source.locations[0]} is dated {source.vintage}, in the future. Check its name or its server."
+        )
+    return source
 
 
-def held_source(request: RunOptions, vintage: str) -> Input | None:
-    """The workspace's copy, or else files put into its raw folder by hand."""
-    paths = request.paths(vintage)
-    if copy := raw_copies.latest(paths, catalog.find(paths), lambda each: request.dataset.suits(each, request.states)):
+def stored_source(context: RunContext, vintage: str) -> Source | RawCopy | None:
+    """Return the workspace's copy of a month, or else any files that a user has put into its raw folder."""
+    paths = context.paths(vintage)
+    states = as_list(context.options.state, split=True)
+    if copy := raw_copies.latest(paths, catalog.find(paths), lambda copy: context.dataset.suits(copy, states)):
         return copy
-    by_hand = [] if request.states else raw_copies.placed_by_hand(paths)
-    return Source(vintage, "local", [local_file(path) for path in by_hand]) if by_hand else None
+    files = [] if states else raw_copies.placed_by_hand(paths)
+    return Source(vintage, "local", [local_file(file) for file in files]) if files else None
 
 
-def _or_again(copy: RawCopy, request: RunOptions, progress: Progress) -> Input:
-    """A copy that is gone or damaged is sought where it came from. An older copy never stands in for it."""
-    if not request.is_backfill and copy.locations and copy.damage(request.paths(copy.vintage)):
-        sources = copy.locations if copy.kind in ("local", "url", "sample") else [copy.kind]
-        with suppress(BmfError):  # if the copy is needed after all, the run will say so
-            return request.dataset.find(
-                SourceRequest(copy.vintage, sources, request.states, request.endpoints, progress, request.hints)
-            )
-    return copy
+def current_source(context: RunContext, vintage: str) -> Source | RawCopy | None:
+    """Like `stored_source`, but prefer the copy's local originals, which may have been edited since."""
+    stored = stored_source(context, vintage)
+    if isinstance(stored, RawCopy) and (originals := stored.originals()):
+        return Source(stored.vintage, stored.kind, [local_file(file) for file in originals])
+    return stored
 
 
-def _resumed(request: RunOptions, month: str | None) -> RawCopy:
-    folder = request.workspace.checkpoints(request.checkpoint_dir)
-    store = request.store(month or checkpoints.default_vintage(request.workspace, folder, request.dataset_name))
-    (raw,) = store.usable([checkpoints.RAW], thorough=False)
-    return raw.notes.capture
-
-
-def latest_source(request: RunOptions, vintage: str) -> Input | None:
-    """What a run would be given today: the held copy, or its local originals if they are still there."""
-    held = held_source(request, vintage)
-    if isinstance(held, RawCopy) and (originals := held.originals()):
-        return Source(held.vintage, held.kind, [local_file(path) for path in originals])
-    return held
+def _copy_behind_checkpoints(context: RunContext, month: str | None) -> RawCopy:
+    folder = context.workspace.checkpoints(context.options.checkpoint_dir)
+    vintage = month or checkpoints.default_vintage(context.workspace, folder, context.dataset_name)
+    (raw,) = context.checkpoint_store(vintage).require([checkpoints.RAW], verify=False)
+    return raw.read_summary.capture

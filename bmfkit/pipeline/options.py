@@ -1,187 +1,235 @@
-"""What a run was asked to do, with the workspace's settings filled in. It is checked before anything is touched."""
+"""The options of a run, and the context that combines them with the workspace's settings."""
 
-from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
-from pathlib import Path
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from bmfkit.core.arguments import as_list
+from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, unknown_value
-from bmfkit.core.files import sha256
-from bmfkit.core.wording import listed
+from bmfkit.core.files import PathLike, sha256
+from bmfkit.core.progress import Progress
+from bmfkit.core.vintage import month_of, parse_vintage, vintage_of
 from bmfkit.datasets.dataset import Dataset
 from bmfkit.datasets.registry import DATASETS, every_gate
 from bmfkit.download.source import Endpoints, without_secrets
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import NAMES, Lookups, LookupSource
+from bmfkit.pipeline.stages import AnyStage, number_stages
 from bmfkit.quality.evaluate import Policy
-from bmfkit.transforms.stages import Stage
 from bmfkit.transforms.user_stages import UserStage
 from bmfkit.workspace.checkpoints import RAW, CheckpointStore, checkpoint_name
 from bmfkit.workspace.manifest import Manifest, Rules
-from bmfkit.workspace.paths import BMF, CSV, INTERMEDIATE, PARQUET, VintagePaths, Workspace
+from bmfkit.workspace.paths import BMF, CSV, INTERMEDIATE, PARQUET, DatasetName, VintagePaths, Workspace
 from bmfkit.workspace.settings import read_settings, workspace_lookups
 
-TABLES = {"parquet": PARQUET, "csv": CSV, "intermediate": INTERMEDIATE}
+P = ParamSpec("P")
+Options = TypeVar("Options")
+Result = TypeVar("Result")
+OutputName = Literal["parquet", "csv", "intermediate"]
+OUTPUT_FILES = {"parquet": PARQUET, "csv": CSV, "intermediate": INTERMEDIATE}
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """Plain values, so that it can be sent to a worker. Make one with `Request.of`."""
+class BuildOptions:
+    """The arguments that `run` and `backfill` share. The docstring of `run` explains them."""
 
-    workspace: Workspace
-    dataset_name: str = BMF
-    month: str | None = None
-    sources: Sequence[str] = ()
-    states: Sequence[str] = ()
+    dataset: DatasetName | Literal["all"] | None = None
+    sheet: str | Sequence[str] | None = None
+    columns: Mapping[str, str] | None = None
+    lookups: LookupSource = None
+    outputs: OutputName | Sequence[OutputName] | None = None
+    force: bool = False
+    dry_run: bool = False
+    strict: bool = True
+    accept: str | Sequence[str] | None = None
+    tolerances: Mapping[str, float] | None = None
+    replace: bool = False
+    endpoints: Endpoints | None = None
+    progress: bool | Progress | None = None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(as_list(self.accept, split=True), dict(self.tolerances or {}))
+
+
+@dataclass(frozen=True)
+class RunOptions(BuildOptions):
+    """The arguments of `run`."""
+
+    year: int | str | None = None
+    month: int | None = None
+    source: PathLike | Sequence[PathLike] | None = None
+    root: PathLike | None = None
+    _: KW_ONLY
+    state: str | Sequence[str] | None = None
     sample: bool = False
-    hints: ReadOptions = field(default_factory=ReadOptions)
-    endpoints: Endpoints
-    lookups: Lookups
-    gave_lookups: str | None  # where they came from, if they were given
-    own_stages: Sequence[UserStage]
-    outputs: Sequence[str]  # the tables to write, besides any that the vintage already has
     from_checkpoint: str | None = None
     stop_after: str | None = None
-    force: bool = False
-    force_stages: Sequence[str] = ()
+    force_stage: str | Sequence[str] | None = None
     checkpoints: bool = True
-    checkpoint_dir: Path | None = None
-    #: A backfill goes by rule versions. A run also rebuilds after any edit to the code, and makes missing checkpoints.
-    is_backfill: bool = False
-    is_lean: bool = False  # of `outputs`, a vintage gets only the parquet, and any that it has lost
-    strict: bool = True
-    policy: Policy = field(default_factory=Policy)
-    usual_policy: Policy  # from the settings
-    replace: bool = False
+    checkpoint_dir: PathLike | None = None
     publish: str | None = None
 
-    @classmethod
-    def of(
-        cls,
-        workspace: Workspace,
-        *,
-        lookups: LookupSource = None,
-        outputs: str | Sequence[str] | None = None,
-        endpoints: Endpoints | None = None,
-        **options: Any,
-    ) -> "RunOptions":
-        """An option beats the settings."""
-        settings = read_settings(workspace)
-        tables = [name.lower() for name in as_list(outputs or settings.outputs, split=True)] or list(TABLES)
-        for name in tables:
-            if name not in TABLES:
-                raise unknown_value("output", name, TABLES)
-        request = cls(
-            workspace=workspace,
-            endpoints=(endpoints or Endpoints()).over(settings.endpoints),
-            lookups=workspace_lookups(workspace, lookups),
-            gave_lookups=str(lookups) if isinstance(lookups, str | Path) else None if lookups is None else "in memory",
-            own_stages=[UserStage.read(workspace.resolve(path)) for path in as_list(settings.transforms)],
-            outputs=[PARQUET, *(TABLES[name] for name in tables)],  # every reader needs the parquet
-            usual_policy=Policy(tolerances=settings.tolerances),
-            **options,
-        )
-        names = [RAW, *request.stages]
-        request = replace(
-            request,
-            from_checkpoint=request.from_checkpoint and checkpoint_name(request.from_checkpoint, names),
-            stop_after=request.stop_after and checkpoint_name(request.stop_after, names),
-            force_stages=[checkpoint_name(name, names) for name in request.force_stages],
-        )
-        request._check()
-        return request
+    @property
+    def vintage(self) -> str | None:
+        """The month that was asked for, like "2026-04"."""
+        if self.year is None and self.month is None:
+            return None
+        if isinstance(self.year, str) and self.month is None:
+            return month_of(parse_vintage(self.year))
+        try:
+            year, month = int(self.year or ""), int("" if self.month is None else self.month)
+        except ValueError:
+            raise UsageError(f"Give both {option('year')} and {option('month')} as numbers, or neither.") from None
+        return vintage_of(year, month)
 
-    def _check(self) -> None:
-        self.policy.check_against(self.dataset.gates)
-        self.usual_policy.check_against(every_gate())
-        resumed, stop, bucket = self.from_checkpoint, self.stop_after, self.publish
-        names = [
-            "raw",
-            "extraction",
-            "intermediate",
-            "processed",
-            "publishing",
-            *(s.name for s in self.stages.values()),
-        ]
-        clashes = [stage.path for stage in self.own_stages if names.count(stage.name) > 1]
-        conflicts = [
-            (
-                clashes,
-                f"Rename {listed(clashes)}: a stage takes the name of its file, and that name is taken.",
-            ),
-            (resumed and self.force, "--from-checkpoint reuses checkpoints, so it cannot go with --force."),
-            (
-                resumed and any(name <= resumed for name in self.force_stages),
-                "--force-stage names a checkpoint that --from-checkpoint reuses.",
-            ),
-            (resumed and stop and stop < resumed, "--stop-after names a stage before the one in --from-checkpoint."),
-            (
-                not self.checkpoints and (resumed or stop or self.checkpoint_dir),
-                "--no-checkpoints cannot go with --from-checkpoint, --stop-after or --checkpoint-dir.",
-            ),
-            (bucket and stop, "--publish needs a whole run, so it cannot go with --stop-after."),
-            (
-                bucket and not (bucket.startswith("s3://") and bucket[5:].strip("/")),
-                "--publish takes s3://bucket or s3://bucket/prefix.",
-            ),
-            (
-                self.sample and (self.sources or self.states or bucket),
-                "The sample is made up, so it takes no --source or --state and cannot be published.",
-            ),
-        ]
-        for applies, message in conflicts:
-            if applies:
-                raise UsageError(message)
+    @property
+    def sources(self) -> list[str]:
+        return [str(source) for source in as_list(self.source)]
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions.of(self.sheet, self.columns)
+
+
+def takes_options(kind: Callable[P, Options]) -> Callable[[Callable[[Options], Result]], Callable[P, Result]]:
+    """Give a public call the fields of an options class as its arguments, so that each option is declared once."""
+
+    def decorate(function: Callable[[Options], Result]) -> Callable[P, Result]:
+        @functools.wraps(function)
+        def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
+            return function(kind(*arguments, **keywords))
+
+        returns = inspect.signature(function).return_annotation
+        vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returns)
+        return call
+
+    return decorate
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext:
+    """One dataset's checked options, combined with the workspace's settings. It can be sent to a worker process."""
+
+    options: RunOptions
+    workspace: Workspace
+    dataset_name: str
+    endpoints: Endpoints
+    lookups: Lookups
+    user_stages: Sequence[UserStage]
+    outputs: Sequence[str]  # the tables to write, in addition to any that the vintage already has
+    default_policy: Policy  # the tolerances in the settings
+    #: A backfill rebuilds only an outdated month. A run also rebuilds after any edit to the code.
+    is_backfill: bool = False
+
+    @classmethod
+    def of(cls, options: RunOptions, dataset_name: str = BMF, *, is_backfill: bool = False) -> "RunContext":
+        """Read the settings, which the options override, and raise UsageError if anything is wrong."""
+        if dataset_name not in DATASETS:
+            raise unknown_value("dataset", dataset_name, DATASETS)
+        workspace = Workspace.at(options.root)
+        settings = read_settings(workspace)
+        outputs = [name.lower() for name in as_list(options.outputs or settings.outputs, split=True)]
+        for name in outputs:
+            if name not in OUTPUT_FILES:
+                raise unknown_value("output", name, OUTPUT_FILES)
+        context = cls(
+            options=replace(options, progress=None),
+            workspace=workspace,
+            dataset_name=dataset_name,
+            endpoints=(options.endpoints or Endpoints()).over(settings.endpoints),
+            lookups=workspace_lookups(workspace, options.lookups),
+            user_stages=[UserStage.read(workspace.resolve(path)) for path in as_list(settings.transforms)],
+            outputs=[OUTPUT_FILES[name] for name in outputs or OUTPUT_FILES],
+            default_policy=Policy(tolerances=settings.tolerances),
+            is_backfill=is_backfill,
+        )
+        options.policy.check_against(every_gate() if options.dataset == "all" else context.dataset.gates)
+        context.default_policy.check_against(every_gate())
+        context._refuse_conflicts()
+        return context
+
+    def _refuse_conflicts(self) -> None:
+        options = self.options
+        resume, stop, publish = option("from_checkpoint"), option("stop_after"), option("publish")
+        resumed = self.resumed_checkpoints
+        if resumed and options.force:
+            raise UsageError(f"{resume} reuses checkpoints, so it cannot go with {option('force', True)}.")
+        if set(self.forced_checkpoints) & set(resumed):
+            raise UsageError(f"{option('force_stage')} names a checkpoint that {resume} reuses.")
+        if len(self.planned_checkpoints) < len(resumed):
+            raise UsageError(f"{stop} names a stage before the one in {resume}.")
+        if not options.checkpoints and (resumed or options.stop_after or options.checkpoint_dir):
+            others = f"{resume}, {stop} or {option('checkpoint_dir')}"
+            raise UsageError(f"{option('checkpoints', False)} cannot go with {others}.")
+        if options.publish and options.stop_after:
+            raise UsageError(f"{publish} needs a whole run, so it cannot go with {stop}.")
+        if options.publish and not (options.publish.startswith("s3://") and options.publish[5:].strip("/")):
+            raise UsageError(f"{publish} takes s3://bucket or s3://bucket/prefix.")
+        if options.sample and (options.source or options.state or options.publish):
+            raise UsageError(
+                f"The sample is made up, so it takes no {option('source')}, {option('state')} or {publish}."
+            )
 
     @property
     def dataset(self) -> Dataset:
-        if self.dataset_name not in DATASETS:
-            raise unknown_value("dataset", self.dataset_name, DATASETS)
         return DATASETS[self.dataset_name]
 
     @property
-    def stages(self) -> dict[str, Stage | UserStage]:
-        """By the name of their checkpoints."""
-        stages: list[Stage | UserStage] = [*self.dataset.stages]
-        stages += self.own_stages if self.dataset.takes_own_stages else []
-        return {f"{number:02}_{stage.name}": stage for number, stage in enumerate(stages, 2)}
+    def stages(self) -> dict[str, AnyStage]:
+        """The stages in order, by the names of their checkpoints."""
+        return number_stages(self.dataset.stages, self.user_stages if self.dataset.takes_own_stages else ())
+
+    @property
+    def planned_checkpoints(self) -> list[str]:
+        """The checkpoints that the run goes through: all of them, or those up to `stop_after`."""
+        return self._checkpoints_up_to(self.options.stop_after) or [RAW, *self.stages]
+
+    @property
+    def resumed_checkpoints(self) -> list[str]:
+        """The checkpoints up to `from_checkpoint`, which are reused even if they are stale."""
+        return self._checkpoints_up_to(self.options.from_checkpoint)
+
+    @property
+    def forced_checkpoints(self) -> list[str]:
+        return [checkpoint_name(name, [RAW, *self.stages]) for name in as_list(self.options.force_stage, split=True)]
+
+    def _checkpoints_up_to(self, last: str | None) -> list[str]:
+        names = [RAW, *self.stages]
+        return names[: names.index(checkpoint_name(last, names)) + 1] if last else []
 
     def paths(self, vintage: str) -> VintagePaths:
         return self.workspace.paths(vintage, self.dataset_name)
 
-    def store(self, vintage: str) -> CheckpointStore:
+    def checkpoint_store(self, vintage: str) -> CheckpointStore:
         paths = self.paths(vintage)
-        return CheckpointStore(
-            paths, self.workspace.checkpoints(self.checkpoint_dir) if self.checkpoints else paths.scratch
-        )
+        if not self.options.checkpoints:
+            return CheckpointStore(paths, paths.scratch)
+        return CheckpointStore(paths, self.workspace.checkpoints(self.options.checkpoint_dir))
 
-    def digest_of(self, table: str) -> str:
-        """Of a lookup table as it is now. A user's own goes by its path from the root."""
+    def table_digest(self, table: str) -> str:
+        """Hash a lookup table as it is now. A table beside a user's transform is named by its path from the root."""
         if table in NAMES:
             return self.lookups.digest(table)
         path = self.workspace.resolve(table)
         return sha256(path) if path.is_file() else "missing"
 
-    def outdates(self, manifest: Manifest) -> list[str]:
-        """Why today's rules would give this vintage other values, if they would. No user's code is run to tell."""
+    def why_outdated(self, manifest: Manifest) -> list[str]:
+        """List the reasons why today's rules would give this vintage other values. No user's code is run."""
         versions = {stage.name: str(stage.version) for stage in self.stages.values()}
         versions |= {f"{layout} reader": str(version) for layout, version in self.dataset.reader_versions.items()}
-        tables = {table: self.digest_of(table) for table in manifest.rules.lookups or ()}
+        tables = {table: self.table_digest(table) for table in manifest.rules.lookups or ()}
         return manifest.rules.changes_to(Rules(versions, tables))
 
-    def for_log(self) -> dict[str, Any]:
-        """The options that differ from their defaults, without any secret that a URL holds."""
-        options = {
-            each.name: vars(self)[each.name]
-            for each in fields(self)
-            if each.default not in (MISSING, vars(self)[each.name])
+    def options_for_log(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults, without any secret that a URL contains."""
+        given = vars(self.options) | {
+            "source": [without_secrets(source) for source in self.options.sources] or None,
+            "endpoints": {name: without_secrets(url) for name, url in self.endpoints.chosen().items()} or None,
         }
-        options |= {
-            "sources": list(map(without_secrets, self.sources)),
-            "lookups": self.gave_lookups,
-            "endpoints": {name: without_secrets(address) for name, address in self.endpoints.chosen().items()},
-            **vars(self.policy),
-            **vars(self.hints),
-        }
-        return {name: value for name, value in options.items() if value or value is False}
+        if isinstance(self.options.lookups, Lookups | Mapping):
+            given["lookups"] = "in memory"
+        changed = {field.name: given[field.name] for field in fields(RunOptions) if given[field.name] != field.default}
+        return changed | {"dataset_name": self.dataset_name}

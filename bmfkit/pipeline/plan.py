@@ -1,7 +1,7 @@
-"""What is fresh, what will run, and why. Nothing else decides that, and nothing is changed here."""
+"""Step 2 of a run: decide what is fresh, what will run, and why. Nothing is changed here."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 import polars as pl
 
@@ -10,14 +10,13 @@ from bmfkit.core.files import digest
 from bmfkit.download.source import Source
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import BUNDLED
-from bmfkit.pipeline.locate import Input
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.quality import evaluate, measure
+from bmfkit.pipeline.options import RunContext
+from bmfkit.pipeline.stages import CheckpointPlan
+from bmfkit.quality import measure
 from bmfkit.quality.evaluate import Policy
 from bmfkit.quality.report import Report
-from bmfkit.workspace import raw_copies
-from bmfkit.workspace.catalog import place_of
-from bmfkit.workspace.checkpoints import DAMAGED, RAW, Checkpoint, Fingerprint
+from bmfkit.workspace import catalog, raw_copies
+from bmfkit.workspace.checkpoints import DAMAGED, RAW, Fingerprint, UnusableCheckpoint
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import DICTIONARY, EXCLUSIONS, OUTPUTS, PARQUET, REPORT, VintagePaths
 from bmfkit.workspace.raw_copies import RawCopy
@@ -25,150 +24,182 @@ from bmfkit.workspace.raw_copies import RawCopy
 ASKED = "as asked"
 
 
-@dataclass(frozen=True)
-class StagePlan:
-    checkpoint: str
-    phase: str
-    reuses: Checkpoint | None  # None if it runs
-    reason: str | None  # why its checkpoint will not do. --from-checkpoint reuses it all the same
+class Action(Enum):
+    BUILD = auto()  # compute and measure the table, reusing any fresh checkpoints
+    ADD_FILES = auto()  # the table and its report are current, but an output or a checkpoint is missing
+    UP_TO_DATE = auto()  # compute nothing; only run the gates again on the stored measurements
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    request: RunOptions
-    offer: Source | None  # None if the source is the workspace's own copy
-    copy: RawCopy | None  # None until the offer has been fetched
-    input: str  # the content's hash
-    hints: ReadOptions
+    context: RunContext
+    source: Source | RawCopy  # as `locate` found it
+    copy: RawCopy | None  # the workspace's copy of the source; None until it has been fetched
+    input_hash: str
+    read_options: ReadOptions
     paths: VintagePaths
     release: str
-    existing: Manifest | None  # this vintage as it stands
-    build: str
-    standing: Report | None = None  # the existing vintage's report, if its measurements still hold
-    reason: str | None = None  # why they do not
-    writes: tuple[str, ...] = ()  # the outputs to make
-    steps: tuple[StagePlan, ...] = ()  # none if there is nothing to make
+    existing: Manifest | None  # this vintage as it is built now
+
+    action: Action = Action.BUILD
+    reason: str | None = None
+    reusable_report: Report | None = None  # the existing vintage's report, unless the action is BUILD
+    checkpoints: dict[str, CheckpointPlan] = field(default_factory=dict)
+    writes: list[str] = field(default_factory=list)  # the outputs to write
 
     @property
-    def same_input(self) -> Manifest | None:
-        """The existing vintage, if it is of this content, read in this way."""
-        source = self.existing and self.existing.source
-        return self.existing if source and (source.sha256, source.hints) == (self.input, self.hints) else None
+    def is_same_input(self) -> bool:
+        """Whether the existing vintage was built from this content, read in this way."""
+        if not self.existing:
+            return False
+        return self.existing.source.sha256 == self.input_hash and self.existing.source.hints == self.read_options
 
     @property
-    def allowed(self) -> Policy:
-        return evaluate.allowed(self.paths.workspace, self.same_input, self.request.dataset.gates)
+    def input_policy(self) -> Policy:
+        """The gates accepted and the tolerances set for this input, by this run or by an earlier one."""
+        policy = self.context.options.policy.of_only(self.context.dataset.gates)
+        if self.existing and self.is_same_input:
+            return policy.over(Policy(self.existing.accepted, self.existing.tolerances))
+        return policy
 
     @property
     def policy(self) -> Policy:
-        return self.request.policy.over(self.allowed).over(self.request.usual_policy)
+        return self.input_policy.over(self.context.default_policy)
+
+    @property
+    def raw_fingerprint(self) -> Fingerprint:
+        tables = [BUNDLED.digest(table) for table in self.context.dataset.reader_tables]
+        reader = digest([SHARED_HASH, tables, vars(self.read_options)])
+        return Fingerprint(input=self.input_hash, reader=reader, code="", lookups={}, polars=pl.__version__)
+
+    @property
+    def build_hash(self) -> str:
+        """A hash of the input and of all the code that makes the outputs."""
+        stages = [stage.code for stage in self.context.stages.values()]
+        tables = [self.context.table_digest(table) for table in measure.TABLES]
+        return digest([self.raw_fingerprint.key, PACKAGE_HASH, stages, tables])
 
 
-def plan(request: RunOptions, source: Input, fetched: RawCopy | None = None) -> Plan:
-    """A remote source's content is unknown until it is `fetched`, so a run plans again then."""
-    month = request.paths(source.vintage)
-    offer = source if isinstance(source, Source) else None
-    copy = source if isinstance(source, RawCopy) else fetched or raw_copies.find_copy_of(month, source)
-    files = copy.paths(request.workspace) if copy else offer.local_paths if offer else []
-    release = (copy and copy.release) or request.dataset.release_of(source.vintage, source.kind, files)
-    paths, existing = place_of(month, release)
-    content = (copy or source).sha256
-    hints = request.hints or _hints_before(month, copy or source, existing)
-    keys = [fingerprint(request, content, hints, name).key for name in (RAW, *request.stages)]
-    build = digest([keys, PACKAGE_HASH, *map(request.digest_of, measure.TABLES)])
-    draft = Plan(
-        request=request,
-        offer=offer,
+def make_plan(context: RunContext, source: Source | RawCopy, fetched: RawCopy | None = None) -> Plan:
+    """Plan a run. A remote source's content is unknown until it has been fetched, so a run then plans again."""
+    plan = _identify(context, source, fetched)
+    existing = plan.existing
+    outputs = _outputs(context, existing)
+    missing = [name for name in outputs if not (existing and existing.has_intact(context.workspace, name))]
+    reason = _why_build(plan, has_missing_files=bool(missing))
+    report = Report.stored_with(existing, context.workspace) if existing and not reason else None
+    if report is None:
+        reason = reason or "its report is missing or damaged"
+        return replace(plan, action=Action.BUILD, reason=reason, checkpoints=_plan_checkpoints(plan), writes=outputs)
+
+    plan = replace(plan, reusable_report=report, writes=missing)
+    if missing or (context.options.checkpoints and not context.is_backfill):
+        plan = replace(plan, checkpoints=_plan_checkpoints(plan))
+    if missing:
+        return replace(plan, action=Action.ADD_FILES, reason=f"to add its {', '.join(missing)}")
+    if not all(checkpoint.reuse for checkpoint in plan.checkpoints.values()):
+        return replace(plan, action=Action.ADD_FILES)
+    return replace(plan, action=Action.UP_TO_DATE)
+
+
+def _identify(context: RunContext, source: Source | RawCopy, fetched: RawCopy | None) -> Plan:
+    """Work out what the source contains, how to read it, and which vintage it belongs to."""
+    month = context.paths(source.vintage)
+    copy: RawCopy | None
+    if isinstance(source, RawCopy):
+        copy = source
+        files = copy.paths(context.workspace)
+    else:
+        copy = fetched or raw_copies.find_copy_of(month, source)
+        files = copy.paths(context.workspace) if copy else source.local_paths
+    release = copy.release if copy and copy.release else context.dataset.release_of(source.vintage, source.kind, files)
+    paths, existing = catalog.place_of(month, release)
+    return Plan(
+        context=context,
+        source=source,
         copy=copy,
-        input=content,
-        hints=hints,
+        input_hash=(copy or source).sha256,
+        read_options=context.options.read_options or _earlier_read_options(month, copy or source, existing),
         paths=paths,
         release=release,
         existing=existing,
-        build=build,
     )
 
-    outputs = _outputs(request, existing)
-    lacking = [name for name in outputs if not (existing and existing.has_intact(request.workspace, name))]
-    reason = _why_rebuilt(draft, lacks_files=bool(lacking))
-    standing = Report.stored_with(existing, request.workspace) if existing and not reason else None
-    if standing:
-        reason = f"to add its {', '.join(lacking)}" if lacking else None
-        draft = replace(draft, standing=standing, reason=reason, writes=tuple(lacking))
-    else:
-        draft = replace(draft, reason=reason or "its report is missing or damaged", writes=tuple(outputs))
-    if not draft.writes and (request.is_backfill or not request.checkpoints):
-        return draft
-    return replace(draft, steps=tuple(_steps(draft)))
 
-
-def fingerprint(
-    request: RunOptions,
-    content: str,
-    hints: ReadOptions,
-    name: str,
-    tables: Iterable[str] = (),
-    upstream: Mapping[str, str] | None = None,
-) -> Fingerprint:
-    """What the checkpoint `name` would be made from today, given the tables and stages that it reads."""
-    code = "" if name == RAW else request.stages[name].code
-    reader = digest([SHARED_HASH, *map(BUNDLED.digest, request.dataset.reader_tables), vars(hints)])
-    digests = {table: request.digest_of(table) for table in tables}
-    return Fingerprint(content, reader, code, digests, pl.__version__, dict(upstream or {}))
-
-
-def _outputs(request: RunOptions, existing: Manifest | None) -> list[str]:
-    """Those asked for, and all that the vintage has."""
-    had = existing.outputs if existing else {}
-    held = [name for name, file in had.items() if (request.workspace.root / file.path).exists()]
-    asked = [name for name in request.outputs if not request.is_lean or (name in had and not had[name].rebuildable)]
-    return [name for name in OUTPUTS if name != REPORT and name in (PARQUET, DICTIONARY, EXCLUSIONS, *asked, *held)]
-
-
-def _hints_before(month: VintagePaths, source: Input, existing: Manifest | None) -> ReadOptions:
-    """Content is read as it was built, and a reissue like the last copy from its place."""
+def _earlier_read_options(month: VintagePaths, source: Source | RawCopy, existing: Manifest | None) -> ReadOptions:
+    """Read the same content as it was read before, and a reissue like the last copy from the same location."""
     if existing and existing.source.sha256 == source.sha256:
         return existing.source.hints
-    same_place = [each for each in raw_copies.list_copies(month) if each.release and each.locations == source.locations]
-    return same_place[-1].hints if same_place else ReadOptions()
+    for copy in reversed(raw_copies.list_copies(month)):
+        if copy.release and copy.locations == source.locations:
+            return copy.hints
+    return ReadOptions()
 
 
-def _why_rebuilt(plan: Plan, *, lacks_files: bool) -> str | None:
-    request, existing = plan.request, plan.existing
-    if not existing:
+def _outputs(context: RunContext, existing: Manifest | None) -> list[str]:
+    """List the outputs that the vintage should have: the required ones, those asked for, and those that it has."""
+    recorded = existing.outputs if existing else {}
+    wanted = set(context.outputs)
+    if context.is_backfill and not context.options.outputs and not context.options.checkpoints:
+        # By default a backfill saves space: it restores a lost output, but adds no optional one.
+        wanted &= {name for name, file in recorded.items() if not file.rebuildable}
+    wanted |= {PARQUET, DICTIONARY, EXCLUSIONS}
+    wanted |= {name for name, file in recorded.items() if (context.workspace.root / file.path).exists()}
+    return [name for name in OUTPUTS if name in wanted and name != REPORT]
+
+
+def _why_build(plan: Plan, *, has_missing_files: bool) -> str | None:
+    options = plan.context.options
+    if not plan.existing:
         return "it has not been built"
-    if not plan.same_input:
+    if not plan.is_same_input:
         return "the input changed"
-    if changes := request.outdates(existing):
+    if changes := plan.context.why_outdated(plan.existing):
         return "; ".join(changes)
-    if request.force or request.force_stages or request.from_checkpoint:
+    if options.force or options.force_stage or options.from_checkpoint:
         return ASKED
-    if existing.build != plan.build and (lacks_files or not request.is_backfill):
+    if plan.existing.build != plan.build_hash and (has_missing_files or not plan.context.is_backfill):
         return "the code changed"
     return None
 
 
-def _steps(plan: Plan) -> Iterator[StagePlan]:
-    request, store = plan.request, plan.request.store(plan.paths.vintage)
-    phases = {RAW: "pre-validation"} | {name: stage.name for name, stage in request.stages.items()}
-    last = request.from_checkpoint
-    resumed = [name for name in phases if last and name <= last]
-    store.usable(resumed)
-    keys: dict[str, str] = {}  # of the checkpoints that are reused
-    for name, phase in phases.items():
-        found = store.find(name)
-        if isinstance(found, str):
-            yield StagePlan(name, phase, None, found)
+def _plan_checkpoints(plan: Plan) -> dict[str, CheckpointPlan]:
+    context = plan.context
+    store = context.checkpoint_store(plan.paths.vintage)
+    resumed = context.resumed_checkpoints
+    store.require(resumed)
+    plans: dict[str, CheckpointPlan] = {}
+    for name in context.planned_checkpoints:
+        try:
+            checkpoint = store.open(name)
+        except UnusableCheckpoint as error:
+            plans[name] = CheckpointPlan(reason=error.reason)
+            continue
+        stale = checkpoint.fingerprint.changes_to(_current_fingerprint(plan, name, checkpoint.fingerprint, plans))
+        if name in resumed:
+            plans[name] = CheckpointPlan(checkpoint, stale)
+        elif stale:
+            plans[name] = CheckpointPlan(reason=stale)
+        elif context.options.force or name in context.forced_checkpoints or resumed:
+            plans[name] = CheckpointPlan(reason=ASKED)
+        elif not checkpoint.is_intact():
+            plans[name] = CheckpointPlan(reason=DAMAGED)
         else:
-            # The same code reads the same tables and stages, so the label says which, and no user's code need run.
-            had = found.label.fingerprint
-            upstream = {earlier: keys.get(earlier, "") for earlier in had.upstream}
-            reason = had.changes_to(fingerprint(request, plan.input, plan.hints, name, had.lookups, upstream))
-            if not reason and name not in resumed:
-                is_forced = request.force or name in request.force_stages or last
-                reason = ASKED if is_forced else None if found.is_whole() else DAMAGED
-            is_reused = name in resumed or not reason
-            keys[name] = had.key if is_reused else ""
-            yield StagePlan(name, phase, found if is_reused else None, reason)
-        if name == request.stop_after:
-            return
+            plans[name] = CheckpointPlan(checkpoint)
+    return plans
+
+
+def _current_fingerprint(plan: Plan, name: str, stored: Fingerprint, earlier: dict[str, CheckpointPlan]) -> Fingerprint:
+    """Return the fingerprint that a checkpoint would have today.
+
+    The same code reads the same tables and checkpoints, so the stored fingerprint names them. No user's code is run.
+    """
+    if name == RAW:
+        return plan.raw_fingerprint
+    reused_keys = {key: each.reuse.fingerprint.key for key, each in earlier.items() if each.reuse}
+    return replace(
+        plan.raw_fingerprint,
+        code=plan.context.stages[name].code,
+        lookups={table: plan.context.table_digest(table) for table in stored.lookups},
+        upstream={key: reused_keys.get(key, "") for key in stored.upstream},
+    )

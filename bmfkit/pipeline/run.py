@@ -1,255 +1,257 @@
-"""A run, from end to end: locate the source, then plan, execute, judge and commit."""
+"""The public `run` and its result. `build_month` shows a run from end to end."""
 
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace as with_fields
-from functools import partial
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
 
-from filelock import FileLock, Timeout
-
-from bmfkit.core.arguments import as_list
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import BmfError, UsageError, warn
-from bmfkit.core.files import PathLike, clear_temporary_files
-from bmfkit.core.progress import Progress
-from bmfkit.core.vintage import vintage_of
+from bmfkit.core.progress import Progress, reporting
+from bmfkit.core.wording import counted
 from bmfkit.datasets.registry import ALL, DATASETS, datasets_named, every_gate
-from bmfkit.download.source import NOT_FETCHED, Endpoints
-from bmfkit.formats.tables import ReadOptions
-from bmfkit.lookups import LookupSource
-from bmfkit.pipeline import log
+from bmfkit.download.source import NOT_FETCHED
 from bmfkit.pipeline.commit import commit
-from bmfkit.pipeline.execute import Build, execute, stops
-from bmfkit.pipeline.judge import judge, reject
-from bmfkit.pipeline.locate import Input, latest_source, locate
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.pipeline.phases import Phases
-from bmfkit.pipeline.plan import plan
-from bmfkit.pipeline.result import RunResult, planned
+from bmfkit.pipeline.execute import Build, execute, planned_phases
+from bmfkit.pipeline.judge import judge, must_reject, refuse_unsafe_replacement, reject
+from bmfkit.pipeline.locate import current_source, locate
+from bmfkit.pipeline.options import RunContext, RunOptions, takes_options
+from bmfkit.pipeline.plan import Action, Plan, make_plan
+from bmfkit.pipeline.stages import prepare_stages
 from bmfkit.quality import site
-from bmfkit.quality.evaluate import Policy
-from bmfkit.workspace import catalog, swap
-from bmfkit.workspace.checkpoints import CheckpointStore
-from bmfkit.workspace.paths import BMF, SAMPLE_FOLDER, Workspace
+from bmfkit.quality.pages import render
+from bmfkit.quality.report import Report
+from bmfkit.workspace import run_log, swap
+from bmfkit.workspace.checkpoints import Checkpoint
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import BMF, EXCLUSIONS, MANIFEST, PAGE, SAMPLE_FOLDER, Workspace
+from bmfkit.workspace.run_log import Phase, Phases, RunRecord
+
+RunStatus = Literal["built", "unchanged", "stopped", "planned"]
 
 
-def run(
-    year: int | None = None,
-    month: int | None = None,
-    source: PathLike | Sequence[PathLike] | None = None,
-    root: PathLike | None = None,
-    *,
-    dataset: str | None = None,
-    state: str | Sequence[str] | None = None,
-    sample: bool = False,
-    sheet: str | Sequence[str] | None = None,
-    columns: Mapping[str, str] | None = None,
-    lookups: LookupSource = None,
-    outputs: str | Sequence[str] | None = None,
-    from_checkpoint: str | None = None,
-    stop_after: str | None = None,
-    force: bool = False,
-    force_stage: str | Sequence[str] | None = None,
-    dry_run: bool = False,
-    checkpoints: bool = True,
-    checkpoint_dir: PathLike | None = None,
-    strict: bool = True,
-    accept: str | Sequence[str] | None = None,
-    tolerances: Mapping[str, float] | None = None,
-    replace: bool = False,
-    publish: str | None = None,
-    endpoints: Endpoints | None = None,
-    progress: Progress | None = None,
-) -> RunResult:
-    """Build one month, reusing whatever is fresh. A failed gate raises GateError, and leaves the vintages as they were.
+@dataclass(frozen=True, repr=False)
+class RunResult:
+    """The outcome of `run`. In a notebook it displays as a summary card."""
+
+    vintage: str
+    status: RunStatus
+    root: Path
+    paths: dict[str, Path]  # outputs, under keys like "processed_parquet", and checkpoints, under keys like "01_raw"
+    report: Report | None  # None after a dry run
+    phases: list[Phase]
+    dataset: str
+    others: dict[str, "RunResult"] = field(default_factory=dict)  # the other datasets, after a run of "all"
+
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        status: RunStatus,
+        phases: Phases,
+        report: Report | None = None,
+        checkpoints: Mapping[str, Checkpoint] = {},
+        manifest: Manifest | None = None,
+    ) -> "RunResult":
+        outputs = [*manifest.outputs, MANIFEST, PAGE] if manifest else []
+        files = {name.replace(".", "_"): plan.paths.output(name) for name in outputs}
+        if plan.context.options.checkpoints:
+            files |= {name: checkpoint.path for name, checkpoint in checkpoints.items()}
+        files = {name: path for name, path in files.items() if path.exists()}
+        root = plan.context.workspace.root
+        return cls(plan.paths.vintage, status, root, files, report, list(phases.by_name.values()), plan.paths.dataset)
+
+    @property
+    def label(self) -> str:
+        return Workspace(self.root).paths(self.vintage, self.dataset).label
+
+    @property
+    def rows(self) -> int:
+        return self.report.rows if self.report else 0
+
+    @property
+    def timings(self) -> dict[str, float]:
+        """The seconds that each phase took."""
+        return {phase.name: phase.seconds for phase in self.phases}
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.timings.values())
+
+    def __repr__(self) -> str:
+        headline = f"{self.label} {self.status}: {counted(self.rows, 'row')} in {self.seconds:.1f} s"
+        return "\n".join([headline, *(f"  {phase}" for phase in self.phases), *map(repr, self.others.values())])
+
+    def _repr_html_(self) -> str:
+        paths = {}
+        for name, path in self.paths.items():
+            paths[name] = path.relative_to(self.root) if path.is_relative_to(self.root) else path
+        return render("card.html", report=self.report, phases=self.phases, paths=paths)
+
+
+@takes_options(RunOptions)
+def run(options: RunOptions) -> RunResult:
+    """Build one month, reusing whatever is fresh.
 
     Args:
-        year, month: Both or neither. With neither, the source dates itself.
-        source: Files, folders, URLs, "irs" or "nccs". With None, the workspace's copy, or the IRS's current release.
-        root: The workspace. With None, $BMFKIT_ROOT or the current folder.
-        dataset: "bmf", "pub78", "revocations" or "all". With None, the BMF, or all of the sample. Of several, each is
-            tried before any failure is raised, and the BMF's result has the `others`.
-        state: Fetch these states of the BMF from the IRS, not the nation.
+        year, month: The month to build, as `run(2026, 4)` or `run("2026-04")`. By default, the source's own date.
+        source: Files, folders, URLs, "irs" or "nccs". By default, the workspace's copy or the IRS's current release.
+        root: The workspace. By default, $BMFKIT_ROOT or the current folder.
+        dataset: By default the BMF, or all three for the sample. With "all", each dataset is tried before any failure
+            is raised, and the BMF's result has the others in `others`.
+        state: Download only these states of the BMF from the IRS.
         sample: Build a small made-up month, offline, in sample/ under the root.
-        sheet, columns: A workbook's sheets to read, and the field that a heading holds, as in `read_raw`.
-        lookups: A workbook, a folder or frames by name, which the workspace keeps for later runs; or "bundled".
-        outputs: Of "parquet", "csv" and "intermediate". With None, the settings', or all. A vintage keeps those it has.
+        sheet, columns: The sheets of a workbook to read, and the IRS field that a heading stands for. See `read_raw`.
+        lookups: Lookup tables as a workbook, a folder or frames by name, which the workspace saves for later runs.
+            "bundled" forgets the saved tables.
+        outputs: The tables to write. By default, those in the settings, or all. A vintage keeps those that it has.
         from_checkpoint: Reuse the checkpoints up to this stage even if they are stale, and recompute the rest.
         stop_after: Stop once this stage's checkpoint is written.
-        force, force_stage: Recompute everything, or these stages, even if fresh.
-        dry_run: Only say what would be done.
-        checkpoints, checkpoint_dir: Whether to keep them, and where.
-        strict: With False, a month that fails a gate is built, and marked as failed.
-        accept, tolerances: Gates to pass, and other limits by gate. Both hold for this input from then on.
-        replace: Let a source take a vintage's place though it is neither a reissue nor wider, here and in the bucket.
+        force, force_stage: Recompute everything, or these stages, even if they are fresh.
+        dry_run: Report what would be done, and write nothing.
+        checkpoints, checkpoint_dir: Whether to keep checkpoints, and where.
+        strict: With False, a month that fails a gate is built anyway, and is marked as failed.
+        accept, tolerances: Gates to accept, and limits by gate. The workspace remembers both for this input.
+        replace: Let the source replace a vintage, here and in the bucket, even if it is not a reissue or a wider file.
         publish: Upload the month to s3://bucket or s3://bucket/prefix.
         endpoints: Other addresses for the IRS and S3.
-        progress: Is told of each phase. With None, that goes to the logger "bmfkit".
+        progress: True shows each phase as it runs. By default, phases go to the logger "bmfkit".
+
+    Returns:
+        A `RunResult`, with the files, the quality report and the timing of each phase.
+
+    Raises:
+        GateError: A quality gate failed. The workspace's vintages are unchanged.
+        DataError: The source cannot be read.
+        NotFoundError: The source does not have the month.
+        TransferError: A download or an upload failed.
+        UsageError: The arguments, the settings or a transforms file is wrong.
+
+    Example:
+        >>> result = bmfkit.run("2026-02", source="months/2026-02.csv")
+        >>> result.status, result.report.passed
+        ('built', True)
     """
-    if (year is None) != (month is None):
-        raise UsageError("Give both --year and --month, or neither.")
-    workspace, progress = Workspace.at(root), progress or Progress()
-    folder = workspace.checkpoints(checkpoint_dir) if checkpoint_dir else None
-    if sample:
-        workspace, folder = Workspace(workspace.root / SAMPLE_FOLDER), folder and folder / SAMPLE_FOLDER
-        progress.say(f"The sample is made up: none of its organizations exists. It is built in {workspace.root}.")
-    is_of_one_list = bool(
-        sheet or columns or from_checkpoint or stop_after or force_stage or source not in (None, "irs", ["irs"])
+    names_a_stage = options.from_checkpoint or options.stop_after or options.force_stage
+    is_of_one_dataset = names_a_stage or options.read_options or options.sources not in ([], ["irs"])
+    names = datasets_named(options.dataset or (ALL if options.sample and not is_of_one_dataset else BMF))
+    if len(names) > 1 and is_of_one_dataset:
+        raise UsageError(f"A source, a sheet, a column or a stage cannot go with {option('dataset', ALL)}.")
+    with reporting(options.progress) as progress:
+        if options.sample:
+            options = _in_sample_folder(options)
+            progress.say(f"The sample is made up: none of its organizations exists. It is built in {options.root}.")
+        if len(names) == 1:
+            return _run_dataset(options, names[0], progress)
+        return _run_every_dataset(replace(options, dataset="all"), progress)
+
+
+def build_month(context: RunContext, record: RunRecord) -> RunResult:
+    """A run from end to end: locate, plan, execute, judge and commit."""
+    record.save_marker(context.options_for_log(), context.options.vintage)
+    source = locate(context, record.phases.progress)
+    record.save_marker(context.options_for_log(), source.vintage, source.locations)
+    with context.checkpoint_store(source.vintage).lock_month(record.phases.progress):
+        plan = make_plan(context, source)
+        _warn_of_stale_checkpoints(plan)
+        build = execute(plan, record.phases)
+        return judge_and_commit(build, record)
+
+
+def judge_and_commit(build: Build, record: RunRecord) -> RunResult:
+    """Finish a run. A backfill executes months in parallel, and then calls this for each in order."""
+    plan = build.plan
+    with swap.locked(plan.context.workspace):
+        report = judge(plan, build.measured)
+        record.set_outcome(plan.paths.vintage, report.verdict, report.rows)
+        if must_reject(plan, report):
+            reject(plan, report, build.files.get(EXCLUSIONS))
+        if plan.context.options.stop_after:
+            record.status = "stopped"
+            return RunResult.of(plan, "stopped", record.phases, report, build.checkpoints)
+        manifest = commit(build, report, record.phases)
+    if destination := plan.context.options.publish:
+        from bmfkit.publish import publish  # s3fs is slow to import
+
+        endpoints = plan.context.endpoints
+        publish(
+            plan.paths, manifest, report, destination, endpoints, record.phases, replace=plan.context.options.replace
+        )
+    did_work = any(phase.status == "done" for name, phase in record.phases.by_name.items() if name != "extraction")
+    result = RunResult.of(
+        plan, "built" if did_work else "unchanged", record.phases, report, build.checkpoints, manifest
     )
-    names = datasets_named(dataset or (ALL if sample and not is_of_one_list else BMF))
-    policy = Policy(as_list(accept, split=True), dict(tolerances or {}))
-    if len(names) > 1 and is_of_one_list:
-        raise UsageError(
-            "A source, a sheet, a column or a stage is of one dataset, so it cannot go with --dataset all."
-        )
-    if len(names) > 1:
-        policy.check_against(every_gate())
-
-    def request(name: str) -> RunOptions:
-        return RunOptions.of(
-            workspace,
-            dataset_name=name,
-            month=vintage_of(int(year), int(month)) if year is not None and month is not None else None,
-            sources=[str(each) for each in as_list(source)],
-            states=as_list(state, split=True) if name == names[0] else [],
-            sample=sample,
-            hints=ReadOptions.of(sheet, columns),
-            lookups=lookups,
-            outputs=outputs,
-            from_checkpoint=from_checkpoint,
-            stop_after=stop_after,
-            force=force,
-            force_stages=as_list(force_stage, split=True),
-            checkpoints=checkpoints,
-            checkpoint_dir=folder,
-            strict=strict,
-            policy=policy.of_only(DATASETS[name].gates) if len(names) > 1 else policy,
-            replace=replace or sample,
-            publish=publish,
-            endpoints=endpoints,
-        )
-
-    runs = {name: partial(_run_one, workspace, partial(request, name), Phases(progress), dry_run) for name in names}
-    return _run_each(workspace, runs, progress) if len(names) > 1 else runs[names[0]]()
+    record.status = result.status
+    return result
 
 
-def _run_one(workspace: Workspace, requested: Callable[[], RunOptions], phases: Phases, dry_run: bool) -> RunResult:
+def check_plan(plan: Plan) -> None:
+    """For a dry run: raise what a run would raise, as far as that is known without fetching or reading."""
+    if plan.input_hash != NOT_FETCHED:
+        refuse_unsafe_replacement(plan)
+    if plan.action is not Action.UP_TO_DATE:
+        prepare_stages(plan.context.stages, plan.context.dataset.survey.raw_columns, plan.context.lookups)
+
+
+def _in_sample_folder(options: RunOptions) -> RunOptions:
+    workspace = Workspace.at(options.root)
+    folder = workspace.checkpoints(options.checkpoint_dir) / SAMPLE_FOLDER if options.checkpoint_dir else None
+    return replace(options, root=workspace.root / SAMPLE_FOLDER, checkpoint_dir=folder, replace=True)
+
+
+def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> RunResult:
+    workspace = Workspace.at(options.root)
+    phases = Phases(progress)
     try:
-        request = requested()
+        context = RunContext.of(options, dataset_name)
     except BmfError:
-        if not dry_run and workspace.run_log.exists():  # a monitor must hear of broken settings
-            with recorded(workspace, phases):
+        if not options.dry_run and workspace.run_log.exists():  # a monitor must hear of broken settings
+            with recording(workspace, phases):
                 raise
         raise
-    if dry_run:
-        return planned(plan(request, locate(request, phases.progress)), phases)
-    with recorded(workspace, phases) as record:
-        return build(request, record)
+    if options.dry_run:
+        plan = make_plan(context, locate(context, progress))
+        check_plan(plan)
+        for phase in planned_phases(plan):
+            phases.add(phase)
+        return RunResult.of(plan, "planned", phases)
+    with recording(workspace, phases) as record:
+        return build_month(context, record)
 
 
-def _run_each(workspace: Workspace, runs: Mapping[str, Callable[[], RunResult]], progress: Progress) -> RunResult:
-    """One list that fails must not leave the others old."""
-    results, failures = [], dict[str, BmfError]()
-    for name, run_it in runs.items():
-        progress.say(f"{DATASETS[name].title}:")
+def _run_every_dataset(options: RunOptions, progress: Progress) -> RunResult:
+    """Try every dataset before raising, so that one failure does not leave the others out of date."""
+    options.policy.check_against(every_gate())
+    results = {}
+    failures = {}
+    for name, dataset in DATASETS.items():
+        progress.say(f"{dataset.title}:")
         try:
-            results.append(run_it())
+            results[name] = _run_dataset(options if name == BMF else replace(options, state=None), name, progress)
         except BmfError as error:
             failures[name] = error
     if not failures:
-        return with_fields(results[0], others={each.dataset: each for each in results[1:]})
-    if any(each.report for each in results):
-        site.refresh(workspace, last_run_failed=True)
-    first, *_ = failures.values()
-    lines = [f"{each.dataset} {each.vintage} is {each.status}." for each in results]
-    raise type(first)("\n".join([*(f"{name}: {error}" for name, error in failures.items()), *lines])) from first
+        return replace(results.pop(BMF), others=results)
+    if results and not options.dry_run:
+        site.refresh(Workspace.at(options.root), last_run_failed=True)
+    lines = [f"{name}: {error}" for name, error in failures.items()]
+    lines += [f"{name} {result.vintage} is {result.status}." for name, result in results.items()]
+    first = next(iter(failures.values()))
+    raise type(first)("\n".join(lines)) from first
 
 
-def build(request: RunOptions, record: log.Record) -> RunResult:
-    record.follow(request.for_log(), request.month, [])
-    source = locate(request, record.phases.progress)
-    record.follow(request.for_log(), source.vintage, source.locations)
-    with exclusively(request, source, record.phases.progress):
-        _warn_if_resuming_old_input(request, source)
-        return conclude(execute(plan(request, source), record.phases), record)
-
-
-def conclude(staged: Build, record: log.Record) -> RunResult:
-    """Judge, commit and publish. A backfill executes months side by side, and then does this for each in order."""
-    request, paths, phases = staged.plan.request, staged.plan.paths, record.phases
-    with swap.locked(paths.workspace):
-        record.report = report = judge(staged, catalog.manifests(paths.workspace, paths.dataset))
-        if stops(staged.plan, report):
-            reject(staged, report)
-        if request.stop_after:
-            record.status = "stopped"
-            return RunResult.of(staged, record.status, report, phases)
-        with phases.timing("processed") as phase:
-            manifest = commit(staged, report)
-            site.refresh(paths.workspace)
-            is_unchanged = report == staged.plan.standing and not staged.drafts
-            phase.status, phase.rows_written = "reused" if is_unchanged else "done", report.rows
-    if request.publish:
-        from bmfkit.publish import publish
-
-        with phases.timing("publishing") as phase:
-            sent = publish(
-                paths.workspace,
-                manifest,
-                report,
-                request.publish,
-                endpoints=request.endpoints,
-                replace=request.replace,
-                progress=phases.progress,
-            )
-            phase.status, phase.bytes = "done" if sent.uploaded else "reused", sent.bytes
-            phase.note = f"{sent.uploaded} uploaded to {request.publish}, {sent.already_there} already there"
-    did_work = any(phase.status == "done" for name, phase in phases.by_name.items() if name != "extraction")
-    record.status = "built" if did_work else "unchanged"
-    return RunResult.of(staged, record.status, report, phases, manifest)
-
-
-@contextmanager
-def recorded(workspace: Workspace, phases: Phases) -> Iterator[log.Record]:
-    """Log the run however it ends, and show a failure on the report site."""
-    try:
-        with log.logged(workspace, phases) as record:
-            yield record
-    except BaseException:
-        with suppress(OSError, BmfError):
-            site.refresh(workspace, last_run_failed=True)
-        raise
-
-
-@contextmanager
-def exclusively(request: RunOptions, source: Input, progress: Progress) -> Iterator[None]:
-    """Hold the month, so that no other run interleaves, and leave no litter before or after."""
-    store = request.store(source.vintage)
-    paths = [
-        store.paths.lock,
-        *([store.folder / f".{store.paths.stem}.lock"] if store.owner or request.checkpoint_dir else []),
-    ]
-    with ExitStack() as held:
-        for lock in map(FileLock, paths):
-            try:
-                held.enter_context(lock.acquire(timeout=0))
-            except Timeout:
-                progress.say(f"Another run is building {source.vintage}. Waiting for it.")
-                held.enter_context(lock.acquire())
-        _clear_litter(store)
-        held.callback(_clear_litter, store)
-        yield
-
-
-def _clear_litter(store: CheckpointStore) -> None:
-    paths = store.paths
-    shutil.rmtree(paths.scratch, ignore_errors=True)
-    clear_temporary_files(paths.workspace.raw, paths.stem)
-    clear_temporary_files(store.folder, paths.stem)
-    swap.clear_leftovers(paths)
-
-
-def _warn_if_resuming_old_input(request: RunOptions, resumed: Input) -> None:
-    latest = latest_source(request, resumed.vintage) if request.from_checkpoint else None
-    if latest and latest.sha256 not in (NOT_FETCHED, resumed.sha256):
+def _warn_of_stale_checkpoints(plan: Plan) -> None:
+    if not plan.context.options.from_checkpoint:
+        return
+    current = current_source(plan.context, plan.source.vintage)
+    if current and current.sha256 not in (NOT_FETCHED, plan.input_hash):
         warn("Reusing the checkpoints as asked, but they are stale: the input changed.")
+    for name, checkpoint in plan.checkpoints.items():
+        if checkpoint.reuses_stale:
+            warn(f"Reusing {name} as asked, but it is stale: {checkpoint.reason}.")
+
+
+def recording(workspace: Workspace, phases: Phases) -> AbstractContextManager[RunRecord]:
+    """Log the run however it ends, and show a failure on the report site."""
+    return run_log.recording(workspace, phases, on_failure=lambda: site.refresh(workspace, last_run_failed=True))

@@ -1,73 +1,130 @@
-"""Making checkpoints: the raw one from the source's files, and each stage's from those before it."""
+"""Running the stages. `run`, `backfill`, `preview` and `validate` all use `run_stages`."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
+from bmfkit.core.errors import UsageError
 from bmfkit.core.parquet import as_strings, write_checkpoint
-from bmfkit.lookups import NAMES
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.pipeline.plan import Plan, fingerprint
-from bmfkit.quality.source_reader import spool
+from bmfkit.lookups import NAMES, Lookups
+from bmfkit.transforms.columns import Column
 from bmfkit.transforms.recipe import Recipe, add_columns, columns_of, inputs_of
+from bmfkit.transforms.stages import Stage
 from bmfkit.transforms.user_stages import UserStage
-from bmfkit.workspace import checkpoints
-from bmfkit.workspace.checkpoints import RAW, Checkpoint, CheckpointStore, ReadSummary
-from bmfkit.workspace.raw_copies import RawCopy
+from bmfkit.workspace.checkpoints import MISSING, RAW, Checkpoint, CheckpointStore, combine_checkpoints
+from bmfkit.workspace.run_log import Phase, Phases
+
+AnyStage = Stage | UserStage
+RESERVED_STAGE_NAMES = ("raw", "extraction", "intermediate", "processed", "publishing")
 
 
-def declare(request: RunOptions) -> dict[str, list[Recipe]]:
-    """Each stage's recipes, by checkpoint. This is where a user's files are run."""
-    declared: dict[str, list[Recipe]] = {}
-    known = {column.name: column.dtype for column in request.dataset.survey.raw_columns}
-    for name, stage in request.stages.items():
-        declared[name] = stage.recipes(request.lookups)
+@dataclass(frozen=True)
+class CheckpointPlan:
+    """Whether a run reuses a checkpoint or computes it."""
+
+    reuse: Checkpoint | None = None
+    reason: str | None = None  # why the checkpoint is not fresh; `from_checkpoint` reuses it all the same
+
+    @property
+    def reuses_stale(self) -> bool:
+        return bool(self.reuse and self.reason)
+
+    def describe(self, phase: Phase, checkpoint: Checkpoint) -> None:
+        phase.status = "reused" if self.reuse else "done"
+        if self.reason not in (None, MISSING):
+            phase.note = f"stale: {self.reason}" if self.reuse else str(self.reason)
+        phase.rows_written = checkpoint.metadata.rows
+        phase.bytes = checkpoint.path.stat().st_size
+
+
+@dataclass(frozen=True)
+class PreparedStage:
+    """A stage whose transforms have declared their columns."""
+
+    stage: AnyStage
+    recipes: list[Recipe]
+    lookups: Lookups
+
+    @property
+    def columns(self) -> list[Column]:
+        return columns_of(self.recipes)
+
+
+def number_stages(bundled: Sequence[Stage], users: Sequence[UserStage] = ()) -> dict[str, AnyStage]:
+    """Name each stage's checkpoint, like "02_identity". Number 01 is the raw checkpoint."""
+    stages: list[AnyStage] = [*bundled, *users]
+    names = [*RESERVED_STAGE_NAMES, *(stage.name for stage in stages)]
+    for stage in users:
+        if names.count(stage.name) > 1:
+            raise UsageError(f"Rename {stage.path}: a stage takes the name of its file, and that name is taken.")
+    return {f"{number:02}_{stage.name}": stage for number, stage in enumerate(stages, 2)}
+
+
+def prepare_stages(
+    stages: Mapping[str, AnyStage], raw_columns: Sequence[Column], lookups: Lookups
+) -> dict[str, PreparedStage]:
+    """Have every stage declare its columns. This is where a user's transforms files are run."""
+    prepared = {}
+    known = {column.name: column.dtype for column in raw_columns}
+    for name, stage in stages.items():
+        prepared[name] = PreparedStage(stage, stage.recipes(lookups), lookups)
         if isinstance(stage, UserStage):
-            stage.check(declared[name], known)
-        known |= {column.name: column.dtype for column in columns_of(declared[name])}
-    return declared
+            stage.check(prepared[name].recipes, known)
+        known |= {column.name: column.dtype for column in prepared[name].columns}
+    return prepared
 
 
-def read_source(plan: Plan, copy: RawCopy, store: CheckpointStore) -> Checkpoint:
-    """Stream the files into the raw checkpoint, with the account of every line."""
-    request, dataset, path = plan.request, plan.request.dataset, store.path(RAW)
-    reader = dataset.reader(copy.paths(request.workspace), plan.hints)
-    checksum, reading, exclusions = spool(reader, path)
-    notes = ReadSummary(
-        copy, dict(reading), exclusions.write_ipc(None, compression="zstd").getvalue(), sorted(reader.sound_fields)
-    )
-    version = str(dataset.reader_versions[reading["layout"]])
-    return store.label(RAW, checksum, fingerprint(request, copy.sha256, plan.hints, RAW), version, notes=notes)
+def run_stages(
+    stages: Mapping[str, PreparedStage],
+    raw: Checkpoint,
+    store: CheckpointStore,
+    plans: Mapping[str, CheckpointPlan],
+    phases: Phases,
+) -> dict[str, Checkpoint]:
+    """Compute or reuse each checkpoint that `plans` names, in order, and return them after the raw one."""
+    checkpoints = {RAW: raw}
+    for name, prepared in stages.items():
+        if name in plans:
+            with phases.timing(prepared.stage.name) as phase:
+                phase.rows_read = raw.metadata.rows
+                checkpoints[name] = plans[name].reuse or _run_stage(name, prepared, checkpoints, store)
+                plans[name].describe(phase, checkpoints[name])
+    return checkpoints
 
 
-def run_stage(
-    plan: Plan, name: str, recipes: Sequence[Recipe], made: Mapping[str, Checkpoint], store: CheckpointStore
+def _run_stage(
+    name: str, prepared: PreparedStage, earlier: Mapping[str, Checkpoint], store: CheckpointStore
 ) -> Checkpoint:
-    """Give the stage the raw columns and any derived ones that it reads, and keep only what it adds."""
-    request = plan.request
-    stage, raw, reads = request.stages[name], made[RAW], set(inputs_of(recipes))
-    derived = reads.difference(raw.columns)
-    upstream = {key: each for key, each in made.items() if derived and derived & set(each.columns)}
-    rows = as_strings(checkpoints.combine_checkpoints([raw, *upstream.values()]).select()) if upstream else raw.scan()
-    columns = [raw.columns[0], *(each.name for each in columns_of(recipes))]
-    carried = {each: field for recipe in recipes for each, field in recipe.carried(raw.columns).items()}
+    """Give the stage the raw columns and any derived columns that it reads, and store only the columns that it adds."""
+    stage = prepared.stage
+    raw = earlier[RAW]
+    derived_inputs = set(inputs_of(prepared.recipes)).difference(raw.columns)
+    upstream = {key: each for key, each in earlier.items() if derived_inputs.intersection(each.columns)}
+    rows = as_strings(combine_checkpoints([raw, *upstream.values()]).select()) if upstream else raw.scan()
+
+    columns = [raw.columns[0], *(column.name for column in prepared.columns)]
+    carried: dict[str, str] = {}
+    table_digests: dict[str, str] = {}
+    for recipe in prepared.recipes:
+        carried |= recipe.carried(raw.columns)
+        table_digests |= {table: prepared.lookups.digest(table) for table in sorted(recipe.tables) if table in NAMES}
+        for path, content in recipe.own_tables.items():
+            table_digests[Path(os.path.relpath(path, store.paths.workspace.root)).as_posix()] = content
     try:
-        table = add_columns(recipes, rows, compact=True)
+        table = add_columns(prepared.recipes, rows, compact=True)
         checksum = write_checkpoint(store.path(name), table.select(columns).drop(carried))
     except (Exception, pl.exceptions.PanicException) as error:
         if isinstance(stage, UserStage) and not isinstance(error, OSError):
-            stage.find_fault(recipes, rows)
+            stage.find_fault(prepared.recipes, rows)  # raises an error that names the user's transform
         raise
-    tables = sorted({table for recipe in recipes for table in recipe.tables if table in NAMES})
-    keys = {key: each.label.fingerprint.key for key, each in upstream.items()}
-    made_from = fingerprint(request, plan.input, plan.hints, name, tables, keys)
-    own_tables = {
-        Path(os.path.relpath(path, request.workspace.root)).as_posix(): content
-        for recipe in recipes
-        for path, content in recipe.own_tables.items()
-    }
-    made_from = replace(made_from, lookups=made_from.lookups | own_tables)
-    return store.label(name, checksum, made_from, str(stage.version), carried=carried, columns=columns)
+    fingerprint = replace(
+        raw.fingerprint,
+        code=stage.code,
+        lookups=table_digests,
+        polars=pl.__version__,
+        upstream={key: each.fingerprint.key for key, each in upstream.items()},
+    )
+    return store.record(name, checksum, fingerprint, str(stage.version), carried=carried, columns=columns)

@@ -14,8 +14,7 @@ from bmfkit import lookups
 from bmfkit.core.errors import UsageError
 from bmfkit.core.files import PathLike
 from bmfkit.datasets.registry import DATASETS
-from bmfkit.operations.status import vintages
-from bmfkit.pipeline.log import runs
+from bmfkit.operations.status import runs, vintages
 from bmfkit.query.reference import lookup
 from bmfkit.timeline.unified import unify
 from bmfkit.workspace import catalog

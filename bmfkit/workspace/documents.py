@@ -1,4 +1,4 @@
-"""The JSON files of a workspace: manifests, receipts and reports. Each says which format it is in."""
+"""Reading and writing the workspace's JSON files: manifests, receipts and reports. Each records its format version."""
 
 import datetime as dt
 from collections.abc import Callable
@@ -14,7 +14,6 @@ FORMAT_VERSION = 2
 
 T = TypeVar("T")
 Fields = dict[str, Any]
-Migration = Callable[[Fields], Fields]
 
 
 class _Versioned(msgspec.Struct):
@@ -22,20 +21,23 @@ class _Versioned(msgspec.Struct):
 
 
 def read(path: Path, kind: type[T], *, if_damaged: str) -> T:
-    """The file as a `kind`, in today's format. Keys that this release does not know are ignored."""
+    """Read the file as the dataclass `kind`, ignoring unknown keys. `if_damaged` is the advice to give on an error."""
     return decode(path.read_bytes(), str(path), kind, if_damaged=if_damaged)
 
 
-def decode(content: bytes, name: str, kind: type[T], *, if_damaged: str, from_format_1: Migration | None = None) -> T:
+def decode(
+    content: bytes, name: str, kind: type[T], *, if_damaged: str, upgrade: Callable[[Fields], Fields] | None = None
+) -> T:
+    """Like `read`, for bytes. `upgrade` converts the fields of an older format to today's."""
     try:
         version = msgspec.json.decode(content, type=_Versioned).format_version
-        if version == 1 and from_format_1:
-            return msgspec.convert(from_format_1(msgspec.json.decode(content)), kind)
-        if version <= FORMAT_VERSION:
-            return msgspec.json.decode(content, type=kind)
+        if version > FORMAT_VERSION:
+            raise DataError(f"{name} was written by a newer bmfkit (format {version}). Upgrade bmfkit.")
+        if upgrade:
+            return msgspec.convert(upgrade(msgspec.json.decode(content)), kind)
+        return msgspec.json.decode(content, type=kind)
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise DataError(f"{name} is damaged ({error}). {if_damaged}") from error
-    raise DataError(f"{name} was written by a newer bmfkit (format {version}). Upgrade bmfkit.")
 
 
 def now() -> str:
@@ -43,6 +45,7 @@ def now() -> str:
 
 
 def fields_of(value: object) -> Fields:
+    """Convert a dataclass or a dict to plain JSON values, and add the format version."""
     fields: Fields = msgspec.to_builtins(value, enc_hook=str)
     return {"format_version": FORMAT_VERSION} | fields
 
@@ -52,5 +55,5 @@ def encode(value: object) -> bytes:
 
 
 def write(path: Path, value: object) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(encode(value))
+    with atomic(path) as temporary:
+        temporary.write_bytes(encode(value))

@@ -1,23 +1,29 @@
-"""What bmfkit 0.1.0 stored, in today's terms. Nothing is rewritten until its month is built or judged again."""
+"""Everything that bmfkit knows about older storage formats.
+
+Old files are converted as they are read, so the rest of the package sees only today's types. Nothing is rewritten
+until its month is built or judged again. Format 1 is what release 0.1.0 stored.
+"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import polars as pl
 import xxhash
 
+from bmfkit.core.arguments import option
+from bmfkit.core.errors import UsageError
 from bmfkit.core.layout import LEGACY_CHARITIES_ONLY, Layout
 from bmfkit.core.parquet import row_count
 from bmfkit.core.unstable import footer_of
 from bmfkit.lookups import bundled
 from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace.documents import Fields
-from bmfkit.workspace.paths import PAGE
+from bmfkit.workspace.paths import BMF, PAGE, REPORT
 
-#: 0.1.0 recorded one hash of its code and lookups. This is its value with the bundled tables, whose digests follow.
-BUNDLED_RULES = "3f2f2d99e710c919"
-BUNDLED_DIGESTS = {
+#: Format 1 has one hash of all code and lookups. This is its value with the bundled tables, whose digests follow.
+FORMAT_1_BUNDLED_HASH = "3f2f2d99e710c919"
+FORMAT_1_LOOKUP_DIGESTS = {
     "activity_code": "8cbb32ee0339cd13",
     "affiliation_code": "0e375339984c57c5",
     "asset_code": "f493fad17440267b",
@@ -52,15 +58,35 @@ BUNDLED_DIGESTS = {
     "usps_unit": "53b7b2a1a0f70bae",
     "zip_prefix": "34c9a99d00b18c7b",
 }
+FORMAT_1_STAGES = ("identity", "classification", "activity", "temporal", "financial", "filing")
+#: The default tolerances of release 0.1.0. That of any other gate was zero.
+FORMAT_1_TOLERANCES = {
+    "blank_fields": 0.1,
+    "completeness_shift": 0.1,
+    "malformed_lines": 0.0001,
+    "nation_shrinks": 0.05,
+    "state_shrinks": 0.2,
+    "unparsed_values": 0.01,
+    "unusable_eins": 0.0001,
+}
 #: The first rule version of the identity stage that writes cities out in full.
 FULL_CITIES_SINCE = 3
-STAGES = ("identity", "classification", "activity", "temporal", "financial", "filing")
 
 
-def manifest(fields: Fields) -> Fields:
-    versions = dict.fromkeys((f"{fields['layout']} reader", *STAGES), "1")
-    # Under any other hash, some table was the user's own, and there is no telling which.
-    lookups = BUNDLED_DIGESTS if fields["rules"] == BUNDLED_RULES else None
+def upgrade_manifest(fields: Fields, root: Path | None) -> Fields:
+    """Convert a manifest's fields. `root` is its workspace, or None for a manifest that was read from a bucket."""
+    if fields["format_version"] == 1:
+        fields = _manifest_from_format_1(fields)
+    # Release 0.2.0 could rewrite a format 1 manifest without adding these, so the format version does not tell.
+    if fields.get("tolerances") is None:
+        fields = fields | {"tolerances": _tolerances_in_report(fields, root)}
+    return fields
+
+
+def _manifest_from_format_1(fields: Fields) -> Fields:
+    versions = dict.fromkeys((f"{fields['layout']} reader", *FORMAT_1_STAGES), "1")
+    # Any other hash means that some table was the user's own, but not which table.
+    lookups = FORMAT_1_LOOKUP_DIGESTS if fields["rules"] == FORMAT_1_BUNDLED_HASH else None
     only_charities = fields["layout"] == Layout.LEGACY and fields["vintage"] in LEGACY_CHARITIES_ONLY
     return fields | {
         "rules": {"versions": versions, "lookups": lookups},
@@ -69,16 +95,52 @@ def manifest(fields: Fields) -> Fields:
     }
 
 
-def checkpoint_label(path: Path) -> Fields:
-    """A checkpoint had its label in its footer."""
+def _tolerances_in_report(fields: Fields, root: Path | None) -> dict[str, float]:
+    """Return the tolerances that the user set. Format 1 recorded them only in the quality report."""
+    if root is None:
+        return {}
+    try:
+        checks = json.loads((root / fields["outputs"][REPORT]["path"]).read_bytes())["checks"]
+        used = {check["name"]: check["tolerance"] for check in checks}
+    except (OSError, ValueError, KeyError, TypeError):  # a lost report must not keep the table from opening
+        return {}
+    return {name: tolerance for name, tolerance in used.items() if tolerance != FORMAT_1_TOLERANCES.get(name, 0)}
+
+
+def refuse_to_drop_unsaved_lookups(vintage: str, runs: Iterable[Fields]) -> None:
+    """Stop the rebuild of a month that was built with the user's lookups, which format 1 recorded only in the log."""
+    lookups = None
+    for run in runs:
+        if (run["dataset"], run["vintage"], run["status"]) == (BMF, vintage, "built"):
+            lookups = run["options"].get("lookups")
+    if lookups:
+        raise UsageError(
+            f"{vintage} was built with lookups of your own ({lookups}), before the workspace saved them. "
+            f"Give them once more with {option('lookups')}. To drop them, give {option('lookups', 'bundled')}."
+        )
+
+
+def checkpoint_metadata(path: Path, owner: str, own_inputs: Collection[str]) -> Fields:
+    """Read the metadata of a format 1 checkpoint, which is in the parquet footer and not in a JSON file.
+
+    Format 1 recorded no owner. In a folder that workspaces share, `owner` is not blank, and the checkpoint is taken to
+    be this workspace's if it was made from one of `own_inputs`, the hashes of the workspace's raw copies.
+    """
     footer = footer_of(path)
-    label = json.loads(footer["bmfkit"])
-    known = {"version": "1", "rows": row_count(path), "checksum": footer["seal"], "owner": None}
-    return known | {"fingerprint": label["fingerprint"], "notes": label["notes"] or None}
+    recorded = json.loads(footer["bmfkit"])
+    is_own = not owner or recorded["fingerprint"]["input"] in own_inputs
+    return {
+        "fingerprint": recorded["fingerprint"],
+        "notes": recorded["notes"] or None,
+        "version": "1",
+        "rows": row_count(path),
+        "checksum": _checksum_if_sealed(path, footer["seal"]),
+        "owner": owner if is_own else "unknown",
+    }
 
 
-def has_its_seal(path: Path, seal: str) -> bool:
-    """The seal, also in the footer, is a hash of every byte but its own."""
+def _checksum_if_sealed(path: Path, seal: str) -> str:
+    """Return the file's checksum, or "" if the file is damaged. The seal is a hash of every byte except its own."""
     hasher = xxhash.xxh3_128()
     with path.open("rb") as file:
         end = file.seek(-8, 2)
@@ -86,9 +148,12 @@ def has_its_seal(path: Path, seal: str) -> bool:
         file.seek(0)
         while chunk := file.read(min(1 << 20, max(footer_start - file.tell(), 0))):
             hasher.update(chunk)
-        before, _, after = file.read().rpartition(seal.encode())
-    hasher.update(before + after)
-    return seal == f"bmfkit-seal:{hasher.hexdigest()}"
+        footer = file.read()
+    without_seal = hasher.copy()
+    before, _, after = footer.rpartition(seal.encode())
+    without_seal.update(before + after)
+    hasher.update(footer)
+    return hasher.hexdigest() if seal == f"bmfkit-seal:{without_seal.hexdigest()}" else ""
 
 
 def table_needs_upgrade(rule_versions: Mapping[str, str]) -> bool:
@@ -97,7 +162,7 @@ def table_needs_upgrade(rule_versions: Mapping[str, str]) -> bool:
 
 
 def upgrade_table(table: pl.LazyFrame, rule_versions: Mapping[str, str]) -> pl.LazyFrame:
-    """Convert a stored table to what today's queries expect. 0.1.0 kept cities as the IRS shortened them."""
+    """Convert a stored table to what today's queries expect. Format 1 kept cities as the IRS shortened them."""
     if not table_needs_upgrade(rule_versions):
         return table
     city = written_out(pl.col("org_addr_city"), pl.col("org_addr_state"), bundled("city_name"))

@@ -1,19 +1,28 @@
-"""Where everything lives under the root."""
+"""Where each file is kept under the workspace's root."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Final, Literal
 
 from bmfkit.core.files import PathLike
 from bmfkit.core.vintage import month_of
 
-BMF = "bmf"  # the dataset that is meant unless another is named
-PUB78, REVOCATIONS = "pub78", "revocations"
+DatasetName = Literal["bmf", "pub78", "revocations"]
+BMF: Final = "bmf"  # the dataset that is meant unless another is named
+PUB78 = "pub78"
+REVOCATIONS = "revocations"
 
-INTERMEDIATE, PARQUET, CSV = "intermediate.parquet", "processed.parquet", "processed.csv"
-DICTIONARY, EXCLUSIONS, REPORT = "data_dictionary.csv", "exclusions.csv", "quality_report.json"
-MANIFEST, PAGE = "manifest.json", "quality_report.html"
-#: The files that a manifest can list. The page is not one: it is a view of the report, redrawn as its neighbours come.
+# A vintage's files. Each name follows the dataset and the month, as in bmf_2026_04_processed.parquet.
+INTERMEDIATE = "intermediate.parquet"
+PARQUET = "processed.parquet"
+CSV = "processed.csv"
+DICTIONARY = "data_dictionary.csv"
+EXCLUSIONS = "exclusions.csv"
+REPORT = "quality_report.json"
+MANIFEST = "manifest.json"
+PAGE = "quality_report.html"
+#: The files that a manifest can list. The HTML page is left out, because it is redrawn whenever another month is built.
 OUTPUTS = (INTERMEDIATE, PARQUET, CSV, DICTIONARY, EXCLUSIONS, REPORT)
 FOLDERS = {
     INTERMEDIATE: "data/intermediate",
@@ -30,7 +39,7 @@ ANY_MONTH = "[0-9][0-9][0-9][0-9]_[0-9][0-9]*"
 
 
 def dataset_option(dataset: str | None) -> str:
-    """For a command in a message."""
+    """Return the --dataset option to put in a suggested command, with a leading space. The BMF needs none."""
     return "" if dataset in (BMF, None) else f" --dataset {dataset}"
 
 
@@ -40,14 +49,19 @@ class Workspace:
 
     @classmethod
     def at(cls, root: PathLike | None = None) -> "Workspace":
+        """Open the workspace at `root`, else at $BMFKIT_ROOT, else in the current folder."""
         return cls(Path(root or os.environ.get("BMFKIT_ROOT") or ".").expanduser().resolve())
 
     def paths(self, vintage: str, dataset: str = BMF) -> "VintagePaths":
         return VintagePaths(self, dataset, vintage)
 
     def resolve(self, path: str) -> Path:
-        """A path as the settings give it."""
+        """Resolve a path from the settings, which is relative to the root."""
         return self.root / Path(path).expanduser()
+
+    def relative(self, path: Path) -> str:
+        """Return a path as manifests and receipts store it."""
+        return path.relative_to(self.root).as_posix()
 
     def folder_of(self, name: str) -> Path:
         return self.root / FOLDERS[name]
@@ -89,7 +103,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class VintagePaths:
-    """One vintage's place in a workspace. Two vintages named for one month share its raw folder and its lock."""
+    """The paths of one vintage. The vintages 2026-04 and 2026-04-nccs share a raw folder and a lock."""
 
     workspace: Workspace
     dataset: str
@@ -103,7 +117,7 @@ class VintagePaths:
         return self.workspace.folder_of(name) / f"{self.stem}_{name}"
 
     def failed(self, name: str) -> Path:
-        """Where a failed rebuild leaves this file, beside the built vintage's."""
+        """Return where a failed rebuild leaves this file, so that the built vintage's own file is kept."""
         path = self.output(name)
         return path.with_stem(f"{path.stem}_failed")
 
@@ -112,7 +126,7 @@ class VintagePaths:
 
     @property
     def label(self) -> str:
-        """For messages."""
+        """The vintage's name in a message."""
         return self.vintage if self.dataset == BMF else f"{self.dataset} {self.vintage}"
 
     @property
@@ -123,7 +137,7 @@ class VintagePaths:
 
     @property
     def rebuild_command(self) -> str:
-        """It mends the vintage from its own copy. A run would go on from any reissue that has failed since."""
+        """The command that repairs the vintage from its own raw copy. `run` would use a later, failed reissue."""
         month = month_of(self.vintage)
         return f"bmfkit backfill{dataset_option(self.dataset)} --source workspace --from {month} --to {month}"
 
@@ -141,5 +155,5 @@ class VintagePaths:
 
     @property
     def scratch(self) -> Path:
-        """Holds the checkpoints of a run that keeps none."""
+        """The temporary folder for the checkpoints of a run that does not keep them."""
         return self.workspace.root / "data" / f".{self.raw.name}.scratch"

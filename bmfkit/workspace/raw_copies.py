@@ -1,11 +1,11 @@
-"""The untouched copies in data/raw. The IRS keeps no archive, so nothing here is ever overwritten or deleted.
+"""The untouched copies of sources, in data/raw. The IRS keeps no archive, so nothing here is overwritten or deleted.
 
-A month's first copy is in its folder, and later ones in copy-2, copy-3 and so on inside it. A receipt beside the folder
-says where each came from, and which were taken up by a build, the latest last.
+A month's first copy is in the month's folder, and later copies are in copy-2, copy-3 and so on inside it. A JSON
+receipt beside the folder says where each copy came from and whether a build used it, with the latest copy last.
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -25,7 +25,7 @@ from bmfkit.workspace.paths import ANY_MONTH, MANIFEST, VintagePaths, Workspace
 
 @dataclass(frozen=True)
 class RawCopy:
-    """One copy of a month's source."""
+    """One copy of a month's source. The fields are stored in the receipt under these names."""
 
     vintage: str
     kind: str
@@ -35,11 +35,11 @@ class RawCopy:
     captured_at: str
     files: list[StoredFile]
     modified: list[str | None] = field(default_factory=list)
-    #: False for one that was saved, but was unreadable, was refused, or whose vintage has been removed.
+    #: Whether runs may build from this copy. It is False if the copy was unreadable or refused, or its vintage removed.
     is_taken: bool = True
-    has_passed: bool = False  # whether a build from it has
-    release: str | None = None  # known once it is taken
-    hints: ReadOptions = field(default_factory=ReadOptions)  # how it was then read
+    has_passed: bool = False  # whether a build from this copy has passed its checks
+    release: str | None = None  # the IRS release that it contains, known once it has been read
+    hints: ReadOptions = field(default_factory=ReadOptions)  # how it was read
 
     @property
     def sha256(self) -> str:
@@ -53,16 +53,24 @@ class RawCopy:
         return [workspace.root / file.path for file in self.files]
 
     def originals(self) -> list[Path]:
-        """The local files that it was copied from, if they are all still there."""
-        paths = [Path(location) for location in self.locations]
-        return paths if self.kind in ("local", "sample") and all(path.is_file() for path in paths) else []
+        """Return the local files that this copy was made from, if they are all still there."""
+        files = [Path(location) for location in self.locations]
+        if self.kind in ("local", "sample") and all(file.is_file() for file in files):
+            return files
+        return []
 
     def damage(self, paths: VintagePaths, *, thorough: bool = False) -> str | None:
-        """Says which file is missing or changed. Unless `thorough`, only one that has been touched is hashed."""
-        for file, path in zip(self.files, self.paths(paths.workspace), strict=True):
-            if not file.is_intact(paths.workspace.root, None if thorough else paths.receipt):
-                return f"{path} {'has changed since it was stored' if path.exists() else 'is missing'}"
+        """Say which file is missing or changed. Unless `thorough`, only files newer than the receipt are hashed."""
+        root = paths.workspace.root
+        for file in self.files:
+            if not (root / file.path).exists():
+                return f"{root / file.path} is missing"
+            if not file.is_intact(root, recorded_in=None if thorough else paths.receipt):
+                return f"{root / file.path} has changed since it was stored"
         return None
+
+    def is_same_as(self, other: "RawCopy") -> bool:
+        return (self.locations, self.stamps, self.files) == (other.locations, other.stamps, other.files)
 
 
 @dataclass(frozen=True)
@@ -77,156 +85,172 @@ def list_copies(paths: VintagePaths) -> list[RawCopy]:
 
 
 def months(workspace: Workspace, dataset: str) -> list[str]:
-    """Those with a raw folder or a receipt."""
+    """List the months that have a raw folder or a receipt."""
     return sorted({str(vintage_in(path.name)) for path in workspace.raw.glob(f"{dataset}_{ANY_MONTH}")})
 
 
 def built_from(workspace: Workspace, manifest: Manifest) -> RawCopy:
-    """The copy that a vintage was built from. If the receipt has lost it, the manifest knows enough."""
-    source = manifest.source
-    same = [capture for capture in list_copies(manifest.paths(workspace)) if capture.sha256 == source.sha256]
-    if taken := [capture for capture in same if capture.is_taken] or same:
-        return taken[-1]
+    """Return the copy that a vintage was built from. If the receipt has lost it, rebuild it from the manifest."""
+    origin = manifest.source
+    same_content = [copy for copy in list_copies(manifest.paths(workspace)) if copy.sha256 == origin.sha256]
+    in_use = [copy for copy in same_content if copy.is_taken]
+    if in_use:
+        return in_use[-1]
+    if same_content:
+        return same_content[-1]
     return RawCopy(
-        month_of(manifest.vintage), source.kind, source.urls, [], manifest.release_date, manifest.built_at, source.files
+        vintage=month_of(manifest.vintage),
+        kind=origin.kind,
+        locations=origin.urls,
+        stamps=[],
+        release_date=manifest.release_date,
+        captured_at=manifest.built_at,
+        files=origin.files,
     )
 
 
-def latest(
-    paths: VintagePaths, built: Manifest | None, suits: Callable[[RawCopy], bool] = lambda copy: True
-) -> RawCopy | None:
-    """The copy that a run goes on from: the vintage's own, or one that was taken up since, even if it then failed.
+def latest(paths: VintagePaths, built: Manifest | None, suits: Callable[[RawCopy], bool]) -> RawCopy | None:
+    """Return the copy that a run should build from, among those that `suits` accepts.
 
-    If the manifest is gone, the last that passed comes first, since nothing is left to hold a later one to.
+    For a built vintage, that is its own copy or a reissue that has been read since, even if the reissue failed. With no
+    manifest there is no build to compare a reissue with, so the last copy that passed is preferred.
     """
     copies = list_copies(paths)
     if built:
         own = built_from(paths.workspace, built)
         later = copies[copies.index(own) + 1 :] if own in copies else []
-        copies = [
-            own,
-            *(copy for copy in later if copy.is_taken and copy.release in (None, built.release, paths.vintage)),
-        ]
-        return next(filter(suits, reversed(copies)), None)
-    if paths.named(paths.vintage + SECOND_NAME).output(MANIFEST).exists():  # the other release has a vintage of its own
+        reissues = [copy for copy in later if copy.is_taken and copy.release in (None, built.release, paths.vintage)]
+        suitable = [copy for copy in (own, *reissues) if suits(copy)]
+        return suitable[-1] if suitable else None
+    if paths.named(paths.vintage + SECOND_NAME).output(MANIFEST).exists():
+        # NCCS's release has a vintage of its own, so its copies are a last resort.
         copies = [copy for copy in copies if copy.release in (None, paths.vintage)] or copies
-    return max(filter(suits, reversed(copies)), key=lambda copy: (copy.is_taken, copy.has_passed), default=None)
+    newest_first = [copy for copy in reversed(copies) if suits(copy)]
+    return max(newest_first, key=lambda copy: (copy.is_taken, copy.has_passed), default=None)
 
 
 def placed_by_hand(paths: VintagePaths) -> list[Path]:
-    return [] if paths.receipt.exists() or not paths.raw.is_dir() else data_files(paths.raw)
+    """List the data files that a user has put into the month's raw folder."""
+    if paths.receipt.exists() or not paths.raw.is_dir():
+        return []
+    return data_files(paths.raw)
 
 
-def find_copy_of(paths: VintagePaths, offer: Source) -> RawCopy | None:
-    """The intact copy of exactly what is on offer, if there is one."""
-    for capture in reversed(list_copies(paths)):
-        is_same = (capture.locations, capture.stamps) == (offer.locations, offer.stamps)
-        if is_same and all(offer.stamps) and not capture.damage(paths):
-            return capture
+def find_copy_of(paths: VintagePaths, source: Source) -> RawCopy | None:
+    """Return an intact copy of exactly this source, if there is one."""
+    if not all(source.stamps):
+        return None
+    for copy in reversed(list_copies(paths)):
+        if copy.locations == source.locations and copy.stamps == source.stamps and not copy.damage(paths):
+            return copy
     return None
 
 
-def take(paths: VintagePaths, capture: RawCopy, release: str, hints: ReadOptions) -> None:
+def mark_in_use(paths: VintagePaths, copy: RawCopy, release: str, read_options: ReadOptions) -> None:
     """Make this the copy that later runs of its release build from."""
-    has_passed = capture.has_passed and capture.is_taken  # after a removal, it has to pass again
-    _record(paths, replace(capture, is_taken=True, has_passed=has_passed, release=release, hints=hints))
+    has_passed = copy.has_passed and copy.is_taken  # after its vintage is removed, a copy has to pass again
+    _record(paths, replace(copy, is_taken=True, has_passed=has_passed, release=release, hints=read_options))
 
 
-def note_pass(paths: VintagePaths, content: str, release: str) -> None:
-    held = list_copies(paths)
-    _write(
-        paths,
-        held,
-        [
-            replace(each, has_passed=True, release=release) if each.is_taken and each.sha256 == content else each
-            for each in held
-        ],
-    )
+def mark_passed(paths: VintagePaths, content_hash: str, release: str) -> None:
+    copies = list_copies(paths)
+    for position, copy in enumerate(copies):
+        if copy.is_taken and copy.sha256 == content_hash:
+            copies[position] = replace(copy, has_passed=True, release=release)
+    _write_receipt(paths, copies)
 
 
-def give_up(paths: VintagePaths, release: str | None) -> None:
-    """Keep a release's copies, or with None the month's, but build from them again only when asked."""
-    held = list_copies(paths)
-    its_own = [each for each in held if not release or each.release in (None, release)]
-    _write(paths, held, [replace(each, is_taken=False) if each in its_own else each for each in held])
+def mark_unused(paths: VintagePaths, release: str | None) -> None:
+    """Stop building from a release's copies, or with None from any of the month's, until the user asks for one."""
+    copies = list_copies(paths)
+    for position, copy in enumerate(copies):
+        if release is None or copy.release in (None, release):
+            copies[position] = replace(copy, is_taken=False)
+    _write_receipt(paths, copies)
 
 
-def store(paths: VintagePaths, offer: Source, progress: Progress) -> RawCopy:
-    """Fetch the files side by side, and keep them only if all arrive whole. The caller holds the month's lock."""
-    incoming, watched = temporary_path(paths.raw), CancellableProgress(progress)
+def _record(paths: VintagePaths, copy: RawCopy) -> None:
+    others = [other for other in list_copies(paths) if not other.is_same_as(copy)]
+    _write_receipt(paths, [*others, copy])
+
+
+def _write_receipt(paths: VintagePaths, copies: list[RawCopy]) -> None:
+    if copies != list_copies(paths):
+        documents.write(paths.receipt, _Receipt(copies))
+
+
+def store(paths: VintagePaths, source: Source, progress: Progress) -> RawCopy:
+    """Fetch the source's files in parallel, and keep them only if all arrive. The caller holds the month's lock."""
+    incoming = temporary_path(paths.raw)
     incoming.mkdir()
-    given = [file.name for file in offer.files]
-    names = [name if name not in given[:index] else f"{index + 1}_{name}" for index, name in enumerate(given)]
+    cancellable = CancellableProgress(progress)
+    jobs = {}
+    for number, file in enumerate(source.files, 1):
+        name = f"{number}_{file.name}" if file.name in jobs else file.name
+        jobs[name] = partial(_fetch, file, incoming / name, cancellable)
     try:
-        jobs = [partial(_fetch, file, incoming / name, watched) for file, name in zip(offer.files, names, strict=True)]
-        hashes = dict(zip(names, in_parallel(jobs), strict=True))
-        folder = _settle(paths, incoming, hashes)
+        hashes = dict(zip(jobs, in_parallel(list(jobs.values())), strict=True))
+        folder = _move_into_place(paths, incoming, hashes)
     finally:
-        watched.cancel()
+        cancellable.cancel()
         shutil.rmtree(incoming, ignore_errors=True)
-    home = folder.relative_to(paths.workspace.root)
-    capture = RawCopy(
-        vintage=offer.vintage,
-        kind=offer.kind,
-        locations=offer.locations,
-        stamps=offer.stamps,
-        release_date=offer.release_date,
+
+    files = [
+        StoredFile(paths.workspace.relative(folder / name), content_hash, (folder / name).stat().st_size)
+        for name, content_hash in hashes.items()
+    ]
+    copy = RawCopy(
+        vintage=source.vintage,
+        kind=source.kind,
+        locations=source.locations,
+        stamps=source.stamps,
+        release_date=source.release_date,
         captured_at=documents.now(),
-        files=[StoredFile((home / name).as_posix(), hashes[name], (folder / name).stat().st_size) for name in names],
-        modified=offer.modified,
+        files=files,
+        modified=source.modified,
         is_taken=False,
     )
-    if known := [each for each in list_copies(paths) if _is_same(each, capture)]:
+    if known := [other for other in list_copies(paths) if other.is_same_as(copy)]:
         return known[-1]
-    _record(paths, capture)
-    return capture
+    _record(paths, copy)
+    return copy
 
 
 def _fetch(file: SourceFile, target: Path, progress: Progress) -> str:
+    """Fetch one file and return its hash, which is computed while the file is flushed to disk."""
     file.fetch(target, progress)
     jobs: list[Callable[[], str | None]] = [partial(sha256, target), partial(flush, target)]
-    return str(in_parallel(jobs)[0])
+    content_hash, _ = in_parallel(jobs)
+    return str(content_hash)
 
 
-def _is_same(one: RawCopy, other: RawCopy) -> bool:
-    return (one.locations, one.stamps, one.files) == (other.locations, other.stamps, other.files)
-
-
-def _record(paths: VintagePaths, capture: RawCopy) -> None:
-    held = list_copies(paths)
-    _write(paths, held, [*(each for each in held if not _is_same(each, capture)), capture])
-
-
-def _write(paths: VintagePaths, held: list[RawCopy], updated: list[RawCopy]) -> None:
-    if updated != held:
-        documents.write(paths.receipt, _Receipt(updated))
-
-
-def _settle(paths: VintagePaths, incoming: Path, hashes: dict[str, str]) -> Path:
-    """Move the files to where the same bytes belong, or else to the first folder that never held others."""
-    recorded = {capture.paths(paths.workspace)[0].parent: capture for capture in list_copies(paths)}
-    for folder, capture in recorded.items():
-        if dict(zip(capture.names, (file.sha256 for file in capture.files), strict=True)) == hashes:
+def _move_into_place(paths: VintagePaths, incoming: Path, hashes: dict[str, str]) -> Path:
+    """Move the files to the folder that has the same content, or else to the first unused folder, and return it."""
+    recorded = {copy.paths(paths.workspace)[0].parent: copy for copy in list_copies(paths)}
+    for folder, copy in recorded.items():
+        if {name: file.sha256 for name, file in zip(copy.names, copy.files, strict=True)} == hashes:
             _restore(incoming, folder, hashes)
             return folder
     for number in count(1):
         folder = paths.raw if number == 1 else paths.raw / f"copy-{number}"
-        if folder not in recorded and not (folder.exists() and any(folder.iterdir())):
+        is_empty = not folder.exists() or not any(folder.iterdir())
+        if is_empty and folder not in recorded:
             folder.parent.mkdir(exist_ok=True)
             return incoming.replace(folder)
-        if not _differing(folder, hashes):
-            break
+        if not _missing_or_changed(folder, hashes):
+            break  # the same files are already here, without a receipt
     return folder
 
 
-def _differing(folder: Path, hashes: dict[str, str]) -> Sequence[str]:
-    return [name for name, wanted in hashes.items() if not (folder / name).is_file() or sha256(folder / name) != wanted]
+def _missing_or_changed(folder: Path, hashes: dict[str, str]) -> list[str]:
+    return [name for name in hashes if not (folder / name).is_file() or sha256(folder / name) != hashes[name]]
 
 
 def _restore(incoming: Path, folder: Path, hashes: dict[str, str]) -> None:
-    """Put back what is missing or changed. A changed file may be someone's work, so it is only renamed."""
+    """Put back each file that is missing or changed. A changed file may be someone's work, so it is only renamed."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name in _differing(folder, hashes):
-        if (path := folder / name).exists():
+    for name in _missing_or_changed(folder, hashes):
+        path = folder / name
+        if path.exists():
             path.replace(folder / f"{name}.changed-{sha256(path)[:8]}")
         (incoming / name).replace(path)

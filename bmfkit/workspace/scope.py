@@ -16,18 +16,19 @@ ELSEWHERE = "XX"
 SIZEABLE_ROWS = 1000
 NEARLY_EVERY_STATE = 45
 STRAY_SHARE = 0.01
-DELISTED, CLOSED_OR_MOVED = "delisted", "closed or moved"
+DELISTED = "delisted"
+CLOSED_OR_MOVED = "closed or moved"
 
 
 @cache
 def states() -> list[str]:
-    """Every area but XX."""
+    """List every area except XX."""
     table = bundled("usps_state")
     return table.filter(pl.col("kind").is_in(["state", "district"]) | (pl.col("code") == "PR"))["code"].to_list()
 
 
 def area_of(state: pl.Expr) -> pl.Expr:
-    """The area of a state as filed."""
+    """Map a state, as it was filed, to its area."""
     code = state.cast(pl.String).str.to_uppercase()
     return pl.when(code.is_in(states())).then(code).otherwise(pl.lit(ELSEWHERE)).alias("area")
 
@@ -44,10 +45,11 @@ class Scope:
 
     @classmethod
     def of(cls, rows_by_area: Mapping[str, int], *, from_national_source: bool) -> "Scope":
-        in_bulk = sum(rows >= SIZEABLE_ROWS for rows in rows_by_area.values())
-        if from_national_source or in_bulk >= NEARLY_EVERY_STATE:
+        """Infer the scope from the number of rows in each area."""
+        sizeable_areas = sum(rows >= SIZEABLE_ROWS for rows in rows_by_area.values())
+        if from_national_source or sizeable_areas >= NEARLY_EVERY_STATE:
             return cls(True, sorted([*states(), ELSEWHERE]))
-        # A few rows from a neighbouring state do not mean that the file covers it.
+        # A few rows from a neighboring state do not mean that the file covers it.
         least = min(SIZEABLE_ROWS, STRAY_SHARE * max(rows_by_area.values(), default=0))
         return cls(False, sorted(area for area, rows in rows_by_area.items() if rows >= least))
 
@@ -58,15 +60,19 @@ class Scope:
         return set(areas) <= set(self.areas)
 
     def is_wider_than(self, other: "Scope") -> bool:
-        """Whether it has all that the other has, and more."""
+        """Say whether this scope has every area of the other, and more."""
         return self.covers(other.areas) and not other.covers(self.areas)
 
     @property
     def absence(self) -> str:
-        """What it proves of an organization that a vintage of this scope no longer lists it."""
+        """What can be concluded about an organization that a vintage of this scope no longer lists."""
         return DELISTED if self.national else CLOSED_OR_MOVED
 
     def __str__(self) -> str:
-        many = f"{len(self.areas)} states and areas"
-        place = "the nation" if self.national else ", ".join(self.areas) if len(self.areas) <= 8 else many
+        if self.national:
+            place = "the nation"
+        elif len(self.areas) <= 8:
+            place = ", ".join(self.areas)
+        else:
+            place = f"{len(self.areas)} states and areas"
         return f"charities in {place}" if self.only_charities else place

@@ -1,24 +1,28 @@
-"""The lookups in force in a workspace: the bundled ones, under those of bmfkit.toml, under any kept from --lookups."""
+"""What a user has configured in a workspace: bmfkit.toml, and the lookup tables saved from earlier runs.
+
+Lookup tables come in layers, each overriding the one before: the bundled tables, those that bmfkit.toml names, those
+that the workspace has saved, and those given to the current call.
+"""
 
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
 import msgspec
 import polars as pl
 
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, unknown_value, warn
 from bmfkit.core.wording import listed
-from bmfkit.download import source
+from bmfkit.download.source import Endpoints
 from bmfkit.lookups import BUNDLED, ONLY_BUNDLED, Lookups, LookupSource, bundled, load_lookups
 from bmfkit.workspace import documents
 from bmfkit.workspace.paths import Workspace
 
-# A workspace's bmfkit.toml.
-
 
 @dataclass(frozen=True)
 class Settings:
-    """Paths are from the root."""
+    """The contents of bmfkit.toml. Paths are relative to the root."""
 
     lookups: str | None = None
     transforms: list[str] | str | None = None
@@ -36,61 +40,75 @@ def read_settings(workspace: Workspace) -> Settings:
         settings = msgspec.convert(given, Settings)
     except (ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"Cannot read {path}: {error}.") from error
-    for place, keys, valid in (
-        (path.name, given, [each.name for each in fields(Settings)]),
-        (f"{path.name} under [endpoints]", settings.endpoints, source.NAMES),
-    ):
-        for key in keys:
-            if key not in valid:
-                raise unknown_value(f"key in {place}:", key, valid)
+    _refuse_unknown_keys(given, Settings, path.name)
+    _refuse_unknown_keys(settings.endpoints, Endpoints, f"{path.name} under [endpoints]")
     return settings
 
 
+def _refuse_unknown_keys(keys: Iterable[str], kind: type[Settings | Endpoints], where: str) -> None:
+    valid = [each.name for each in fields(kind)]
+    for key in keys:
+        if key not in valid:
+            raise unknown_value(f"key in {where}:", key, valid)
+
+
 @dataclass(frozen=True)
-class _Kept:
+class _SavedLookups:
     tables: dict[str, list[dict[str, str | None]]]
 
 
 def workspace_lookups(workspace: Workspace, given: LookupSource = None) -> Lookups:
-    """Tables that are `given` take the place of those of the same name. "bundled" sets all others aside."""
+    """Combine the layers of lookup tables. If `given` is "bundled", only the bundled tables are used."""
     if given == ONLY_BUNDLED:
         return BUNDLED
-    from_file, kept, new = _from_settings(workspace), _kept(workspace), load_lookups(given)
-    shadowed = set(from_file.overrides) & set(kept.overrides) - set(new.overrides)
-    if hidden := [
-        name for name in sorted(shadowed) if _differs(name, from_file, BUNDLED) and _differs(name, from_file, kept)
-    ]:
+    configured = _configured_lookups(workspace)
+    saved = _saved_lookups(workspace)
+    new = load_lookups(given)
+
+    overridden = []
+    for name in sorted(configured.overrides):
+        is_saved_table_used = name in saved.overrides and name not in new.overrides
+        if is_saved_table_used and _differs(name, configured, BUNDLED) and _differs(name, configured, saved):
+            overridden.append(name)
+    if overridden:
         warn(
-            f"The workspace keeps {listed(hidden)} from an earlier --lookups, and uses that instead of what "
-            f"{workspace.settings.name} names. To forget it, run once with --lookups bundled."
+            f"The workspace keeps {listed(overridden)} from an earlier run, and uses that instead of what "
+            f"{workspace.settings.name} names. To forget it, run once with {option('lookups', ONLY_BUNDLED)}."
         )
-    overrides = {**from_file.overrides, **kept.overrides, **new.overrides}
+    overrides = {**configured.overrides, **saved.overrides, **new.overrides}
     return Lookups(overrides) if overrides else BUNDLED
 
 
 def save_lookups(workspace: Workspace, lookups: Lookups) -> None:
-    """Keep what makes these differ from the tables that the workspace would have without them."""
-    from_file = _from_settings(workspace)
-    differing = [name for name in lookups.overrides if _differs(name, lookups, from_file)]
-    tables = {name: rows.to_dicts() for name in sorted(differing) if (rows := lookups.own_rows(name)).height}
-    if reverting := [name for name in from_file.overrides if name not in tables and _differs(name, lookups, from_file)]:
+    """Save the tables that differ from those that the workspace would otherwise use, for later runs."""
+    configured = _configured_lookups(workspace)
+    tables = {}
+    for name in sorted(lookups.overrides):
+        rows = lookups.own_rows(name)
+        if rows.height and _differs(name, lookups, configured):
+            tables[name] = rows.to_dicts()
+    reverting = [name for name in configured.overrides if name not in tables and _differs(name, lookups, configured)]
+    if reverting:
         warn(
             f"Later runs will use {listed(reverting)} as {workspace.settings.name} has it. To stop that, edit the file."
         )
-    documents.write(workspace.kept_lookups, _Kept(tables))
+    documents.write(workspace.kept_lookups, _SavedLookups(tables))
 
 
 def _differs(name: str, one: Lookups, other: Lookups) -> bool:
     return one.digest(name) != other.digest(name)
 
 
-def _from_settings(workspace: Workspace) -> Lookups:
-    named = read_settings(workspace).lookups
-    return BUNDLED if named in (None, ONLY_BUNDLED) else load_lookups(workspace.resolve(str(named)))
+def _configured_lookups(workspace: Workspace) -> Lookups:
+    path = read_settings(workspace).lookups
+    if path is None or path == ONLY_BUNDLED:
+        return BUNDLED
+    return load_lookups(workspace.resolve(path))
 
 
-def _kept(workspace: Workspace) -> Lookups:
+def _saved_lookups(workspace: Workspace) -> Lookups:
     if not workspace.kept_lookups.exists():
         return BUNDLED
-    kept = documents.read(workspace.kept_lookups, _Kept, if_damaged="Delete it, and give --lookups again.")
-    return load_lookups({name: pl.DataFrame(rows, bundled(name).schema) for name, rows in kept.tables.items()})
+    advice = f"Delete it, and give {option('lookups')} again."
+    saved = documents.read(workspace.kept_lookups, _SavedLookups, if_damaged=advice)
+    return load_lookups({name: pl.DataFrame(rows, bundled(name).schema) for name, rows in saved.tables.items()})

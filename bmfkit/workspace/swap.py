@@ -1,7 +1,11 @@
-"""Replacing a vintage's files all at once.
+"""Replacing all of a vintage's files at once, so that a crash leaves either the old build or the new one.
 
-Each new file is first staged under a hidden name beside its target. Staging the manifest is the point of no return:
-whoever finds a staged manifest finishes the swap before reading. Without one, staged files are only litter.
+1. Each new file is written under a temporary name beside its target. It is then a `PendingFile`.
+2. `commit` renames each pending file to `.NAME.staged`, and then writes the staged manifest.
+3. Each staged file is renamed to its target, the manifest last.
+
+The staged manifest is the point of no return. Any process that finds one completes step 3 before it reads. Staged
+files without a staged manifest are leftovers, and are deleted.
 """
 
 import base64
@@ -26,45 +30,43 @@ from bmfkit.workspace import documents
 from bmfkit.workspace.manifest import Manifest, StoredFile
 from bmfkit.workspace.paths import CSV, INTERMEDIATE, MANIFEST, OUTPUTS, PARQUET, VintagePaths, Workspace
 
-# A vintage's files, written as hidden drafts beside their places.
-
-
 ROWS_PER_SLICE = 4 * ROW_GROUP
 
 
 @dataclass(frozen=True)
 class PendingFile:
+    """An output that has been written under a temporary name."""
+
     path: Path
-    file: StoredFile  # as the manifest will record it
+    file: StoredFile  # what the manifest will record
 
 
 def write_pending_tables(
     paths: VintagePaths, names: Sequence[str], table: pl.LazyFrame, rows: int
 ) -> dict[str, PendingFile]:
-    """Write the table as each of these outputs, side by side."""
-    targets, hashes = (
-        {name: temporary_path(paths.output(name)) for name in names},
-        {name: hashlib.sha256() for name in names},
-    )
-    # Given the whole table at once, polars reads far ahead of a slow CSV, and memory grows with the rows.
+    """Write the table as each of the named outputs, in parallel."""
+    temporary = {name: temporary_path(paths.output(name)) for name in names}
+    hashes = {name: hashlib.sha256() for name in names}
+    # Given the whole table at once, polars reads far ahead of a slow CSV writer, and memory grows with the rows.
     table = pl.concat(table.slice(start, ROWS_PER_SLICE) for start in range(0, max(rows, 1), ROWS_PER_SLICE))
     with ExitStack() as stack:
-        files = {name: stack.enter_context(targets[name].open("wb")) for name in names}
-        sinks = [
-            _sink(table, name, stack.enter_context(guarded_writer(files[name], hashes[name].update))) for name in names
-        ]
-        with flushing(targets.values()):
+        sinks = []
+        for name in names:
+            file = stack.enter_context(temporary[name].open("wb"))
+            writer = stack.enter_context(guarded_writer(file, hashes[name].update))
+            sinks.append(_sink(table, name, writer))
+        with flushing(temporary.values()):
             write_all(sinks)
     for name in names:
-        if name != CSV and (written := row_count(targets[name])) != rows:
-            raise DataError(f"{name} came out with {written:,} rows, not {rows:,}. Run again with --force.")
-    return {name: _draft(paths, name, targets[name], hashes[name].hexdigest(), rows) for name in names}
+        if name != CSV and (written := row_count(temporary[name])) != rows:
+            raise DataError(f"{name} was written with {written:,} rows instead of {rows:,}. Force a full rebuild.")
+    return {name: _pending_file(paths, name, temporary[name], hashes[name].hexdigest(), rows) for name in names}
 
 
 def _sink(table: pl.LazyFrame, name: str, file: Any) -> pl.LazyFrame:
     if name == CSV:
         return csv_sink(table, file)
-    # Enums are written three times as fast, to the same pages. Only the schema in the footer says they are text.
+    # Enum columns are written three times as fast as text, to identical pages. The footer declares them as text.
     schema = as_strings(table.clear()).collect().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     footer = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
     # Statistics let a lookup by EIN skip most row groups.
@@ -72,34 +74,38 @@ def _sink(table: pl.LazyFrame, name: str, file: Any) -> pl.LazyFrame:
 
 
 def write_pending_document(paths: VintagePaths, name: str, content: bytes | pl.DataFrame) -> PendingFile:
+    """Write a small output. A frame is written as CSV."""
     rows = None
     if isinstance(content, pl.DataFrame):
-        rows, text = content.height, io.BytesIO()
-        write_csv(content.lazy(), text)
-        content = text.getvalue()
-    path = temporary_path(paths.output(name))
-    path.write_bytes(content)
-    return _draft(paths, name, path, hashlib.sha256(content).hexdigest(), rows)
+        rows = content.height
+        buffer = io.BytesIO()
+        write_csv(content.lazy(), buffer)
+        content = buffer.getvalue()
+    temporary = temporary_path(paths.output(name))
+    temporary.write_bytes(content)
+    return _pending_file(paths, name, temporary, hashlib.sha256(content).hexdigest(), rows)
 
 
-def _draft(paths: VintagePaths, name: str, path: Path, checksum: str, rows: int | None) -> PendingFile:
-    flush(path)
-    place = paths.output(name).relative_to(paths.workspace.root).as_posix()
-    return PendingFile(path, StoredFile(place, checksum, path.stat().st_size, rows, rebuildable=name == INTERMEDIATE))
+def _pending_file(paths: VintagePaths, name: str, temporary: Path, checksum: str, rows: int | None) -> PendingFile:
+    flush(temporary)
+    target = paths.workspace.relative(paths.output(name))
+    file = StoredFile(target, checksum, temporary.stat().st_size, rows, rebuildable=name == INTERMEDIATE)
+    return PendingFile(temporary, file)
 
 
 def locked(workspace: Workspace) -> BaseFileLock:
-    """Held while vintages are judged and replaced, so that each is judged against the others as they stay."""
+    """Return the lock that is held while a vintage is judged and replaced, so that no other changes meanwhile."""
     return FileLock(workspace.lock("swap"), is_singleton=True)
 
 
-def commit(workspace: Workspace, manifest: Manifest, drafts: Mapping[str, Path]) -> None:
-    """Put the drafts and the manifest in place. Any other file that the manifest lists stays as it is."""
+def commit(workspace: Workspace, manifest: Manifest, new_files: Mapping[str, Path]) -> None:
+    """Put the new files and the manifest in place. Any other file that the manifest lists stays as it is."""
     paths = manifest.paths(workspace)
     with locked(workspace):
-        _start_afresh(paths)
-        for name, draft in drafts.items():
-            draft.replace(_staged(paths.output(name)))
+        _finish(paths)
+        discard(paths)
+        for name, temporary in new_files.items():
+            temporary.replace(_staged(paths.output(name)))
         documents.write(_staged(paths.output(MANIFEST)), manifest)
         _finish(paths)
 
@@ -107,39 +113,41 @@ def commit(workspace: Workspace, manifest: Manifest, drafts: Mapping[str, Path])
 def clear_leftovers(month: VintagePaths) -> None:
     """Finish or delete what an interrupted run left of either vintage of a month. The caller holds the month's lock."""
     with locked(month.workspace):
-        for vintage in (month.vintage, month.vintage + SECOND_NAME):
-            _start_afresh(month.named(vintage))
-        for folder in set(map(month.workspace.folder_of, OUTPUTS)):
+        for paths in (month, month.named(month.vintage + SECOND_NAME)):
+            _finish(paths)
+            discard(paths)
+        for folder in {month.workspace.folder_of(name) for name in OUTPUTS}:
             clear_temporary_files(folder, month.stem)
 
 
 def discard(paths: VintagePaths) -> None:
-    """Give up a swap that could not be finished."""
+    """Delete the staged files of a swap that will not be finished."""
     for name in (MANIFEST, *OUTPUTS):
         _staged(paths.output(name)).unlink(missing_ok=True)
 
 
 def finish_all(workspace: Workspace) -> list[Manifest]:
-    """Finish each interrupted swap. Gives the manifests of those that cannot be, with the paths to read them by."""
-    stuck = []
-    for pending in workspace.folder_of(MANIFEST).glob(f".*_{MANIFEST}.staged"):
-        with suppress(FileNotFoundError):  # its own run has just finished it
-            manifest = Manifest.read(pending)
+    """Finish every interrupted swap. For each that is blocked, return a manifest that points to its staged files."""
+    blocked = []
+    for staged in workspace.folder_of(MANIFEST).glob(f".*_{MANIFEST}.staged"):
+        with suppress(FileNotFoundError):  # its own run has just finished the swap
+            manifest = Manifest.read(staged, workspace)
             try:
                 with locked(workspace):
                     _finish(manifest.paths(workspace))
             except (BmfError, OSError):  # a file is open in Excel, or the workspace is read-only
-                stuck.append(_as_staged(workspace, manifest))
-    return stuck
+                blocked.append(_with_staged_paths(workspace, manifest))
+    return blocked
 
 
 def obstacle(paths: VintagePaths) -> str | None:
-    """Says which file keeps this vintage's swap from finishing, if one does."""
+    """Return a message that names the file that is blocking this vintage's swap, if there is one."""
     if not _staged(paths.output(MANIFEST)).exists():
         return None
-    waiting = [path for path in map(paths.output, OUTPUTS) if _staged(path).exists()] or [paths.output(MANIFEST)]
+    waiting = [paths.output(name) for name in OUTPUTS if _staged(paths.output(name)).exists()]
+    file = waiting[0] if waiting else paths.output(MANIFEST)
     return (
-        f"{paths.vintage} has been rebuilt, but {waiting[0]} could not be replaced, and is still the old one. "
+        f"{paths.vintage} has been rebuilt, but {file} could not be replaced, and is still the old one. "
         "Close any program that has it open, such as Excel, and the next bmfkit command will finish the job."
     )
 
@@ -148,33 +156,33 @@ def _staged(target: Path) -> Path:
     return target.with_name(f".{target.name}.staged")
 
 
-def _start_afresh(paths: VintagePaths) -> None:
-    _finish(paths)
-    discard(paths)
-
-
 def _finish(paths: VintagePaths) -> None:
-    """A file that cannot be replaced holds back the manifest, but no other file."""
-    pending = _staged(paths.output(MANIFEST))
-    if not pending.exists():
+    """Move the staged files into place. A file that cannot be replaced holds back the manifest, but no other file."""
+    staged_manifest = _staged(paths.output(MANIFEST))
+    if not staged_manifest.exists():
         return
-    listed, failures = Manifest.read(pending).outputs, list[OSError]()
+    outputs = Manifest.read(staged_manifest, paths.workspace).outputs
+    failures: list[OSError] = []
     for name in (*OUTPUTS, MANIFEST):
         target = paths.output(name)
+        if name == MANIFEST and failures:
+            break
         try:
-            if name not in (*listed, MANIFEST):
+            if name != MANIFEST and name not in outputs:
                 target.unlink(missing_ok=True)  # it belongs to the build that is being replaced
-            elif _staged(target).exists() and not (name == MANIFEST and failures):
+            elif _staged(target).exists():
                 _staged(target).replace(target)
         except OSError as error:
             failures.append(error)
     if failures:
-        raise BmfError(f"{obstacle(paths)} ({failures[0].strerror}: {failures[0].filename2 or failures[0].filename})")
+        first = failures[0]
+        raise BmfError(f"{obstacle(paths)} ({first.strerror}: {first.filename2 or first.filename})")
 
 
-def _as_staged(workspace: Workspace, manifest: Manifest) -> Manifest:
+def _with_staged_paths(workspace: Workspace, manifest: Manifest) -> Manifest:
     outputs = dict(manifest.outputs)
     for name, file in manifest.outputs.items():
-        if (path := _staged(workspace.root / file.path)).exists():
-            outputs[name] = replace(file, path=path.relative_to(workspace.root).as_posix())
+        staged = _staged(workspace.root / file.path)
+        if staged.exists():
+            outputs[name] = replace(file, path=workspace.relative(staged))
     return replace(manifest, outputs=outputs)

@@ -61,7 +61,7 @@ def test_no_arguments_get_the_nation_and_an_unchanged_release_downloads_nothing(
     assert str(bmfkit.vintages()["release_date"][0]) == "2026-04-13"
     assert bmfkit.run().status == "unchanged"
     assert sorted(irs.requests) == ["eo1.csv", "eo2.csv", "eo3.csv", "eo4.csv"]
-    with pytest.raises(bmfkit.UsageError, match="--replace"):
+    with pytest.raises(bmfkit.UsageError, match="replace=True"):
         bmfkit.run(state="WY")
 
 
@@ -107,7 +107,8 @@ def test_a_month_comes_from_the_workspace_else_the_irs_else_the_bucket(irs, s3):
     assert bmfkit.load("2025-01").equals(bmfkit.load("2026-04"))
     assert not any(is_signed for _, _, is_signed in s3.requests)
     s3.requests.clear()
-    assert (bmfkit.run(2025, 1).status, s3.requests) == ("unchanged", [])
+    assert bmfkit.run(2025, 1).status == "unchanged"
+    assert s3.requests == []
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,9 @@ def test_a_server_that_goes_back_in_time_or_far_ahead_changes_nothing(irs, root)
     irs.files["eo_wy.csv"] = (first[0], "Mon, 13 Apr 2099 04:00:00 GMT")
     with pytest.raises(bmfkit.DataError, match="future"):
         bmfkit.run(state="WY")
-    assert (bmfkit.run(2026, 4).rows, bmfkit.vintages().height, len(raw_files(root))) == (41, 1, 3)
+    assert bmfkit.run(2026, 4).rows == 41
+    assert bmfkit.vintages().height == 1
+    assert len(raw_files(root)) == 3
 
 
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")

@@ -75,7 +75,8 @@ def test_backfill_rebuilds_a_month_whose_source_changed(root):
         "bmf",
     )
     assert (before / "runs.jsonl").read_text() == (root / "data/runs.jsonl").read_text()
-    assert (bmfkit.backfill(source="months")["status"][0], bmfkit.load().height) == ("built", 41)
+    assert bmfkit.backfill(source="months")["status"][0] == "built"
+    assert bmfkit.load().height == 41
 
 
 def test_every_bundled_stage_is_keyed_by_its_own_files():

@@ -30,7 +30,8 @@ def interrupt(process):
         _, said = process.communicate(timeout=15)
     finally:
         process.kill()
-    assert (process.returncode, "Traceback" in said) == (130, False), said
+    assert process.returncode == 130, said
+    assert "Traceback" not in said, said
 
 
 class Stalling(Quiet):

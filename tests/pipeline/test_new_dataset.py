@@ -8,16 +8,12 @@ import bmfkit
 from bmfkit.datasets.dataset import Dataset, given_source
 from bmfkit.datasets.registry import DATASETS
 from bmfkit.formats.csv_reader import LINE
-from bmfkit.pipeline import run as runner
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.pipeline.phases import Phases
 from bmfkit.quality import change_gates, content_gates
 from bmfkit.quality.measure import ProfileSpec
 from bmfkit.quality.source_reader import FileAccount, Reader
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.recipe import transform
 from bmfkit.transforms.stages import Stage
-from bmfkit.workspace.paths import Workspace
 
 FIELDS = ["EIN", "NAME", "CITY", "STATE", "PRIZE"]
 
@@ -60,9 +56,7 @@ PRIZES = Dataset(
 def test_a_new_dataset_needs_no_edit_to_the_runner(root, build, monkeypatch):
     def run(month, rows):
         source = write("".join(f"{n}|FUND|CASPER|WY|{n}00\n" for n in range(rows)).encode(), root / f"{month}.txt")
-        request = RunOptions.of(Workspace.at(), dataset_name="prizes", sources=[str(source)])
-        with runner.recorded(request.workspace, Phases()) as record:
-            return runner.build(request, record)
+        return bmfkit.run(source=source, dataset="prizes")
 
     monkeypatch.setitem(DATASETS, "prizes", PRIZES)
     build()

@@ -46,23 +46,24 @@ def test_a_run_writes_every_output_and_they_agree(build, root):
     assert (root / "data/raw/bmf_2026_04/eo.csv").read_bytes() == as_bytes(organizations())
 
     manifest = json.loads(result.paths["manifest_json"].read_text())
-    assert (manifest["rows"], manifest["scope"]["areas"], manifest["release_date"]) == (40, ["WY"], "2026-04-14")
+    assert manifest["rows"] == 40
+    assert manifest["scope"]["areas"] == ["WY"]
+    assert manifest["release_date"] == "2026-04-14"
     assert all(sha256(root / output["path"]) == output["sha256"] for output in manifest["outputs"].values())
     assert str(root) not in json.dumps(manifest)
     for name, nulls, distinct in (
         pl.read_csv(result.paths["data_dictionary_csv"]).select("name", "null_count", "distinct_count").rows()
     ):
-        assert (nulls, distinct) == (expected[name].null_count(), expected[name].drop_nulls().n_unique())
+        assert nulls == expected[name].null_count()
+        assert distinct == expected[name].drop_nulls().n_unique()
 
 
 def test_a_second_run_reuses_everything_and_a_changed_input_nothing(build):
     built_at = build().paths["manifest_json"].stat().st_mtime_ns
     again = build()
-    assert (again.status, recomputed(again), again.paths["manifest_json"].stat().st_mtime_ns) == (
-        "unchanged",
-        [],
-        built_at,
-    )
+    assert again.status == "unchanged"
+    assert recomputed(again) == []
+    assert again.paths["manifest_json"].stat().st_mtime_ns == built_at
     write(organizations(41), Path("in/2026-04/eo.csv"))
     assert stale() == dict.fromkeys(CHECKPOINTS, "the input changed")
     assert recomputed(build(organizations(41))) == ["pre-validation", *STAGES]
@@ -99,7 +100,9 @@ def test_checkpoints_of_different_inputs_are_never_put_side_by_side(build):
 
 def test_a_checkpoint_can_be_piped_into_the_next_stage(build):
     result = build(stop_after="03_classification")
-    assert (result.status, list(result.paths), bmfkit.vintages().height) == ("stopped", list(CHECKPOINTS[:3]), 0)
+    assert result.status == "stopped"
+    assert list(result.paths) == list(CHECKPOINTS[:3])
+    assert bmfkit.vintages().height == 0
     by_hand = bmfkit.load_checkpoint("03_classification").pipe(bmfkit.transforms.transform_activity)
     assert recomputed(build()) == STAGES[2:]
     assert_frame_equal(by_hand, bmfkit.load_checkpoint("04_activity", "2026-04"))
@@ -146,7 +149,8 @@ def test_every_line_is_kept_or_excluded(root):
     write(as_bytes(frame) + b"=1+1,x\r\n", root / "in/eo4.csv")
     write(pl.concat([frame[5:7], differing]), root / "in/eo_pr.csv")
     result = bmfkit.run(2026, 4, "in")
-    assert (result.report.reading["lines_read"], result.rows) == (12_004, 12_001)
+    assert result.report.reading["lines_read"] == 12_004
+    assert result.rows == 12_001
     assert pl.read_csv(result.paths["exclusions_csv"]).drop("detail").rows() == [
         ("eo4.csv", 12_002, "malformed", "'=1+1,x"),
         ("eo_pr.csv", 2, "exact repeat", None),
@@ -160,7 +164,7 @@ def test_every_line_is_kept_or_excluded(root):
 def test_another_source_or_scope_takes_replace(build, root):
     build(several_states(["WY", "MT"], 20))
     other = write(several_states(["MT", "WY"], 20), root / "other.csv")
-    with pytest.raises(bmfkit.UsageError, match=r"another source.*--replace"):
+    with pytest.raises(bmfkit.UsageError, match=r"another source.*replace=True"):
         bmfkit.run(2026, 4, other, force=True)
     with pytest.raises(bmfkit.UsageError, match="covers MT, WY, but this source covers WY"):
         build(organizations())
@@ -220,12 +224,12 @@ def test_every_run_is_logged_and_a_monitor_is_told(build, cli):
     assert "days old" in bmfkit.overdue(1)[0]
     cli("run", "--year", 2026, "--month", 5, "--source", "absent.csv", code=2)
     good, bad = bmfkit.runs().to_dicts()
-    assert (good["status"], json.loads(good["options"])["force"], good["phases"][2]["rows_written"]) == (
-        "built",
-        True,
-        40,
-    )
-    assert (bad["status"], bad["vintage"], bad["error"]) == ("failed", "2026-05", "No such file or folder: absent.csv")
+    assert good["status"] == "built"
+    assert json.loads(good["options"])["force"] is True
+    assert good["phases"][2]["rows_written"] == 40
+    assert bad["status"] == "failed"
+    assert bad["vintage"] == "2026-05"
+    assert bad["error"] == "No such file or folder: absent.csv"
     assert "last run" in cli("status", "--max-age", 10_000, code=1).stderr
 
 
@@ -240,7 +244,8 @@ def test_an_unknown_key_is_no_damage(build):
     result = build()
     for path in (result.paths["manifest_json"], Path("data/raw/bmf_2026_04.json")):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"added_later": [1]}))
-    assert (bmfkit.load().height, build().status) == (40, "unchanged")
+    assert bmfkit.load().height == 40
+    assert build().status == "unchanged"
     result.paths["manifest_json"].write_text(json.dumps({"format_version": 2, "rows": "many"}))
     with pytest.raises(bmfkit.DataError, match="is damaged"):
         bmfkit.load()
@@ -275,4 +280,5 @@ def test_a_deleted_file_stays_gone_only_if_it_is_not_asked_for(build):
 
 def test_a_closed_pipe_is_no_error_to_print(sample):
     done = subprocess.run(f"{sys.executable} -m bmfkit export | head -c 10", shell=True, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("ein_raw,ei", "")
+    assert done.stdout == "ein_raw,ei"
+    assert done.stderr == ""

@@ -44,7 +44,8 @@ def test_format_1_is_read_and_extended_without_a_rebuild(released, root, build):
 
 def test_format_1_rules_are_known_by_their_hash(released):
     february, march = catalog.manifests(Workspace.at())
-    assert (february.rules.lookups, march.rules.versions["identity"]) == (None, "1")
+    assert february.rules.lookups is None
+    assert march.rules.versions["identity"] == "1"
     assert march.rules.lookups["status_code"] == BUNDLED.digest("status_code")
 
 

@@ -9,8 +9,7 @@ from factory import edit, organizations, write
 
 import bmfkit
 from bmfkit.lookups import bundled
-from bmfkit.pipeline.options import RunOptions
-from bmfkit.workspace.paths import Workspace
+from bmfkit.pipeline.options import RunContext, RunOptions
 
 
 def labelled(label, table="status_code"):
@@ -65,7 +64,7 @@ def test_lookups_in_the_settings_are_read_on_every_run(build, root):
         build()
         assert labels() == {label}
     build(lookups=labelled("Given"))
-    with pytest.warns(bmfkit.BmfWarning, match="keeps status_code from an earlier --lookups"):
+    with pytest.warns(bmfkit.BmfWarning, match="keeps status_code from an earlier run"):
         assert build().status == "unchanged"
 
 
@@ -76,7 +75,8 @@ def test_a_rebuild_keeps_the_files_the_lookups_and_what_was_allowed(build):
     assert outcome.row(0) == ("2026-04", "built", 40, None, "the lookup table organization_code changed", "bmf")
     assert set(pl.read_csv(result.paths["processed_csv"])["organization_code_definition"]) == {"Newer"}
     assert result.paths["intermediate_parquet"].exists()
-    assert (labels(), bmfkit.vintages()["verdict"][0]) == ({"Mine"}, "passed")
+    assert labels() == {"Mine"}
+    assert bmfkit.vintages()["verdict"][0] == "passed"
     with pytest.raises(bmfkit.GateError, match="unusable_eins"):  # new content starts afresh
         build(edit(faulty, [2], NAME="OTHER"))
 
@@ -92,13 +92,15 @@ def test_outputs_and_tolerances_come_from_the_settings_unless_given(build):
 
 def test_an_option_beats_the_environment_which_beats_the_file(monkeypatch):
     def bucket(**options):
-        return RunOptions.of(Workspace.at(), endpoints=bmfkit.Endpoints(**options)).endpoints.bucket
+        return RunContext.of(RunOptions(endpoints=bmfkit.Endpoints(**options))).endpoints.bucket
 
     assert bucket() == "nccsdata"
     settings('[endpoints]\nbucket = "file"')
-    assert (bucket(), bucket(bucket="nccsdata")) == ("file", "nccsdata")
+    assert bucket() == "file"
+    assert bucket(bucket="nccsdata") == "nccsdata"
     monkeypatch.setenv("BMFKIT_BUCKET", "environment")
-    assert (bucket(), bucket(bucket="option")) == ("environment", "option")
+    assert bucket() == "environment"
+    assert bucket(bucket="option") == "option"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ class TestWhichMonthAnswers:
         build(several_states(THREE, 5), wider)
         build(organizations(7, "AK", first=500))
         assert default() == expected
-        assert (bmfkit.load(state="AK").height, bmfkit.load(state="MT").height) == (7, 5)
+        assert bmfkit.load(state="AK").height == 7
+        assert bmfkit.load(state="MT").height == 5
 
     def test_an_answer_says_what_it_passes_over_every_time(self, build):
         build(several_states(THREE, 5), "2026-03")
@@ -86,7 +87,8 @@ class TestWhichMonthAnswers:
         build(STATE[1:], "2026-02")
         build(STATE[:600], "2026-03", strict=False)
         with pytest.warns(bmfkit.BmfWarning, match=r"not the newer 2026-03 \(failed its checks\)"):
-            assert (bmfkit.count()["count"][0], bmfkit.diff().new) == (1199, "2026-02")
+            assert bmfkit.count()["count"][0] == 1199
+            assert bmfkit.diff().new == "2026-02"
         with pytest.warns(bmfkit.BmfWarning, match="leaves out 2026-03"):
             assert bmfkit.unified()["is_active"].sum() == 1199
         with pytest.warns(bmfkit.BmfWarning, match="from 2026-03, which failed"):
@@ -158,14 +160,16 @@ class TestReissues:
         with pytest.raises(bmfkit.GateError):
             bmfkit.run(2026, 4)
         assert bmfkit.run(2026, 4, accept="unusable_eins").rows == 41
-        assert (bmfkit.overdue(10_000), "_failed" in index()) == ([], False)
+        assert bmfkit.overdue(10_000) == []
+        assert "_failed" not in index()
 
     def test_giving_the_good_content_again_withdraws_a_failed_reissue(self, build):
         build()
         with pytest.raises(bmfkit.GateError):
             build(BAD_EIN)
         build()
-        assert (bmfkit.run(2026, 4).status, bmfkit.overdue(10_000)) == ("unchanged", [])
+        assert bmfkit.run(2026, 4).status == "unchanged"
+        assert bmfkit.overdue(10_000) == []
 
     @pytest.mark.parametrize("strict", [True, False])
     def test_a_cut_reissue_never_takes_a_good_months_place(self, build, strict):
@@ -189,7 +193,8 @@ class TestReissues:
             bmfkit.run(2026, 4, force=True)
         assert bmfkit.backfill(source="workspace", force=True)["status"][0] == "failed"
         shutil.move("away", "in")
-        assert (bmfkit.run(2026, 4, force=True).rows, set(bmfkit.verify()["status"])) == (40, {"ok"})
+        assert bmfkit.run(2026, 4, force=True).rows == 40
+        assert set(bmfkit.verify()["status"]) == {"ok"}
         assert next(copy.parent.glob("eo.csv.changed-*")).read_bytes() == as_bytes(organizations(10))
 
     def test_a_superseded_copy_never_stands_in(self, build):
@@ -252,7 +257,7 @@ class TestReissues:
         build()
         write(several_states(THREE, 40), root / "months/2026-04.csv")
         assert bmfkit.backfill(source="months").row(0)[:3] == ("2026-04", "built", 120)
-        with pytest.raises(bmfkit.UsageError, match="--replace"):
+        with pytest.raises(bmfkit.UsageError, match="replace=True"):
             build()
         assert bmfkit.run(2026, 4).rows == 120
 
@@ -275,9 +280,11 @@ class TestTwoReleasesOfOneName:
             bmfkit.run(2026, 4, source)
         expected = [("2026-04-nccs", "2026-03", 30), ("2026-04", "2026-04", 31)]
         assert bmfkit.vintages().select("vintage", "release", "rows").rows() == expected
-        assert (bmfkit.load("2026-04-nccs").height, bmfkit.diff().added.height) == (30, 1)
+        assert bmfkit.load("2026-04-nccs").height == 30
+        assert bmfkit.diff().added.height == 1
         again = bmfkit.run(2026, 4)
-        assert (again.rows, again.report.change["previous"]) == (31, "2026-04-nccs")
+        assert again.rows == 31
+        assert again.report.change["previous"] == "2026-04-nccs"
         assert bmfkit.run(2026, 4, march).vintage == "2026-04-nccs"
         assert bmfkit.backfill(source="workspace", force=True, workers=2)["rows"].to_list() == [30, 31]
         assert set(bmfkit.verify()["status"]) == {"ok"}
@@ -326,10 +333,8 @@ class TestRemove:
         path = build().paths["manifest_json"]
         future = json.loads(path.read_text()) | {"vintage": "2062-04", "release": "2062-04"}
         path.with_name("bmf_2062_04_manifest.json").write_text(json.dumps(future))
-        assert (default(), bmfkit.overdue(10_000)) == (
-            "2026-04",
-            ["2062-04 is in the future. Run `bmfkit remove 2062-04`."],
-        )
+        assert default() == "2026-04"
+        assert bmfkit.overdue(10_000) == ["2062-04 is in the future. Run `bmfkit remove 2062-04`."]
 
 
 class TestReaders:
@@ -337,7 +342,8 @@ class TestReaders:
         build()
         held = bmfkit.scan()
         build(organizations(900))
-        assert (held.collect().height, bmfkit.load().height) == (40, 900)
+        assert held.collect().height == 40
+        assert bmfkit.load().height == 900
 
     def test_answers_during_rebuilds_are_old_or_new_or_a_plain_message(self, build):
         build(vintage="2026-03")
