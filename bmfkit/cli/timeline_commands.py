@@ -1,7 +1,7 @@
-"""Commands that span months."""
+"""The commands that read several vintages: diff, panel, history and unify."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -10,18 +10,26 @@ import bmfkit
 from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import deliver, emit, say, say_written, short
 from bmfkit.cli.shared_options import Format, with_filters
+from bmfkit.core.errors import warn
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from bmfkit.timeline.diff_result import Diff
 
 app = typer.Typer()
+
+FORMAT_IS_UNUSED = "--format has no effect with --output. The extension of the output file decides its format."
 
 
 @app.command()
 @with_filters
 def diff(
     filters: dict[str, Any],
-    old: Annotated[str | None, Argument(help="Default: the release before NEW.")] = None,
-    new: Annotated[str | None, Argument(help="Default: the newest.")] = None,
+    old: Annotated[str | None, Argument(help="The vintage to compare from. Default: the release before NEW.")] = None,
+    new: Annotated[str | None, Argument(help="The vintage to compare to. Default: the newest.")] = None,
     watch: Annotated[
-        Path | None, Option(metavar="FILE", help="A list or table of EINs. Their changes are printed.")
+        Path | None, Option(metavar="FILE", help="Compare only the EINs in this list or table, and print each change.")
     ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write a workbook, or a .csv, .parquet or .dta file for each table.")
@@ -29,7 +37,8 @@ def diff(
     on: shared.On = None,
     sheet: shared.Sheet = None,
     kind_of_change: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Of exemption, name, address, classification, filing and minor.")
+        list[str] | None,
+        Option(metavar="A,B", help="Keep only these kinds: exemption, name, address, classification, filing or minor."),
     ] = None,
     by: shared.By = None,
     columns: shared.Columns = None,
@@ -37,68 +46,93 @@ def diff(
     format: shared.OutputFormat = Format.TABLE,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Show who was added, removed and changed.
+    """Show the organizations that were added, removed and changed.
 
-    It prints a summary, with the counts of --by, the changes of --kind-of-change, or all about a watch list. As CSV or
-    JSON, it prints the counts of --by, or else every row.
+    The command prints a summary, followed by the counts for --by, the changes for --kind-of-change, or the details of a
+    watch list. With --format csv or json, it prints the counts for --by, or otherwise every row.
     """
-    from bmfkit.timeline.watch import unchecked
-
     result = bmfkit.diff(
         old,
         new,
         root=root,
         columns=columns,
         by=by,
-        kind_of_change=kind_of_change,
+        kind_of_change=cast(Any, kind_of_change),  # The call checks the values.
         watch=watch,
         on=on,
         sheet=sheet,
         **filters,
     )
-    written = result.export(output, verbatim=verbatim) if output else []
-    if format != Format.TABLE and not output:
-        emit(result.to_frame() if result.counts is None else result.counts, format, verbatim=verbatim)
+    if output:
+        if format != Format.TABLE:
+            warn(FORMAT_IS_UNUSED)
+        paths = result.export(output, verbatim=verbatim)
+        print(result)
+        say(f"Wrote {', '.join(map(str, paths))}")
         return
-    print(result)
-    tables = {} if result.counts is None else {"By group": result.counts}
-    if result.watched is not None or (kind_of_change and not by):
-        tables["Changed"] = result.changed.select("ein", "org_name_display", "dba_name", "kind", "field", "description")
+
+    if format == Format.TABLE:
+        prints_rows = result.watched is not None or bool(kind_of_change and not by)
+        _print_diff(result, with_rows=prints_rows)
+    else:
+        prints_rows = result.counts is None
+        emit(result.to_frame() if result.counts is None else result.counts, format, verbatim=verbatim)
+    if columns and not prints_rows:
+        warn("--columns has no effect, because only counts were printed. To get the rows, add --output.")
+
+
+def _print_diff(result: "Diff", *, with_rows: bool) -> None:
+    from bmfkit.timeline.watch import unchecked_rows
+
+    tables = {}
+    if result.counts is not None:
+        tables["By group"] = result.counts
+    if with_rows:
+        first = ["ein", "org_name_display", "dba_name", "kind", "field", "description"]
+        requested = result.changed.drop(*first, "old", "new").columns
+        tables["Changed"] = result.changed.select(*first, *requested)
     if result.watched is not None:
-        tables |= {"Removed": result.removed, "Added": result.added, "Not checked": unchecked(result.watched)}
-    for title, table in () if output else tables.items():
+        tables["Removed"] = result.removed
+        tables["Added"] = result.added
+        tables["Not checked"] = unchecked_rows(result.watched)
+
+    print(result)
+    for title, table in tables.items():
         if table.height:
             print(f"\n{title}")
             emit(table, Format.TABLE, caption=False)
-    if output:
-        say(f"Wrote {', '.join(map(str, written))}")
 
 
 @app.command()
 @with_filters
 def panel(
     filters: dict[str, Any],
-    by: Annotated[str, Option(metavar="year|tax_year", help="With tax_year, each return appears once.")] = "year",
+    by: Annotated[str, Option(metavar="year|tax_year", help="With tax_year, each tax return appears once.")] = "year",
     columns: shared.Columns = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.CSV,
     output: shared.Output = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Give a row for each organization and year."""
-    deliver(bmfkit.panel(by, root=root, columns=columns, **filters), format, output, root, verbatim=verbatim)
+    """Build a table with a row for each organization and year."""
+    table = bmfkit.panel(cast(Any, by), root=root, columns=columns, **filters)  # The call checks the value of `by`.
+    if output and format != Format.CSV:
+        warn(FORMAT_IS_UNUSED)
+    deliver(table, format, output, root, verbatim=verbatim)
 
 
 @app.command()
 def history(
-    ein: Annotated[str, Argument(help="In any spelling.")],
+    ein: Annotated[str, Argument(help="With or without its hyphen and leading zero.")],
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Show one organization's timeline."""
+    """Show what happened to one organization across the vintages."""
     table = bmfkit.history(ein, root=root)
-    emit(table.fill_null("") if format == Format.TABLE else table, format, verbatim=verbatim)
+    if format == Format.TABLE:
+        table = table.fill_null("")
+    emit(table, format, verbatim=verbatim)
 
 
 @app.command()
@@ -108,31 +142,38 @@ def unify(
     by: shared.By = None,
     force: shared.Force = False,
     allow_mixed_rules: Annotated[
-        bool, Option("--allow-mixed-rules", help="Do not warn of vintages built under different rules.")
+        bool, Option("--allow-mixed-rules", help="Do not warn that vintages were built under different rules.")
     ] = False,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Also write its rows to a .csv, .parquet, .xlsx or .dta file.")
+        Path | None, Option("--output", "-o", help="Also write the rows to a .csv, .parquet, .xlsx or .dta file.")
     ] = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Update the table of every EIN ever seen.
+    """Update the table of every EIN that any vintage lists.
 
-    Prints births and exits by year. Filters apply to what is printed and written, not to the stored table.
+    The command prints births and exits by year. Filters apply to what is printed and written, not to the stored table.
     """
     from bmfkit.query.output import save
     from bmfkit.timeline.unified import scan_unified
     from bmfkit.workspace.paths import Workspace
 
+    workspace = Workspace.at(root)
     path = bmfkit.unify(root=root, force=force, allow_mixed_rules=allow_mixed_rules)
-    emit(bmfkit.births_and_exits(by, root=root, allow_mixed_rules=True, **filters), format)
-    table, _ = scan_unified(Workspace.at(root), filters)
-    flags = table.select("is_active", "gap_count", "exit_reason").collect()
-    active, with_gap = flags["is_active"].sum(), (flags["gap_count"] > 0).sum()
-    reasons = flags["exit_reason"].drop_nulls().value_counts().sort("exit_reason").rows()
-    gone = "".join(f"{count:,} {reason}, " for reason, count in reasons)
-    say(f"{flags.height:,} EINs, {active:,} active, {gone}{with_gap:,} with a gap: {short(path)}")
+    # The call above has already warned of mixed rules.
+    emit(bmfkit.births_and_exits(by, root=root, allow_mixed_rules=True, **filters), format, verbatim=verbatim)
+    table, _ = scan_unified(workspace, filters, allow_mixed_rules=True)
+    statuses = table.select("is_active", "gap_count", "exit_reason").collect()
+    say(f"{_summarize_statuses(statuses)}: {short(path)}")
     if output:
-        save(table, output, Workspace.at(root), verbatim=verbatim)
-        say_written([(output, flags.height)])
+        save(table, output, workspace, verbatim=verbatim)
+        say_written([(output, statuses.height)])
+
+
+def _summarize_statuses(statuses: "pl.DataFrame") -> str:
+    parts = [f"{statuses.height:,} EINs", f"{statuses['is_active'].sum():,} active"]
+    exits = statuses["exit_reason"].drop_nulls().value_counts().sort("exit_reason")
+    parts += [f"{count:,} {reason}" for reason, count in exits.rows()]
+    parts.append(f"{(statuses['gap_count'] > 0).sum():,} with a gap")
+    return ", ".join(parts)

@@ -1,1 +1,1 @@
-"""Across months: what changed, what was true then, and every organization ever."""
+"""Calls that read several vintages: diff, history, panel, the unified table and SQL."""

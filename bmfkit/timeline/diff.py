@@ -1,128 +1,45 @@
-"""What changed between two vintages."""
+"""Finding the organizations that were added, removed and changed between two vintages."""
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
-from bmfkit.core.errors import NotFoundError, unknown_value, warn
+from bmfkit.core.arguments import as_list, option
+from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import aligned, rows_at
 from bmfkit.core.vintage import shift
 from bmfkit.core.wording import listed
-from bmfkit.lists.user_list import ColumnRequest, read_list
-from bmfkit.query.fields import groupings, select
-from bmfkit.query.filters import Filters
+from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
+from bmfkit.query.fields import Names, select
+from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
 from bmfkit.query.load import BRIEF, areas_asked, checked_conditions
-from bmfkit.query.output import check_output, save
-from bmfkit.query.records import is_open, latest_revocations
-from bmfkit.timeline.field_changes import KINDS, NEW, Comparison
-from bmfkit.timeline.releases import covers, months_of
-from bmfkit.timeline.watch import account, rows_to_watch, unchecked, with_status
+from bmfkit.query.records import first_row_per_ein, is_open, latest_revocations
+from bmfkit.timeline.columns import group_keys, renames
+from bmfkit.timeline.diff_result import CHANGE_COLUMNS, Diff
+from bmfkit.timeline.field_changes import KINDS, NEW_SUFFIX, Comparison, KindOfChange
+from bmfkit.timeline.snapshots import is_in_scope, snapshots_of
+from bmfkit.timeline.watch import rows_to_watch, with_status
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import REVOCATIONS, Workspace
 
-# Why an organization is in a vintage when it was not in the one before.
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A ruling can take this many months to appear in the BMF.
+RULING_LAG_MONTHS = 3
+#: A chapter is filed under its national organization's name, and `dba_name` is the chapter's own.
+NAME_COLUMNS = ("org_name_display", "dba_name")
+#: The columns that a diff adds beside those that the user selects.
+RESULT_COLUMNS = ("change", "entry", "revocation_date")
 
 
-ENTRIES = ("newly_recognized", "returned", "moved_in", "returned_or_moved_in")
-#: A ruling can take this many months to reach the list.
-RULING_LAG = 3
-
-
-def entries(workspace: Workspace, before: Manifest, added: pl.DataFrame) -> pl.Series:
-    """From `ein` and `ruling_date`. An earlier sighting tells most, since a reinstated one gets a new ruling."""
-    unseen, was_inside = added["ein"], dict[str, bool]()
-    for earlier in reversed(catalog.trusted(catalog.built(workspace))):
-        if earlier.order < before.order and len(unseen):
-            seen = catalog.scan_processed(workspace, earlier).filter(pl.col("ein").is_in(unseen.implode()))
-            was_inside |= dict(seen.select("ein", covers(before)).collect().rows())
-            unseen = unseen.filter(~unseen.is_in(list(was_inside)))
-    inside = pl.col("ein").replace_strict(was_inside, default=None, return_dtype=pl.Boolean)
-    is_recent = pl.col("ruling_date") >= dt.date.fromisoformat(f"{shift(before.release, -RULING_LAG)}-01")
-    entry = pl.coalesce(
-        pl.when(inside).then(pl.lit("returned")),
-        pl.when(~inside).then(pl.lit("moved_in")),
-        pl.when(is_recent).then(pl.lit("newly_recognized")),
-        pl.lit("returned" if before.scope.national else "returned_or_moved_in"),
-    )
-    return added.with_columns(entry=entry)["entry"]
-
-
-NAMES = ("org_name_display", "dba_name")  # a chapter's own name is the second
-
-
-@dataclass(frozen=True, repr=False)
-class Diff:
-    old: str
-    new: str
-    added: pl.DataFrame
-    removed: pl.DataFrame
-    changed: pl.DataFrame  # ein, field, old, new, kind, description, and the organization's two names
-    note: str | None = None
-    #: For a watch list, each of its rows with its `status`. See `watch.STATUSES`.
-    watched: pl.DataFrame | None = None
-    #: With `by`, the organizations added, removed and changed in each group.
-    counts: pl.DataFrame | None = None
-    scope: str = ""
-    workspace: Workspace | None = None
-    watch_file: Path | None = None
-
-    @property
-    def summary(self) -> pl.DataFrame:
-        """Organizations added, removed and changed; then those with each kind of change, and of entry."""
-        counts = {"added": self.added.height, "removed": self.removed.height, "changed": self.changed["ein"].n_unique()}
-        if "revocation_date" in self.removed:
-            counts["removed: revoked"] = self.removed["revocation_date"].count()
-        counts |= {f"changed: {kind}": self.changed.filter(kind=kind)["ein"].n_unique() for kind in KINDS}
-        counts |= {
-            f"added: {entry.replace('_', ' ')}": rows
-            for entry in ENTRIES
-            if (rows := self.added.filter(entry=entry).height)
-        }
-        return pl.DataFrame({"change": list(counts), "organizations": list(counts.values())})
-
-    def to_frame(self) -> pl.DataFrame:
-        """The three tables as one, told apart by `change`, with any rows of a watch list that were not checked."""
-        tables = {"changed": self.changed, "removed": self.removed, "added": self.added}
-        tables |= {} if self.watched is None else {"not_checked": unchecked(self.watched)}
-        marked = (table.select(pl.lit(name).alias("change"), pl.all()) for name, table in tables.items())
-        return pl.concat(marked, how="diagonal_relaxed")
-
-    def export(self, path: PathLike, *, verbatim: bool = False) -> list[Path]:
-        """Write a workbook with a sheet for each table, or a file for each: changes.csv gives changes_added.csv."""
-        target, tables = Path(path), {"added": self.added, "removed": self.removed, "changed": self.changed}
-        tables |= {
-            name: table for name, table in (("watched", self.watched), ("counts", self.counts)) if table is not None
-        }
-        workspace = self.workspace or Workspace.at()
-        is_workbook = target.suffix.lower() == ".xlsx"
-        files = [target] if is_workbook else [target.with_stem(f"{target.stem}_{name}") for name in tables]
-        for file in files:
-            check_output(workspace, file, self.watch_file)
-        if is_workbook:
-            from bmfkit.formats.excel_writer import write_workbook
-
-            write_workbook(target, tables)
-        else:
-            for file, table in zip(files, tables.values(), strict=True):
-                save(table, file, workspace, verbatim=verbatim)
-        return files
-
-    def __repr__(self) -> str:
-        lines = [f"{count:>10,} {change}" for change, count in self.summary.rows()]
-        watch_account = None if self.watched is None else account(self.watched)
-        return "\n".join(
-            [f"From {self.old} to {self.new}, covering {self.scope}", *lines, *filter(None, [self.note, watch_account])]
-        )
-
-
+@takes_filters
 def diff(
     old: str | None = None,
     new: str | None = None,
@@ -130,149 +47,257 @@ def diff(
     root: PathLike | None = None,
     columns: str | Sequence[str] | None = None,
     by: str | Sequence[str] | None = None,
-    kind_of_change: str | Sequence[str] | None = None,
-    watch: Any = None,
+    kind_of_change: KindOfChange | Sequence[KindOfChange] | None = None,
+    watch: "PathLike | pl.DataFrame | pl.LazyFrame | pd.DataFrame | None" = None,
     on: str | None = None,
     sheet: str | Sequence[str] | None = None,
     **filters: Unpack[Filters],
 ) -> Diff:
-    """Compare what the IRS said in two vintages, and give `.added`, `.removed` and `.changed`.
+    """Find the organizations that were added, removed and changed between two vintages.
 
-    `.added` has `entry`: newly_recognized, returned, moved_in or returned_or_moved_in. If the revocation list is held,
-    `.removed` has `revocation_date`.
+    Only the values that the IRS published are compared, so a change in bmfkit's rules is never reported.
 
     Args:
-        old, new: With None, the release before `new`, and the default.
-        root: The workspace.
-        columns: Those of `.added` and `.removed`. They also follow the own ones of `.changed`.
-        by: As in `count`. Then `.counts` has the organizations in each group.
-        kind_of_change: Keep only these in `.changed`: exemption, name, address, classification, filing or minor.
-        watch, on, sheet: A frame or file as `enrich` takes it, or a file of bare EINs. Only those are compared, and
-            `.watched` says what became of each row. The filter `ein` does the same.
-        filters: As in `load`. An organization is included if it passes in either vintage.
+        old: The vintage to compare from, such as "2026-03". By default, the release before `new`.
+        new: The vintage to compare to. By default, the newest that passed its checks.
+        root: The workspace. By default, $BMFKIT_ROOT or the current folder.
+        columns: The columns of `.added` and `.removed`. They are also appended to `.changed`. A column of your own
+            gets the suffix _bmf if the result already uses its name.
+        by: Filter names or columns to group by, as in `count`. The result is `.counts`.
+        kind_of_change: The kinds to keep in `.changed`. By default, all.
+        watch: A frame or file with an EIN column, or a file with one EIN per line. Only these organizations are
+            compared, and `.watched` gives the status of each row. The `ein` filter has the same effect.
+        on: The EIN column of `watch`. By default, the only column that fits.
+        sheet: The sheets to read, if `watch` is a workbook. By default, every visible sheet that fits.
+        **filters: As in `load`. An organization is included if it passes the filters in either vintage.
+
+    Returns:
+        A `Diff`, with the tables `.added`, `.removed` and `.changed`. Print it for a summary.
+
+    Raises:
+        NotFoundError: A vintage has not been built, there is no earlier release, or the vintages share no state.
+        UsageError: A column, filter or kind of change is unknown, or `on` or `sheet` is given without `watch`.
+        DataError: The watch list cannot be read.
+
+    Example:
+        >>> changes = bmfkit.diff("2026-03", "2026-04")
+        >>> changes.summary.head(3).rows()
+        [('added', 4), ('removed', 5), ('changed', 71)]
+        >>> changes.changed.filter(kind="address").select("ein", "field", "description").row(0)
+        ('07-0000007', 'STREET', 'PO BOX 1 to 3783 COURT STREET')
     """
     workspace = Workspace.at(root)
-    given = None if watch is None else read_list(watch, ColumnRequest({"ein": on}, may_be_bare=True), as_list(sheet))
-    if (watched := rows_to_watch(given, filters.get("ein"))) is not None:
-        filters["ein"] = watched["ein"].drop_nulls().unique().to_list()
-    after = catalog.select_vintage(workspace, new) if new else _latest(workspace, old, areas_asked(filters))
-    before = catalog.select_vintage(workspace, old) if old else _previous(workspace, after, areas_asked(filters))
-    covered, note = _common_ground(before, after)
-    comparison = Comparison(before, after)
-    tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in (before, after)])
-    shown, kinds = ["ein", *(as_list(columns, split=True) or BRIEF)], _kinds(kind_of_change)
-    was, now = (
-        _keys(table, manifest, filters, covered) for table, manifest in zip(tables, (before, after), strict=True)
-    )
-
-    def only_in(keys: pl.DataFrame, others: pl.DataFrame, table: pl.LazyFrame) -> pl.LazyFrame:
-        alone = keys.filter("is_wanted", "is_covered").join(others, on="ein", how="anti")
-        return rows_at(table, alone["row"])
-
-    both = was.join(now, on="ein", suffix=NEW).filter(pl.col("is_wanted") | pl.col(f"is_wanted{NEW}"))
-    old_rows = rows_at(tables[0].select("ein", *comparison.columns), both["row"])
-    new_rows = rows_at(tables[1].select("ein", *NAMES, *comparison.columns), both[f"row{NEW}"])
-    pairs = old_rows.join(new_rows, on="ein", suffix=NEW).filter(comparison.any_differs()).collect()
-    changed = comparison.changes(pairs).join(pairs.select("ein", *NAMES), on="ein", maintain_order="left")
+    kinds = _parse_kinds(kind_of_change)
+    watch_list = _read_watch_list(watch, on, sheet)
+    watched = rows_to_watch(watch_list, filters.get("ein"))
     if watched is not None:
-        watched = with_status(watched, was, now, changed["ein"])
-    changed = changed.filter(pl.col("kind").is_in(kinds))
+        filters["ein"] = watched["ein"].drop_nulls().unique().to_list()
 
-    entered, left = only_in(now, was, tables[1]), only_in(was, now, tables[0])
-    added, removed, rulings = pl.collect_all(
-        [select(entered, shown), select(left, shown), entered.select("ein", "ruling_date")]
-    )
-    altered = rows_at(tables[1], now.join(changed, on="ein", how="semi")["row"])
-    if columns:
-        extra = select(altered, shown).drop(NAMES, strict=False).collect()
-        changed = changed.join(extra, "ein", maintain_order="left")
+    old_manifest, new_manifest = _choose_vintages(workspace, old, new, areas_asked(filters))
+    note = _check_scopes(old_manifest, new_manifest)
+    before, after = _read_sides(workspace, old_manifest, new_manifest, filters)
+
+    added = after.rows_missing_from(before)
+    removed = before.rows_missing_from(after)
+    changes = _field_changes(before, after)
+    if watched is not None:
+        watched = with_status(watched, before.keys, after.keys, changes["ein"])
+    changes = changes.filter(pl.col("kind").is_in(kinds))
+    changed = after.rows_of(changes)
+
     return Diff(
-        old=before.vintage,
-        new=after.vintage,
-        added=added.with_columns(entries(workspace, before, rulings)),
-        removed=_with_revocations(workspace, removed, left),
-        changed=changed,
+        old=old_manifest.vintage,
+        new=new_manifest.vintage,
+        added=_added_table(workspace, old_manifest, added, columns),
+        removed=_removed_table(workspace, removed, columns),
+        changed=_changed_table(changes, changed, columns),
         note=note,
         watched=watched,
-        counts=_by_group(by, {"added": entered, "removed": left, "changed": altered}) if by else None,
-        scope=str(after.scope) if before.scope == after.scope else listed(before.scope.shared_with(after.scope)),
+        counts=_count_by_group(by, added=added, removed=removed, changed=changed) if by else None,
+        scope=_shared_scope(old_manifest, new_manifest),
         workspace=workspace,
-        watch_file=given.path if given else None,
+        watch_file=watch_list.path if watch_list else None,
     )
 
 
-def _with_revocations(workspace: Workspace, removed: pl.DataFrame, whole_rows: pl.LazyFrame) -> pl.DataFrame:
-    """If the revocation list is held, the date of each one's open revocation."""
-    if not (revocations := catalog.in_force(workspace, REVOCATIONS)):
-        return removed
-    rows = latest_revocations(workspace, revocations, removed["ein"])
-    dates = rows.join(whole_rows.select("ein", "ruling_date").collect(), "ein").filter(is_open())
-    return removed.join(dates.select("ein", revocation_date="effective_date"), "ein", "left", maintain_order="left")
+@dataclass(frozen=True)
+class Side:
+    """One of the two vintages that are compared."""
+
+    manifest: Manifest
+    table: pl.LazyFrame
+    #: A row for each `ein`: the number of its first `row` in the table, whether that row `passes_filters`, and whether
+    #: it `is_covered` by both vintages.
+    keys: pl.DataFrame
+
+    def rows_missing_from(self, other: "Side") -> pl.LazyFrame:
+        """Return the rows that pass the filters, and that the other vintage covers but does not list."""
+        missing = self.keys.filter("passes_filters", "is_covered").join(other.keys, on="ein", how="anti")
+        return rows_at(self.table, missing["row"])
+
+    def rows_of(self, organizations: pl.DataFrame) -> pl.LazyFrame:
+        """Return the row of each organization that has its `ein` in another table."""
+        return rows_at(self.table, self.keys.join(organizations, on="ein", how="semi")["row"])
 
 
-def _kinds(given: str | Sequence[str] | None) -> list[str]:
-    kinds = [kind.lower() for kind in as_list(given, split=True)]
+def _parse_kinds(kind_of_change: Names) -> list[str]:
+    kinds = [kind.lower() for kind in as_list(kind_of_change, split=True)]
     for kind in kinds:
         if kind not in KINDS:
             raise unknown_value("kind of change", kind, KINDS)
     return kinds or list(KINDS)
 
 
-def _by_group(by: str | Sequence[str], tables: Mapping[str, pl.LazyFrame]) -> pl.DataFrame:
-    """A removed organization counts where it was, and any other where it is."""
-    keys = groupings(tables["added"], by)
-    rows = pl.concat(table.select(*keys.values(), _change=pl.lit(name)) for name, table in tables.items())
-    counts = rows.group_by(list(keys)).agg(
-        (pl.col("_change") == name).sum().cast(pl.Int64).alias(name) for name in tables
-    )
-    counts = counts.with_columns(net=pl.col("added") - pl.col("removed")).sort(list(keys), nulls_last=True)
-    return with_county_states(counts.collect())
+def _read_watch_list(watch: object, on: str | None, sheet: Names) -> UserList | None:
+    if watch is not None:
+        return read_list(watch, ColumnRequest({"ein": on}, may_be_bare=True), as_list(sheet))
+    for keyword, value in {"on": on, "sheet": sheet}.items():
+        if value:
+            raise UsageError(f"{option(keyword)} applies only to a watch list. Give the list with {option('watch')}.")
+    return None
 
 
-def _latest(workspace: Workspace, old: str | None, areas: Sequence[str]) -> Manifest:
-    """The default among the vintages that have something before them."""
-    found = catalog.built(workspace)
-    since = catalog.named(workspace, old).release if old else catalog.trusted(found)[0].release
-    return catalog.answering(workspace, [each for each in found if each.release > since] or found, areas)
+def _choose_vintages(
+    workspace: Workspace, old: str | None, new: str | None, areas: Sequence[str]
+) -> tuple[Manifest, Manifest]:
+    after = catalog.select_vintage(workspace, new) if new else _default_new(workspace, old, areas)
+    before = catalog.select_vintage(workspace, old) if old else _default_old(workspace, after, areas)
+    return before, after
 
 
-def _previous(workspace: Workspace, after: Manifest, areas: Sequence[str]) -> Manifest:
-    """The default among the earlier releases, for the states asked for or else for those that `after` covers."""
-    months = months_of(catalog.built(workspace))
-    position = [month.vintage for month in months].index(after.vintage)
-    earlier = [month.manifest for month in months[:position] if month.release != months[position].release]
+def _default_new(workspace: Workspace, old: str | None, areas: Sequence[str]) -> Manifest:
+    """Choose the default among the vintages that are later than `old`, or else later than the first release."""
+    manifests = catalog.built(workspace)
+    start = catalog.named(workspace, old) if old else catalog.trusted(manifests)[0]
+    later = [manifest for manifest in manifests if manifest.release > start.release]
+    return catalog.answering(workspace, later or manifests, areas)
+
+
+def _default_old(workspace: Workspace, new: Manifest, areas: Sequence[str]) -> Manifest:
+    """Choose the default among the earlier releases, for the areas in the filters or else for those of `new`."""
+    snapshots = snapshots_of(catalog.built(workspace))
+    position = [snapshot.vintage for snapshot in snapshots].index(new.vintage)
+    new_release = snapshots[position].release
+    earlier = [snapshot.manifest for snapshot in snapshots[:position] if snapshot.release != new_release]
     if not earlier:
-        raise NotFoundError(f"There is no release before {after.vintage} to compare with. Build one with `bmfkit run`.")
-    overlapping = [manifest for manifest in earlier if manifest.scope.shared_with(after.scope)] or earlier
-    if not areas and any(each.scope.covers(after.scope.areas) for each in catalog.recent(overlapping)):
-        areas = after.scope.areas
-    return catalog.answering(workspace, overlapping, areas)
+        raise NotFoundError(f"There is no release before {new.vintage} to compare with. Build one with `bmfkit run`.")
+    candidates = [manifest for manifest in earlier if manifest.scope.shared_with(new.scope)] or earlier
+    if not areas and any(manifest.scope.covers(new.scope.areas) for manifest in catalog.recent(candidates)):
+        areas = new.scope.areas
+    return catalog.answering(workspace, candidates, areas)
 
 
-def _common_ground(before: Manifest, after: Manifest) -> tuple[pl.Expr, str | None]:
-    """Where absence from one vintage means something, and a note of what it means."""
-    notes, covered = [], pl.lit(True)
-    if before.scope != after.scope:
-        scopes = f"{before.vintage} covers {before.scope}, and {after.vintage} covers {after.scope}"
-        if not before.scope.shared_with(after.scope):
+def _check_scopes(old: Manifest, new: Manifest) -> str | None:
+    """Check that two vintages can be compared, and return a note on how their scopes limit the result."""
+    notes = []
+    if old.scope != new.scope:
+        scopes = f"{old.vintage} covers {old.scope}, and {new.vintage} covers {new.scope}"
+        if not old.scope.shared_with(new.scope):
             raise NotFoundError(f"{scopes}. They share no state, so they cannot be compared.")
         notes.append(f"{scopes}. Entries and exits are counted only in the states that both cover.")
         warn(notes[0])
-        covered = covers(before) & covers(after)
-    if not after.scope.national:
-        notes.append(f"{after.vintage} covers only {after.scope}, so those removed have {after.scope.absence}.")
-    if not before.scope.national:
-        notes.append("Those added are new or have moved in.")
-    return covered, " ".join(notes) or None
+    if not new.scope.national:
+        notes.append(f"{new.vintage} covers only {new.scope}, so removed organizations have {new.scope.absence}.")
+    if not old.scope.national:
+        notes.append("Added organizations are new or have moved in.")
+    return " ".join(notes) or None
 
 
-def _keys(table: pl.LazyFrame, manifest: Manifest, filters: Mapping[str, Any], covered: pl.Expr) -> pl.DataFrame:
-    """The first row of each EIN."""
-    wanted = pl.all_horizontal(True, *checked_conditions(table, filters, manifest).values()).fill_null(False)
-    keys = (
-        table.with_row_index("row")
-        .select("row", "ein", is_wanted=wanted, is_covered=covered)
-        .drop_nulls("ein")
-        .collect()
+def _shared_scope(old: Manifest, new: Manifest) -> str:
+    if old.scope == new.scope:
+        return str(new.scope)
+    return listed(old.scope.shared_with(new.scope))
+
+
+def _read_sides(workspace: Workspace, old: Manifest, new: Manifest, filters: Mapping[str, Any]) -> tuple[Side, Side]:
+    """Open both vintages with the same columns. Only their keys are read into memory."""
+    is_covered = pl.lit(True) if old.scope == new.scope else is_in_scope(old) & is_in_scope(new)
+
+    def read_side(manifest: Manifest, table: pl.LazyFrame) -> Side:
+        conditions = checked_conditions(table, filters, manifest)
+        passes_filters = pl.all_horizontal(True, *conditions.values()).fill_null(False)
+        keys = table.select("ein", passes_filters=passes_filters, is_covered=is_covered).with_row_index("row")
+        return Side(manifest, table, first_row_per_ein(keys.collect()))
+
+    old_table, new_table = aligned([catalog.scan_processed(workspace, old), catalog.scan_processed(workspace, new)])
+    return read_side(old, old_table), read_side(new, new_table)
+
+
+def _field_changes(before: Side, after: Side) -> pl.DataFrame:
+    """Return a row for each EIN and field that differs, with the organization's current names."""
+    comparison = Comparison(before.manifest, after.manifest)
+    in_both = before.keys.join(after.keys, on="ein", suffix=NEW_SUFFIX)
+    in_both = in_both.filter(pl.col("passes_filters") | pl.col("passes_filters" + NEW_SUFFIX))
+    old_rows = rows_at(before.table.select("ein", *comparison.columns), in_both["row"])
+    new_rows = rows_at(after.table.select("ein", *NAME_COLUMNS, *comparison.columns), in_both["row" + NEW_SUFFIX])
+    pairs = old_rows.join(new_rows, on="ein", suffix=NEW_SUFFIX).filter(comparison.any_field_differs()).collect()
+    return comparison.changes(pairs).join(pairs.select("ein", *NAME_COLUMNS), on="ein", maintain_order="left")
+
+
+def _select_columns(rows: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
+    names = as_list(columns, split=True) or BRIEF
+    selected = select(rows, ["ein", *names])
+    return selected.rename(renames(selected.collect_schema(), RESULT_COLUMNS))
+
+
+def _added_table(workspace: Workspace, old: Manifest, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
+    """Select the columns of the added organizations, and add `entry`, the reason why each was added."""
+    added, rulings = pl.collect_all([_select_columns(rows, columns), rows.select("ein", "ruling_date")])
+    sightings = _earlier_sightings(workspace, old, rulings["ein"])
+    was_in_scope = pl.col("ein").replace_strict(sightings, default=None, return_dtype=pl.Boolean)
+    earliest_new_ruling = dt.date.fromisoformat(f"{shift(old.release, -RULING_LAG_MONTHS)}-01")
+    # An earlier sighting outranks the ruling date, because a reinstated organization also gets a new ruling.
+    entry = (
+        pl.when(was_in_scope)
+        .then(pl.lit("returned"))
+        .when(~was_in_scope)
+        .then(pl.lit("moved_in"))
+        .when(pl.col("ruling_date") >= earliest_new_ruling)
+        .then(pl.lit("newly_recognized"))
+        .otherwise(pl.lit("returned" if old.scope.national else "returned_or_moved_in"))
     )
-    return keys.filter(pl.col("ein").is_first_distinct())
+    return added.with_columns(rulings.with_columns(entry=entry)["entry"])
+
+
+def _earlier_sightings(workspace: Workspace, old: Manifest, eins: pl.Series) -> dict[str, bool]:
+    """Map each EIN that a vintage before `old` lists to whether its latest such row is within the scope of `old`."""
+    sightings: dict[str, bool] = {}
+    earlier = [manifest for manifest in catalog.trusted(catalog.built(workspace)) if manifest.order < old.order]
+    for manifest in reversed(earlier):
+        unseen = eins.filter(~eins.is_in(list(sightings)))
+        if unseen.is_empty():
+            break
+        rows = catalog.scan_processed(workspace, manifest).filter(pl.col("ein").is_in(unseen.implode()))
+        sightings |= dict(rows.select("ein", is_in_scope(old)).collect().rows())
+    return sightings
+
+
+def _removed_table(workspace: Workspace, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
+    """Select the columns of the removed organizations, and add `revocation_date` if the workspace has that list."""
+    removed = _select_columns(rows, columns).collect()
+    revocation_list = catalog.in_force(workspace, REVOCATIONS)
+    if revocation_list is None:
+        return removed
+    revocations = latest_revocations(workspace, revocation_list, removed["ein"])
+    rulings = rows.select("ein", "ruling_date").collect()
+    dates = revocations.join(rulings, on="ein").filter(is_open()).select("ein", revocation_date="effective_date")
+    return removed.join(dates, on="ein", how="left", maintain_order="left")
+
+
+def _changed_table(changes: pl.DataFrame, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
+    """Append the requested columns, from the new vintage, to each change."""
+    if not columns:
+        return changes
+    details = _select_columns(rows, columns).drop(NAME_COLUMNS, strict=False).collect()
+    details = details.rename(renames(details.columns, CHANGE_COLUMNS))
+    return changes.join(details, on="ein", maintain_order="left")
+
+
+def _count_by_group(by: Names, *, added: pl.LazyFrame, removed: pl.LazyFrame, changed: pl.LazyFrame) -> pl.DataFrame:
+    """Count a removed organization in its old group, and any other organization in its new group."""
+    tables = {"added": added, "removed": removed, "changed": changed}
+    keys = group_keys(added, by, taken=[*tables, "net"])
+    rows = pl.concat(table.select(**keys, _change=pl.lit(name)) for name, table in tables.items())
+    totals = {name: (pl.col("_change") == name).sum().cast(pl.Int64) for name in tables}
+    counts = rows.group_by(list(keys)).agg(**totals).with_columns(net=pl.col("added") - pl.col("removed"))
+    return with_county_states(counts.sort(list(keys), nulls_last=True).collect())

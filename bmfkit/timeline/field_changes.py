@@ -1,4 +1,6 @@
-"""Comparing the IRS's own fields between two vintages."""
+"""Comparing the IRS's own fields between two vintages, and describing each change in words."""
+
+from typing import Literal
 
 import polars as pl
 
@@ -7,10 +9,30 @@ from bmfkit.lookups import bundled
 from bmfkit.transforms.dictionary import FILED_COLUMNS, in_filed_form
 from bmfkit.workspace.manifest import Manifest
 
-# A changed field, in words.
+KindOfChange = Literal["exemption", "name", "address", "classification", "filing", "minor"]
 
-
-LABELLED = (
+#: The fields of each kind of change, with the most important kind first.
+KINDS = {
+    "exemption": ("SUBSECTION", "FOUNDATION", "DEDUCTIBILITY", "STATUS", "AFFILIATION", "GROUP", "RULING"),
+    "name": ("NAME", "SORT_NAME"),
+    "address": ("STREET", "CITY", "STATE", "ZIP"),
+    "classification": ("CLASSIFICATION", "ACTIVITY", "NTEE_CD", "ORGANIZATION"),
+    "filing": (
+        "TAX_PERIOD",
+        "ASSET_CD",
+        "INCOME_CD",
+        "FILING_REQ_CD",
+        "PF_FILING_REQ_CD",
+        "ACCT_PD",
+        "ASSET_AMT",
+        "INCOME_AMT",
+        "REVENUE_AMT",
+    ),
+    "minor": ("ICO",),
+}
+KIND_OF_FIELD = {field: kind for kind, fields in KINDS.items() for field in fields}
+#: The fields whose codes are described by a lookup table that is named after the processed column.
+CODED_FIELDS = (
     "SUBSECTION",
     "DEDUCTIBILITY",
     "STATUS",
@@ -21,108 +43,112 @@ LABELLED = (
     "FILING_REQ_CD",
     "PF_FILING_REQ_CD",
 )
-OLD_VALUE, NEW_VALUE = pl.col("old"), pl.col("new")
-
-
-def description(field: str) -> pl.Expr:
-    """From the columns `old` and `new`, which are as the IRS spells them. The labels are the bundled ones."""
-    if field == "FOUNDATION":
-        kinds = [_labelled(side, "foundation_code", "kind").str.replace("_", " ") for side in (OLD_VALUE, NEW_VALUE)]
-        labels = [_labelled(side, "foundation_code") for side in (OLD_VALUE, NEW_VALUE)]
-        is_other_kind = kinds[0].ne_missing(kinds[1])
-        words = [
-            pl.when(is_other_kind).then(pl.coalesce(kind, label)).otherwise(label)
-            for kind, label in zip(kinds, labels, strict=True)
-        ]
-    else:
-        words = [_in_words(field, side) for side in (OLD_VALUE, NEW_VALUE)]
-    old, new = (
-        pl.coalesce(text, side, pl.lit("none")) for text, side in zip(words, (OLD_VALUE, NEW_VALUE), strict=True)
-    )
-    return pl.format("{} to {}", old, new)
-
-
-def _in_words(field: str, value: pl.Expr) -> pl.Expr:
-    if field in LABELLED:
-        return _labelled(value, FILED_COLUMNS[field])
-    if field == "NTEE_CD":
-        return pl.format("{} ({})", _labelled(value.str.head(3), "ntee_code"), value)
-    if field in ("RULING", "TAX_PERIOD"):
-        return (value + "01").str.to_date("%Y%m%d", strict=False).dt.strftime("%B %Y")
-    if field in AMOUNTS:
-        thousands = (
-            value.str.strip_prefix("-")
-            .str.reverse()
-            .str.replace_all("(...)", "$1,")
-            .str.strip_suffix(",")
-            .str.reverse()
-        )
-        return pl.when(value.str.starts_with("-")).then("-$" + thousands).otherwise("$" + thousands)
-    return value.replace("0000", "no group") if field == "GROUP" else value
-
-
-def _labelled(code: pl.Expr, table: str, column: str = "label") -> pl.Expr:
-    return code.replace_strict(bundled(table)["code"], bundled(table)[column], default=None, return_dtype=pl.String)
-
-
-KINDS = {
-    "exemption": ("SUBSECTION", "FOUNDATION", "DEDUCTIBILITY", "STATUS", "AFFILIATION", "GROUP", "RULING"),
-    "name": ("NAME", "SORT_NAME"),
-    "address": ("STREET", "CITY", "STATE", "ZIP"),
-    "classification": ("CLASSIFICATION", "ACTIVITY", "NTEE_CD", "ORGANIZATION"),
-    "filing": (
-        "TAX_PERIOD", "ASSET_CD", "INCOME_CD", "FILING_REQ_CD", "PF_FILING_REQ_CD", "ACCT_PD", "ASSET_AMT",
-        "INCOME_AMT", "REVENUE_AMT",
-    ),
-    "minor": ("ICO",),
-}  # fmt: skip
-KIND_OF = {field: kind for kind, fields in KINDS.items() for field in fields}
-NEW = "_new"
-CHANGES = pl.Schema(dict.fromkeys(("ein", "field", "old", "new", "kind", "description"), pl.String))
+NEW_SUFFIX = "_new"
+CHANGES_SCHEMA = pl.Schema(dict.fromkeys(("ein", "field", "old", "new", "kind", "description"), pl.String))
 
 
 class Comparison:
-    """Works on a table that has a row for each EIN, with the old columns and the new ones under the suffix NEW."""
+    """Compares the fields that two vintages both have.
+
+    The methods work on pairs: one row per EIN, with the old `columns`, and the new ones under NEW_SUFFIX.
+    """
 
     def __init__(self, old: Manifest, new: Manifest) -> None:
-        legacy = [manifest.layout == Layout.LEGACY for manifest in (old, new)]
-        self._zip_digits = 5 if any(legacy) else 10
-        self.fields = [
-            field for field in IRS_COLUMNS if field in KIND_OF and field in old.fields and field in new.fields
-        ]
-        if any(legacy) and not all(legacy):  # legacy revenue is NCCS's own figure
-            self.fields = [field for field in self.fields if field != "REVENUE_AMT"]
+        is_old_legacy = old.layout == Layout.LEGACY
+        is_new_legacy = new.layout == Layout.LEGACY
+        comparable = set(KIND_OF_FIELD) & set(old.fields) & set(new.fields)
+        if is_old_legacy != is_new_legacy:
+            comparable.discard("REVENUE_AMT")  # Legacy revenue is NCCS's own figure, not the IRS's.
+        self.fields = [field for field in IRS_COLUMNS if field in comparable]
         self.columns = [FILED_COLUMNS[field] for field in self.fields]
+        self._zip_length = 5 if is_old_legacy or is_new_legacy else 10
 
-    def differs(self, field: str, digits: int | None = None) -> pl.Expr:
-        old, new = pl.col(FILED_COLUMNS[field]), pl.col(FILED_COLUMNS[field] + NEW)
-        if field == "ZIP":
-            old, new = (side.str.head(digits or self._zip_digits).str.strip_suffix("-0000") for side in (old, new))
-        return old.ne_missing(new)
-
-    def any_differs(self) -> pl.Expr:
-        return pl.any_horizontal(False, *map(self.differs, self.fields))
+    def any_field_differs(self) -> pl.Expr:
+        return pl.any_horizontal(False, *(_differs(field, self._zip_length) for field in self.fields))
 
     def changes(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        """A row for each EIN and field that differs, the weightiest kinds first."""
-        found = [
-            pairs.lazy()
-            .filter(self.differs(field))
-            .select(
-                "ein",
-                field=pl.lit(field),
-                old=in_filed_form(field, pl.col(FILED_COLUMNS[field])),
-                new=in_filed_form(field, pl.col(FILED_COLUMNS[field] + NEW)),
-                kind=self._kind(field),
-            )
-            .with_columns(description=description(field))
-            for field in self.fields
-        ]
-        changes = pl.concat([pl.LazyFrame(schema=CHANGES), *found])
-        return changes.sort(pl.col("kind").cast(pl.Enum(list(KINDS))), "ein", maintain_order=True).collect()
+        """Return a row for each EIN and field that differs, with the most important kinds first."""
+        tables = [self._changes_to(field, pairs) for field in self.fields]
+        changes = pl.concat([pl.LazyFrame(schema=CHANGES_SCHEMA), *tables])
+        importance = pl.col("kind").cast(pl.Enum(list(KINDS)))
+        return changes.sort(importance, "ein", maintain_order=True).collect()
+
+    def _changes_to(self, field: str, pairs: pl.DataFrame) -> pl.LazyFrame:
+        old, new = _old_and_new(field)
+        differing = pairs.lazy().filter(_differs(field, self._zip_length))
+        changes = differing.select(
+            "ein",
+            field=pl.lit(field),
+            old=in_filed_form(field, old),
+            new=in_filed_form(field, new),
+            kind=self._kind(field),
+        )
+        return changes.with_columns(description=_description(field, pl.col("old"), pl.col("new")))
 
     def _kind(self, field: str) -> pl.Expr:
         if field != "ZIP":
-            return pl.lit(KIND_OF[field])
-        moved = pl.any_horizontal(self.differs(part, digits=5) for part in KINDS["address"] if part in self.fields)
-        return pl.when(moved).then(pl.lit("address")).otherwise(pl.lit("minor"))  # the ZIP+4 alone is no move
+            return pl.lit(KIND_OF_FIELD[field])
+        # A change to only the last four digits of the ZIP is not a move.
+        address_fields = [part for part in KINDS["address"] if part in self.fields]
+        has_moved = pl.any_horizontal(_differs(part, zip_length=5) for part in address_fields)
+        return pl.when(has_moved).then(pl.lit("address")).otherwise(pl.lit("minor"))
+
+
+def _old_and_new(field: str) -> tuple[pl.Expr, pl.Expr]:
+    column = FILED_COLUMNS[field]
+    return pl.col(column), pl.col(column + NEW_SUFFIX)
+
+
+def _differs(field: str, zip_length: int) -> pl.Expr:
+    old, new = _old_and_new(field)
+    if field == "ZIP":
+        old = old.str.head(zip_length).str.strip_suffix("-0000")
+        new = new.str.head(zip_length).str.strip_suffix("-0000")
+    return old.ne_missing(new)
+
+
+def _description(field: str, old: pl.Expr, new: pl.Expr) -> pl.Expr:
+    """Describe a change as "OLD to NEW", given both values as the IRS writes them."""
+    if field == "FOUNDATION":
+        old_words = _foundation_in_words(old, other=new)
+        new_words = _foundation_in_words(new, other=old)
+    else:
+        old_words = _in_words(field, old)
+        new_words = _in_words(field, new)
+    blank = pl.lit("none")
+    return pl.format("{} to {}", pl.coalesce(old_words, old, blank), pl.coalesce(new_words, new, blank))
+
+
+def _foundation_in_words(code: pl.Expr, other: pl.Expr) -> pl.Expr:
+    """Name the broad kind, such as "public charity", if the two codes differ in it. Otherwise give the full label."""
+    kind = _look_up(code, "foundation_code", "kind")
+    other_kind = _look_up(other, "foundation_code", "kind")
+    changed_kind = pl.when(kind.ne_missing(other_kind)).then(kind.str.replace("_", " "))
+    return pl.coalesce(changed_kind, _look_up(code, "foundation_code"))
+
+
+def _in_words(field: str, value: pl.Expr) -> pl.Expr:
+    if field in CODED_FIELDS:
+        return _look_up(value, FILED_COLUMNS[field])
+    if field == "NTEE_CD":
+        return pl.format("{} ({})", _look_up(value.str.head(3), "ntee_code"), value)
+    if field in ("RULING", "TAX_PERIOD"):
+        return (value + "01").str.to_date("%Y%m%d", strict=False).dt.strftime("%B %Y")
+    if field in AMOUNTS:
+        return _as_dollars(value)
+    if field == "GROUP":
+        return value.replace("0000", "no group")
+    return value
+
+
+def _as_dollars(amount: pl.Expr) -> pl.Expr:
+    """Format "-1234567" as "-$1,234,567". The digits are reversed so that they are grouped from the right."""
+    reversed_digits = amount.str.strip_prefix("-").str.reverse()
+    grouped = reversed_digits.str.replace_all("(...)", "$1,").str.strip_suffix(",").str.reverse()
+    return pl.when(amount.str.starts_with("-")).then("-$" + grouped).otherwise("$" + grouped)
+
+
+def _look_up(code: pl.Expr, table_name: str, column: str = "label") -> pl.Expr:
+    """Look a code up in a bundled table. A workspace's own labels are not used."""
+    table = bundled(table_name)
+    return code.replace_strict(table["code"], table[column], default=None, return_dtype=pl.String)

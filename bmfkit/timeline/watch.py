@@ -1,4 +1,4 @@
-"""What became of each row of a watch list, so that none passes for unchanged without having been compared."""
+"""The watch list of a diff. Every row gets a status, so a row that was never compared cannot pass for unchanged."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from bmfkit.core.wording import counted
 from bmfkit.lists.user_list import UserList
 from bmfkit.query.filters import parse_eins
 
+#: Each status, and how a message words it.
 COMPARED = {"removed": "removed", "added": "added", "changed": "changed", "unchanged": "unchanged"}
 UNCHECKED = {
     "no_ein": "with no EIN",
@@ -18,56 +19,69 @@ UNCHECKED = {
     "out_of_scope": "in a state that only one vintage covers",
     "filtered_out": "left out by the filters",
 }
-STATUSES = COMPARED | UNCHECKED
 
 
-def rows_to_watch(given: UserList | None, eins: Any) -> pl.DataFrame | None:
-    """Each row's place, its cell as `given`, and its `ein`."""
-    tables = [given.places().with_columns(given=given.cells["ein"], ein=given.eins)] if given else []
-    if eins is not None:
-        typed = as_list(eins, split=True)
-        tables.append(
-            pl.DataFrame(
-                {"given": list(map(str, typed)), "ein": parse_eins(typed)}, {"given": pl.String, "ein": pl.String}
-            )
-        )
+def rows_to_watch(user_list: UserList | None, ein_filter: Any) -> pl.DataFrame | None:
+    """Combine a user's list and the `ein` filter into one watch list. Return None if there is neither.
+
+    Each row has its position in the user's list, the text that was `given`, and the normalized `ein`.
+    """
+    tables = []
+    if user_list is not None:
+        tables.append(user_list.places().with_columns(given=user_list.cells["ein"], ein=user_list.eins))
+    if ein_filter is not None:
+        values = as_list(ein_filter, split=True)
+        columns = {"given": [str(value) for value in values], "ein": parse_eins(values)}
+        tables.append(pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)))
     return pl.concat(tables, how="diagonal") if tables else None
 
 
-def with_status(watched: pl.DataFrame, was: pl.DataFrame, now: pl.DataFrame, changed: pl.Series) -> pl.DataFrame:
-    """`was` and `now` have each vintage's EINs, with whether each `is_wanted` by the filters and `is_covered`."""
+def with_status(
+    watched: pl.DataFrame, old_keys: pl.DataFrame, new_keys: pl.DataFrame, changed_eins: pl.Series
+) -> pl.DataFrame:
+    """Add each row's `status`, and warn if any row could not be checked.
 
-    def is_among(keys: pl.DataFrame, *flags: str) -> pl.Expr:
-        return pl.col("ein").is_in(keys.filter(True, *flags)["ein"].implode())
+    The keys have a row for each `ein` of a vintage, with the flags `passes_filters` and `is_covered`.
+    """
 
-    first_that_fits = {
-        "no_ein": pl.col("given").str.strip_chars().fill_null("") == "",
-        "invalid_ein": pl.col("ein").is_null(),
-        "in_neither": ~is_among(was) & ~is_among(now),
-        "filtered_out": ~is_among(was, "is_wanted") & ~is_among(now, "is_wanted"),
-        "changed": pl.col("ein").is_in(changed.implode()),
-        "unchanged": is_among(was) & is_among(now),
-        "removed": is_among(was, "is_covered"),
-        "added": is_among(now, "is_covered"),
-        "out_of_scope": pl.lit(True),
-    }
-    rows = watched.with_columns(
-        status=pl.coalesce(pl.when(fits).then(pl.lit(name)) for name, fits in first_that_fits.items())
+    def is_in(keys: pl.DataFrame) -> pl.Expr:
+        return pl.col("ein").is_in(keys["ein"].implode())
+
+    status = (
+        pl.when(pl.col("given").str.strip_chars().fill_null("") == "")
+        .then(pl.lit("no_ein"))
+        .when(pl.col("ein").is_null())
+        .then(pl.lit("invalid_ein"))
+        .when(~is_in(old_keys) & ~is_in(new_keys))
+        .then(pl.lit("in_neither"))
+        .when(~is_in(old_keys.filter("passes_filters")) & ~is_in(new_keys.filter("passes_filters")))
+        .then(pl.lit("filtered_out"))
+        .when(pl.col("ein").is_in(changed_eins.implode()))
+        .then(pl.lit("changed"))
+        .when(is_in(old_keys) & is_in(new_keys))
+        .then(pl.lit("unchanged"))
+        .when(is_in(old_keys.filter("is_covered")))
+        .then(pl.lit("removed"))
+        .when(is_in(new_keys.filter("is_covered")))
+        .then(pl.lit("added"))
+        .otherwise(pl.lit("out_of_scope"))
     )
-    if missed := unchecked(rows).height:
-        share = f"{missed:,} of the watch list's {counted(rows.height, 'row')}"
-        warn(f"{share} could not be checked: {_tally(rows, UNCHECKED)}.")
+    rows = watched.with_columns(status=status)
+    if unchecked := unchecked_rows(rows).height:
+        share = f"{unchecked:,} of the watch list's {counted(rows.height, 'row')}"
+        warn(f"{share} could not be checked: {_count_statuses(rows, UNCHECKED)}.")
     return rows
 
 
-def unchecked(watched: pl.DataFrame) -> pl.DataFrame:
+def unchecked_rows(watched: pl.DataFrame) -> pl.DataFrame:
     return watched.filter(pl.col("status").is_in(list(UNCHECKED)))
 
 
-def account(watched: pl.DataFrame) -> str:
-    return f"The watch list has {counted(watched.height, 'row')}: {_tally(watched, STATUSES) or 'nothing was checked'}."
+def watch_summary(watched: pl.DataFrame) -> str:
+    counts = _count_statuses(watched, COMPARED | UNCHECKED) or "nothing was checked"
+    return f"The watch list has {counted(watched.height, 'row')}: {counts}."
 
 
-def _tally(watched: pl.DataFrame, words: dict[str, str]) -> str:
+def _count_statuses(watched: pl.DataFrame, wording: dict[str, str]) -> str:
     counts = dict(watched["status"].value_counts().rows())
-    return ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if status in counts)
+    return ", ".join(f"{counts[status]:,} {words}" for status, words in wording.items() if status in counts)
