@@ -1,4 +1,4 @@
-"""Draw names and streets of the large states to judge, and compare the streets with usaddress-scourgify.
+"""Sample names and streets from the large states for review, and compare the streets with usaddress-scourgify.
 
     python benchmarks/accuracy.py OUT_FOLDER [--seed N]
 
@@ -15,13 +15,14 @@ from scourgify import normalize_address_record
 
 from bmfkit.transforms import transform_address, transform_organization_name
 
-DRAWN, COMPARED = 300, 20_000
+ROWS_TO_REVIEW = 300
+ROWS_TO_COMPARE = 20_000
 
 
-def scourgified(street: str, city: str, state: str, zip5: str) -> str | None:
+def scourgify_street(street: str, city: str, state: str, zip5: str) -> str | None:
     try:
         parts = normalize_address_record(f"{street}, {city}, {state} {zip5}")
-    except Exception:  # it has many ways to refuse
+    except Exception:  # scourgify raises many kinds of exception for an address that it cannot parse.
         return None
     return " ".join(filter(None, (parts["address_line_1"], parts["address_line_2"])))
 
@@ -36,19 +37,19 @@ def main() -> None:
     unknown = dict.fromkeys(["EIN", "GROUP", "AFFILIATION"], pl.lit(None, pl.String))
     table = large.with_columns(**unknown).pipe(transform_organization_name).pipe(transform_address)
     shuffled = table.sample(fraction=1, shuffle=True, seed=arguments.seed)
-    shuffled.head(DRAWN).select("NAME", "org_name_display").write_csv(arguments.out / "names.csv")
-    shuffled.slice(DRAWN, DRAWN).select("STREET", "org_addr_street").write_csv(arguments.out / "streets.csv")
+    shuffled.head(ROWS_TO_REVIEW).select("NAME", "org_name_display").write_csv(arguments.out / "names.csv")
+    other_rows = shuffled.slice(ROWS_TO_REVIEW, ROWS_TO_REVIEW)
+    other_rows.select("STREET", "org_addr_street").write_csv(arguments.out / "streets.csv")
 
     streets = table.filter(~pl.col("org_addr_is_po_box"), ~pl.col("org_addr_is_missing"), pl.col("STATE").is_not_null())
-    streets = streets.sample(COMPARED, seed=arguments.seed)
-    theirs = [scourgified(*row) for row in streets.select("STREET", "CITY", "STATE", "org_addr_zip5").rows()]
+    streets = streets.sample(ROWS_TO_COMPARE, seed=arguments.seed)
+    theirs = [scourgify_street(*row) for row in streets.select("STREET", "CITY", "STATE", "org_addr_zip5").rows()]
     both = streets.select("STREET", bmfkit="org_addr_street", scourgify=pl.Series(theirs, dtype=pl.String))
     differing = both.filter(pl.col("bmfkit") != pl.col("scourgify"))
     differing.write_csv(arguments.out / "disagreements.csv")
     answered = both["scourgify"].count()
-    print(
-        f"Seed {arguments.seed}. Of {COMPARED:,} streets that are not boxes, scourgify refused {COMPARED - answered:,}."
-    )
+    refused = ROWS_TO_COMPARE - answered
+    print(f"Seed {arguments.seed}. Of {ROWS_TO_COMPARE:,} streets that are not boxes, scourgify refused {refused:,}.")
     print(f"It agrees on {1 - differing.height / answered:.1%} of the rest.")
 
 

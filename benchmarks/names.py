@@ -7,11 +7,9 @@ Needs BMFKIT_REAL_DATA. Write rules from the tuning half only: the held-out half
 """
 
 import argparse
-import os
-from pathlib import Path
 
 import polars as pl
-from labelled import is_held_out
+from labelled import half_of, real_data
 
 from bmfkit.transforms import transform_organization_name
 
@@ -19,9 +17,9 @@ FINAL_INC = r"(?i),? inc\.?$"
 
 
 def compared(*, held_out: bool) -> pl.DataFrame:
-    """One half's names as filed, as displayed and as written."""
-    names = pl.read_csv(Path(os.environ["BMFKIT_REAL_DATA"]) / "matching/cased_names.csv", infer_schema=False)
-    half = names.filter(pl.Series([is_held_out(ein) == held_out for ein in names["ein"]]))
+    """Return one half's names as the IRS has them, as bmfkit displays them, and as people wrote them."""
+    names = pl.read_csv(real_data() / "matching/cased_names.csv", infer_schema=False)
+    half = half_of(names, held_out)
     unknown = dict.fromkeys(["CITY", "GROUP", "AFFILIATION"], pl.lit(None, pl.String))
     raw = half.select("written_name", EIN="ein", NAME="irs_name", STATE="state", **unknown)
     return transform_organization_name(raw).select(

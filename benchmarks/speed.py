@@ -1,5 +1,7 @@
 """Time every call and command on a small and a large input, as ratios to the floor measured in the same run.
 
+The floor is the time that polars alone takes to read the source and write a run's three output files.
+
     python benchmarks/speed.py [--seed N] [--rows N] [--months N] [--no-tenfold]
 
 Needs BMFKIT_REAL_DATA, and about 45 GB of temporary space at the default size. Prints Markdown.
@@ -40,7 +42,7 @@ processed.write_parquet(folder + "/b.parquet", compression="zstd", compression_l
 processed.write_csv(folder + "/c.csv")
 print(time.perf_counter() - started, time.process_time() - busy, 0)
 """
-# A child inherits its parent's peak memory, so a small go-between starts it.
+# A child process inherits its parent's peak memory, so this small script starts each command that is measured.
 MEASURE = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
@@ -56,7 +58,8 @@ class Cost(NamedTuple):
     gib: float = 0
 
 
-def python(*arguments: object) -> Cost:
+def run_python(*arguments: object) -> Cost:
+    """Run a script that prints its own cost."""
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
@@ -64,15 +67,15 @@ def python(*arguments: object) -> Cost:
 
 
 def command(*arguments: object) -> Cost:
-    return python("-c", MEASURE, sys.executable, "-m", "bmfkit", *arguments)
+    return run_python("-c", MEASURE, sys.executable, "-m", "bmfkit", *arguments)
 
 
 def median(costs: list[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def call(function) -> float:
-    """The quickest of a few calls, or the one call if it is slow."""
+def time_call(function) -> float:
+    """Return the fastest time of a few calls. A slow function is called only once."""
     times: list[float] = []
     while len(times) < REPEATS and sum(times) < 3:
         started = time.perf_counter()
@@ -82,15 +85,17 @@ def call(function) -> float:
 
 
 def cold_runs(source: Path, root: Path) -> dict[str, Cost]:
-    """Cold runs and floors in turn, so that all meet the same machine. Medians."""
-    runs, lean_runs, floors = [], [], []
+    """Return the median costs of cold runs and of the floor. They alternate, so that other load affects all alike."""
+    runs = []
+    lean_runs = []
+    floors = []
     for _ in range(REPEATS):
         shutil.rmtree(root, ignore_errors=True)
         lean_runs.append(command("run", "--source", source, "--root", root, "--outputs", "parquet"))
         shutil.rmtree(root)
         runs.append(command("run", "--source", source, "--root", root))
         with tempfile.TemporaryDirectory() as folder:
-            floors.append(python("-c", FLOOR, source, next(root.glob("data/intermediate/*.parquet")), folder))
+            floors.append(run_python("-c", FLOOR, source, next(root.glob("data/intermediate/*.parquet")), folder))
     phases = {f"of which {phase['name']}": Cost(phase["seconds"]) for phase in bmfkit.runs(root)["phases"][-1]}
     return {
         "floor": median(floors),
@@ -103,16 +108,19 @@ def cold_runs(source: Path, root: Path) -> dict[str, Cost]:
 
 
 def over_months(months: Path, root: Path, count: int) -> dict[str, Cost]:
+    """Measure backfill and unify. The last month is built separately, to time adding it to the unified table."""
     backfill = ["backfill", "--source", months, "--root", root]
     seconds, processor, gib = command(*backfill, "--to", shift(LAST, -1))
     half = root.with_name("half")
     (half / "data/processed").mkdir(parents=True)
-    for path in sorted(root.glob("data/processed/*"))[: 3 * (count // 2)]:
+    files_per_month = 3  # The parquet, its dictionary and its manifest.
+    for path in sorted(root.glob("data/processed/*"))[: files_per_month * (count // 2)]:
         os.link(path, half / "data/processed" / path.name)
     part = command("unify", "--root", half)
     command("unify", "--root", root)
     command(*backfill)
-    added, whole = command("unify", "--root", root), command("unify", "--force", "--root", root)
+    added = command("unify", "--root", root)
+    whole = command("unify", "--force", "--root", root)
     return {
         "backfill, each month": Cost(seconds / (count - 1), processor / (count - 1), gib),
         f"unify {count // 2} months": part,
@@ -121,12 +129,13 @@ def over_months(months: Path, root: Path, count: int) -> dict[str, Cost]:
     }
 
 
-def for_checking(raw: pl.DataFrame, root: Path, folder: Path, seed: int) -> dict[str, Cost]:
-    """What `match` and `check` need built, and the longest list of names."""
+def matching_setup(raw: pl.DataFrame, root: Path, folder: Path, seed: int) -> dict[str, Cost]:
+    """Measure building what `match` and `check` need, and matching the longest list of names."""
     year, month = LAST.split("-")
     build = ["run", "--year", year, "--month", month, "--root", root, "--accept", "row_floor"]
     lists = write_lists(raw, seed, folder)
-    typed_list(raw, 100_000, seed).drop("ein").write_csv(names := folder / "many.csv")
+    names = folder / "many.csv"
+    typed_list(raw, 100_000, seed).drop("ein").write_csv(names)
     return {
         **{f"run, {name}": command(*build, "--dataset", name, "--source", path) for name, path in lists.items()},
         "first search, with the index": command("search", "food bank", "--root", root),
@@ -134,7 +143,7 @@ def for_checking(raw: pl.DataFrame, root: Path, folder: Path, seed: int) -> dict
     }
 
 
-def sizes(root: Path) -> str:
+def disk_use(root: Path) -> str:
     def megabytes(pattern: str = "**/*") -> str:
         return f"{sum(path.stat().st_size for path in root.glob(pattern) if path.is_file()) / 1e6:,.0f} MB"
 
@@ -145,23 +154,27 @@ def sizes(root: Path) -> str:
     return f"{whole} `prune` leaves {pruned}, and `prune --csv` {megabytes()}."
 
 
-def questions(raw: pl.DataFrame, source: Path, root: Path, built: Path, folder: Path, seed: int) -> dict[str, tuple]:
-    """Seconds for each call and for its command. `built` has a full run; `root` has the months."""
+def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folder: Path, seed: int) -> dict[str, tuple]:
+    """Time each call, and its command if it has one. `built` has one full run, and `root` has every month."""
     os.environ["BMFKIT_ROOT"] = str(root)
     eins = bmfkit.load(columns="ein")
-    ein, mine = eins["ein"][eins.height // 2], eins.sample(min(100_000, eins.height), seed=0)
-    mine.write_csv(grantees := folder / "grantees.csv")
-    (spec := folder / "spec.toml").write_text(
-        'one_per = "address"\n[area]\nstate = "KY"\n[filters]\nsubsector = "ART"\n'
-    )
-    query, out, text = (
-        "select org_kind, sum(revenue_amount) from bmf group by 1",
-        folder / "out.csv",
-        "st marys food bank",
-    )
-    named, names = typed_list(raw, 100_000, seed), typed_list(raw, 10_000, seed).drop("ein")
-    named.write_csv(with_names := folder / "named.csv")
-    names.write_csv(vendors := folder / "vendors.csv")
+    ein = eins["ein"][eins.height // 2]
+    mine = eins.sample(min(100_000, eins.height), seed=0)
+    named = typed_list(raw, 100_000, seed)
+    names = typed_list(raw, 10_000, seed).drop("ein")
+    query = "select org_kind, sum(revenue_amount) from bmf group by 1"
+    text = "st marys food bank"
+
+    out = folder / "out.csv"
+    grantees = folder / "grantees.csv"
+    with_names = folder / "named.csv"
+    vendors = folder / "vendors.csv"
+    spec = folder / "spec.toml"
+    mine.write_csv(grantees)
+    named.write_csv(with_names)
+    names.write_csv(vendors)
+    spec.write_text('one_per = "address"\n[area]\nstate = "KY"\n[filters]\nsubsector = "ART"\n')
+
     cases = {
         "read_raw": (lambda: bmfkit.read_raw(source), None),
         "transform": (lambda: bmfkit.transform(raw), None),
@@ -198,18 +211,83 @@ def questions(raw: pl.DataFrame, source: Path, root: Path, built: Path, folder: 
         "dictionary": (bmfkit.dictionary, ["dictionary"]),
         "lookup": (lambda: bmfkit.lookup("ntee_code"), ["lookups", "ntee_code"]),
     }
-    return {name: (call(function), words and command(*words).seconds) for name, (function, words) in cases.items()}
+    times = {}
+    for name, (function, arguments) in cases.items():
+        call_seconds = time_call(function)
+        command_seconds = command(*arguments).seconds if arguments else None
+        times[name] = (call_seconds, command_seconds)
+    return times
 
 
-def measure(real: pl.DataFrame, rows: int, months: int, seed: int):
+class Results(NamedTuple):
+    runs: dict[str, Cost]
+    calls: dict[str, tuple]
+    disk_use: str
+
+
+def measure(real: pl.DataFrame, rows: int, months: int, seed: int) -> Results:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        built = folder / "built"
+        root = folder / "root"
         write_months(real, rows, seed, [shift(LAST, back) for back in range(1 - months, 1)], folder / "months")
         source = folder / f"months/{LAST}.csv"
-        runs = cold_runs(source, folder / "built") | over_months(folder / "months", folder / "root", months)
+        runs = cold_runs(source, built) | over_months(folder / "months", root, months)
         raw = bmfkit.read_raw(source)
-        runs |= for_checking(raw, folder / "root", folder, seed)
-        return runs, questions(raw, source, folder / "root", folder / "built", folder, seed), sizes(folder / "built")
+        runs |= matching_setup(raw, root, folder, seed)
+        calls = time_queries(raw, source, root, built, folder, seed)
+        return Results(runs, calls, disk_use(built))
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |")
+
+
+def print_runs(small: Results, large: Results, large_rows: int) -> None:
+    floor = large.runs["floor"].seconds
+    print(f"| Run | {STATE_ROWS:,} rows | {large_rows:,} rows | Ratio to the floor | Processor time | Peak memory |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, cost in large.runs.items():
+        print_row(
+            name,
+            f"{small.runs[name].seconds:.2f} s",
+            f"{cost.seconds:.2f} s",
+            f"{cost.seconds / floor:.2f}",
+            f"{cost.processor:.1f} s" if cost.processor else "",
+            f"{cost.gib:.2f} GiB" if cost.gib else "",
+        )
+
+
+def print_calls(small: Results, large: Results) -> None:
+    floor = large.runs["floor"].seconds
+    print("| Seconds | Call, small | Command, small | Call, large | Command, large | Large call to the floor |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, (call_seconds, command_seconds) in large.calls.items():
+        times = [*small.calls[name], call_seconds, command_seconds]
+        cells = ["" if seconds is None else f"{seconds:.2f}" for seconds in times]
+        print_row(name, *cells, f"{call_seconds / floor:.3f}")
+
+
+def print_startup_times() -> None:
+    cases = {
+        "import polars": ["-c", "import polars"],
+        "import bmfkit": ["-c", "import bmfkit"],
+        "bmfkit --help": ["-m", "bmfkit", "--help"],
+    }
+    times = []
+    for name, arguments in cases.items():
+        seconds = min(run_python("-c", MEASURE, sys.executable, *arguments).seconds for _ in range(5))
+        times.append(f"`{name}` {seconds:.2f} s")
+    print(f"\nFrom the shell: {', '.join(times)}.", flush=True)
+
+
+def print_tenfold(real: pl.DataFrame, rows: int, seed: int, cold_run: Cost) -> None:
+    with tempfile.TemporaryDirectory() as root:
+        source = Path(root) / f"{LAST}.csv"
+        write_tenfold(real, rows, seed, source)
+        cost = command("run", "--source", source, "--root", root)
+    ratio = cost.seconds / cold_run.seconds
+    print(f"\nTen times the rows: {cost.seconds:.0f} s, {ratio:.1f} cold runs, {cost.gib:.2f} GiB.")
 
 
 def main() -> None:
@@ -221,42 +299,16 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore", bmfkit.BmfWarning)
     real = bmfkit.read_raw(Path(os.environ["BMFKIT_REAL_DATA"]) / "irs/2026-04")
-    (small, small_calls, _), (large, large_calls, disk) = (
-        measure(real, rows, options.months, options.seed) for rows in (STATE_ROWS, options.rows)
-    )
+    small = measure(real, STATE_ROWS, options.months, options.seed)
+    large = measure(real, options.rows, options.months, options.seed)
 
     print(f"Seed {options.seed}; {os.cpu_count()} cores; polars {pl.__version__}.\n")
-    floor = large["floor"].seconds
-    print(f"| Run | {STATE_ROWS:,} rows | {options.rows:,} rows | Ratio to the floor | Processor time | Peak memory |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, (seconds, processor, gib) in large.items():
-        used = [f"{processor:.1f} s" if processor else "", f"{gib:.2f} GiB" if gib else ""]
-        print(
-            f"| {name} | {small[name].seconds:.2f} s | {seconds:.2f} s | {seconds / floor:.2f} | {' | '.join(used)} |"
-        )
-    print(f"\n{disk}")
-    print("\n| Seconds | Call, small | Command, small | Call, large | Command, large | Large call to the floor |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, times in large_calls.items():
-        cells = " | ".join("" if seconds is None else f"{seconds:.2f}" for seconds in (*small_calls[name], *times))
-        print(f"| {name} | {cells} | {times[0] / floor:.3f} |")
-
-    starts = {
-        "import polars": ["-c", "import polars"],
-        "import bmfkit": ["-c", "import bmfkit"],
-        "bmfkit --help": ["-m", "bmfkit", "--help"],
-    }
-    times = {
-        name: min(python("-c", MEASURE, sys.executable, *words).seconds for _ in range(5))
-        for name, words in starts.items()
-    }
-    print(f"\nFrom the shell: {', '.join(f'`{name}` {seconds:.2f} s' for name, seconds in times.items())}.", flush=True)
+    print_runs(small, large, options.rows)
+    print(f"\n{large.disk_use}\n")
+    print_calls(small, large)
+    print_startup_times()
     if options.tenfold:
-        with tempfile.TemporaryDirectory() as name:
-            write_tenfold(real, options.rows, options.seed, source := Path(name) / f"{LAST}.csv")
-            seconds, _, memory = command("run", "--source", source, "--root", name)
-        runs = seconds / large["cold run"].seconds
-        print(f"\nTen times the rows: {seconds:.0f} s, {runs:.1f} cold runs, {memory:.2f} GiB.")
+        print_tenfold(real, options.rows, options.seed, large.runs["cold run"])
 
 
 if __name__ == "__main__":

@@ -17,15 +17,21 @@ from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.recipe import columns_of
 
 DOCS = Path(__file__).parent.parent / "docs"
+OPTION_GROUPS = {"filters": FILTERS, "endpoints": ENDPOINTS}
 
 
 def table(headings: list[str], rows) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(str(cell).replace('|', '&#124;') for cell in line)} |" for line in lines)
+    lines = []
+    for row in [headings, ["---"] * len(headings), *rows]:
+        cells = [str(cell).replace("|", "&#124;") for cell in row]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def summary(documented: object) -> str:
-    return " ".join((inspect.getdoc(documented) or "").split("\n\n")[0].split())
+    """Return the first paragraph of a docstring, on one line."""
+    first_paragraph = (inspect.getdoc(documented) or "").partition("\n\n")[0]
+    return " ".join(first_paragraph.split())
 
 
 def columns() -> str:
@@ -50,11 +56,15 @@ def list_columns() -> str:
 
 
 def gates() -> str:
-    users = defaultdict(list)
+    datasets_by_gate = defaultdict(list)
     for dataset in DATASETS.values():
         for gate in dataset.gates:
-            users[f"`{gate.name}`", gate.severity, f"{gate.tolerance:g}", summary(gate.test)].append(dataset.name)
-    rows = [(*gate, "all" if len(names) == len(DATASETS) else ", ".join(names)) for gate, names in users.items()]
+            cells = (f"`{gate.name}`", gate.severity, f"{gate.tolerance:g}", summary(gate.test))
+            datasets_by_gate[cells].append(dataset.name)
+    rows = []
+    for cells, names in datasets_by_gate.items():
+        datasets = "all" if len(names) == len(DATASETS) else ", ".join(names)
+        rows.append((*cells, datasets))
     return table(["Gate", "Severity", "Tolerance", "Passes if", "Datasets"], rows)
 
 
@@ -68,47 +78,65 @@ def remarks() -> str:
 
 
 def giving() -> str:
-    alike = bundled("grantee_class").group_by("foundation_giving", "daf_giving", maintain_order=True)
-    rows = [(", ".join(codes), *duties) for *duties, codes in alike.agg("code").rows()]
-    return table(
-        ["Foundation code, or class in Publication 78", "A private foundation", "A donor-advised fund"], rows
-    ).replace("none", "no 501(c)(3)")
+    classes = bundled("grantee_class").group_by("foundation_giving", "daf_giving", maintain_order=True).agg("code")
+    rows = [(", ".join(codes), foundation, fund) for foundation, fund, codes in classes.rows()]
+    headings = ["Foundation code, or class in Publication 78", "A private foundation", "A donor-advised fund"]
+    return table(headings, rows).replace("none", "no 501(c)(3)")
 
 
 def library() -> str:
     rows = []
     for name in bmfkit.__all__:
-        if inspect.isfunction(value := getattr(bmfkit, name)):
-            parameters = inspect.signature(value).parameters.values()
-            shown = [
-                f"**{each.name}"
-                if each.kind == each.VAR_KEYWORD
-                else each.name + "=" * (each.default is not each.empty)
-                for each in parameters
-            ]
-            rows.append((f"`{name}({', '.join(shown)})`", summary(value)))
+        value = getattr(bmfkit, name)
+        if inspect.isfunction(value):
+            rows.append((f"`{name}({parameters_text(value)})`", summary(value)))
         elif inspect.isclass(value):
             rows.append((f"`{name}`", summary(value)))
     return table(["Name", "What it does"], rows)
+
+
+def parameters_text(function) -> str:
+    """List a function's parameters. A function that takes every filter shows **filters instead of their names."""
+    parameters = inspect.signature(function).parameters
+    takes_filters = set(FILTERS) <= set(parameters)
+    shown = []
+    for name, parameter in parameters.items():
+        if takes_filters and name in FILTERS:
+            continue
+        if parameter.kind == parameter.VAR_KEYWORD:
+            shown.append(f"**{name}")
+        elif parameter.default is parameter.empty:
+            shown.append(name)
+        else:
+            shown.append(f"{name}=")
+    if takes_filters:
+        shown.append("**filters")
+    return ", ".join(shown)
 
 
 def commands() -> str:
     rows = []
     for name, command in typer.main.get_command(app).commands.items():
         parameters = {each.name: each for each in command.params if not getattr(each, "hidden", False)}
-        bundles = {
-            label: names
-            for label, names in (("filters", FILTERS), ("endpoints", ENDPOINTS))
-            if set(names) <= set(parameters)
-        }
-        own = [each for key, each in parameters.items() if not any(key in names for names in bundles.values())]
-        arguments = [each.name.upper() for each in own if not each.opts[0].startswith("-")]
-        options = [f"`{(each.secondary_opts or each.opts)[0]}`" for each in own if each.opts[0].startswith("-")]
-        rows.append((f"`{' '.join([name, *arguments])}`", summary(command.callback), ", ".join([*options, *bundles])))
+        # A command that has every option of a group shows the group's name instead.
+        groups = [group for group, members in OPTION_GROUPS.items() if set(members) <= set(parameters)]
+        grouped = {member for group in groups for member in OPTION_GROUPS[group]}
+        usage = [name]
+        options = []
+        for parameter in parameters.values():
+            if parameter.name in grouped:
+                continue
+            if parameter.opts[0].startswith("-"):
+                flags = parameter.secondary_opts or parameter.opts  # Prefer --no-strict to --strict.
+                options.append(f"`{flags[0]}`")
+            else:
+                usage.append(parameter.name.upper())
+        rows.append((f"`{' '.join(usage)}`", summary(command.callback), ", ".join([*options, *groups])))
     return table(["Command", "What it does", "Options"], rows)
 
 
 def refreshed(page: str) -> str:
+    """Return the page with each generated part replaced by the output of the function that has its name."""
     parts = {part.__name__: part for part in (columns, list_columns, gates, rules, remarks, giving, library, commands)}
     return re.sub(
         r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",

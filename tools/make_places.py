@@ -1,6 +1,6 @@
 """Write lookups/places/ from a folder of HUD, Census and GeoNames tables. lookups/README.md names them.
 
-Given IRS files too, write lookups/city_name.csv from the spellings in them.
+If IRS files are also given, write lookups/city_name.csv from the spellings in them.
 """
 
 import argparse
@@ -10,9 +10,10 @@ import polars as pl
 from short_cities import city_names, filed_cities
 
 LOOKUPS = Path(__file__).parent.parent / "lookups"
+#: The Census Bureau publishes no population estimates for these territories.
 WITHOUT_ESTIMATES = ["AS", "GU", "MP", "VI"]
 # No source gives American Samoa's one ZIP a county. Its post office, Pago Pago, is in the Eastern District.
-MENDED = {"96799": "60010"}
+COUNTY_OVERRIDES = {"96799": "60010"}
 
 
 def read(codes: Path, name: str) -> pl.DataFrame:
@@ -20,14 +21,14 @@ def read(codes: Path, name: str) -> pl.DataFrame:
 
 
 def as_filed(name: str) -> pl.Expr:
-    """The IRS files capitals, without accents or punctuation."""
+    """Write a column of names as the IRS does: in capitals, without accents or punctuation."""
     plain = pl.col(name).str.normalize("NFKD").str.to_uppercase().str.replace_all(r"[\p{M}.]", "")
     return plain.str.replace_all("[^A-Z0-9]+", " ").str.strip_chars()
 
 
 def counties(codes: Path) -> pl.DataFrame:
-    """Today's counties, and Connecticut's former ones."""
-    # The delineation has the accents that the list of counties lacks.
+    """Return the current counties, and Connecticut's former counties."""
+    # The file of metro areas has the accents that the file of counties lacks.
     metros = read(codes, "county_cbsa").select("county_fips", "cbsa_code", official="county_name")
     table = read(codes, "county").join(metros, "county_fips", "left")
     table = table.join(read(codes, "county_population"), "county_fips", "left")
@@ -41,7 +42,10 @@ def counties(codes: Path) -> pl.DataFrame:
 
 
 def zips(codes: Path, county: pl.DataFrame) -> pl.DataFrame:
-    """A ZIP's county has most of its addresses. Failing that it is GeoNames', its city's or the nearest ZIP's."""
+    """Return each ZIP with the county that has most of its addresses, according to HUD.
+
+    If HUD has no county for a ZIP, use that of GeoNames, then that of its city, then that of the nearest ZIP.
+    """
     hud = read(codes, "zip_county").sort(pl.col("tot_ratio").cast(pl.Float64), descending=True, maintain_order=True)
     hud = hud.unique("zip", keep="first").select("zip", "county_fips", "usps_city", "usps_state")
     states = read(codes, "usps_state").select("state_fips", state="code")
@@ -49,26 +53,30 @@ def zips(codes: Path, county: pl.DataFrame) -> pl.DataFrame:
     table = hud.join(geonames, "zip", "full", coalesce=True).with_columns(
         city=pl.coalesce(as_filed("usps_city"), as_filed("place")),
         state=pl.coalesce("usps_state", "state"),
-        second=pl.col("state_fips") + pl.col("county_code"),
+        geonames_fips=pl.col("state_fips") + pl.col("county_code"),
     )
 
-    def among(name: str, *, is_former: bool) -> pl.Expr:
+    def if_known(name: str, *, is_former: bool) -> pl.Expr:
         return pl.when(pl.col(name).is_in(county.filter(is_former=is_former)["county_fips"].implode())).then(name)
 
     table = table.with_columns(
-        county_fips=pl.coalesce(among("county_fips", is_former=False), among("second", is_former=False)),
-        former_county_fips=among("second", is_former=True),
+        county_fips=pl.coalesce(if_known("county_fips", is_former=False), if_known("geonames_fips", is_former=False)),
+        former_county_fips=if_known("geonames_fips", is_former=True),
     )
-    either = pl.col("county_fips", "former_county_fips")
-    table = table.with_columns(either.fill_null(either.drop_nulls().mode().min().over("state", "city")))
-    table = table.filter(pl.col("state").is_in(states.drop_nulls()["state"].implode()))  # a military ZIP is no place
-    table = table.with_columns(county_fips=pl.col("zip").replace_strict(MENDED, default=pl.col("county_fips")))
+    county_columns = pl.col("county_fips", "former_county_fips")
+    most_common_in_city = county_columns.drop_nulls().mode().min().over("state", "city")
+    table = table.with_columns(county_columns.fill_null(most_common_in_city))
+    # Drop military ZIPs, which have no location.
+    table = table.filter(pl.col("state").is_in(states.drop_nulls()["state"].implode()))
+    table = table.with_columns(
+        county_fips=pl.col("zip").replace_strict(COUNTY_OVERRIDES, default=pl.col("county_fips"))
+    )
     table = table.update(nearest_counties(table), on="zip")
-    return table.select("zip", "city", "state", either, "latitude", "longitude")
+    return table.select("zip", "city", "state", county_columns, "latitude", "longitude")
 
 
 def nearest_counties(table: pl.DataFrame) -> pl.DataFrame:
-    """For the ZIPs that still have none. GeoNames gives Connecticut's only their former county."""
+    """Give each ZIP that has no county the nearest ZIP's county. For Connecticut, GeoNames has only former counties."""
     points = table.select("zip", "state", "county_fips", pl.col("latitude", "longitude").cast(pl.Float64))
     pairs = points.filter(pl.col("county_fips").is_null()).join(points.drop_nulls(), "state", suffix="_near")
     distance = sum((pl.col(name) - pl.col(f"{name}_near")) ** 2 for name in ("latitude", "longitude"))

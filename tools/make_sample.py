@@ -1,4 +1,4 @@
-"""Write the made-up sample of each list. Nobody in it exists, and the IRS issues no EIN that starts 07."""
+"""Write the made-up sample of each list. No organization in it exists, and the IRS issues no EIN that starts 07."""
 
 import csv
 import random
@@ -9,11 +9,15 @@ from bmfkit.core.layout import IRS_COLUMNS
 
 FOLDER = Path(__file__).parent.parent / "bmfkit/datasets"
 ROWS = 900
+#: A place that is repeated is drawn more often.
 PLACES = [
     *[("SEATTLE", "WA", "98104"), ("SPOKANE", "WA", "99201"), ("SEATTLE", "WA", "98122")] * 2,
     *[("PHILADELPHIA", "PA", "19104"), ("PITTSBURGH", "PA", "15213"), ("ERIE", "PA", "16501")] * 3,
     *[("PHOENIX", "AZ", "85009"), ("TUCSON", "AZ", "85701")] * 2,
-    *[("SANTA FE", "NM", "87501"), ("ALBUQUERQUE", "NM", "87102"), ("KEENE", "NH", "03431"), ("CASPER", "WY", "82601")],
+    ("SANTA FE", "NM", "87501"),
+    ("ALBUQUERQUE", "NM", "87102"),
+    ("KEENE", "NH", "03431"),
+    ("CASPER", "WY", "82601"),
 ]
 STARTS = [
     "ALDER",
@@ -59,43 +63,67 @@ STREETS = [
     "{} ELM AVE",
     "RR 2 BOX {}",
 ]
+#: The lower bound of each asset and income code.
 BANDS = [1, 10_000, 25_000, 100_000, 500_000, 1_000_000, 5_000_000, 10_000_000, 50_000_000]
 
 
-def organization(number: int, chance: random.Random) -> dict[str, object]:
-    name, ntee, subsection, classification, foundation, size = chance.choice(KINDS)
-    city, state, zip_code = chance.choice(PLACES)
+def organization(number: int, rng: random.Random) -> dict[str, object]:
+    name, ntee, subsection, classification, foundation, size = rng.choice(KINDS)
+    city, state, zip_code = rng.choice(PLACES)
     row: dict[str, object] = {
         "EIN": f"07{number:07}",
-        "NAME": name.format(chance.choice(STARTS) + chance.choice(ENDS)),
-        "ICO": chance.choice(["", "% PAT MCSAMPLE", "% JANE Q EXAMPLE CPA", "% TREASURER"]),
-        "STREET": chance.choice(STREETS).format(chance.randrange(1, 4000)),
-        "CITY": city, "STATE": state, "ZIP": f"{zip_code}-{chance.randrange(10_000):04}",
-        "GROUP": "0000", "SUBSECTION": subsection, "AFFILIATION": 3, "CLASSIFICATION": classification,
-        "RULING": f"{int(chance.triangular(1940, 2026, 2025))}{chance.randint(1, 12):02}",
-        "DEDUCTIBILITY": 1 if subsection == "03" else 2, "FOUNDATION": foundation,
-        "ACTIVITY": "001029000" if foundation == "10" else "000000000", "ORGANIZATION": 1, "STATUS": "01",
-        "ASSET_CD": 0, "INCOME_CD": 0, "FILING_REQ_CD": "06", "PF_FILING_REQ_CD": int(foundation == "04"),
-        "ACCT_PD": chance.choice(["12", "12", "06"]), "NTEE_CD": ntee,
-    }  # fmt: skip
+        "NAME": name.format(rng.choice(STARTS) + rng.choice(ENDS)),
+        "ICO": rng.choice(["", "% PAT MCSAMPLE", "% JANE Q EXAMPLE CPA", "% TREASURER"]),
+        "STREET": rng.choice(STREETS).format(rng.randrange(1, 4000)),
+        "CITY": city,
+        "STATE": state,
+        "ZIP": f"{zip_code}-{rng.randrange(10_000):04}",
+        "GROUP": "0000",
+        "SUBSECTION": subsection,
+        "AFFILIATION": 3,
+        "CLASSIFICATION": classification,
+        "RULING": f"{int(rng.triangular(1940, 2026, 2025))}{rng.randint(1, 12):02}",
+        "DEDUCTIBILITY": 1 if subsection == "03" else 2,
+        "FOUNDATION": foundation,
+        "ACTIVITY": "001029000" if foundation == "10" else "000000000",
+        "ORGANIZATION": 1,
+        "STATUS": "01",
+        "ASSET_CD": 0,
+        "INCOME_CD": 0,
+        "FILING_REQ_CD": "06",
+        "PF_FILING_REQ_CD": int(foundation == "04"),
+        "ACCT_PD": rng.choice(["12", "12", "06"]),
+        "NTEE_CD": ntee,
+    }
     if size:
-        revenue = int(10 ** chance.gauss(size, 0.6))
-        assets, income = int(revenue * chance.uniform(0.3, 4)), int(revenue * chance.uniform(1, 1.3))
+        revenue = int(10 ** rng.gauss(size, 0.6))
+        assets = int(revenue * rng.uniform(0.3, 4))
+        income = int(revenue * rng.uniform(1, 1.3))
         row |= {
-            "TAX_PERIOD": f"2024{row['ACCT_PD']}", "FILING_REQ_CD": "00" if foundation == "04" else "01",
-            "ASSET_AMT": assets, "INCOME_AMT": income, "REVENUE_AMT": revenue,
-            "ASSET_CD": bisect_right(BANDS, assets), "INCOME_CD": bisect_right(BANDS, income),
-        }  # fmt: skip
-    if number % 60 == 1:
+            "TAX_PERIOD": f"2024{row['ACCT_PD']}",
+            "FILING_REQ_CD": "00" if foundation == "04" else "01",
+            "ASSET_AMT": assets,
+            "INCOME_AMT": income,
+            "REVENUE_AMT": revenue,
+            "ASSET_CD": bisect_right(BANDS, assets),
+            "INCOME_CD": bisect_right(BANDS, income),
+        }
+    if number % 60 == 1:  # Organization 1 is the parent of a group exemption, and the others are its chapters.
         row |= {"NAME": "MADE-UP ORDER OF THE SAMPLE", "GROUP": "0928", "AFFILIATION": 6 if number == 1 else 9}
         row |= {"SORT_NAME": f"{number // 60} {city} LODGE" if number > 1 else ""}
-    if number % 450 == 0:
+    if number % 450 == 0:  # A foreign address.
         row |= {"STREET": "THE VALLEY", "CITY": "ANGUILLA", "STATE": "", "ZIP": "00000-0000"}
     return row
 
 
 def donee(row: dict[str, object]) -> list[object]:
-    code = "GROUP" if row["AFFILIATION"] == 6 else "PF" if row["FOUNDATION"] == "04" else "PC"
+    """Return an organization's row in Publication 78."""
+    if row["AFFILIATION"] == 6:
+        code = "GROUP"
+    elif row["FOUNDATION"] == "04":
+        code = "PF"
+    else:
+        code = "PC"
     place = [str(row["CITY"]).title(), row["STATE"], "United States" if row["STATE"] else row["CITY"]]
     return [row["EIN"], str(row["NAME"]).title(), *place, code]
 
@@ -105,7 +133,7 @@ def revocation(row: dict[str, object], *dates: str) -> list[object]:
     return [*fields, "US", row["SUBSECTION"], *dates]
 
 
-def write_bars(name: str, rows: list[list[object]]) -> None:
+def write_pipe_delimited(name: str, rows: list[list[object]]) -> None:
     lines = ("|".join(map(str, row)) for row in rows)
     (FOLDER / f"made_up_{name}.txt").write_text("\n".join(["", "", *lines, ""]))
 
@@ -118,11 +146,9 @@ if __name__ == "__main__":
         writer = csv.DictWriter(file, IRS_COLUMNS, lineterminator="\n")
         writer.writeheader()
         writer.writerows(listed)
-    write_bars("pub78", [donee(row) for row in listed if row["DEDUCTIBILITY"] == 1 and row["AFFILIATION"] != 9])
-    write_bars(
-        "revocations",
-        [
-            *(revocation(row, "15-MAY-2017", "14-AUG-2017", "15-MAY-2017") for row in listed[24::100]),
-            *(revocation(row, "15-NOV-2025", "09-MAR-2026", "") for row in [*listed[76::300], *gone]),
-        ],
-    )
+
+    donees = [donee(row) for row in listed if row["DEDUCTIBILITY"] == 1 and row["AFFILIATION"] != 9]
+    write_pipe_delimited("pub78", donees)
+    reinstated = [revocation(row, "15-MAY-2017", "14-AUG-2017", "15-MAY-2017") for row in listed[24::100]]
+    revoked = [revocation(row, "15-NOV-2025", "09-MAR-2026", "") for row in [*listed[76::300], *gone]]
+    write_pipe_delimited("revocations", reinstated + revoked)
