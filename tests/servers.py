@@ -1,4 +1,4 @@
-"""Stand-ins on 127.0.0.1 for the IRS and for S3, with faults to inject."""
+"""Test servers on 127.0.0.1 that stand in for the IRS, S3 and proxies, and that can be made to fail."""
 
 import select
 import socket
@@ -12,12 +12,16 @@ import httpx
 
 
 class Quiet(BaseHTTPRequestHandler):
+    """A request handler that logs nothing."""
+
     def log_message(self, *_):
         pass
 
     def answer(self, status, body=b"", headers=None):
+        if headers is None:
+            headers = {"Content-Length": len(body)}
         self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} if headers is None else headers).items():
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
@@ -25,14 +29,19 @@ class Quiet(BaseHTTPRequestHandler):
 
 
 class Irs(Quiet):
-    """Serves `server.files`, a name to (body, Last-Modified). `server.faults` lists what befalls each name's GETs."""
+    """Serves `server.files`, which maps a name to (body, Last-Modified).
+
+    `server.faults` maps a name to an iterator of faults. Each GET of that file gets the next one.
+    """
 
     def do_GET(self):
         name = self.path.strip("/").partition("?")[0]
         if name not in self.server.files:
             return self.answer(404)
         body, modified = self.server.files[name]
-        headers = {"Last-Modified": modified} | ({"Content-Length": len(body)} if self.server.gives_length else {})
+        headers = {"Last-Modified": modified}
+        if self.server.gives_length:
+            headers["Content-Length"] = len(body)
         fault = None
         if self.command == "GET":
             self.server.requests.append(name)
@@ -43,8 +52,11 @@ class Irs(Quiet):
             return self.answer(200, b"<html><body>Sorry, try again.</body></html>\n")
         if fault == "next release":
             headers["Last-Modified"] = "Mon, 11 May 2026 04:00:00 GMT"
-        end = {"dropped": len(body) // 2, "dropped at a line end": body.find(b"\n", len(body) // 2) + 1}.get(fault)
-        return self.answer(200, body[:end], headers)
+        if fault == "dropped":
+            body = body[: len(body) // 2]
+        if fault == "dropped at a line end":
+            body = body[: body.find(b"\n", len(body) // 2) + 1]
+        return self.answer(200, body, headers)
 
     do_HEAD = do_GET
 
@@ -62,7 +74,8 @@ class OneFile(Quiet):
             self.server.requests.append(self.headers["Range"])
         for name in step.get("ignores", ()):
             del self.headers[name]
-        status, body = step.get("status", 200), step.get("body", self.server.body)
+        status = step.get("status", 200)
+        body = step.get("body", self.server.body)
         headers = self.server.headers | step.get("headers", {})
         validators = (None, headers.get("ETag"), headers.get("Last-Modified"))
         if self.headers["If-Match"] not in validators:
@@ -72,16 +85,17 @@ class OneFile(Quiet):
         elif self.headers["Range"] and self.headers["If-Range"] in validators:
             start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
             headers = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"} | headers
-            status, body = 206, body[start:]
+            status = 206
+            body = body[start:]
         headers = {name: value for name, value in ({"Content-Length": len(body)} | headers).items() if value}
-        with suppress(ConnectionError):  # the client may have heard enough
+        with suppress(ConnectionError):  # the client may close the connection early
             self.answer(status, memoryview(body)[: step.get("cut")], headers)
 
     do_HEAD = do_GET
 
 
 class Handshake(StreamRequestHandler):
-    """Meets each TLS handshake with `server.fault`."""
+    """Fails each TLS handshake as `server.fault` says: "bad certificate", "silence", "reset" or "close"."""
 
     def handle(self):
         self.server.requests.append(self.server.fault)
@@ -106,16 +120,21 @@ class Socks(StreamRequestHandler):
         self.wfile.write(self.server.greeting)
         if not (command := self.rfile.read(10)):
             return
-        self.server.requests.append(port := int.from_bytes(command[-2:]))
+        port = int.from_bytes(command[-2:])
+        self.server.requests.append(port)
         with socket.create_connection(("127.0.0.1", port)) as upstream, suppress(ConnectionError):
             self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
-            other = {self.connection: upstream, upstream: self.connection}
-            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
+            other_end = {self.connection: upstream, upstream: self.connection}
+            while True:
+                readable, _, _ = select.select(list(other_end), [], [])
+                data = readable[0].recv(65536)
+                if not data:
+                    return
+                other_end[readable[0]].sendall(data)
 
 
 class Gatekeeper(Quiet):
-    """In front of moto, which allows everything. Refuses listing, hides missing keys, and refuses chosen uploads."""
+    """A proxy that adds refusals to moto, which allows everything. It can refuse listing and chosen uploads."""
 
     protocol_version = "HTTP/1.1"  # answers "Expect: 100-continue"
 
@@ -138,6 +157,7 @@ class Gatekeeper(Quiet):
 
 @contextmanager
 def serving(handler, **settings):
+    """Run a server on a free port. The settings become attributes of the server, beside `url` and `requests`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         vars(server).update(settings, requests=[], url=f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,34 +1,53 @@
-"""Lines into rows, with an account of every line.
+"""A CSV reader that accounts for every line.
 
-CSV parsers pad short rows and let one stray quote swallow thousands. So the lines are counted and checked first, and
-the fast parser only sees those that are plainly one whole row. The rest are settled one by one.
+Ordinary parsers pad short rows, and one stray quote can make them swallow thousands of lines without an error. Here
+every line ends up in a row or in the list of exclusions, unless it is the header, a title or empty. The file is read
+in blocks, and each block takes four steps:
+
+1. polars classifies the lines. A line is "regular" if its quoting is valid and it has as many fields as the header.
+   Nearly all lines are.
+2. Python's csv module reads each irregular line, together with the following lines if a quoted field continues there.
+   The result is either a row or one excluded line, so a stray quote costs only the line that it is on.
+3. polars parses the regular lines. The number of rows must equal the number of lines that it was given.
+4. The rows from steps 2 and 3 are merged in line order.
+
+If a quoted field is still open at the end of a block, that row is carried over to the next block.
 """
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
 from bmfkit.core.errors import DataError
 from bmfkit.core.unstable import lines_of
-from bmfkit.formats.archive import MAX_LINE_BYTES, Member, text_blocks
-from bmfkit.formats.header import MAX_COLUMNS, SEARCHED_LINES, Expected, find_header
+from bmfkit.formats.archive import MAX_LINE_BYTES, TableLocation, text_blocks
+from bmfkit.formats.header import MAX_COLUMNS, SEARCHED_LINES, HeaderSpec, find_header
 
-LINE, REST = "__line", "__rest"
-MALFORMED, REPEATED_HEADER = "malformed", "repeated header"
+LINE = "__line"  # the column of line numbers, counted from 1
+OVERFLOW = "__overflow"  # in lenient mode, the column for any cells beyond the header's width
+
+# The reasons for excluding a line. They are stored in reports.
+MALFORMED = "malformed"
+REPEATED_HEADER = "repeated header"
+
 MAX_MALFORMED_LINES = 20_000
 JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[')
+NUMERIC_KEY = re.compile(r"[0-9-]{4,10}(\.0)?")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 
 class EmptyTable(DataError):
-    """A file or sheet with nothing in it."""
+    """A file or sheet has nothing in it."""
 
 
 class Exclusion(NamedTuple):
+    """A line that did not become a row."""
+
     file: str
     line: int
     reason: str
@@ -38,190 +57,265 @@ class Exclusion(NamedTuple):
     def error(self) -> DataError:
         return DataError(
             f"{self.file}, line {self.line:,}, is {self.reason}: {self.detail}. It starts {self.text[:80]!r}. "
-            "Mend that line, or get the file again."
+            "Fix that line, or get the file again."
         )
 
 
 def refuse_malformed(exclusions: list[Exclusion]) -> None:
-    """For readers that give only a table, and so have nowhere to list the lines left out."""
+    """Raise for the first malformed line. This is for callers that have no report in which to list exclusions."""
     for exclusion in exclusions:
         if exclusion.reason == MALFORMED:
             raise exclusion.error()
 
 
-class Records:
-    """One delimited table. `lines_read` leaves out the header, a title and empty rows.
+class _Row(NamedTuple):
+    """The result of reading from one irregular line."""
 
-    A `lenient` reading, for a user's own table, takes any line that it can keep apart from the others as a row. Cells
-    beyond the header's are joined in one more column, the last.
+    fields: list[str]
+    line_count: int = 1
+    problem: str | None = None  # if set, the line is excluded
+
+
+@dataclass
+class _IrregularRows:
+    """The result of reading all the irregular lines of a block."""
+
+    lines_done: int  # fewer than the block's lines if its last row is unfinished
+    rows: dict[int, list[str]] = field(default_factory=dict)  # the fields of each row, by its first line's number
+    continuation_lines: list[int] = field(default_factory=list)  # the numbers of those rows' other lines
+
+
+class CsvReader:
+    """Reads one delimited table. Creating the reader finds the header, and `batches` yields the rows.
+
+    By default, a line with a stray quote or the wrong number of fields is excluded. With `lenient`, which is for a
+    user's own table, the line becomes a row: a short row is padded, and extra cells are joined in the OVERFLOW column.
+    With `peek`, only a small block is read at first, for a caller that needs only the header.
+
+    Attributes:
+        lines_read: The rows and exclusions so far. A row that spans several lines counts once.
+        exclusions: The lines so far that did not become rows.
     """
 
-    def __init__(self, member: Member, expected: Expected, *, peek: bool = False, lenient: bool = False) -> None:
-        self.name = member.name
+    def __init__(self, table: TableLocation, spec: HeaderSpec, *, peek: bool = False, lenient: bool = False) -> None:
+        self.name = table.name
         self.lines_read = 0
         self.exclusions: list[Exclusion] = []
-        self._expected, self._lenient = expected, lenient
-        self._blocks = text_blocks(member, peek=peek)
-        self._first = next(self._blocks, b"")
-        if not self._first or self._first.isspace():
-            raise EmptyTable(f"{self.name} is empty: it has no header and no rows.")
-        if JSON_START.match(self._first):
-            raise DataError(f"{self.name} is JSON, which bmfkit does not read. Export it as CSV, xlsx or parquet.")
-        self._top = lines_of(self._first, SEARCHED_LINES).to_series().to_list()
-        self.header = find_header(self._top, expected)
-        self._width, self._delimiter = len(self.header.names), self.header.delimiter
-        if self._width > MAX_COLUMNS:
-            raise DataError(f"{self.name} has {self._width:,} columns, over the limit of {MAX_COLUMNS:,}.")
+        self._spec = spec
+        self._lenient = lenient
         self._key: int | None = None
 
-    def keyed_lines_above(self) -> list[int]:
-        """The numbers of the lines above the header that hold a key."""
-        above = enumerate(self._top[: self.header.index], 1)
-        return [number for number, line in above if self._expected.keys_in(self._roughly(line))]
+        self._blocks = text_blocks(table, peek=peek)
+        self._first_block = next(self._blocks, b"")
+        if not self._first_block or self._first_block.isspace():
+            raise EmptyTable(f"{self.name} is empty: it has no header and no rows.")
+        if JSON_START.match(self._first_block):
+            raise DataError(f"{self.name} is JSON, which bmfkit does not read. Export it as CSV, xlsx or parquet.")
+
+        top = lines_of(self._first_block, SEARCHED_LINES).to_series().to_list()
+        self.header = find_header(top, spec)
+        self._title_lines: list[str] = top[: self.header.index]
+        self._header_line: str = top[self.header.index]
+        self._delimiter = self.header.delimiter
+        self._width = len(self.header.names)
+        if self._width > MAX_COLUMNS:
+            raise DataError(f"{self.name} has {self._width:,} columns, over the limit of {MAX_COLUMNS:,}.")
+
+    def title_lines_with_keys(self) -> list[int]:
+        """Return the numbers of the lines above the header that contain a key, and so might be data."""
+        titles = enumerate(self._title_lines, 1)
+        return [number for number, line in titles if self._spec.key_positions(self._split_ignoring_quotes(line))]
 
     def batches(self, positions: Sequence[int], key: int | None = None) -> Iterator[pl.DataFrame]:
-        """Rows as text, in columns named by position, with their line numbers.
+        """Yield the columns at `positions` as text, named by position ("0", "1", ...), followed by LINE.
 
-        `key` is a column of numbers that every row has. It tells rows merged by stray quotes from multi-line text.
+        `key` is the position of a numeric column that every row has. The reader uses it to tell rows that stray quotes
+        have merged from a field that really has several lines.
         """
         self._key = key
         self._exclude_rows_above_header()
-        number = self.header.index + self.header.lines + 1
-        carried = b""
-        block: bytes | None = b"".join(self._first.split(b"\n", number - 1)[number - 1 :])
-        self._first = b""
+        header_end = self.header.index + self.header.lines
+        block: bytes | None = _drop_lines(self._first_block, header_end)
+        self._first_block = b""  # frees the memory
+        first_number = header_end + 1
+        unfinished = b""
         while block is not None:
-            following = next(self._blocks, None)
-            if block := carried + block:
-                batch, settled, carried = self._parse(block, number, sorted(positions), is_last=following is None)
-                number += settled
-                yield batch
-            block = following
-
-    def _parse(self, block: bytes, first: int, positions: list[int], is_last: bool) -> tuple[pl.DataFrame, int, bytes]:
-        """The block's rows, the number of lines settled, and any unfinished row to carry into the next block."""
-        lines = lines_of(block).to_series()
-        table = lines.to_frame().lazy().with_row_index(LINE, first).with_columns(**self._line_tests()).collect()
-        table = table.filter(~pl.col("is_empty"))
-        rows: dict[int, list[str]] = {}
-        within_rows: list[int] = []
-        settled = len(lines)
-        for number in table.filter(~pl.col("is_plain"))[LINE]:
-            if within_rows and number <= within_rows[-1]:
-                continue
-            fields, span, problem = self._read_one(lines, number - first, is_last)
-            if span == 0:
-                settled = number - first
-                break
-            if problem is None:
-                rows[number] = fields
-                within_rows += range(number + 1, number + span)
-                continue
-            if is_last and number - first == len(lines) - 1 and not block.endswith(b"\n") and len(fields) < self._width:
-                raise DataError(
-                    f"{self.name} is cut short: its last row, on line {number:,}, stops part-way ({problem}). "
-                    "The download or copy did not finish. Get the file again."
+            next_block = next(self._blocks, None)
+            block = unfinished + block
+            if block:
+                batch, lines_done, unfinished = self._parse_block(
+                    block, first_number, sorted(positions), is_last=next_block is None
                 )
-            self._exclude(number, MALFORMED, problem, lines[number - first])
+                first_number += lines_done
+                yield batch
+            block = next_block
 
-        table = table.filter(pl.col(LINE) < first + settled, ~pl.col(LINE).is_in(within_rows))
-        self.lines_read += table.height
-        for number, text in table.filter("is_header").select(LINE, "line").rows():
+    def _parse_block(
+        self, block: bytes, first_number: int, positions: list[int], is_last: bool
+    ) -> tuple[pl.DataFrame, int, bytes]:
+        """Return a block's rows, the number of lines that they used, and the text of any unfinished last row."""
+        lines = lines_of(block).to_series()
+        classified = self._classify(lines, first_number)
+        irregular_numbers = classified.filter(~pl.col("is_regular"))[LINE]
+        irregular = self._read_irregular_lines(
+            lines, irregular_numbers, first_number, is_last=is_last, may_be_cut=is_last and not block.endswith(b"\n")
+        )
+
+        is_done = pl.col(LINE) < first_number + irregular.lines_done
+        classified = classified.filter(is_done, ~pl.col(LINE).is_in(irregular.continuation_lines))
+        self.lines_read += classified.height
+        for number, text in classified.filter("is_header").select(LINE, "line").rows():
             self._exclude(number, REPEATED_HEADER, "files were joined with their headers", text)
-        plain = table.filter("is_plain", ~pl.col("is_header"))
-        batch = self._parse_plain(block if plain.height == len(lines) else _joined(plain["line"]), positions)
-        if batch.height != plain.height:
+
+        regular = classified.filter("is_regular", ~pl.col("is_header"))
+        regular_text = block if regular.height == len(lines) else _join_lines(regular["line"])
+        batch = self._parse_regular_lines(regular_text, positions)
+        if batch.height != regular.height:
             raise DataError(
-                f"{self.name} has {plain.height:,} whole lines from line {first:,}, but {batch.height:,} rows."
+                f"{self.name} has {regular.height:,} whole lines from line {first_number:,}, but {batch.height:,} rows."
             )
-        batch = batch.with_columns(plain[LINE])
-        if self._lenient:
-            batch, positions = (
-                batch.insert_column(len(positions), pl.lit(None, pl.String).alias(REST)),
-                [*positions, -1],
-            )
-        if rows:
-            others = [[*(fields[at] or None for at in positions), number] for number, fields in rows.items()]
-            batch = pl.concat([batch, pl.DataFrame(others, batch.schema, orient="row")]).sort(LINE)
-        return batch, settled, b"".join(block.split(b"\n", settled)[settled:]) if settled < len(lines) else b""
+        batch = self._merge(batch.with_columns(regular[LINE]), irregular.rows, positions)
 
-    def _line_tests(self) -> dict[str, pl.Expr]:
-        line, delimiter = pl.col("line"), re.escape(self._delimiter).replace("\\\t", "\t")
-        field = f'(?:"(?:[^"]|"")*"|[^"{delimiter}]*)'
+        unfinished = _drop_lines(block, irregular.lines_done) if irregular.lines_done < len(lines) else b""
+        return batch, irregular.lines_done, unfinished
 
-        def has_width(text: pl.Expr) -> pl.Expr:
+    def _classify(self, lines: pl.Series, first_number: int) -> pl.DataFrame:
+        """Return the lines that are not empty, with the columns LINE, `line`, `is_regular` and `is_header`."""
+        line = pl.col("line")
+        delimiter = re.escape(self._delimiter).replace("\\\t", "\t")  # a tab needs no escape
+        one_field = f'(?:"(?:[^"]|"")*"|[^"{delimiter}]*)'
+
+        def has_right_width(text: pl.Expr) -> pl.Expr:
             return text.str.count_matches(self._delimiter, literal=True) == self._width - 1
 
-        well_quoted = line.str.contains(f"^{field}(?:{delimiter}{field})*$") & has_width(
-            line.str.replace_all('"[^"]*"', "")
+        # Each `when` below runs a cheap test first, so that few lines reach the slower one.
+        has_valid_quoting = line.str.contains(f"^{one_field}(?:{delimiter}{one_field})*$")
+        without_quoted_text = line.str.replace_all('"[^"]*"', "")
+        is_regular = (
+            pl.when(line.str.contains('"', literal=True))
+            .then(has_valid_quoting & has_right_width(without_quoted_text))
+            .otherwise(has_right_width(line))
         )
-        is_header = line.str.ends_with(self._top[self.header.index]) & (self._width > 1)
-        return {
-            "is_empty": line.str.contains(rf'^[\s\x1a{delimiter}]*$|^""(?:{delimiter}"")+$'),
-            "is_plain": pl.when(line.str.contains('"', literal=True)).then(well_quoted).otherwise(has_width(line)),
-            "is_header": pl.when(is_header)
-            .then(line.str.strip_prefix("\ufeff") == self._top[self.header.index])
-            .otherwise(False),
-        }
+        is_header = (
+            pl.when(line.str.ends_with(self._header_line) & (self._width > 1))
+            .then(line.str.strip_prefix("\ufeff") == self._header_line)
+            .otherwise(False)
+        )
+        # An empty line has only whitespace, delimiters and DOS's end-of-file mark, or only empty quoted fields.
+        is_empty = line.str.contains(rf'^[\s\x1a{delimiter}]*$|^""(?:{delimiter}"")+$')
 
-    def _parse_plain(self, text: bytes, positions: list[int]) -> pl.DataFrame:
+        numbered = lines.to_frame().lazy().with_row_index(LINE, first_number)
+        classified = numbered.with_columns(is_empty=is_empty, is_regular=is_regular, is_header=is_header).collect()
+        return classified.filter(~pl.col("is_empty"))
+
+    def _read_irregular_lines(
+        self, lines: pl.Series, numbers: pl.Series, first_number: int, *, is_last: bool, may_be_cut: bool
+    ) -> _IrregularRows:
+        """Make each of the lines with these `numbers` a row, a part of an earlier row, or an exclusion."""
+        result = _IrregularRows(lines_done=len(lines))
+        for number in numbers:
+            if result.continuation_lines and number <= result.continuation_lines[-1]:
+                continue
+            index = number - first_number
+            row = self._read_row(lines, index, is_last)
+            if row is None:
+                result.lines_done = index
+                break
+            if row.problem is None:
+                result.rows[number] = row.fields
+                result.continuation_lines += range(number + 1, number + row.line_count)
+            elif may_be_cut and index == len(lines) - 1 and len(row.fields) < self._width:
+                raise DataError(
+                    f"{self.name} is cut short: its last row, on line {number:,}, stops part-way ({row.problem}). "
+                    "The download or copy did not finish. Get the file again."
+                )
+            else:
+                self._exclude(number, MALFORMED, row.problem, lines[index])
+        return result
+
+    def _read_row(self, lines: pl.Series, start: int, is_last: bool) -> _Row | None:
+        """Read the row that starts at an irregular line. Return None if the row continues in the next block."""
+        needs_next_block = False
+
+        def candidate_lines() -> Iterator[str]:
+            """Yield lines from `start`, but stop at the second one that looks like a row of its own."""
+            nonlocal needs_next_block
+            size = 0
+            row_like_lines = 0
+            for index in range(start, len(lines)):
+                line = lines[index]
+                size += len(line)
+                if self._looks_like_a_row(line):
+                    row_like_lines += 1
+                if row_like_lines > 1 or size > MAX_LINE_BYTES:
+                    return
+                yield line + "\n"
+            needs_next_block = not is_last
+
+        reader = csv.reader(candidate_lines(), delimiter=self._delimiter, strict=True)
+        try:
+            fields = next(reader)
+        except csv.Error:
+            if needs_next_block:
+                return None
+            if self._lenient:
+                return _Row(self._fit_to_header(self._split_leniently(lines[start])))
+            return _Row([], problem="it has a stray or unclosed quote")
+        if self._lenient:
+            return _Row(self._fit_to_header(fields), reader.line_num)
+        if len(fields) != self._width:
+            return _Row(fields, problem=f"it has {len(fields)} fields where the header has {self._width}")
+        return _Row(fields, reader.line_num)
+
+    def _looks_like_a_row(self, line: str) -> bool:
+        cells = self._split_ignoring_quotes(line)
+        if self._lenient:
+            return len(cells) >= self._width and bool(self._spec.key_positions(cells))
+        if self._key is None or len(cells) <= self._key:
+            return False
+        has_key = NUMERIC_KEY.fullmatch(cells[self._key].strip()) is not None
+        return len(cells) == self._width or (has_key and len(cells) > 2)
+
+    def _split_ignoring_quotes(self, line: str) -> list[str]:
+        return line.replace('"', "").split(self._delimiter)
+
+    def _split_leniently(self, line: str) -> list[str]:
+        """Split a line with invalid quoting. A quote closes a cell only before a delimiter, and is otherwise text."""
+        delimiter = re.escape(self._delimiter)
+        cells = re.findall(f'(?:"(.*?)"|([^{delimiter}]*)){delimiter}', line + self._delimiter)
+        return [quoted.replace('""', '"') or unquoted for quoted, unquoted in cells]
+
+    def _fit_to_header(self, fields: list[str]) -> list[str]:
+        """Return one field for each heading, and a last field that joins any extra ones."""
+        padding = [""] * (self._width - len(fields))
+        overflow = self._delimiter.join(fields[self._width :]).rstrip(self._delimiter)
+        return [*fields[: self._width], *padding, overflow]
+
+    def _parse_regular_lines(self, text: bytes, positions: list[int]) -> pl.DataFrame:
         schema = {str(position): pl.String for position in range(self._width)}
         rows = pl.scan_csv(text, has_header=False, separator=self._delimiter, schema=schema, raise_if_empty=False)
         return rows.select(map(str, positions)).collect()
 
-    def _read_one(self, lines: pl.Series, start: int, is_last: bool) -> tuple[list[str], int, str | None]:
-        """The row that starts at an odd line: its fields, its span in lines (0 if unfinished), and what is wrong."""
-        unfinished = False
-
-        def feed() -> Iterator[str]:
-            nonlocal unfinished
-            size = row_like = 0
-            for index in range(start, len(lines)):
-                size += len(lines[index])
-                row_like += self._is_row_like(lines[index])
-                if row_like > 1 or size > MAX_LINE_BYTES:
-                    return
-                yield lines[index] + "\n"
-            unfinished = not is_last
-
-        reader = csv.reader(feed(), delimiter=self._delimiter, strict=True)
-        try:
-            fields = next(reader)
-        except csv.Error:
-            if self._lenient and not unfinished:
-                return self._fitted(self._split_leniently(lines[start])), 1, None
-            return [], 0 if unfinished else 1, "it has a stray or unclosed quote"
+    def _merge(self, batch: pl.DataFrame, irregular_rows: dict[int, list[str]], positions: list[int]) -> pl.DataFrame:
+        """Add the irregular rows to the batch of regular rows, in line order."""
         if self._lenient:
-            return self._fitted(fields), reader.line_num, None
-        if len(fields) == self._width:
-            return fields, reader.line_num, None
-        return fields, 1, f"it has {len(fields)} fields where the header has {self._width}"
-
-    def _split_leniently(self, line: str) -> list[str]:
-        """A quote closes a cell only before a delimiter. Any other is text."""
-        delimiter = re.escape(self._delimiter)
-        cells = re.findall(f'(?:"(.*?)"|([^{delimiter}]*)){delimiter}', line + self._delimiter)
-        return [quoted.replace('""', '"') or bare for quoted, bare in cells]
-
-    def _fitted(self, fields: list[str]) -> list[str]:
-        rest = self._delimiter.join(fields[self._width :]).rstrip(self._delimiter)
-        return [*fields[: self._width], *[""] * (self._width - len(fields)), rest]
-
-    def _roughly(self, line: str) -> list[str]:
-        return line.replace('"', "").split(self._delimiter)
-
-    def _is_row_like(self, line: str) -> bool:
-        cells = self._roughly(line)
-        if self._lenient:
-            return len(cells) >= self._width and bool(self._expected.keys_in(cells))
-        if self._key is None or len(cells) <= self._key:
-            return False
-        has_key = re.fullmatch(r"[0-9-]{4,10}(\.0)?", cells[self._key].strip()) is not None
-        return len(cells) == self._width or (has_key and len(cells) > 2)
+            batch = batch.insert_column(len(positions), pl.lit(None, pl.String).alias(OVERFLOW))
+            positions = [*positions, self._width]
+        if not irregular_rows:
+            return batch
+        rows = []
+        for number, fields in irregular_rows.items():
+            values = [fields[position] or None for position in positions]
+            rows.append([*values, number])
+        return pl.concat([batch, pl.DataFrame(rows, batch.schema, orient="row")]).sort(LINE)
 
     def _exclude_rows_above_header(self) -> None:
-        for number, line in enumerate(self._top[: self.header.index], 1):
-            if self._key is not None and sum(map(bool, line.split(self._delimiter))) > max(4, self._width // 2):
+        """Record the lines above the header that have too many filled cells to be titles."""
+        if self._key is None:
+            return
+        for number, line in enumerate(self._title_lines, 1):
+            filled = sum(1 for cell in line.split(self._delimiter) if cell)
+            if filled > max(4, self._width // 2):
                 self.lines_read += 1
                 self._exclude(number, MALFORMED, "it is a row above the header", line)
 
@@ -231,5 +325,14 @@ class Records:
             raise DataError(f"Over {MAX_MALFORMED_LINES:,} lines are not rows. The first: {self.exclusions[0].error()}")
 
 
-def _joined(lines: pl.Series) -> bytes:
+def _drop_lines(block: bytes, count: int) -> bytes:
+    """Return a block without its first `count` lines."""
+    pieces = block.split(b"\n", count)
+    return pieces[count] if len(pieces) > count else b""
+
+
+def _join_lines(lines: pl.Series) -> bytes:
     return lines.to_frame().write_csv(include_header=False, quote_style="never").encode()
+
+
+Records = CsvReader  # OLD NAME

@@ -1,4 +1,9 @@
-"""A user's workbook, given back as theirs, with columns added to the right of its tables."""
+"""Writing a copy of a user's workbook, with columns added to the right of its tables.
+
+openpyxl keeps the cells, formulas and formats. It drops the saved results of formulas, which this module restores, and
+some other contents, which this module reports in a warning. Import this module only when it is needed, because it
+imports openpyxl.
+"""
 
 import datetime as dt
 import re
@@ -25,55 +30,25 @@ from openpyxl.worksheet.table import Table, TableColumn
 
 from bmfkit.core.errors import UsageError, warn
 from bmfkit.core.files import atomic
-from bmfkit.formats.excel_reader import opened, readable
+from bmfkit.formats.excel_reader import explaining_damage, open_workbook
 from bmfkit.formats.excel_writer import (
     SIGNATURE,
     WorkbookExtras,
     add_sheet,
-    check_table,
-    colour,
-    put,
-    storable,
-    width_of,
+    check_table_fits,
+    column_width,
+    excel_value,
+    set_cell,
 )
 from bmfkit.formats.header import MAX_COLUMNS
 from bmfkit.formats.tables import SheetTable
 
-# Putting back the values that a workbook had saved for its formulas.
-#
-# openpyxl writes each formula without one. Excel would work it out on opening, but a preview, pandas or bmfkit itself
-# would find the cell blank.
+#: A formula cell as openpyxl writes it, with an empty value. The groups are its coordinate, attributes and formula.
+FORMULA_CELL = re.compile(r'<c r="(\w+)"([^>]*)>(<f(?: [^>]*)?(?:/>|>[^<]*</f>))<v\s*(?:/>|></v>)')
+#: Maps openpyxl's cell types (Boolean, error, number, date) to those of a formula's result in XML. The rest are "str".
+XML_TYPES = {"b": "b", "e": "e", "n": "n", "d": "n"}
 
-
-#: A formula's cell, as openpyxl writes it.
-BARE_FORMULA = re.compile(r'<c r="(\w+)"([^>]*)>(<f(?: [^>]*)?(?:/>|>[^<]*</f>))<v\s*(?:/>|></v>)')
-
-
-def copy_with_saved_values(original: Path, written: Path, sheet_files: Mapping[str, str], target: Path) -> None:
-    """`written` is openpyxl's copy of `original`, and `sheet_files` names the sheet that each file in it holds."""
-    with opened(original) as book, ZipFile(written) as source, ZipFile(target, "w", ZIP_DEFLATED) as copy:
-        for name in source.namelist():
-            content = source.read(name)
-            if name in sheet_files and book.formulas:
-                restore = partial(_with_value, book.saved_values(sheet_files[name]), book.values.epoch)
-                content = BARE_FORMULA.sub(restore, content.decode()).encode()
-            copy.writestr(name, content)
-
-
-def _with_value(cells: Mapping[str, Any], epoch: dt.datetime, formula: re.Match[str]) -> str:
-    place, attributes, text = formula.groups()
-    cell = cells.get(place)
-    if cell is None or (cell.value is None and cell.data_type == "n"):
-        return formula[0]
-    kind = {"b": "b", "e": "e", "n": "n", "d": "n"}.get(cell.data_type, "str")
-    value = int(cell.value) if kind == "b" else cell.value
-    if cell.data_type == "d":
-        value = to_excel(value, epoch)  # type: ignore[no-untyped-call]
-    others = re.sub(r' t="\w+"', "", attributes)
-    return f'<c r="{place}"{others} t="{kind}">{text}<v>{"" if value is None else escape(str(value))}</v>'
-
-
-#: What openpyxl may drop, by how its files in the workbook's zip begin, or by a tag in its drawings.
+#: The contents that openpyxl may drop, by the start of their file names in the workbook's zip.
 FRAGILE_FILES = {
     "xl/charts/chart": "charts",
     "xl/media/": "pictures",
@@ -90,142 +65,227 @@ FRAGILE_FILES = {
     "xl/metadata": "spilling formulas, which become fixed arrays",
     "xl/vbaProject": "macros",
 }
+#: Shapes have no files of their own, so they are counted by these tags in the drawings.
 SHAPE_TAGS = (b":sp>", b":cxnSp>", b"</sp>")
 
 
 @dataclass(frozen=True)
-class Addition:
-    part: SheetTable
-    key: str  # its column that says what each row is
-    columns: pl.DataFrame  # a row for each of the part's. One with the name of a column of the part replaces that
-    remark: str  # for the first heading
+class AddedColumns:
+    """The columns to add to one sheet."""
+
+    table: SheetTable
+    key: str  # the table's column that identifies a row
+    columns: pl.DataFrame  # one row for each row of the table. A column that the table already has is overwritten
+    comment: str  # is attached to the heading of the first added column
 
 
-def extend_workbook(source: Path, target: Path, additions: Sequence[Addition], extras: WorkbookExtras) -> None:
-    """Says what of the workbook could not be kept."""
-    with readable(source), source.open("rb") as file, warnings.catch_warnings(record=True, action="always") as remarks:
+def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns], extras: WorkbookExtras) -> None:
+    """Write a copy of `source` with added columns and sheets. Warn about any contents that the copy lacks."""
+    with (
+        explaining_damage(source),
+        source.open("rb") as file,
+        warnings.catch_warnings(record=True, action="always") as load_warnings,
+    ):
         workbook = openpyxl.load_workbook(file, rich_text=True)
-    theirs = workbook.worksheets
+    original_sheets = workbook.worksheets
+
     for addition in additions:
-        check_table(addition.columns)
-        _extend(workbook[str(addition.part.member.inner)], addition, extras)
+        check_table_fits(addition.columns)
+        _add_columns(workbook[str(addition.table.location.inner)], addition, extras)
     for name, table in extras.sheets.items():
-        check_table(table)
-        add_sheet(workbook, name, table, extras)  # beside an earlier run's, which may hold notes, it gets a number
+        check_table_fits(table)
+        # A sheet from an earlier run may hold the user's notes. openpyxl keeps it, and numbers the new sheet's name.
+        add_sheet(workbook, name, table, extras)
     for sheet in workbook.worksheets:
-        _size_comments(sheet)
+        _resize_comments(sheet)
     workbook.properties.lastModifiedBy = SIGNATURE
-    with atomic(target) as draft, TemporaryDirectory() as scratch:
-        workbook.save(written := Path(scratch, "written.xlsx"))
-        sheet_files = {sheet.path.lstrip("/"): sheet.title for sheet in theirs}
-        copy_with_saved_values(source, written, sheet_files, draft)
-    had, has = _fragile_contents(source), _fragile_contents(target)
-    dropped = [str(each.message).partition(" is not supported")[0].rstrip(".") for each in remarks if _is_a_loss(each)]
-    if lost := [*(had - has), *dict.fromkeys(dropped)]:
-        warn(f"{target.name} could not keep all of {source.name}, which is unchanged. Not kept: {'; '.join(lost)}.")
-    if has["charts"]:
-        warn(f"The charts in {target.name} were redrawn, and may have lost some of their formatting.")
+
+    with atomic(target) as temporary, TemporaryDirectory() as scratch:
+        edited = Path(scratch, "edited.xlsx")
+        workbook.save(edited)
+        sheet_names = {sheet.path.lstrip("/"): sheet.title for sheet in original_sheets}  # saving sets `path`
+        _restore_formula_results(source, edited, sheet_names, temporary)
+    _warn_about_losses(source, target, load_warnings)
 
 
-def _size_comments(sheet: Any) -> None:
-    """openpyxl forgets the size of each box, and its default hides a long text."""
-    for cell in sheet._cells.values():  # the public ways would make a cell of every gap
-        if cell.comment:
-            lines = sum(1 + len(line) // 45 for line in cell.comment.text.splitlines())
-            cell.comment.width, cell.comment.height = 320, max(80, 20 * (lines + 1))
+def _add_columns(sheet: Any, addition: AddedColumns, extras: WorkbookExtras) -> None:
+    table = addition.table
+    added = addition.columns
+    header_row = table.header_number
+    # openpyxl numbers columns from 1.
+    column_numbers = {name: position + 1 for name, position in zip(table.rows.columns, table.positions, strict=True)}
 
+    new_names = [name for name in added.columns if name not in column_numbers]
+    if new_names:
+        last_heading, first = _find_free_columns(sheet, table, len(new_names))
+        for column, name in enumerate(new_names, first):
+            column_numbers[name] = column
+            heading = sheet.cell(header_row, column)
+            set_cell(heading, excel_value(name))
+            _copy_heading_style(sheet.cell(header_row, last_heading), heading)
+        _set_widths(sheet, first, added.select(new_names))
+        _widen_filters(sheet, header_row, column_numbers[addition.key], first, first + len(new_names) - 1)
+    sheet.cell(header_row, column_numbers[added.columns[0]]).comment = Comment(addition.comment, SIGNATURE)
 
-def _is_a_loss(remark: warnings.WarningMessage) -> bool:
-    """These are openpyxl's own words for what it drops, such as sparklines. Its stylesheet only mends."""
-    return remark.category is UserWarning and Path(remark.filename).stem != "stylesheet"
-
-
-def _fragile_contents(path: Path) -> Counter[str]:
-    with ZipFile(path) as archive:
-        names = archive.namelist()
-        found = Counter(what for name in names for start, what in FRAGILE_FILES.items() if name.startswith(start))
-        drawings = [archive.read(name) for name in names if name.startswith("xl/drawings/drawing")]
-    found["shapes and text boxes"] = sum(drawing.count(tag) for drawing in drawings for tag in SHAPE_TAGS)
-    return found
-
-
-def _extend(sheet: Any, addition: Addition, extras: WorkbookExtras) -> None:
-    part, added = addition.part, addition.columns
-    places = {name: at + 1 for name, at in zip(part.rows.columns, part.columns, strict=True)}
-    if new := [name for name in added.columns if name not in places]:
-        last_heading, first = _free_columns(sheet, part, len(new))
-        places |= {name: column for column, name in enumerate(new, first)}
-        for name in new:
-            heading = put(sheet.cell(part.header_number, places[name]), storable(name))
-            _style_like(heading, sheet.cell(part.header_number, last_heading))
-        _set_widths(sheet, first, added.select(new))
-        _widen_filters(sheet, part.header_number, places[addition.key], first, first + len(new) - 1)
-    sheet.cell(part.header_number, places[added.columns[0]]).comment = Comment(addition.remark, SIGNATURE)
     for values in added:
-        colours = extras.colours_of(values.name)
-        for number, value in zip(part.numbers, values, strict=True):
-            if value is not None or values.name not in new:
-                cell = colour(put(sheet.cell(number, places[values.name]), storable(value)), colours)
-                if values.name.endswith("_amount") and cell.number_format == "General":
-                    cell.number_format = "#,##0"
+        column = column_numbers[values.name]
+        colors = extras.colors_of(values.name)
+        is_new = values.name in new_names
+        is_amount = values.name.endswith("_amount")
+        for row, value in zip(table.numbers, values, strict=True):
+            if value is None and is_new:  # in an existing column, a null has to clear the old value
+                continue
+            cell = sheet.cell(row, column)
+            set_cell(cell, excel_value(value), colors)
+            if is_amount and cell.number_format == "General":
+                cell.number_format = "#,##0"
 
 
-def _style_like(heading: Any, model: Any) -> None:
-    if model.has_style:
-        for aspect in ("font", "fill", "border", "alignment"):
-            setattr(heading, aspect, copy(getattr(model, aspect)))
-    else:
-        heading.font = Font(name=model.font.name, size=model.font.size, bold=True)
-
-
-def _free_columns(sheet: Any, part: SheetTable, count: int) -> tuple[int, int]:
-    """The last column with a heading, and the first of enough empty ones to its right. Both are from 1."""
-    used = {at + 1 for at in part.columns}
-    for area in [*sheet.merged_cells.ranges, *(CellRange(table.ref) for table in sheet.tables.values())]:
-        if area.max_row >= part.header_number:
+def _find_free_columns(sheet: Any, table: SheetTable, count: int) -> tuple[int, int]:
+    """Return the number of the last column with a heading, and of the first of `count` empty columns to its right."""
+    used = {position + 1 for position in table.positions}
+    excel_tables = [CellRange(excel_table.ref) for excel_table in sheet.tables.values()]
+    for area in [*sheet.merged_cells.ranges, *excel_tables]:
+        if area.max_row >= table.header_number:
             used.update(range(area.min_col, area.max_col + 1))
-    headed = [column for column in used if sheet.cell(part.header_number, column).value is not None]
-    last_heading = max(headed, default=min(used))
+    with_heading = [column for column in used if sheet.cell(table.header_number, column).value is not None]
+    last_heading = max(with_heading, default=min(used))
     for first in range(last_heading + 1, MAX_COLUMNS - count + 2):
         if used.isdisjoint(range(first, first + count)):
             return last_heading, first
     raise UsageError(f"The sheet {sheet.title!r} has no room for {count} more columns. Write CSV or parquet.")
 
 
+def _copy_heading_style(model: Any, heading: Any) -> None:
+    if model.has_style:
+        for attribute in ("font", "fill", "border", "alignment"):
+            setattr(heading, attribute, copy(getattr(model, attribute)))
+    else:
+        heading.font = Font(name=model.font.name, size=model.font.size, bold=True)
+
+
 def _set_widths(sheet: Any, first: int, added: pl.DataFrame) -> None:
-    """One record can size many columns, and Excel refuses records that overlap, so those in the way are cut around."""
-    last, records = first + added.width - 1, sheet.column_dimensions
-    for letter, record in list(records.items()):
-        if record.min and record.min <= last and first <= record.max:
-            if record.max > last:
-                beyond = records[get_column_letter(last + 1)] = copy(record)
-                beyond.index, beyond.min = get_column_letter(last + 1), last + 1
-            record.max = first - 1
-            if record.min >= first:
-                del records[letter]
-    for column, values in enumerate(added, first):
-        records[get_column_letter(column)].width = width_of(values)
+    """Set the widths of the added columns.
 
-
-def _widen_filters(sheet: Any, header: int, key: int, first: int, last: int) -> None:
-    """Sorting by a filter moves only the columns that it spans, and would part ours from their rows."""
-    for owner in (sheet.auto_filter, *sheet.tables.values()):
-        area = CellRange(owner.ref or "A1")
-        if not (owner.ref and area.min_row == header and area.min_col <= key <= area.max_col) or area.max_col >= last:
+    One width setting can span many columns, and Excel refuses a file in which two spans overlap. So any span that
+    covers the added columns is first cut into the part before them and the part after them.
+    """
+    last = first + added.width - 1
+    spans = sheet.column_dimensions
+    for letter, span in list(spans.items()):
+        overlaps = span.min and span.min <= last and first <= span.max
+        if not overlaps:
             continue
-        if area.max_col < first - 1:  # it would take in whatever lies between
+        if span.max > last:
+            after = copy(span)
+            after.index = get_column_letter(last + 1)
+            after.min = last + 1
+            spans[after.index] = after
+        span.max = first - 1
+        if span.min >= first:
+            del spans[letter]
+    for column, values in enumerate(added, first):
+        spans[get_column_letter(column)].width = column_width(values)
+
+
+def _widen_filters(sheet: Any, header_row: int, key_column: int, first: int, last: int) -> None:
+    """Extend the filter or Excel table that has the key column over the added columns, `first` to `last`.
+
+    Sorting moves only the columns inside the filter, so it would otherwise separate the added values from their rows.
+    """
+    for filtered in (sheet.auto_filter, *sheet.tables.values()):
+        if not filtered.ref:
+            continue
+        area = CellRange(filtered.ref)
+        has_key = area.min_row == header_row and area.min_col <= key_column <= area.max_col
+        if not has_key or area.max_col >= last:
+            continue
+        if area.max_col < first - 1:  # widening would take in whatever is between the filter and the added columns
             warn(
                 f"On the sheet {sheet.title!r}, the added columns start at {get_column_letter(first)}, apart from the "
-                f"filter over {area.coord}. Widen it before you sort, or they will not move with their rows."
+                f"filter over {area.coord}. Widen the filter before you sort, or they will not move with their rows."
             )
             continue
-        ranged = [owner]
-        if isinstance(owner, Table):
-            next_id = max(column.id for column in owner.tableColumns) + 1
-            names = [sheet.cell(header, column).value for column in range(first, last + 1)]
-            owner.tableColumns += [TableColumn(id=number, name=name) for number, name in enumerate(names, next_id)]
-            ranged += filter(None, (owner.autoFilter, owner.sortState))
-        for each in ranged:
-            widened = CellRange(each.ref)
+        to_widen = [filtered]
+        if isinstance(filtered, Table):
+            next_id = max(column.id for column in filtered.tableColumns) + 1
+            names = [sheet.cell(header_row, column).value for column in range(first, last + 1)]
+            filtered.tableColumns += [TableColumn(id=number, name=name) for number, name in enumerate(names, next_id)]
+            to_widen += filter(None, (filtered.autoFilter, filtered.sortState))
+        for item in to_widen:
+            widened = CellRange(item.ref)
             widened.max_col = last
-            each.ref = widened.coord
+            item.ref = widened.coord
+
+
+def _resize_comments(sheet: Any) -> None:
+    """Fit each comment box to its text. openpyxl loses the original size, and its default size hides long text."""
+    for cell in sheet._cells.values():  # the public iterators would create a cell for every gap
+        if cell.comment:
+            lines = sum(1 + len(line) // 45 for line in cell.comment.text.splitlines())
+            cell.comment.width = 320
+            cell.comment.height = max(80, 20 * (lines + 1))
+
+
+def _restore_formula_results(original: Path, edited: Path, sheet_names: Mapping[str, str], target: Path) -> None:
+    """Copy `edited` to `target`, giving each formula the result that was saved in `original`.
+
+    Excel would calculate the results on opening the file, but a preview, pandas or bmfkit would find blank cells.
+    `sheet_names` maps the files in the zip of `edited` to the sheets of `original`.
+    """
+    with open_workbook(original) as workbook, ZipFile(edited) as source, ZipFile(target, "w", ZIP_DEFLATED) as output:
+        for name in source.namelist():
+            content = source.read(name)
+            if name in sheet_names and workbook.formulas:
+                results = workbook.formula_results(sheet_names[name])
+                add_result = partial(_formula_with_result, results, workbook.values.epoch)
+                content = FORMULA_CELL.sub(add_result, content.decode()).encode()
+            output.writestr(name, content)
+
+
+def _formula_with_result(results: Mapping[str, Any], epoch: dt.datetime, match: re.Match[str]) -> str:
+    """Return the XML of the formula cell in `match`, with its saved result if it has one."""
+    coordinate, attributes, formula = match.groups()
+    cell = results.get(coordinate)
+    if cell is None or (cell.value is None and cell.data_type == "n"):
+        return match[0]
+    value = cell.value
+    if cell.data_type == "b":
+        value = int(value)
+    elif cell.data_type == "d":
+        value = to_excel(value, epoch)  # type: ignore[no-untyped-call]
+    text = "" if value is None else escape(str(value))
+    xml_type = XML_TYPES.get(cell.data_type, "str")
+    other_attributes = re.sub(r' t="\w+"', "", attributes)
+    return f'<c r="{coordinate}"{other_attributes} t="{xml_type}">{formula}<v>{text}</v>'
+
+
+def _warn_about_losses(source: Path, target: Path, load_warnings: Sequence[warnings.WarningMessage]) -> None:
+    kept = _count_fragile_contents(target)
+    lost = list(_count_fragile_contents(source) - kept)
+    for warning in load_warnings:
+        # openpyxl warns about what it drops, such as sparklines. Its warnings about the stylesheet are only repairs.
+        if warning.category is UserWarning and Path(warning.filename).stem != "stylesheet":
+            feature = str(warning.message).partition(" is not supported")[0].rstrip(".")
+            if feature not in lost:
+                lost.append(feature)
+    if lost:
+        warn(f"{target.name} could not keep all of {source.name}, which is unchanged. Not kept: {'; '.join(lost)}.")
+    if kept["charts"]:
+        warn(f"The charts in {target.name} were redrawn, and may have lost some of their formatting.")
+
+
+def _count_fragile_contents(path: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    shapes = 0
+    with ZipFile(path) as archive:
+        for name in archive.namelist():
+            counts.update(content for prefix, content in FRAGILE_FILES.items() if name.startswith(prefix))
+            if name.startswith("xl/drawings/drawing"):
+                drawing = archive.read(name)
+                shapes += sum(drawing.count(tag) for tag in SHAPE_TAGS)
+    counts["shapes and text boxes"] = shapes
+    return counts
+
+
+Addition = AddedColumns  # OLD NAME

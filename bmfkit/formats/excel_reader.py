@@ -1,4 +1,4 @@
-"""The cells of an Excel workbook. Memory follows the cells that hold something, however far apart they are."""
+"""Reading the cells of an Excel workbook. Memory use depends on the filled cells, however far apart they are."""
 
 import csv
 import datetime as dt
@@ -16,60 +16,74 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
-import openpyxl
 import polars as pl
-from openpyxl.cell.read_only import EMPTY_CELL
 
 from bmfkit.core.errors import BmfError, DataError
+from bmfkit.formats.cells import cell_as_text
 from bmfkit.formats.header import SEARCHED_LINES
 
 FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >]")
-RECALCULATE = "Open it in Excel or LibreOffice and save it, which works them out."
+RECALCULATE_ADVICE = "Open the workbook in Excel or LibreOffice and save it, which calculates the formulas."
 
-Row = tuple[int, dict[int, Any]]  # its number, from 1, and its values by column, from 0
-
-
-@dataclass(frozen=True)
-class Uncomputed:
-    """A formula whose value was never saved, as when a program wrote the workbook."""
-
-    cell: str
+#: A row's number, counted from 1, and the values of its filled cells by column position, counted from 0.
+SheetRow = tuple[int, dict[int, Any]]
 
 
 @dataclass(frozen=True)
-class Book:
+class FormulaWithoutValue:
+    """A formula cell that has no saved result, as is usual when a program wrote the workbook."""
+
+    coordinate: str  # such as B2
+
+
+@dataclass(frozen=True)
+class WorkbookReader:
+    """An open workbook. openpyxl reads either the saved values or the formulas, so the file may be opened twice."""
+
     values: Any
-    formulas: Any  # the same workbook, opened for its formulas; None if it has none
+    formulas: Any  # None if the workbook has no formulas
 
     def sheets(self) -> list[tuple[str, bool]]:
-        """Each one's name, and whether it is hidden."""
+        """Return the name of each sheet, and whether the sheet is hidden."""
         return [(sheet.title, sheet.sheet_state != "visible") for sheet in self.values.worksheets]
 
-    def rows(self, name: str) -> Iterator[Row]:
-        """Those that hold anything."""
-        written = _cells(self.formulas[name]) if self.formulas else repeat(())
-        for number, (cells, as_written) in enumerate(zip(_cells(self.values[name]), written, strict=False), 1):
+    def rows(self, sheet: str) -> Iterator[SheetRow]:
+        """Yield the rows that are not empty."""
+        from openpyxl.cell.read_only import EMPTY_CELL
+
+        value_rows = _rows_of_cells(self.values[sheet])
+        formula_rows = _rows_of_cells(self.formulas[sheet]) if self.formulas else repeat(())
+        for number, (cells, formula_cells) in enumerate(zip(value_rows, formula_rows, strict=False), 1):
             row = {}
-            for at, cell in [each for each in enumerate(cells) if each[1] is not EMPTY_CELL]:
+            for position, cell in enumerate(cells):
+                if cell is EMPTY_CELL:
+                    continue
                 if cell.value not in (None, ""):
-                    row[at] = cell.value
-                elif as_written and as_written[at].data_type == "f" and cell.data_type == "n":  # "" would be text
-                    row[at] = Uncomputed(cell.coordinate)
+                    row[position] = cell.value
+                    continue
+                is_formula = formula_cells and formula_cells[position].data_type == "f"
+                if is_formula and cell.data_type == "n":  # a formula whose saved result is "" has a text type
+                    row[position] = FormulaWithoutValue(cell.coordinate)
             if row:
                 yield number, row
 
-    def saved_values(self, name: str) -> dict[str, Any]:
-        """The cells that are formulas, by their place, with the values that were saved for them."""
-        rows = zip(_cells(self.values[name]), _cells(self.formulas[name]), strict=True)
-        pairs = (pair for cells, as_written in rows for pair in zip(cells, as_written, strict=True))
-        return {cell.coordinate: cell for cell, as_written in pairs if as_written.data_type == "f"}
+    def formula_results(self, sheet: str) -> dict[str, Any]:
+        """Return the formula cells by coordinate, each holding its saved result."""
+        results = {}
+        rows = zip(_rows_of_cells(self.values[sheet]), _rows_of_cells(self.formulas[sheet]), strict=True)
+        for cells, formula_cells in rows:
+            for cell, formula_cell in zip(cells, formula_cells, strict=True):
+                if formula_cell.data_type == "f":
+                    results[cell.coordinate] = cell
+        return results
 
 
-def _cells(sheet: Any) -> Iterator[Any]:
+def _rows_of_cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
     rows = iter(sheet.rows)
     while True:
-        with warnings.catch_warnings(action="ignore"):  # that sparklines and the like "will be removed"
+        # openpyxl warns that sparklines and the like "will be removed". Silence it, but not the caller, at each row.
+        with warnings.catch_warnings(action="ignore"):
             row = next(rows, None)
         if row is None:
             return
@@ -77,79 +91,100 @@ def _cells(sheet: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def readable(path: Path) -> Iterator[None]:
+def explaining_damage(path: Path) -> Iterator[None]:
+    """Convert the many errors that openpyxl raises for a damaged workbook into a DataError."""
     try:
         yield
+    except BmfError:
+        raise
     except (BadZipFile, ZlibError, ParseError, KeyError, IndexError, TypeError, ValueError) as error:
-        if isinstance(error, BmfError):
-            raise
         raise DataError(f"{path.name} is not a readable workbook ({error}). Save it again as .xlsx.") from error
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Book]:
-    with ExitStack() as stack, readable(path):
+def open_workbook(path: Path) -> Iterator[WorkbookReader]:
+    import openpyxl
 
-        def load(*, values: bool) -> Any:
-            file = stack.enter_context(path.open("rb"))  # by its name, openpyxl would refuse a workbook called .csv
-            with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-                return stack.enter_context(closing(openpyxl.load_workbook(file, read_only=True, data_only=values)))
+    with ExitStack() as stack, explaining_damage(path):
 
-        yield Book(load(values=True), load(values=False) if _has_formulas(path) else None)
+        def load(*, data_only: bool) -> Any:
+            file = stack.enter_context(path.open("rb"))  # given a path, openpyxl would refuse a workbook named .csv
+            with warnings.catch_warnings(action="ignore"):  # the warnings are about styles, which are not read
+                workbook = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+            return stack.enter_context(closing(workbook))
+
+        values = load(data_only=True)
+        formulas = load(data_only=False) if _has_formulas(path) else None
+        yield WorkbookReader(values, formulas)
 
 
 def _has_formulas(path: Path) -> bool:
-    """Looking for them among the cells would double the time for a workbook that has none."""
+    """Search the raw XML for a formula. Asking openpyxl would double the time to read a workbook that has none."""
     with ZipFile(path) as archive:
         for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                with archive.open(name) as part:
-                    before = b""
-                    for chunk in iter(partial(part.read, 1 << 20), b""):
-                        if FORMULA_TAG.search(before + chunk):
-                            return True
-                        before = chunk[-16:]
+            if not name.startswith("xl/worksheets/"):
+                continue
+            with archive.open(name) as file:
+                overlap = b""  # a tag can be split between two chunks
+                for chunk in iter(partial(file.read, 1 << 20), b""):
+                    if FORMULA_TAG.search(overlap + chunk):
+                        return True
+                    overlap = chunk[-16:]
     return False
 
 
-def sheet_as_csv(path: Path, name: str) -> Iterator[bytes]:
-    """The columns that are used near the top, where the header is. Lines keep the numbers of their rows."""
-    with opened(path) as book:
-        rows, line = book.rows(name), 0
+def sheet_as_csv(path: Path, sheet: str) -> Iterator[bytes]:
+    """Yield a sheet as CSV text, with the columns that are used near the top, where the header is.
+
+    Each empty row after the first filled one becomes a blank line, so that line numbers follow row numbers.
+    """
+    with open_workbook(path) as workbook:
+        rows = workbook.rows(sheet)
         batch = list(islice(rows, SEARCHED_LINES))
-        columns = sorted({at for _, row in batch for at in row})
+        columns = used_columns(batch)
+        previous_number = 0
         while batch:
             text = io.StringIO()
             writer = csv.writer(text)
             for number, row in batch:
-                values = [row.get(at) for at in columns]
-                for formula in (value for value in values if isinstance(value, Uncomputed)):
+                values = [row.get(position) for position in columns]
+                if formulas := formulas_without_values(values):
                     raise DataError(
-                        f"{path.name}/{name} has formulas with no saved value, as in {formula.cell}. {RECALCULATE}"
+                        f"{path.name}/{sheet} has formulas with no saved value, as in {formulas[0]}. "
+                        f"{RECALCULATE_ADVICE}"
                     )
-                text.write("\r\n" * (number - line - 1) if line else "")
-                writer.writerow(map(as_text, values))
-                line = number
+                if previous_number:
+                    text.write("\r\n" * (number - previous_number - 1))
+                writer.writerow(map(cell_as_text, values))
+                previous_number = number
             yield text.getvalue().encode()
             batch = list(islice(rows, 1000))
 
 
-def as_series(cells: list[Any]) -> pl.Series:
-    """A column keeps its type if its cells share one, and is text otherwise."""
-    values = [None if isinstance(cell, Uncomputed) else cell for cell in cells]
+def used_columns(rows: list[SheetRow]) -> list[int]:
+    """Return the positions of the columns that have a value in any of these rows."""
+    return sorted({position for _, row in rows for position in row})
+
+
+def formulas_without_values(cells: list[Any]) -> list[str]:
+    """Return the coordinates of the cells that are formulas with no saved result."""
+    return [cell.coordinate for cell in cells if isinstance(cell, FormulaWithoutValue)]
+
+
+def saved_value(cell: Any) -> Any:
+    return None if isinstance(cell, FormulaWithoutValue) else cell
+
+
+def cells_as_series(cells: list[Any]) -> pl.Series:
+    """Convert a column of cells. The column keeps its type if all its cells share one, and is text otherwise."""
+    values = [saved_value(cell) for cell in cells]
     types = {type(value) for value in values if value is not None}
-    if int in types and any(isinstance(value, int) and abs(value) >= 2**63 for value in values):
-        types.add(str)
-    if types == {int, float}:
-        return pl.Series(values, dtype=pl.Float64)
-    if types == {dt.datetime} and all(value is None or value.time() == dt.time() for value in values):
-        return pl.Series(values).dt.date()
-    if len(types) == 1:
-        return pl.Series(values)
-    return pl.Series([as_text(value) or None for value in values], dtype=pl.String)
-
-
-def as_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return "" if cell is None or isinstance(cell, Uncomputed) else str(cell)
+    overflows_int64 = int in types and any(isinstance(value, int) and abs(value) >= 2**63 for value in values)
+    if not overflows_int64:
+        if types == {int, float}:
+            return pl.Series(values, dtype=pl.Float64)
+        if types == {dt.datetime} and all(value is None or value.time() == dt.time() for value in values):
+            return pl.Series(values).dt.date()  # Excel stores a date as midnight on that day
+        if len(types) == 1:
+            return pl.Series(values)
+    return pl.Series([cell_as_text(value) for value in values], dtype=pl.String)

@@ -1,4 +1,8 @@
-"""Tables that go by name: the sheets of a workbook, or the CSV files in a folder."""
+"""Choosing which of a file's tables to read, and reading a user's own tables whole.
+
+A workbook or a zip can hold several tables. `choose_tables` reads those that fit the caller's purpose, and records why
+it skipped the others, so that no table is skipped silently.
+"""
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,42 +10,57 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
+from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import BmfError, DataError, UsageError, note, unknown_value, warn
 from bmfkit.core.parquet import row_count, scan_file
 from bmfkit.core.wording import counted, listed
-from bmfkit.formats.archive import Member, members
-from bmfkit.formats.csv_reader import LINE, REST, EmptyTable, Records
-from bmfkit.formats.header import SEARCHED_LINES, Expected, header_index, normal_name, unique_names
+from bmfkit.formats.archive import TableLocation, list_tables
+from bmfkit.formats.cells import cell_as_text
+from bmfkit.formats.csv_reader import LINE, OVERFLOW, CsvReader, EmptyTable
+from bmfkit.formats.excel_reader import (
+    RECALCULATE_ADVICE,
+    WorkbookReader,
+    cells_as_series,
+    formulas_without_values,
+    open_workbook,
+    saved_value,
+    used_columns,
+)
+from bmfkit.formats.header import SEARCHED_LINES, HeaderSpec, header_index, normal_name, unique_names
 
-# What a user says about a source that bmfkit cannot tell.
+# The limits for a user's own table, which is held in memory.
+MAX_ROWS = 5_000_000
+MAX_CELLS = 400_000_000
+MAX_SHEET_CELLS = 50_000_000  # lower, because each cell of a sheet is read as a Python object
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The user's instructions for reading a source. These fields are stored in JSON, so do not rename them."""
+
     sheets: list[str] = field(default_factory=list)
-    columns: dict[str, str] = field(default_factory=dict)  # a heading in the file, and the field that it holds
+    columns: dict[str, str] = field(default_factory=dict)  # maps a heading in the file to the field that it holds
 
     @classmethod
     def of(cls, sheet: str | Sequence[str] | None, columns: Mapping[str, str] | None) -> "ReadOptions":
+        """Build the options from the `sheet` and `columns` arguments of a public call."""
         return cls(as_list(sheet), dict(columns or {}))
 
     def __bool__(self) -> bool:
         return bool(self.sheets or self.columns)
 
 
-# Which of a file's tables are read, where it has several sheets or packed files. None is passed over in silence.
-
-
-T = TypeVar("T")
-
-
 class TableMismatch(BmfError):
-    """A table is of something else. Alone, that is the `error`; among others that fit, it is passed over."""
+    """A table holds something other than what the caller wants.
+
+    If another table in the file fits, this one is skipped for the short `reason`. Otherwise the user gets `error`.
+    """
 
     def __init__(self, reason: str, error: BmfError) -> None:
         super().__init__(reason)
@@ -49,227 +68,290 @@ class TableMismatch(BmfError):
 
 
 @dataclass(frozen=True)
-class Choice(Generic[T]):
-    read: Mapping[Member, T]
-    passed_over: Mapping[Member, str]  # with the reason
+class TableSelection(Generic[T]):
+    """The tables of one file that were read, and the reason why each of the others was skipped."""
 
-    def tell(self) -> None:
-        names = [repr(member.inner) for member in self.read]
-        message = f"From {next(iter(self.read)).path.name}, read {listed(names, most=12)}."
-        if self.passed_over:
-            warn(f"{message} Passed over {_reasons(self.passed_over)}.")
+    read: Mapping[TableLocation, T]
+    skipped: Mapping[TableLocation, str]
+    passed_over = property(lambda self: self.skipped)  # OLD NAME
+
+    def announce(self) -> None:
+        """Tell the user which tables were read, if there was more than one to choose from."""
+        names = [repr(location.inner) for location in self.read]
+        path = next(iter(self.read)).path
+        message = f"From {path.name}, read {listed(names, most=12)}."
+        if self.skipped:
+            warn(f"{message} Skipped {_describe_skipped(self.skipped)}.")
         elif len(names) > 1:
             note(message)
 
-
-def choose_tables(members: Sequence[Member], read: Callable[[Member], T], sheets: Sequence[str] = ()) -> Choice[T]:
-    """Read the sheets that are asked for, or else every visible table that fits. `read` raises NoFit for the others."""
-    asked = [_named(members, sheet) for sheet in sheets]
-    found: dict[Member, T] = {}
-    passed_over = {} if asked else {member: member.obstacle for member in members if member.obstacle}
-    misfits: list[BmfError] = []
-    empties: list[BmfError] = []
-    for member in dict.fromkeys(asked) or [member for member in members if not member.obstacle]:
-        try:
-            found[member] = read(member)
-        except EmptyTable as error:
-            empties.append(error)
-        except TableMismatch as misfit:
-            passed_over[member] = str(misfit)
-            misfits.append(misfit.error)
-    errors = [*misfits, *empties]
-    if found and not (asked and errors):
-        return Choice(found, passed_over)
-    if asked or len(passed_over) == len(misfits) <= 1:
-        raise errors[0]
-    summary = f"Nothing in {members[0].path.name} fits: {_reasons(passed_over)}. To read one of them, give --sheet."
-    raise type(errors[0])(f"{summary} {errors[0]}") if errors else UsageError(summary)
-
-
-def _reasons(passed_over: Mapping[Member, str]) -> str:
-    return listed((f"{member.inner!r} ({reason})" for member, reason in passed_over.items()), most=12)
-
-
-def _named(members: Sequence[Member], sheet: str) -> Member:
-    if members[0].kind != "xlsx":
-        raise UsageError(f"{members[0].path.name} is not a workbook, so it has no sheet {sheet!r}.")
-    by_name = {str(member.inner).strip().casefold(): member for member in members}
-    if member := by_name.get(sheet.strip().casefold()):
-        return member
-    raise unknown_value(f"sheet of {members[0].path.name}:", sheet, (str(member.inner) for member in members))
-
-
-# A user's own tables, read whole and left as they are.
-
-
-if TYPE_CHECKING:
-    from bmfkit.formats.excel_reader import Book
-
-MAX_ROWS = 5_000_000
-MAX_CELLS = 400_000_000
-MAX_SHEET_CELLS = 50_000_000  # each is a Python object for a while
+    tell = announce  # OLD NAME
 
 
 @dataclass(frozen=True)
 class SheetTable:
-    """One table of a file, and where in it each row is."""
+    """One of a user's tables, in any format, with the place of each row and column in its file."""
 
-    member: Member
+    location: TableLocation
     rows: pl.DataFrame
-    numbers: pl.Series  # of the lines, or the sheet's rows
-    header_number: int = 0
-    columns: Sequence[int] = ()  # in a sheet, the place of each, from 0
-    #: The cells of each column that are formulas with no saved value, and so null here.
+    numbers: pl.Series  # the line number or sheet row of each row, counted from 1
+    header_number: int = 0  # the same for the header, or 0 if the file has no header row
+    positions: Sequence[int] = ()  # for a sheet, the position of each column, counted from 0
+    #: For each column, the coordinates of any formulas that have no saved value. Those cells are null in `rows`.
     uncomputed: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    #: What else the user should hear, if the table is used.
-    doubts: Sequence[str] = ()
+    #: Other signs that the table may have been misread, as sentences for the user.
+    problems: Sequence[str] = ()
+    member = property(lambda self: self.location)  # OLD NAME
 
-    def tell(self) -> None:
-        for doubt in self.doubts:
-            warn(f"{self.member.name}: {doubt}")
+    def warn_about_problems(self) -> None:
+        """Warn the user. Call this only for a table that is going to be used."""
+        for problem in self.problems:
+            warn(f"{self.location.name}: {problem}")
         if self.uncomputed:
             warn(f"{self.describe_uncomputed(list(self.uncomputed))} Until then, they are read as blank.")
 
-    def describe_uncomputed(self, columns: Sequence[str]) -> str:
-        from bmfkit.formats.excel_reader import RECALCULATE
+    tell = warn_about_problems  # OLD NAME
 
+    def describe_uncomputed(self, columns: Sequence[str]) -> str:
         cells = [cell for name in columns for cell in self.uncomputed[name]]
-        found = counted(len(cells), "formula")
-        return f"{self.member.name} has {found} with no saved value ({listed(cells, most=3)}). {RECALCULATE}"
+        formulas = counted(len(cells), "formula")
+        return (
+            f"{self.location.name} has {formulas} with no saved value ({listed(cells, most=3)}). {RECALCULATE_ADVICE}"
+        )
+
+
+TableReader = Callable[[TableLocation, HeaderSpec], SheetTable]
+
+
+def choose_tables(
+    locations: Sequence[TableLocation], read: Callable[[TableLocation], T], sheets: Sequence[str] = ()
+) -> TableSelection[T]:
+    """Read the named sheets, which must all fit, or else every visible table that fits, of which there must be one.
+
+    `read` raises TableMismatch for a table that does not fit. Empty tables are ignored unless they are named.
+    """
+    skipped = {}
+    if sheets:
+        candidates = list(dict.fromkeys(_find_sheet(locations, sheet) for sheet in sheets))
+    else:
+        candidates = [location for location in locations if not location.skip_reason]
+        skipped = {location: location.skip_reason for location in locations if location.skip_reason}
+
+    tables: dict[TableLocation, T] = {}
+    mismatch_errors: list[BmfError] = []
+    empty_errors: list[BmfError] = []
+    for location in candidates:
+        try:
+            tables[location] = read(location)
+        except EmptyTable as error:
+            empty_errors.append(error)
+        except TableMismatch as mismatch:
+            skipped[location] = str(mismatch)
+            mismatch_errors.append(mismatch.error)
+    errors = mismatch_errors + empty_errors
+
+    if sheets and errors:
+        raise errors[0]
+    if tables:
+        return TableSelection(tables, skipped)
+    if len(skipped) <= 1 and len(skipped) == len(mismatch_errors):  # there is no other table to suggest
+        raise errors[0]
+    summary = (
+        f"Nothing in {locations[0].path.name} fits: {_describe_skipped(skipped)}. "
+        f"To read one of them, name it with {option('sheet')}."
+    )
+    if not errors:
+        raise UsageError(summary)
+    raise type(errors[0])(f"{summary} {errors[0]}")  # the type decides the exit code
+
+
+def _describe_skipped(skipped: Mapping[TableLocation, str]) -> str:
+    return listed((f"{location.inner!r} ({reason})" for location, reason in skipped.items()), most=12)
+
+
+def _find_sheet(locations: Sequence[TableLocation], sheet: str) -> TableLocation:
+    file_name = locations[0].path.name
+    if locations[0].kind != "xlsx":
+        raise UsageError(f"{file_name} is not a workbook, so it has no sheet {sheet!r}.")
+    by_name = {str(location.inner).strip().casefold(): location for location in locations}
+    if found := by_name.get(sheet.strip().casefold()):
+        return found
+    raise unknown_value(f"sheet of {file_name}:", sheet, (str(location.inner) for location in locations))
 
 
 @contextmanager
-def tables_of(path: Path) -> Iterator[tuple[list[Member], Callable[[Member, Expected], SheetTable]]]:
-    """A file's tables, and a function to read any of them. Text gives text; parquet and xlsx keep their types."""
-    found = members(path)
-    if found[0].kind == "xlsx":
-        from bmfkit.formats.excel_reader import opened
+def open_tables(path: Path) -> Iterator[tuple[list[TableLocation], TableReader]]:
+    """Yield the tables in a user's file, and a function that reads any of them.
 
-        with opened(path) as book:
-            yield found, partial(_sheet, book)
+    The columns of a text file are read as text. Those of a parquet file or a workbook keep their types.
+    """
+    locations = list_tables(path)
+    if locations[0].kind == "xlsx":
+        with open_workbook(path) as workbook:
+            yield locations, partial(_read_sheet, workbook)
+    elif locations[0].kind == "parquet":
+        yield locations, _read_parquet
     else:
-        yield found, _parquet if found[0].kind == "parquet" else _text
+        yield locations, _read_text
 
 
-def read_table(path: Path, expected: Expected | None = None) -> pl.DataFrame:
-    """A file that should hold one table."""
-    with tables_of(path) as (found, read):
-        choice = choose_tables(found, lambda member: read(member, expected or Expected()))
-    part, *others = choice.read.values()
-    if others:
+def read_table(path: Path, spec: HeaderSpec | None = None) -> pl.DataFrame:
+    """Read a file that must hold exactly one table."""
+    with open_tables(path) as (locations, read):
+        selection = choose_tables(locations, lambda location: read(location, spec or HeaderSpec()))
+    if len(selection.read) > 1:
         raise DataError(
-            f"{path.name} holds {len(others) + 1} tables, where one is wanted. Save it in a file of its own."
+            f"{path.name} holds {len(selection.read)} tables, where one is wanted. Save it in a file of its own."
         )
-    choice.tell()
-    part.tell()
-    return part.rows
+    [table] = selection.read.values()
+    selection.announce()
+    table.warn_about_problems()
+    return table.rows
 
 
-def _check_size(member: Member, rows: int, columns: int, most_cells: int = MAX_CELLS) -> None:
-    if rows > MAX_ROWS or rows * columns > most_cells:
-        raise DataError(
-            f"{member.name} has at least {counted(rows, 'row')} of {counted(columns, 'column')}. The limit for a table "
-            f"of your own is {MAX_ROWS:,} rows and {most_cells:,} cells. Split it, or keep only the columns you need."
-        )
-
-
-def _parquet(member: Member, expected: Expected) -> SheetTable:
+def _read_parquet(location: TableLocation, spec: HeaderSpec) -> SheetTable:
     try:
-        table = scan_file(member.path)
-        _check_size(member, row_count(member.path), len(table.collect_schema()))
+        table = scan_file(location.path)
+        _check_size(location, row_count(location.path), len(table.collect_schema()))
         rows = table.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise DataError(f"{member.name} is damaged or cut short ({error}). Get the file again.") from error
-    return SheetTable(member, rows, pl.int_range(1, rows.height + 1, eager=True))
+        raise DataError(f"{location.name} is damaged or cut short ({error}). Get the file again.") from error
+    return SheetTable(location, rows, numbers=pl.int_range(1, rows.height + 1, eager=True))
 
 
-def _text(member: Member, expected: Expected) -> SheetTable:
-    records = Records(member, expected, lenient=True)
-    *names, rest = unique_names([*records.header.names, ""])
-    positions = list(map(str, range(len(names))))
-    batches = [pl.DataFrame(schema=dict.fromkeys([*positions, REST], pl.String) | {LINE: pl.UInt32})]
-    for batch in records.batches(range(len(names))):
+def _read_text(location: TableLocation, spec: HeaderSpec) -> SheetTable:
+    reader = CsvReader(location, spec, lenient=True)
+    *names, overflow_name = unique_names([*reader.header.names, ""])
+    name_by_position = {str(position): name for position, name in enumerate(names)}
+
+    schema = dict.fromkeys([*name_by_position, OVERFLOW], pl.String) | {LINE: pl.UInt32}
+    batches = [pl.DataFrame(schema=schema)]  # a file with no rows yields no batches
+    for batch in reader.batches(range(len(names))):
         batches.append(batch)
-        _check_size(member, records.lines_read, len(names))
+        _check_size(location, reader.lines_read, len(names))
     table = pl.concat(batches).with_columns(pl.col(pl.String).replace("", None))
-    doubts = _above_header(records.keyed_lines_above())
-    if too_long := table.filter(pl.col(REST).is_not_null())[LINE].to_list():
-        doubts.append(f"More cells than headings on line {listed(too_long, most=5)}. The rest are in a last column.")
-    rows = table.select(*(pl.col(at).alias(name) for at, name in zip(positions, names, strict=True)))
-    rows = rows.with_columns(table[REST].alias(rest)) if too_long else rows
-    return SheetTable(member, rows, table[LINE].cast(pl.Int64), records.header.index + 1, doubts=doubts)
+
+    rows = table.select(pl.col(position).alias(name) for position, name in name_by_position.items())
+    problems = _describe_keys_above_header(reader.title_lines_with_keys())
+    if long_lines := table.filter(pl.col(OVERFLOW).is_not_null())[LINE].to_list():
+        rows = rows.with_columns(table[OVERFLOW].alias(overflow_name))
+        problems.append(
+            f"There are more cells than headings on line {listed(long_lines, most=5)}. "
+            "The extra cells are in the last column."
+        )
+    return SheetTable(
+        location, rows, numbers=table[LINE].cast(pl.Int64), header_number=reader.header.index + 1, problems=problems
+    )
 
 
-def _sheet(book: "Book", member: Member, expected: Expected) -> SheetTable:
-    from bmfkit.formats.excel_reader import Uncomputed, as_series, as_text
+def _read_sheet(workbook: WorkbookReader, location: TableLocation, spec: HeaderSpec) -> SheetTable:
+    rows = list(workbook.rows(str(location.inner)))
+    if not rows:
+        raise EmptyTable(f"{location.name} is empty: it has no header and no rows.")
 
-    if not (found := list(book.rows(str(member.inner)))):
-        raise EmptyTable(f"{member.name} is empty: it has no header and no rows.")
-    top = found[:SEARCHED_LINES]
-    near_top = sorted({at for _, row in top for at in row})
-    top_cells = [[row.get(at) for at in near_top] for _, row in top]
-    index = header_index(top_cells, expected)
-    (header_number, header), *body = found[index:]
-    columns = sorted({at for _, row in found[index:] for at in row})
-    _check_size(member, len(body), len(columns), MAX_SHEET_CELLS)
-    series, uncomputed = [], {}
-    for at, name in zip(columns, unique_names(as_text(header.get(at)) for at in columns), strict=True):
-        cells = [row.get(at) for _, row in body]
-        series.append(as_series(cells).alias(name))
-        if formulas := [cell.cell for cell in (header.get(at), *cells) if isinstance(cell, Uncomputed)]:
+    top = rows[:SEARCHED_LINES]
+    top_positions = used_columns(top)
+    top_cells = [[row.get(position) for position in top_positions] for _, row in top]
+    index = header_index(top_cells, spec)
+    titles = zip(top[:index], top_cells[:index], strict=True)
+    titles_with_keys = [number for (number, _), cells in titles if spec.key_positions(cells)]
+
+    header_number, header = rows[index]
+    body = rows[index + 1 :]
+    positions = used_columns(rows[index:])
+    _check_size(location, len(body), len(positions), MAX_SHEET_CELLS)
+    names = unique_names(cell_as_text(saved_value(header.get(position))) or "" for position in positions)
+
+    columns = []
+    uncomputed = {}
+    for position, name in zip(positions, names, strict=True):
+        cells = [row.get(position) for _, row in body]
+        columns.append(cells_as_series(cells).alias(name))
+        if formulas := formulas_without_values([header.get(position), *cells]):
             uncomputed[name] = formulas
-    above = [number for (number, _), cells in zip(top[:index], top_cells, strict=False) if expected.keys_in(cells)]
-    numbers = pl.Series([number for number, _ in body], dtype=pl.Int64)
-    return SheetTable(member, pl.DataFrame(series), numbers, header_number, columns, uncomputed, _above_header(above))
+    return SheetTable(
+        location,
+        pl.DataFrame(columns),
+        numbers=pl.Series([number for number, _ in body], dtype=pl.Int64),
+        header_number=header_number,
+        positions=positions,
+        uncomputed=uncomputed,
+        problems=_describe_keys_above_header(titles_with_keys),
+    )
 
 
-def _above_header(numbers: Sequence[int]) -> list[str]:
-    return [f"Row {listed(numbers, most=5)} is above the header, so it was taken for a title."] if numbers else []
+def _describe_keys_above_header(numbers: Sequence[int]) -> list[str]:
+    if not numbers:
+        return []
+    return [f"Row {listed(numbers, most=5)} is above the header, so it was treated as a title."]
 
 
-Columns = Mapping[str, Sequence[str]]  # of each table, by its name
+def _check_size(location: TableLocation, rows: int, columns: int, max_cells: int = MAX_CELLS) -> None:
+    if rows > MAX_ROWS or rows * columns > max_cells:
+        raise DataError(
+            f"{location.name} has at least {counted(rows, 'row')} of {counted(columns, 'column')}. The limit for a "
+            f"table of your own is {MAX_ROWS:,} rows and {max_cells:,} cells. "
+            "Split it, or keep only the columns you need."
+        )
 
 
-def read_named(path: Path, columns: Columns, what: str) -> dict[str, pl.DataFrame]:
-    """Any with another name, such as Notes, is passed over with a warning, unless the name looks like a slip."""
+def read_named_tables(path: Path, columns: Mapping[str, Sequence[str]], noun: str) -> dict[str, pl.DataFrame]:
+    """Read tables that are identified by name: the sheets of a workbook, or the CSV files in a folder.
+
+    `columns` maps each known table name to that table's columns, and `noun` is what messages call such a table. A table
+    with an unrelated name, such as Notes, is skipped with a warning. A name that looks like a typo is an error.
+    """
     if not path.exists():
         raise UsageError(f"There is nothing at {path}. Give an .xlsx workbook or a folder of CSV files.")
-    files = sorted(path.glob("[!.]*.[cC][sS][vV]")) if path.is_dir() else [path]
-    if path.is_dir() and (others := [file for file in files if not _is_meant(_name_of(file.name), columns)]):
-        warn(f"In {path}, passed over {listed(file.name for file in others)}: no {what} has such a name.")
-        files = [file for file in files if file not in others]
-    if not files:
-        raise UsageError(
-            f"{path} holds no {what}. Name each CSV file after its table, such as {next(iter(columns))}.csv."
-        )
+    files = _named_csv_files(path, columns, noun) if path.is_dir() else [path]
     tables: dict[str, pl.DataFrame] = {}
     for file in files:
-        with tables_of(file) as (found, read):
-            choice = choose_tables(found, partial(_read, read, columns, what))
-        if choice.passed_over:
-            choice.tell()
-        tables |= dict(choice.read.values())
+        with open_tables(file) as (locations, read):
+            selection = choose_tables(locations, partial(_read_named_table, read, columns, noun))
+        if selection.skipped:
+            selection.announce()
+        tables.update(selection.read.values())
     return tables
 
 
-def _name_of(name: str) -> str:
-    return normal_name(PurePosixPath(name).name.lower().removesuffix(".csv")).lower()
+def _named_csv_files(folder: Path, columns: Mapping[str, Sequence[str]], noun: str) -> list[Path]:
+    all_files = sorted(folder.glob("[!.]*.[cC][sS][vV]"))
+    files = [file for file in all_files if _resembles_known_name(_table_name(file.name), columns)]
+    if unrelated := [file.name for file in all_files if file not in files]:
+        warn(f"In {folder}, skipped {listed(unrelated)}: no {noun} has such a name.")
+    if not files:
+        example = next(iter(columns))
+        raise UsageError(f"{folder} holds no {noun}. Name each CSV file after its table, such as {example}.csv.")
+    return files
 
 
-def _is_meant(name: str, columns: Columns) -> bool:
+def _read_named_table(
+    read: TableReader, columns: Mapping[str, Sequence[str]], noun: str, location: TableLocation
+) -> tuple[str, pl.DataFrame]:
+    name = _table_name(location.inner or location.path.name)
+    if name not in columns:
+        error = unknown_value(noun, name, columns)
+        if _resembles_known_name(name, columns):
+            raise error
+        raise TableMismatch(f"no {noun} has that name", error)
+    table = read(location, HeaderSpec({normal_name(column) for column in columns[name]}))
+    # A misread lookup table would change values in every month, so these are errors and not warnings.
+    if table.uncomputed:
+        raise DataError(table.describe_uncomputed(list(table.uncomputed)))
+    if table.problems:
+        raise DataError(f"{location.name}: {table.problems[0]}")
+    return name, table.rows
+
+
+def _table_name(file_or_sheet: str) -> str:
+    stem = PurePosixPath(file_or_sheet).name.lower().removesuffix(".csv")
+    return normal_name(stem).lower()
+
+
+def _resembles_known_name(name: str, columns: Mapping[str, Sequence[str]]) -> bool:
     return bool(difflib.get_close_matches(name, columns, cutoff=0.8))
 
 
-def _read(
-    read: Callable[[Member, Expected], SheetTable], columns: Columns, what: str, member: Member
-) -> tuple[str, pl.DataFrame]:
-    name = _name_of(member.inner or member.path.name)
-    if name not in columns:
-        error = unknown_value(what, name, columns)
-        raise error if _is_meant(name, columns) else TableMismatch(f"no {what} has that name", error)
-    part = read(member, Expected(set(map(normal_name, columns[name]))))
-    if part.uncomputed or part.doubts:  # it would change values in every month, so it must be right
-        raise DataError(
-            part.describe_uncomputed(list(part.uncomputed)) if part.uncomputed else f"{member.name}: {part.doubts[0]}"
-        )
-    return name, part.rows
+Choice = TableSelection  # OLD NAME
+tables_of = open_tables  # OLD NAME
+read_named = read_named_tables  # OLD NAME

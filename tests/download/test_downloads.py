@@ -1,3 +1,5 @@
+"""Downloads over HTTP and from S3. The two share a retry policy, so most tests run against both."""
+
 import gzip
 import io
 import os
@@ -26,13 +28,17 @@ HEADERS = {"ETag": '"one"', "Last-Modified": "Mon, 13 Apr 2026 04:00:00 GMT"}
 NO_LENGTH = {"Content-Length": None}
 BUSY = {"status": 503}
 # aiohttp drops what it has buffered when a connection breaks, so S3 resumes only after a cut larger than its buffer.
-LARGE, LATE_CUT = BODY * 700, {"cut": 2_000_000}
-both = pytest.mark.parametrize("protocol", ["http", "s3"])
+LARGE = BODY * 700
+LATE_CUT = {"cut": 2_000_000}
+both_protocols = pytest.mark.parametrize("protocol", ["http", "s3"])
+
+pytestmark = pytest.mark.slow  # these tests start servers or S3 clients
 
 
-class Watcher(Progress):
+class RecordingProgress(Progress):
     def __init__(self):
-        self.said, self.reported = [], []
+        self.said = []
+        self.reported = []
 
     def say(self, message):
         self.said.append(message)
@@ -51,7 +57,7 @@ def no_dns(monkeypatch):
 
     def local_only(host, *arguments, **options):
         if host != "127.0.0.1":
-            host.encode("idna")  # as the real one does first
+            host.encode("idna")  # the real lookup does this first, and it can raise
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return lookup(host, *arguments, **options)
 
@@ -72,8 +78,8 @@ def server():
 
 
 @pytest.fixture
-def watcher():
-    return Watcher()
+def progress():
+    return RecordingProgress()
 
 
 @pytest.fixture
@@ -88,88 +94,90 @@ def check(path):
 
 
 @pytest.fixture
-def offer(protocol, watcher):
-    def offer(address):
+def look_up(protocol, progress):
+    def look_up(address):
         if protocol == "http":
-            return web_file(f"{address}/eo.csv", check, progress=watcher)
+            return web_file(f"{address}/eo.csv", check, progress=progress)
         filesystem = s3.connect(Endpoints(s3_endpoint=address), anonymous=True, reading="mine")
-        return s3.s3_file(filesystem, "s3://mine/eo.csv", check, progress=watcher)
+        return s3.s3_file(filesystem, "s3://mine/eo.csv", check, progress=progress)
 
-    return offer
+    return look_up
 
 
 @pytest.fixture
-def download(server, offer, watcher, root):
-    """Fetch the server's file. Its GETs meet these steps, and then the lasting one."""
+def download(server, look_up, progress, root):
+    """Return a function that downloads the server's file. Each GET gets the next of `steps`, and then `lasting`."""
 
     def download(*steps, lasting=None):
         server.script["GET"] = chain(steps, repeat(lasting or {}))
-        offer(server.url).fetch(root / "eo.csv", watcher)
+        look_up(server.url).fetch(root / "eo.csv", progress)
         return (root / "eo.csv").read_bytes()
 
     return download
 
 
-@both
-def test_an_offer_says_when_the_file_was_modified(server, offer):
-    assert offer(server.url).modified == "2026-04-13T04:00:00+00:00"
+@both_protocols
+def test_the_lookup_says_when_the_file_was_modified(server, look_up):
+    assert look_up(server.url).modified == "2026-04-13T04:00:00+00:00"
 
 
-@both
-def test_a_dropped_download_resumes_and_says_so(server, download, watcher):
+@both_protocols
+def test_a_dropped_download_resumes_and_says_so(server, download, progress):
     server.body = LARGE
     assert download(LATE_CUT, BUSY, LATE_CUT) == LARGE
     assert [asked is not None for asked in server.requests] == [False, True, True, True]
-    assert [message.rpartition(". ")[2] for message in watcher.said] == [f"Trying again in {n} s." for n in (1, 2, 1)]
-    assert watcher.reported == sorted(watcher.reported)
-    assert watcher.reported[-1] == len(LARGE)
+    assert [message.rpartition(". ")[2] for message in progress.said] == [f"Trying again in {n} s." for n in (1, 2, 1)]
+    assert progress.reported == sorted(progress.reported)
+    assert progress.reported[-1] == len(LARGE)
 
 
-@both
-def test_a_large_file_resumes_and_reports_in_little_memory(server, offer, watcher, root):
-    server.body = BODY * 2000  # above the 50 MiB at which s3fs changes its ways
+@both_protocols
+def test_a_large_file_resumes_and_reports_in_little_memory(server, look_up, progress, root):
+    server.body = BODY * 2000  # above the 50 MiB at which s3fs's own download stops resuming
     server.script["GET"] = iter([{"cut": 58_000_000}])
-    file = offer(server.url)
+    file = look_up(server.url)
     tracemalloc.start()
     try:
-        file.fetch(root / "eo.csv", watcher)
+        file.fetch(root / "eo.csv", progress)
         assert tracemalloc.get_traced_memory()[1] < 15_000_000
     finally:
         tracemalloc.stop()
     assert (root / "eo.csv").read_bytes() == server.body
     assert len(server.requests) == 2
     assert server.requests[1] is not None
-    assert len(set(watcher.reported)) > 50
+    assert len(set(progress.reported)) > 50
 
 
-@both
-def test_attempts_that_make_progress_do_not_use_up_the_patience(server, download):
+@both_protocols
+def test_attempts_that_make_progress_reset_the_time_limit(server, download):
     server.body = LARGE
     assert download(lasting=LATE_CUT) == LARGE
     assert len(server.requests) > 10
 
 
-@both
+@both_protocols
 @pytest.mark.parametrize("fault", [BUSY, {"status": 429}, {"cut": 0}])
-def test_a_lasting_fault_gets_a_minute(server, download, slept, fault):
+def test_a_lasting_failure_is_retried_for_a_minute(server, download, slept, fault):
     with pytest.raises(TransferError, match=r"eo\.csv.*Try again later"):
         download(lasting=fault)
-    assert (sum(slept), len(server.requests)) == (61, 7)
+    assert sum(slept) == 61
+    assert len(server.requests) == 7
 
 
-@both
-def test_the_first_question_is_retried_too(server, download, watcher):
+@both_protocols
+def test_the_lookup_is_retried_too(server, download, progress):
     server.script["HEAD"] = iter([BUSY] * 5)
     assert download() == BODY
-    assert len(watcher.said) == 5
+    assert len(progress.said) == 5
 
 
 def test_listing_the_bucket_is_retried(server):
-    server.body, server.script["GET"] = b"<ListBucketResult></ListBucketResult>", iter([BUSY] * 5)
+    server.body = b"<ListBucketResult></ListBucketResult>"
+    server.script["GET"] = iter([BUSY] * 5)
     assert sources.available(Endpoints(s3_endpoint=server.url)) == []
 
 
-@both
+@both_protocols
 @pytest.mark.parametrize(("value", "seconds"), [("90", 90), ("Mon, 13 Apr 2026 04:00:45 GMT", 45), ("soon", 1)])
 def test_retry_after_is_honored(download, slept, monkeypatch, value, seconds):
     monkeypatch.setattr(OneFile, "date_time_string", lambda _: "Mon, 13 Apr 2026 04:00:00 GMT")
@@ -177,19 +185,19 @@ def test_retry_after_is_honored(download, slept, monkeypatch, value, seconds):
     assert sum(slept) == seconds
 
 
-@both
+@both_protocols
 def test_an_absurd_retry_after_fails_at_once(download, slept):
     with pytest.raises(TransferError, match="wait of 1,440 minutes"):
         download(BUSY | {"headers": {"Retry-After": "86400"}})
     assert slept == []
 
 
-@both
+@both_protocols
 def test_a_download_that_ends_cleanly_but_short_is_completed(download):
     assert download({"cut": 1000, "headers": NO_LENGTH}) == BODY
 
 
-@both
+@both_protocols
 def test_a_file_that_is_whole_but_not_the_data_is_fetched_once(server, download):
     server.body = b"NAME\nx\n"
     with pytest.raises(TransferError, match="is not the data: It has no EIN"):
@@ -208,7 +216,7 @@ def test_a_file_that_is_whole_but_not_the_data_is_fetched_once(server, download)
         ([{"body": LARGE + b"1\n"}], "21,002,802 of 21,002,800 bytes"),
     ],
 )
-def test_an_object_that_is_not_as_offered_fails(server, download, steps, message):
+def test_an_object_that_differs_from_its_lookup_fails(server, download, steps, message):
     server.body = LARGE
     with pytest.raises(TransferError, match=message):
         download(*steps)
@@ -238,7 +246,7 @@ def test_a_range_that_is_not_honored_starts_again(download, answer):
     assert download({"cut": 1000}, answer) == BODY
 
 
-def test_starting_again_is_no_progress(download, slept):
+def test_restarting_does_not_count_as_progress(download, slept):
     with pytest.raises(TransferError, match="broke off"):
         download(lasting={"cut": 1000, "ignores": ["Range"]})
     assert sum(slept) == 61
@@ -262,7 +270,7 @@ def test_a_cut_archive_is_never_accepted(server, download, root, pack, encoding,
     assert [path.name for path in root.iterdir()] == ["eo.csv"]
 
 
-@both
+@both_protocols
 def test_an_archive_that_was_stored_cut_is_refused(server, download):
     server.body = gzip.compress(BODY)[:-4]
     with pytest.raises(TransferError, match="damaged or cut"):
@@ -271,7 +279,7 @@ def test_an_archive_that_was_stored_cut_is_refused(server, download):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_over_the_limit_is_fetched_once(server, download, monkeypatch, pack):
-    monkeypatch.setattr("bmfkit.download.source.MAX_UNPACKED_BYTES", len(BODY) - 1)
+    monkeypatch.setattr("bmfkit.download.integrity.MAX_UNPACKED_BYTES", len(BODY) - 1)
     server.body = pack(BODY)
     with pytest.raises(DataError, match="larger than the limit"):
         download()
@@ -282,63 +290,69 @@ def test_a_file_over_the_limit_is_fetched_once(server, download, monkeypatch, pa
     ("protocol", "fault"),
     [("http", "reset"), ("http", "close"), ("http", "silence"), ("s3", "reset"), ("s3", "close")],
 )
-def test_a_broken_handshake_is_an_answer(offer, slept, monkeypatch, fault):
+def test_a_broken_handshake_is_retried(look_up, slept, monkeypatch, fault):
     if fault == "silence":
         monkeypatch.setattr("bmfkit.download.http.TIMEOUT", httpx.Timeout(0.1))
     with serving(Handshake, fault=fault) as server, pytest.raises(TransferError, match="Cannot reach"):
-        offer(server.url.replace("http", "https"))
+        look_up(server.url.replace("http", "https"))
     assert sum(slept) == 61
 
 
-@both
-def test_a_bad_certificate_fails_at_once(offer, slept):
+@both_protocols
+def test_a_bad_certificate_fails_at_once(look_up, slept):
     tls = generate_adhoc_ssl_context()
     with (
         serving(Handshake, fault="bad certificate", tls=tls) as server,
         pytest.raises(TransferError, match="certificate is not trusted"),
     ):
-        offer(server.url.replace("http", "https"))
+        look_up(server.url.replace("http", "https"))
     assert slept == []
 
 
-@both
+@both_protocols
 @pytest.mark.parametrize("address", ["http://127.0.0.1:9", "http://nowhere.invalid"])
-def test_no_network_fails_at_once_in_one_line(offer, slept, address):
+def test_no_network_fails_at_once_in_one_line(look_up, slept, address):
     with pytest.raises(TransferError, match=r"^Cannot reach .*Check the network.*\Z"):
-        offer(address)
+        look_up(address)
     assert slept == []
 
 
-@both
-def test_a_server_that_goes_away_after_answering_gets_a_minute(offer, slept, root):
+def test_no_network_suggests_the_source_argument(look_up):
+    with pytest.raises(TransferError, match="give local files with source="):
+        look_up("http://127.0.0.1:9")
+
+
+@both_protocols
+def test_a_server_that_goes_away_after_answering_is_retried_for_a_minute(look_up, slept, root):
     with serving(OneFile, body=BODY, headers=HEADERS, script={}) as server:
-        file = offer(server.url)
+        file = look_up(server.url)
     with pytest.raises(TransferError, match="Check the network"):
         file.fetch(root / "eo.csv", Progress())
     assert sum(slept) == 61
 
 
-class Abandoned(BaseException):
+class Canceled(BaseException):
     pass
 
 
-@both
+@both_protocols
 @pytest.mark.parametrize("steps", [[], [BUSY]], ids=["while bytes arrive", "while waiting"])
-def test_a_report_that_raises_ends_the_download(server, download, watcher, slept, steps):
-    def abandon(_):
-        raise Abandoned
+def test_a_report_that_raises_ends_the_download(server, download, progress, slept, steps):
+    def cancel(_):
+        raise Canceled
 
-    watcher.report = abandon
-    with pytest.raises(Abandoned):
+    progress.report = cancel
+    with pytest.raises(Canceled):
         download(*steps)
-    assert (len(server.requests), slept) == (1, [])
+    assert len(server.requests) == 1
+    assert slept == []
 
 
-@both
-def test_a_wait_reports_every_quarter_second(download, watcher, slept):
+@both_protocols
+def test_a_wait_reports_every_quarter_second(download, progress, slept):
     download(BUSY, BUSY)
     assert slept == [0.25] * 12
-    assert watcher.reported.count(0) == 12
+    assert progress.reported.count(0) == 12
 
 
 @pytest.fixture
@@ -377,7 +391,7 @@ UNUSABLE_PROXIES = [
 ]
 
 
-@both
+@both_protocols
 @pytest.mark.parametrize("setting", UNUSABLE_PROXIES, ids=range(len(UNUSABLE_PROXIES)))
 def test_an_unusable_proxy_gives_a_message_without_its_password(download, set_proxy, slept, setting):
     set_proxy("HTTP_PROXY", setting)
@@ -392,7 +406,7 @@ AWS = "https://s3.us-east-1.amazonaws.com"
 
 
 def endpoint(s3_endpoint=None, **options):
-    """Makes a client, and sends nothing."""
+    """Return the URL that a new client would use. No request is sent."""
     return s3.connect(Endpoints(s3_endpoint=s3_endpoint), **options).connect().meta.endpoint_url
 
 
@@ -424,8 +438,8 @@ def test_the_mirror_is_read_from_aws_whatever_the_publishing_endpoint(monkeypatc
     connect = s3.connect
 
     def stop_before_any_request(*arguments, **options):
-        raise Abandoned(connect(*arguments, **options).connect().meta.endpoint_url)
+        raise Canceled(connect(*arguments, **options).connect().meta.endpoint_url)
 
     monkeypatch.setattr(s3, "connect", stop_before_any_request)
-    with pytest.raises(Abandoned, match=AWS):
+    with pytest.raises(Canceled, match=AWS):
         read(Endpoints(s3_endpoint=None))
