@@ -9,13 +9,20 @@ _is_command = False
 
 
 def as_list(value: Any, *, split: bool = False) -> list[Any]:
-    """None is no values. With `split`, "WY,MT" is two."""
+    """Turn None, one value or several values into a list. With `split`, the string "WY,MT" gives two values."""
     if value is None:
         return []
-    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    is_single = isinstance(value, str) or not isinstance(value, Iterable)
+    values = [value] if is_single else list(value)
     if not split:
         return values
-    return [part for each in values for part in (map(str.strip, each.split(",")) if isinstance(each, str) else [each])]
+    parts: list[Any] = []
+    for item in values:
+        if isinstance(item, str):
+            parts.extend(part.strip() for part in item.split(","))
+        else:
+            parts.append(item)
+    return parts
 
 
 @contextmanager

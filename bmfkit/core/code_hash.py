@@ -10,7 +10,7 @@ STAGE_NAMES = ("identity", "classification", "activity", "temporal", "financial"
 
 
 def _read_sources() -> dict[str, str]:
-    """Read as text, so that git's conversion of line endings changes no hash."""
+    """Hash each source file. The files are read as text, so that git's conversion of line endings changes no hash."""
     paths = [*PACKAGE.rglob("[!.]*.py"), *PACKAGE.rglob("[!.]*.html")]
     return {path.relative_to(PACKAGE).as_posix(): digest(path.read_text(encoding="utf-8")) for path in paths}
 
@@ -32,7 +32,7 @@ def stage_hash(name: str) -> str:
 
 
 _SOURCES = _read_sources()
-#: The whole package.
+#: The hash of the whole package.
 PACKAGE_HASH = digest(_SOURCES)
-#: Every file that no stage owns.
+#: The hash of every file that no stage owns.
 SHARED_HASH = _hash_of_files_owned_by(None)

@@ -6,36 +6,55 @@ import logging
 import traceback
 import warnings
 from collections.abc import Iterable
-from itertools import takewhile
 
 from bmfkit.core.wording import clipped
 
-LONGEST_LINE, MOST_LINES = 900, 40
-notes, citations = logging.getLogger("bmfkit.notes"), logging.getLogger("bmfkit.citations")
+# Messages quote users' files, which can hold anything, so their size is limited.
+MAX_LINE_LENGTH = 900
+MAX_LINES = 40
+#: An error about an unknown value lists the valid values only if they fit in this many characters.
+MAX_CHOICES_LENGTH = 600
+
+# The command prints what these loggers receive. The library only logs it.
+notes = logging.getLogger("bmfkit.notes")
+citations = logging.getLogger("bmfkit.citations")
 
 
 class BmfError(Exception):
-    """Base of every failure that bmfkit expects."""
+    """The base class of every error that bmfkit raises on purpose. Catch it to handle them all.
+
+    Attributes:
+        exit_code: The status with which the `bmfkit` command exits: 2 for a `UsageError`, and 1 for the others.
+    """
 
     exit_code = 1
 
     def __init__(self, message: str) -> None:
-        """Messages quote users' files, which can hold anything."""
-        super().__init__("\n".join(clipped(line, LONGEST_LINE) for line in message.splitlines()[:MOST_LINES]))
+        lines = message.splitlines()[:MAX_LINES]
+        super().__init__("\n".join(clipped(line, MAX_LINE_LENGTH) for line in lines))
 
 
 class UsageError(BmfError, ValueError):
-    """The call itself is wrong: an unknown name, an impossible value, a file that is not there."""
+    """The call is wrong: an unknown name, an impossible value, a missing file, or a mistake in your own transforms.
+
+    It is also a `ValueError`.
+    """
 
     exit_code = 2
 
 
 class DataError(BmfError, ValueError):
-    """A file cannot be trusted or understood."""
+    """A file cannot be read or trusted: for example, it is cut short, lacks a column, or is damaged.
+
+    It is also a `ValueError`.
+    """
 
 
 class NotFoundError(BmfError, LookupError):
-    """The workspace or the source does not hold what was asked for."""
+    """The workspace or the source does not have the requested vintage, dataset or organization.
+
+    It is also a `LookupError`.
+    """
 
 
 class TransferError(BmfError):
@@ -43,37 +62,44 @@ class TransferError(BmfError):
 
 
 class GateError(BmfError):
-    """A quality gate failed, so nothing was published."""
+    """A quality gate failed, so the run kept the existing data. The message names the gate and what it found."""
 
 
 class BmfWarning(UserWarning):
-    """The answer is right, but covers less than it may seem to."""
+    """The call succeeded, but something needs your attention: for example, an answer covers only some states."""
 
 
 def warn(message: str) -> None:
-    """Warn at the caller's own line. Python shows a warning once for each line, and every answer must carry its own."""
-    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    ours = list(takewhile(lambda frame: str(frame.f_globals.get("__name__")).startswith("bmfkit."), frames))
-    warnings.warn(clipped(message, LONGEST_LINE), BmfWarning, stacklevel=len(ours) + 1)
+    """Issue a `BmfWarning` that points to the user's line of code.
+
+    Python shows a warning once for each line. If it pointed into bmfkit, only the first of several calls would warn.
+    """
+    stacklevel = 1
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if not str(frame.f_globals.get("__name__")).startswith("bmfkit."):
+            break
+        stacklevel += 1
+    warnings.warn(clipped(message, MAX_LINE_LENGTH), BmfWarning, stacklevel=stacklevel)
 
 
 def note(message: str) -> None:
-    """Something that a person at the terminal should hear, and that calls for no action. The library only logs it."""
-    notes.info(clipped(message, LONGEST_LINE))
+    """Log a remark that needs no action. The command prints it."""
+    notes.info(clipped(message, MAX_LINE_LENGTH))
 
 
 def cite(message: str) -> None:
-    """What an answer rests on. The command prints it under a table, and the library only logs it."""
+    """Log which data an answer is based on. The command prints it under the table."""
     citations.info(message)
 
 
 def unknown_value(what: str, value: object, valid: Iterable[str]) -> UsageError:
-    """An error that suggests the nearest valid values, and lists them all when they are few."""
+    """Return an error that suggests the nearest valid values, and lists all of them if they are few."""
     choices = {choice.casefold(): clipped(choice) for choice in valid}
     nearest = [choices[match] for match in difflib.get_close_matches(clipped(str(value)).casefold(), choices)]
     message = f"Unknown {what} {clipped(repr(value))}."
     if nearest:
         message += f" Did you mean {' or '.join(nearest)}?"
-    if 0 < len(every := ", ".join(choices.values())) <= 600:
-        message += f" Valid values: {every}."
+    all_choices = ", ".join(choices.values())
+    if 0 < len(all_choices) <= MAX_CHOICES_LENGTH:
+        message += f" Valid values: {all_choices}."
     return UsageError(message)

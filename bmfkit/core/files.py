@@ -1,4 +1,4 @@
-"""Whole-file writes and hashes."""
+"""Writing files so that a crash never leaves a partial one, and hashing files and values."""
 
 import hashlib
 import json
@@ -17,57 +17,61 @@ PACKAGE = Path(__file__).parent.parent
 
 
 def temporary_path(target: Path) -> Path:
-    """A hidden name beside the target, which no other writer has."""
+    """Return a unique hidden path beside the target, and create the folder if it is missing."""
     target.parent.mkdir(parents=True, exist_ok=True)
     return target.with_name(f".{target.name.lstrip('.')}.{uuid.uuid4().hex[:8]}.tmp")
 
 
 def clear_temporary_files(folder: Path, start: str) -> None:
-    """Delete what interrupted writers left of the files whose names start so. The caller keeps other writers away."""
-    for draft in folder.glob(f".{start}*.tmp"):
-        if draft.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
+    """Delete the temporary files that interrupted writes left, for targets whose names begin with `start`.
+
+    The caller must hold a lock that keeps other writers out.
+    """
+    for path in folder.glob(f".{start}*.tmp"):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
         else:
-            draft.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic(target: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Give a path to write to, which becomes `target` in one step if the block ends well.
+    """Yield a temporary path to write to, and rename it to `target` if the block succeeds.
 
-    A file that has a checksum and can be made again need not be `durable`, which spares the wait for the disk.
+    `durable=False` skips the wait for the disk. Use it for a file that has a checksum and can be rebuilt.
     """
-    draft = temporary_path(target)
+    temporary = temporary_path(target)
     try:
-        yield draft
+        yield temporary
         if durable:
-            flush(draft)
-        draft.replace(target)
+            flush(temporary)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def flush(path: Path) -> None:
-    """Without this, a power cut can leave a renamed file empty."""
+    """Force a file onto the disk. Otherwise a power failure can leave a renamed file empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
 @contextmanager
 def flushing(paths: Iterable[Path]) -> Iterator[None]:
-    """Keep the disk busy while these files are written, so that little is left for the final `flush` to wait for."""
-    paths, is_done = list(paths), threading.Event()
+    """Flush these files in the background while the block writes them, so that the final `flush` is quick."""
+    paths = list(paths)
+    is_done = threading.Event()
     failures: list[OSError] = []
 
-    def keep_up() -> None:
+    def flush_until_done() -> None:
         try:
             while not is_done.wait(SECONDS_BETWEEN_FLUSHES):
                 for path in paths:
                     flush(path)
-        except OSError as error:  # the system tells of a failed write only once
+        except OSError as error:  # The system reports a failed write only once, so the error must not be lost.
             failures.append(error)
 
-    thread = threading.Thread(target=keep_up, daemon=True)
+    thread = threading.Thread(target=flush_until_done, daemon=True)
     thread.start()
     try:
         yield
@@ -79,8 +83,9 @@ def flushing(paths: Iterable[Path]) -> Iterator[None]:
 
 
 def write_text(target: Path, text: str) -> None:
-    with atomic(target) as draft:
-        draft.write_text(text, encoding="utf-8")
+    """Write a UTF-8 text file atomically."""
+    with atomic(target) as temporary:
+        temporary.write_text(text, encoding="utf-8")
 
 
 def sha256(path: Path) -> str:
@@ -90,7 +95,8 @@ def sha256(path: Path) -> str:
 
 class _GuardedWriter:
     def __init__(self, file: BinaryIO, observe: Callable[[bytes], object] | None) -> None:
-        self._file, self._observe = file, observe
+        self._file = file
+        self._observe = observe
         self.failure: OSError | None = None
 
     def write(self, chunk: bytes) -> int:
@@ -105,14 +111,14 @@ class _GuardedWriter:
         return written
 
     def flush(self) -> None:
-        """Each write has been flushed."""
+        """Do nothing, because `write` has already flushed."""
 
 
 @contextmanager
 def guarded_writer(file: BinaryIO, observe: Callable[[bytes], object] | None = None) -> Iterator[Any]:
-    """A file for polars to write to. `observe` sees each chunk, so a hash need not read gigabytes back.
+    """Wrap a file for polars to write to, so that a full disk or a closed pipe raises OSError and not a polars error.
 
-    polars reports a full disk or a closed pipe as an error of its own. This raises the OSError behind it.
+    `observe` is called with each chunk, so that the caller can hash a large file without reading it back.
     """
     wrapped = _GuardedWriter(file, observe)
     try:
@@ -124,5 +130,5 @@ def guarded_writer(file: BinaryIO, observe: Callable[[bytes], object] | None = N
 
 
 def digest(value: Any, length: int = 16) -> str:
-    """A stable hash of anything that JSON can hold."""
+    """Return a hash of any value that JSON can hold. The hash is the same in every process."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]

@@ -13,7 +13,7 @@ POLL_SECONDS = 0.2
 
 
 class Cancelled(BaseException):
-    """Ends work that nobody is waiting for. Like KeyboardInterrupt, it is not an Exception, so it is never retried."""
+    """Stops work that is no longer wanted. Like KeyboardInterrupt, it is not an Exception, so it is never retried."""
 
 
 class CancellableProgress(Progress):

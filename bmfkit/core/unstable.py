@@ -1,4 +1,4 @@
-"""The calls that polars marks as unstable, in one place to look when it has a new release."""
+"""Wrappers for the polars calls that are marked unstable, so that a new polars release affects only this file."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,28 +13,30 @@ T = TypeVar("T")
 
 
 def lines_of(block: bytes, limit: int | None = None) -> pl.DataFrame:
+    """Split bytes into a frame with one row for each line."""
     return pl.read_lines(block, n_rows=limit)
 
 
 def enums() -> pl.Expr:
+    """Select every Enum column."""
     return pl.selectors.enum().as_expr()
 
 
 def updated(rows: pl.DataFrame, changes: pl.DataFrame, key: str) -> pl.DataFrame:
-    """The rows, in their order, with each value that the changes have for their key."""
+    """Overwrite values in `rows` with the non-null values in `changes` that have the same key. Keep the row order."""
     return rows.update(changes, on=key, maintain_order="left")
 
 
 def stream_batches(
     consume: Callable[[pl.LazyFrame], T], batches: Callable[[], Iterable[pl.DataFrame]], schema: pl.Schema
 ) -> T:
-    """Give the batches to `consume` as one frame that streams."""
+    """Call `consume` with a LazyFrame that streams the batches, and return its result."""
     failures: list[BmfError] = []
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
             yield from batches()
-        except BmfError as error:  # polars would wrap it, and lose its kind
+        except BmfError as error:  # polars wraps the error in one of its own, which loses the type.
             failures.append(error)
             raise
 
@@ -47,18 +49,22 @@ def stream_batches(
 
 
 def csv_sink(table: pl.LazyFrame, file: Any) -> pl.LazyFrame:
+    """Plan a CSV write, for `write_all` to run."""
     return table.sink_csv(file, lazy=True)
 
 
 def parquet_sink(table: pl.LazyFrame, file: Any, footer: dict[str, str] | None = None, **layout: Any) -> pl.LazyFrame:
+    """Plan a parquet write, for `write_all` to run. `footer` is stored as the file's metadata."""
     sink: pl.LazyFrame = table.sink_parquet(file, metadata=footer, lazy=True, **layout)
     return sink
 
 
 def write_all(sinks: Sequence[pl.LazyFrame]) -> None:
+    """Run the planned writes together."""
     # Sharing one scan between a join's two sides, or between slices, would hold the input in memory to the end.
     pl.collect_all(sinks, optimizations=pl.QueryOptFlags(comm_subplan_elim=False))
 
 
 def footer_of(path: Path) -> dict[str, str]:
+    """Read the metadata of a parquet file."""
     return pl.read_parquet_metadata(path)
