@@ -1,1 +1,1 @@
-"""Who and where the organization is."""
+"""The identity stage: who and where the organization is. This stage takes most of the transform time in a run."""

@@ -1,4 +1,4 @@
-"""The mailing address. It is often an officer's home or a bank, not where the work is done."""
+"""The mailing address, which is often an officer's home or a bank, and not where the work is done."""
 
 from typing import NamedTuple
 
@@ -11,21 +11,10 @@ from bmfkit.transforms.identity.streets import PO_BOX, RURAL_ROUTE, standard_str
 from bmfkit.transforms.recipe import Recipe, transform
 from bmfkit.transforms.text import any_of, blank_as_null, only, tidy
 
-# Cities that the IRS files shortened, like SALT LAKE CTY.
-
-
-def with_state(city: pl.Expr, state: pl.Expr) -> pl.Expr:
-    """The key of the table city_name. One spelling can stand for different cities in two states."""
-    return pl.concat_str(city, state, separator=", ")
-
-
-def written_out(city: pl.Expr, state: pl.Expr, names: pl.DataFrame) -> pl.Expr:
-    """The city in full, by the table city_name. One that the table lacks stays as it is."""
-    full = with_state(city, state).replace_strict(names["spelling"], names["city"], default=None)
-    return pl.coalesce(full, city)
-
 
 class Address(NamedTuple):
+    """An expression for each part of an address."""
+
     street: pl.Expr
     city: pl.Expr
     state: pl.Expr
@@ -36,32 +25,36 @@ class Address(NamedTuple):
 def transform_address(recipe: Recipe) -> list[Column]:
     """Standardize the street, city, state and ZIP, and flag what kind of address it is."""
     raw = Address(pl.col("STREET"), pl.col("CITY"), pl.col("STATE"), pl.col("ZIP"))
-    line = unless_placeholder(recipe, tidy(raw.street), "street")
-    place = unless_placeholder(recipe, tidy(raw.city), "city")
+    filed_street = unless_placeholder(recipe, tidy(raw.street), "street")
+    filed_city = unless_placeholder(recipe, tidy(raw.city), "city")
 
-    # A foreign row has no state and a ZIP of zeros. Its CITY holds the country, and its STREET the town.
-    filed_abroad = recipe.keep(
-        (only(raw.state.is_null(), raw.zip.str.contains("^[0-]+$")) & place.is_not_null()).fill_null(False)
-    )
+    # A foreign row has no state and a ZIP of zeros. Its CITY holds the country, and its STREET holds the town.
+    lacks_state_and_zip = only(raw.state.is_null(), raw.zip.str.contains("^[0-]+$"))
+    filed_abroad = recipe.keep((lacks_state_and_zip & filed_city.is_not_null()).fill_null(False))
     with recipe.only_for(filed_abroad):
-        home = Address(*map(recipe.keep, _misfiled_abroad(recipe, line, place)))
-    is_foreign = recipe.keep(filed_abroad & home.state.is_null())
+        recovered = _recover_us_address(recipe, town=filed_street, country=filed_city)
+    is_foreign = recipe.keep(filed_abroad & recovered.state.is_null())
+    country = only(is_foreign, filed_city)
 
-    state = recipe.keep(pl.coalesce(_state_code(recipe, raw.state.str.to_uppercase()), home.state))
-    city = recipe.keep(pl.when(filed_abroad).then(home.city).otherwise(place))
-    city = recipe.keep(blank_as_null(city.str.strip_suffix(" " + state.fill_null("")).str.strip_chars_end(", ")))
+    state = recipe.keep(pl.coalesce(_state_code(recipe, raw.state.str.to_uppercase()), recovered.state))
+
+    city = recipe.keep(pl.when(filed_abroad).then(recovered.city).otherwise(filed_city))
+    city_without_state = city.str.strip_suffix(" " + state.fill_null("")).str.strip_chars_end(", ")
+    city = recipe.keep(blank_as_null(city_without_state))
     city = recipe.keep(written_out(city, state, recipe.table("city_name")))
-    domestic = recipe.keep(pl.when(filed_abroad).then(home.street).otherwise(line))
-    domestic = recipe.keep(standard_street(recipe, domestic, state.eq_missing("PR")))
-    street = recipe.keep(pl.when(is_foreign).then(line).otherwise(domestic))
-    country = only(is_foreign, place)
 
-    zip_code = recipe.keep(pl.when(filed_abroad).then(home.zip).otherwise(raw.zip))
+    us_street = recipe.keep(pl.when(filed_abroad).then(recovered.street).otherwise(filed_street))
+    us_street = recipe.keep(standard_street(recipe, us_street, in_puerto_rico=state.eq_missing("PR")))
+    street = recipe.keep(pl.when(is_foreign).then(filed_street).otherwise(us_street))
+
+    zip_code = recipe.keep(pl.when(filed_abroad).then(recovered.zip).otherwise(raw.zip))
     is_usable = zip_code.str.contains("^[0-9]{5}(?:-[0-9]{4})?$") & ~zip_code.str.starts_with("00000")
     zip_code = recipe.keep(only(is_usable, zip_code).str.strip_suffix("-0000"))
-    last_line = blank_as_null(pl.concat_str(state, zip_code, separator=" ", ignore_nulls=True))
-    full = blank_as_null(pl.concat_str(street, city, last_line, country, separator=", ", ignore_nulls=True))
-    zip5, zip4 = zip_code.str.slice(0, 5), blank_as_null(zip_code.str.slice(6))
+    zip5 = zip_code.str.slice(0, 5)
+    zip4 = blank_as_null(zip_code.str.slice(6))
+
+    state_and_zip = blank_as_null(pl.concat_str(state, zip_code, separator=" ", ignore_nulls=True))
+    full = blank_as_null(pl.concat_str(street, city, state_and_zip, country, separator=", ", ignore_nulls=True))
 
     def as_filed(name: str, field: pl.Expr, description: str) -> Column:
         return Column(f"org_addr_{name}_raw", pl.String, field, description, NOT_BLANK)
@@ -75,8 +68,8 @@ def transform_address(recipe: Recipe) -> list[Column]:
         as_filed("state", raw.state, "State as filed."),
         as_filed("zip", raw.zip, "ZIP as filed."),
         flag("has_special_chars", raw.street.str.contains("[#@&%*]"), "True if the filed street holds # @ & % or *."),
-        flag("is_po_box", domestic.str.contains(PO_BOX), "True with a post office box anywhere in the line."),
-        flag("is_rural_route", domestic.str.contains(RURAL_ROUTE), "True for a rural or highway contract route."),
+        flag("is_po_box", us_street.str.contains(PO_BOX), "True with a post office box anywhere in the line."),
+        flag("is_rural_route", us_street.str.contains(RURAL_ROUTE), "True for a rural or highway contract route."),
         Column("org_addr_street", pl.String, street, "Street line in USPS form; null for a placeholder.", NOT_BLANK),
         Column("org_addr_city", pl.String, city, "City in upper case, written out; null for a foreign row.", NOT_BLANK),
         Column(
@@ -87,7 +80,7 @@ def transform_address(recipe: Recipe) -> list[Column]:
             one_of(state_spellings(recipe.table).values()),
             parses="STATE",
         ),
-        Column("org_addr_zip5", pl.String, zip5, "Five-digit ZIP.", numbered_like("00000"), "ZIP"),
+        Column("org_addr_zip5", pl.String, zip5, "Five-digit ZIP.", numbered_like("00000"), parses="ZIP"),
         Column("org_addr_zip4", pl.String, zip4, "ZIP extension.", numbered_like("0000")),
         Column("org_addr_zip", pl.String, zip_code, "ZIP with any extension.", matches("[0-9]{5}(-[0-9]{4})?")),
         Column("org_addr_full", pl.String, full, "The address on one line, without its missing parts.", NOT_BLANK),
@@ -99,30 +92,50 @@ def transform_address(recipe: Recipe) -> list[Column]:
     ]
 
 
+def with_state(city: pl.Expr, state: pl.Expr) -> pl.Expr:
+    """Return "CITY, ST", the key of the table city_name. One spelling can mean different cities in two states."""
+    return pl.concat_str(city, state, separator=", ")
+
+
+def written_out(city: pl.Expr, state: pl.Expr, names: pl.DataFrame) -> pl.Expr:
+    """Write out a city that the IRS shortened, such as SALT LAKE CTY. `names` is the lookup table city_name."""
+    full = with_state(city, state).replace_strict(names["spelling"], names["city"], default=None)
+    return pl.coalesce(full, city)
+
+
 def _state_code(recipe: Recipe, text: pl.Expr) -> pl.Expr:
     return text.replace_strict(state_spellings(recipe.table), default=None, return_dtype=pl.String)
 
 
-def _misfiled_abroad(recipe: Recipe, town: pl.Expr, country: pl.Expr) -> Address:
-    """Recover a US address that was filed as foreign, like YARDLEY PA 19067 under AFGHANISTAN. All null otherwise."""
+def _recover_us_address(recipe: Recipe, town: pl.Expr, country: pl.Expr) -> Address:
+    """Recover a US address that was filed as foreign, such as the town YARDLEY PA 19067 in the country AFGHANISTAN.
+
+    The row must name a territory, or a state that its ZIP belongs to. Otherwise every part is null.
+    """
     town = town.str.replace_all("[, ]+", " ")
     zip_code = recipe.keep(town.str.extract("(?:^| )([0-9]{5}(?:-[0-9]{4})?)$"))
     before_zip = recipe.keep(town.str.replace("(?:^| )[0-9]{4,5}(?:-[0-9]{4})?$", ""))
-    spelled = recipe.keep(before_zip.str.extract(f"(?:^| )({any_of(state_spellings(recipe.table))})$"))
-    named, as_country = recipe.keep(_state_code(recipe, spelled)), recipe.keep(_state_code(recipe, country))
-    prefixes = recipe.table("zip_prefix").select(pl.col("prefix") + pl.col("state")).to_series().implode()
+    state_text = recipe.keep(before_zip.str.extract(f"(?:^| )({any_of(state_spellings(recipe.table))})$"))
+    state_in_town = recipe.keep(_state_code(recipe, state_text))
+    state_as_country = recipe.keep(_state_code(recipe, country))
+    prefix_states = recipe.table("zip_prefix").select(pl.col("prefix") + pl.col("state")).to_series().implode()
     territories = recipe.table("usps_state", kind="territory")["code"].implode()
 
-    def has_the_zip(state: pl.Expr) -> pl.Expr:
-        return (zip_code.str.slice(0, 3) + state).is_in(prefixes)
+    def zip_is_in(state: pl.Expr) -> pl.Expr:
+        return (zip_code.str.slice(0, 3) + state).is_in(prefix_states)
 
     state = recipe.keep(
-        pl.when(has_the_zip(named))
-        .then(named)
-        .when(has_the_zip(as_country) | as_country.is_in(territories))
-        .then(as_country)
+        pl.when(zip_is_in(state_in_town))
+        .then(state_in_town)
+        .when(zip_is_in(state_as_country) | state_as_country.is_in(territories))
+        .then(state_as_country)
     )
-    without_state = only(named == state, before_zip.str.strip_suffix(spelled).str.strip_chars_end())
-    rest = recipe.keep(only(state.is_not_null(), blank_as_null(pl.coalesce(without_state, before_zip))))
+    before_state = only(state_in_town == state, before_zip.str.strip_suffix(state_text).str.strip_chars_end())
+    rest = recipe.keep(only(state.is_not_null(), blank_as_null(pl.coalesce(before_state, before_zip))))
     is_street = rest.str.contains("[0-9]")
-    return Address(only(is_street, rest), only(~is_street, rest), state, only(has_the_zip(state), zip_code))
+    return Address(
+        street=recipe.keep(only(is_street, rest)),
+        city=recipe.keep(only(~is_street, rest)),
+        state=recipe.keep(state),
+        zip=recipe.keep(only(zip_is_in(state), zip_code)),
+    )

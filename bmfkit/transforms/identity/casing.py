@@ -1,7 +1,10 @@
-"""Upper-case text, cased as an editor would. No letter is added, lost or moved, but sure apostrophes are restored.
+"""Converting the IRS's upper-case names to mixed case: YMCA OF ST LUKES becomes YMCA of St Luke's.
 
-The text is put in title case, the spellings in name_phrase and name_word are applied, and whatever does not look like
-a word goes back to capitals.
+No letter is added, removed or moved. An apostrophe is restored only where it is certain. `cased` has three steps:
+
+1. Put the text in title case.
+2. Apply the spellings in the lookup tables name_word and name_phrase.
+3. Put each word back in capitals unless it is listed or looks like a word, because it is probably an acronym.
 """
 
 import string
@@ -12,103 +15,166 @@ import polars as pl
 from bmfkit.transforms.recipe import Recipe
 from bmfkit.transforms.text import EDGE, any_of, swap
 
-START, END = "\x02", "\x03"
+# These markers go around the text, so that a literal replacement can match its start or its end.
+START = "\x02"
+END = "\x03"
 WORD_ENDS = (" ", "-", "/", END)
-SAINT = ("St", "St.", "Saint")
+#: The characters that separate words, for use inside a character class.
 BREAKS = r" /&,()@.#\-"
-VOWEL = "[aeiouy]"
+SAINT = ("St", "St.", "Saint")
 
-# The consonants with which an English word or name can begin and end, by how many there are.
-ONSETS = [
+#: For each position in name_phrase, the pairs of text that may come before and after the phrase.
+PHRASE_SURROUNDINGS = {
+    "inside": [("", " ")],
+    "start": [(START, " ")],
+    "end": [("", END)],
+    "hyphenated": [("-", "-")],
+    "anywhere": [("", " "), ("", END)],
+}
+
+VOWEL = "[aeiouy]"
+#: The consonants that can begin an English word or name. The pattern at index N matches N letters.
+FIRST_CONSONANTS = [
     "",
     "[B-DF-HJ-NP-TV-Z]",
     "(?:[BCFGKLPS]l|[BCDFGKPTVW]r|[BCGKPRSTWZ]h|[DGHKSTZ]w|[GKS]n|S[ckmpqtvz]|Bj|Pf)",
     "(?:[CPST]hr|Chl|Sch|S[cpt]r|Spl)",
 ]
-TWO_CONSONANTS = "b[bt]|c[hkt]|d[dt]|f[ft]|g[ghnt]|h[lmnrt]|l[bdfklmnptz]|m[bmnp]|n[cdghkntxz]|p[fhpt]"
-TWO_CONSONANTS += "|r[b-dfgk-nprtxz]|s[chkmptz]|t[htz]|w[dgklnt]|x[tx]|zz"
-THREE_CONSONANTS = "[cg]ht|[lnr](?:ch|dt|ff|ph|sh|st|th|tz)|[fpx]th|mp[fh]|r(?:ck|gh|ld|nd|nt|tt)|[st]ch"
-CODAS = ["", "[a-z]", f"(?:[b-z]s|{TWO_CONSONANTS})", f"(?:(?:{TWO_CONSONANTS})s|{THREE_CONSONANTS})"]
-SHORTEST_BY_SHAPE = 4  # shorter ones are acronyms unless name_word lists them
+LAST_TWO = (
+    "b[bt]|c[hkt]|d[dt]|f[ft]|g[ghnt]|h[lmnrt]|l[bdfklmnptz]|m[bmnp]|n[cdghkntxz]|p[fhpt]"
+    "|r[b-dfgk-nprtxz]|s[chkmptz]|t[htz]|w[dgklnt]|x[tx]|zz"
+)
+LAST_THREE = "[cg]ht|[lnr](?:ch|dt|ff|ph|sh|st|th|tz)|[fpx]th|mp[fh]|r(?:ck|gh|ld|nd|nt|tt)|[st]ch"
+#: The letters that can end an English word or name after a vowel. The pattern at index N matches N letters.
+LAST_CONSONANTS = ["", "[a-z]", f"(?:[b-z]s|{LAST_TWO})", f"(?:(?:{LAST_TWO})s|{LAST_THREE})"]
+#: A shorter word is treated as an acronym, unless name_word lists it.
+MIN_WORD_LENGTH = 4
 
 
 def cased(recipe: Recipe, text: pl.Expr) -> pl.Expr:
-    """Case tidy upper-case text."""
+    """Convert text that has been through `tidy` to mixed case."""
     titled = pl.concat_str(pl.lit(START), text.str.to_titlecase(), pl.lit(END))
-    spelled = recipe.keep(swap(titled, _spellings(recipe)).str.strip_prefix(START).str.strip_suffix(END))
-    shape, listed, piece = _word_shape(), _listed_words(recipe), pl.element()
-    pieces = spelled.str.extract_all(f"[^{BREAKS}]+|[{BREAKS}]+")
-    is_word = piece.str.contains(f"^(?:{shape})$") | piece.is_in(listed)
-    with_acronyms = pieces.list.eval(pl.when(is_word).then(piece).otherwise(piece.str.to_uppercase()))
-    word = f"(?:{shape}|({any_of(listed)}))"  # in a group of its own, the regex engine makes a trie of the list
-    is_all_words = spelled.str.contains(f"^(?:{word}(?:[{BREAKS}]+|$))*$")
-    return pl.when(~is_all_words).then(with_acronyms.list.join("")).otherwise(spelled)
+    respelled = recipe.keep(swap(titled, _replacements(recipe)).str.strip_prefix(START).str.strip_suffix(END))
+    return _capitalize_acronyms(recipe, respelled)
 
 
-def context(recipe: Recipe, kind: str) -> list[str]:
-    """The words of one kind in name_context."""
+def context_words(recipe: Recipe, kind: str) -> list[str]:
+    """Return the words of one kind in the lookup table name_context."""
     return recipe.table("name_context", kind=kind)["word"].to_list()
 
 
 def close_possessives(recipe: Recipe, text: pl.Expr) -> pl.Expr:
-    """Some apostrophes were filed as a space: CHILDREN S. After most words a lone S is an initial, and stays."""
-    saint = f"{any_of(map(str.upper, SAINT))} {any_of(context(recipe, 'saint'))}"
-    split = f"{EDGE}({any_of(context(recipe, 'possessor'))}|{saint}) S( |$)"
+    """Turn CHILDREN S, whose apostrophe was filed as a space, into CHILDRENS.
+
+    This applies only after listed words, because a lone S is usually an initial.
+    """
+    saint = f"{any_of(map(str.upper, SAINT))} {any_of(context_words(recipe, 'saint'))}"
+    split_possessive = f"{EDGE}({any_of(context_words(recipe, 'possessor'))}|{saint}) S( |$)"
     has_lone_s = text.str.contains(" S ", literal=True) | text.str.ends_with(" S")
-    return pl.when(has_lone_s).then(text.str.replace_all(split, "${1}S${2}")).otherwise(text)
+    return pl.when(has_lone_s).then(text.str.replace_all(split_possessive, "${1}S${2}")).otherwise(text)
 
 
-def spanish_and(recipe: Recipe, name: pl.Expr) -> pl.Expr:
-    """Y is "and" in a cased name that has a Spanish word. Elsewhere it is an initial, or the YMCA."""
-    spanish = [f" {word} " for word in context(recipe, "spanish")] + ["CION "]
+def lower_spanish_and(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Put Y in lower case in a cased name that has a Spanish word. In other names, Y is an initial or the YMCA."""
+    spanish = [f" {word} " for word in context_words(recipe, "spanish")] + ["CION "]
     is_spanish = (" " + name + " ").str.contains_any(spanish, ascii_case_insensitive=True)
-    joined = pl.when(is_spanish).then(name.str.replace_all(" Y ", " y ", literal=True)).otherwise(name)
-    return pl.when(name.str.contains(" Y ", literal=True)).then(joined).otherwise(name)
+    lowered = pl.when(is_spanish).then(name.str.replace_all(" Y ", " y ", literal=True)).otherwise(name)
+    return pl.when(name.str.contains(" Y ", literal=True)).then(lowered).otherwise(name)
 
 
-def _spellings(recipe: Recipe) -> dict[str, str]:
-    """Replacements for title-cased text, in which a capital letter already marks the start of a word."""
-    found = {f"Mc{letter}": f"Mc{letter.upper()}" for letter in string.ascii_lowercase}
+def _replacements(recipe: Recipe) -> dict[str, str]:
+    """Return the literal replacements to make in title-cased text.
+
+    In title case, a capital letter can only start a word, so a replacement needs to check only where the word ends.
+    """
+    replacements = {f"Mc{letter}": f"Mc{letter.upper()}" for letter in string.ascii_lowercase}
+    for old, new in _word_spellings(recipe).items():
+        for end in WORD_ENDS:
+            replacements[old + end] = new + end
+    return replacements | _phrase_replacements(recipe)
+
+
+def _word_spellings(recipe: Recipe) -> dict[str, str]:
+    """Map words and word endings, as title case leaves them, to their right spellings."""
     endings = ["1St", "2Nd", "3Rd", "'S", "\u2019S", "'T", "0S", "9S", *(f"{digit}Th" for digit in string.digits)]
-    words = {ending: ending.lower() for ending in endings}
-    # In lower case, these match only inside a word: MaineHealth. A listed word starts sooner, and wins: Telehealth.
-    compounds = {ending.lower(): ending.title() for ending in context(recipe, "compound_end")}
-    words |= compounds | {
-        word.title(): spelling
-        for word, spelling in recipe.table("name_word").rows()
-        if spelling != word.title() or spelling.endswith(tuple(compounds))
-    }
-    saints = [f"{title} {name.title()}" for title, name in product(SAINT, context(recipe, "saint"))]
-    words |= {saint + "s": saint + "'s" for saint in saints}
-    found |= {old + after: new + after for old, new in words.items() for after in WORD_ENDS}
+    spellings = {ending: ending.lower() for ending in endings}
 
-    surroundings = {"inside": [("", " ")], "start": [(START, " ")], "end": [("", END)], "hyphenated": [("-", "-")]}
+    # These keys are in lower case, so they match only inside a word, as in MaineHealth.
+    compound_ends = {ending.lower(): ending.title() for ending in context_words(recipe, "compound_end")}
+    spellings |= compound_ends
+
+    for word, spelling in recipe.table("name_word").rows():
+        # Telehealth needs an entry although title case is right: the entry matches earlier than "health", and wins.
+        if spelling != word.title() or spelling.endswith(tuple(compound_ends)):
+            spellings[word.title()] = spelling
+
+    for title, name in product(SAINT, context_words(recipe, "saint")):
+        saint = f"{title} {name.title()}"
+        spellings[f"{saint}s"] = f"{saint}'s"
+    return spellings
+
+
+def _phrase_replacements(recipe: Recipe) -> dict[str, str]:
+    """Return the replacements for name_phrase, whose spellings depend on their position in the name."""
+    replacements = {}
     for phrase, position, spelling in recipe.table("name_phrase").rows():
-        for before, after in surroundings.get(position, [("", " "), ("", END)]):
-            found[before + phrase.title() + after] = before + spelling + after
-            if spelling[0].islower() and position != "hyphenated":
-                found[START + phrase.title() + after] = START + spelling[0].upper() + spelling[1:] + after
-    return found
+        for before, after in PHRASE_SURROUNDINGS.get(position, PHRASE_SURROUNDINGS["anywhere"]):
+            replacements[before + phrase.title() + after] = before + spelling + after
+            if spelling[0].islower() and position != "hyphenated":  # The first word of a name keeps its capital.
+                capitalized = spelling[0].upper() + spelling[1:]
+                replacements[START + phrase.title() + after] = START + capitalized + after
+    return replacements
+
+
+def _capitalize_acronyms(recipe: Recipe, text: pl.Expr) -> pl.Expr:
+    """Put each word in capitals unless it is listed or looks like a word."""
+    word_pattern = _word_pattern()
+    listed = _listed_words(recipe)
+
+    pieces = text.str.extract_all(f"[^{BREAKS}]+|[{BREAKS}]+")
+    piece = pl.element()
+    is_word = piece.str.contains(f"^(?:{word_pattern})$") | piece.is_in(listed)
+    capitalized = pieces.list.eval(pl.when(is_word).then(piece).otherwise(piece.str.to_uppercase())).list.join("")
+
+    # Splitting is slow, so one pattern first finds the names that have no acronym. The listed words are in a capture
+    # group of their own, because the regex engine then makes a trie of them.
+    any_word = f"(?:{word_pattern}|({any_of(listed)}))"
+    is_all_words = text.str.contains(f"^(?:{any_word}(?:[{BREAKS}]+|$))*$")
+    return pl.when(~is_all_words).then(capitalized).otherwise(text)
 
 
 def _listed_words(recipe: Recipe) -> list[str]:
-    """The spellings that are right, though they lack the shape of a word."""
-    in_phrases = " ".join(recipe.table("name_phrase")["spelling"]).split()  # the Us of Among Us
-    spellings = pl.Series([*recipe.table("name_word")["spelling"], *in_phrases])
-    return spellings.filter(~spellings.str.contains(f"^(?:{_word_shape()})$|[{BREAKS}]")).unique().sort().to_list()
+    """Return the spellings in the lookup tables that `_word_pattern` would take for acronyms."""
+    phrase_words = " ".join(recipe.table("name_phrase")["spelling"]).split()  # such as the Us of Among Us
+    spellings = pl.Series([*recipe.table("name_word")["spelling"], *phrase_words])
+    return spellings.filter(~spellings.str.contains(f"^(?:{_word_pattern()})$|[{BREAKS}]")).unique().sort().to_list()
 
 
-def _word_shape() -> str:
-    """Matches a word that is right as it stands. Anything else that is not listed is taken for an acronym."""
+def _word_pattern() -> str:
+    """Return a pattern for a word whose case should be left alone."""
     letter = "[A-Za-z0-9]"
-    pronounceable = []
-    for (before, onset), (after, coda) in product(enumerate(ONSETS), enumerate(CODAS)):
-        first, needed = VOWEL if onset else VOWEL.upper(), SHORTEST_BY_SHAPE - before - after
-        pronounceable.append(f"{onset}{first}(?:[a-z]{{{max(needed - 2, 0)},}}{VOWEL}){'?' * (needed <= 1)}{coda}")
+    # six or more letters, with a vowel among the first five
     long_with_a_vowel = [f"{letter}{{{at}}}[AEIOUYaeiouy]{letter}{{{5 - at},}}" for at in range(5)]
     others = [
         "[A-Z]+|[a-z]+|Mc[A-Z][a-z]{2,}",
-        "[0-9]+(?:[a-z]+|[A-Z][a-z]{3,})?",
+        "[0-9]+(?:[a-z]+|[A-Z][a-z]{3,})?",  # 21st, 4Kids
         f"{letter}*[^{BREAKS}A-Za-z0-9][^{BREAKS}]*",  # with an apostrophe or an accent
     ]
-    return "|".join(pronounceable + long_with_a_vowel + others)
+    return "|".join(_pronounceable_patterns() + long_with_a_vowel + others)
+
+
+def _pronounceable_patterns() -> list[str]:
+    """Return patterns for title-case words of at least MIN_WORD_LENGTH letters that begin and end as English words do.
+
+    Such a word is its first consonants, a middle that begins and ends with a vowel, and its last consonants.
+    """
+    patterns = []
+    for first_length, first in enumerate(FIRST_CONSONANTS):
+        for last_length, last in enumerate(LAST_CONSONANTS):
+            min_middle_length = MIN_WORD_LENGTH - first_length - last_length
+            first_vowel = VOWEL if first else VOWEL.upper()
+            rest_of_middle = f"(?:[a-z]{{{max(min_middle_length - 2, 0)},}}{VOWEL})"
+            if min_middle_length <= 1:  # One vowel is enough.
+                rest_of_middle += "?"
+            patterns.append(first + first_vowel + rest_of_middle + last)
+    return patterns

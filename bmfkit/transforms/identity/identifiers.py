@@ -10,12 +10,13 @@ EIN_RULE = numbered_like("00-0000000")
 
 
 def formatted_ein(raw: pl.Expr) -> pl.Expr:
-    """04-2104327 from a restored EIN field; null if it is not a usable EIN."""
+    """Format a nine-digit EIN as 04-2104327. Any other value, or all zeros, gives null."""
     usable = unless_zeros(digits("EIN", raw))
     return pl.concat_str(usable.str.slice(0, 2), raw.str.slice(2), separator="-")
 
 
 def group_number(raw: pl.Expr) -> pl.Expr:
+    """Return the four-digit group exemption number, or null if there is none."""
     return unless_zeros(digits("GROUP", raw))
 
 

@@ -1,30 +1,21 @@
 """The organization's name, its secondary name, and the person who gets its mail."""
 
 import string
+from typing import Literal
 
 import polars as pl
 
 from bmfkit.transforms.columns import NOT_BLANK, Column, one_of
-from bmfkit.transforms.identity.casing import cased, close_possessives, context, spanish_and
+from bmfkit.transforms.identity.casing import cased, close_possessives, context_words, lower_spanish_and
 from bmfkit.transforms.identity.identifiers import EIN_RULE, formatted_ein, group_number
 from bmfkit.transforms.recipe import Recipe, transform
 from bmfkit.transforms.text import EDGE, any_of, blank_as_null, only, swap, tidy
 
-# What filers write when they have nothing to write.
-
-
-def unless_placeholder(recipe: Recipe, text: pl.Expr, field: str) -> pl.Expr:
-    """Null for tidy text that is one of the field's placeholders, or has no letter or digit."""
-    text = recipe.keep(text)
-    placeholders = recipe.table("placeholder").filter(pl.col("field").is_in(["any", field]))["text"]
-    return recipe.keep(
-        only(~text.is_in(placeholders.implode()) & text.str.contains(r"^[^\p{L}\p{N}]*[\p{L}\p{N}]"), text)
-    )
-
-
-#: The IRS keeps a name as two lines of this width and joins them with a space, even inside a word.
+#: The IRS stores a name as two lines of this width and joins them with a space, even in the middle of a word.
+#: The position where the lines meet is called the seam.
 SEAM = 35
-PARENT_AFFILIATIONS, CHAPTER_AFFILIATIONS = ["6", "8"], ["7", "9"]
+PARENT_AFFILIATIONS = ["6", "8"]
+CHAPTER_AFFILIATIONS = ["7", "9"]
 APOSTROPHES = "'`\u2018\u2019\u02bb\u02bc"
 
 
@@ -32,35 +23,34 @@ APOSTROPHES = "'`\u2018\u2019\u02bb\u02bc"
 def transform_organization_name(recipe: Recipe) -> list[Column]:
     """Give the name in one form to print and one to join on, with its legal suffix and the parent's name."""
     raw = pl.col("NAME")
-    name = recipe.keep(_mend_seam(recipe, raw))
     suffixes = recipe.table("legal_suffix")
-    dropped = any_of(suffixes.filter(display="drop")["spelling"])
-    spelled_out = recipe.keep(_write_out(recipe, close_possessives(recipe, name), "anywhere"))
-    short = recipe.keep(_write_out(recipe, spelled_out.str.replace(rf"(?:[ ,-]+{dropped}[.-]?)+$", ""), "end"))
-    state = recipe.keep(_own_state_at_end(recipe, short))
 
-    ein = pl.col("EIN")
-    display = recipe.keep(cased(recipe, pl.coalesce(blank_as_null(short), name)))
-    display = recipe.keep(_own_town(recipe.keep(spanish_and(recipe, display))))
-    display = pl.coalesce(
-        recipe.look_up(ein, "name_override", "name"), only(state.is_not_null(), display.str.head(-2) + state), display
-    )
-    display = recipe.keep(display)
+    name = recipe.keep(tidy(recipe.keep(_repair_seam(recipe, raw))))
+    expanded = recipe.keep(_expand_abbreviations(recipe, close_possessives(recipe, name), "anywhere"))
+    dropped_suffix = any_of(suffixes.filter(display="drop")["spelling"])
+    without_suffix = expanded.str.replace(rf"(?:[ ,-]+{dropped_suffix}[.-]?)+$", "")
+    without_suffix = recipe.keep(_expand_abbreviations(recipe, without_suffix, "end"))
+    final_state = recipe.keep(_final_state_code(recipe, without_suffix))
+    display = recipe.keep(_display_name(recipe, pl.coalesce(blank_as_null(without_suffix), name), final_state))
 
     affiliation = pl.col("AFFILIATION")
     parent_name, parent_ein = recipe.borrow(
-        display, formatted_ein(ein), lender=affiliation.is_in(PARENT_AFFILIATIONS), key=group_number(pl.col("GROUP"))
+        display,
+        formatted_ein(pl.col("EIN")),
+        lender=affiliation.is_in(PARENT_AFFILIATIONS),
+        key=group_number(pl.col("GROUP")),
     )
     is_chapter = recipe.keep(affiliation.is_in(CHAPTER_AFFILIATIONS))
 
-    suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})[.-]?$"))
-    suffix = recipe.look_up(only(suffix.ne_missing(state), suffix), "legal_suffix", "suffix")  # CO may be Colorado
+    filed_suffix = recipe.keep(name.str.extract(rf"[ ,-]({any_of(suffixes['spelling'])})[.-]?$"))
+    filed_suffix = only(filed_suffix.ne_missing(final_state), filed_suffix)  # CO may mean Colorado.
+    suffix = recipe.look_up(filed_suffix, "legal_suffix", "suffix")
     return [
         Column("org_name_raw", pl.String, raw, "Name as filed.", NOT_BLANK),
         Column(
             "org_name_join",
             pl.String,
-            pl.coalesce(join_key(recipe, spelled_out), name),
+            pl.coalesce(_join_name(recipe, expanded), name),
             "Name for matching: upper case, without punctuation, a leading THE or legal suffixes.",
             NOT_BLANK,
         ),
@@ -98,10 +88,10 @@ def transform_organization_name(recipe: Recipe) -> list[Column]:
 
 @transform
 def transform_dba_name(recipe: Recipe) -> list[Column]:
-    """Case the secondary name: a trade name, or a chapter's own name."""
+    """Convert the secondary name, which is a trade name or a chapter's own name, to mixed case."""
     raw = pl.col("SORT_NAME")
     text = recipe.keep(close_possessives(recipe, unless_placeholder(recipe, tidy(raw), "dba")))
-    name = spanish_and(recipe, recipe.keep(cased(recipe, text)))
+    name = lower_spanish_and(recipe, recipe.keep(cased(recipe, text)))
     return [
         Column("dba_name_raw", pl.String, raw, "Secondary name as filed.", NOT_BLANK),
         Column(
@@ -112,10 +102,10 @@ def transform_dba_name(recipe: Recipe) -> list[Column]:
 
 @transform
 def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
-    """Clean the name of whoever mail is sent in care of."""
+    """Clean the name of the person who receives the organization's mail."""
     raw = pl.col("ICO")
-    marker = r"[% ]|C ?/ ?[O0]|(?:(?:IN )?CARE OF|ATTN|ATTENTION)(?:[:.]? |[:.]|$)"
-    bare = tidy(raw).str.replace(f"^(?:{marker})+", "")
+    prefix = r"[% ]|C ?/ ?[O0]|(?:(?:IN )?CARE OF|ATTN|ATTENTION)(?:[:.]? |[:.]|$)"
+    bare = tidy(raw).str.replace(f"^(?:{prefix})+", "")
     name = recipe.keep(cased(recipe, unless_placeholder(recipe, bare, "in_care_of")).str.replace("^MS ", "Ms "))
     return [
         Column("in_care_of_name_raw", pl.String, raw, "In-care-of line as filed.", NOT_BLANK),
@@ -126,68 +116,95 @@ def transform_bmf_ico_name(recipe: Recipe) -> list[Column]:
     ]
 
 
-def join_key(recipe: Recipe, name: pl.Expr) -> pl.Expr:
-    """Null for a name with no letter or digit."""
-    spaced = swap(name, dict.fromkeys(APOSTROPHES, "") | {"&": " AND "})
-    spaced = spaced.str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
-    words = pl.when(name.str.contains("[^A-Z0-9 ]")).then(spaced).otherwise(name)
+def unless_placeholder(recipe: Recipe, text: pl.Expr, field: str) -> pl.Expr:
+    """Replace a placeholder such as NONE, or text that has no letter or digit, with null.
+
+    `text` must have been through `tidy`. `field` selects rows of the lookup table placeholder.
+    """
+    text = recipe.keep(text)
+    placeholders = recipe.table("placeholder").filter(pl.col("field").is_in(["any", field]))["text"]
+    has_letter_or_digit = text.str.contains(r"^[^\p{L}\p{N}]*[\p{L}\p{N}]")
+    return recipe.keep(only(~text.is_in(placeholders.implode()) & has_letter_or_digit, text))
+
+
+def _display_name(recipe: Recipe, name: pl.Expr, final_state: pl.Expr) -> pl.Expr:
+    """Convert the name to mixed case, leaving a final state code in capitals. An entry in name_override wins."""
+    display = recipe.keep(cased(recipe, name))
+    display = recipe.keep(lower_spanish_and(recipe, display))
+    display = recipe.keep(_without_town_apostrophe(display))
+    override = recipe.look_up(pl.col("EIN"), "name_override", "name")
+    with_state = only(final_state.is_not_null(), display.str.head(-2) + final_state)
+    return pl.coalesce(override, with_state, display)
+
+
+def _join_name(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Remove punctuation, a leading THE and legal suffixes. A name with no letter or digit gives null."""
+    unpunctuated = swap(name, dict.fromkeys(APOSTROPHES, "") | {"&": " AND "})
+    unpunctuated = unpunctuated.str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars(" ")
+    words = pl.when(name.str.contains("[^A-Z0-9 ]")).then(unpunctuated).otherwise(name)
     suffix = any_of(recipe.table("legal_suffix")["spelling"])
     bare = words.str.strip_prefix("THE ").str.replace(f"(?:(?: AND)? {suffix})+$", "")
-    return blank_as_null(_write_out(recipe, bare, "end"))
+    return blank_as_null(_expand_abbreviations(recipe, bare, "end"))
 
 
-def _write_out(recipe: Recipe, name: pl.Expr, position: str) -> pl.Expr:
-    after = "$" if position == "end" else EDGE
-    table, name = recipe.table("name_abbreviation", position=position), recipe.keep(name)
-    written = name
-    for abbreviation, word, _ in table.rows():
-        written = written.str.replace_all(EDGE + pl.escape_regex(abbreviation) + after, word.upper().replace("$", "$$"))
-    return (
-        pl.when(name.str.contains(any_of(table["abbreviation"]) + "$" * (position == "end")))
-        .then(written)
-        .otherwise(name)
-    )
+def _expand_abbreviations(recipe: Recipe, name: pl.Expr, position: Literal["anywhere", "end"]) -> pl.Expr:
+    """Write out the abbreviations that name_abbreviation lists for this position, such as ASSN."""
+    table = recipe.table("name_abbreviation", position=position)
+    name = recipe.keep(name)
+    any_abbreviation = any_of(table["abbreviation"])
+    word_end = EDGE
+    if position == "end":
+        any_abbreviation += "$"
+        word_end = "$"
+    expanded = name
+    for abbreviation, word in table.select("abbreviation", "word").rows():
+        pattern = EDGE + pl.escape_regex(abbreviation) + word_end
+        expanded = expanded.str.replace_all(pattern, word.upper().replace("$", "$$"))
+    return pl.when(name.str.contains(any_abbreviation)).then(expanded).otherwise(name)
 
 
-def _mend_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
-    """Tidy the name, and close the seam where the halves make a known word, unless both could stand alone."""
+def _repair_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Remove a space at the seam that splits a known word, as in FOUNDA TION, or add a space that is missing there.
+
+    The space stays if both halves are also words by themselves.
+    """
     vocabulary = recipe.table("name_vocabulary")["word"].to_list()
-    alone = [*vocabulary, *recipe.table("name_word")["word"], *string.ascii_uppercase]
-    head, tail = name.str.slice(0, SEAM).str.to_uppercase(), name.str.slice(SEAM + 1).str.to_uppercase()
+    whole_words = [*vocabulary, *recipe.table("name_word")["word"], *string.ascii_uppercase]
+    first_line = name.str.slice(0, SEAM).str.to_uppercase()
+    second_line = name.str.slice(SEAM + 1).str.to_uppercase()
     with recipe.only_for(name.str.slice(SEAM, 1) == " "):
-        left, right = recipe.keep(head.str.extract("[A-Z]+$", 0)), recipe.keep(tail.str.extract("^[A-Z]+", 0))
-        is_split_word = (left + right).is_in(vocabulary) & ~(left.is_in(alone) & right.is_in(alone))
-        is_split_suffix = (left + tail).is_in(["INC", "LLC", "LTD"])
-        mended = recipe.keep(only(is_split_word | is_split_suffix, head + tail))
-    return tidy(recipe.keep(pl.coalesce(mended, _open_seam(recipe, name))))
+        left = recipe.keep(first_line.str.extract("[A-Z]+$", 0))
+        right = recipe.keep(second_line.str.extract("^[A-Z]+", 0))
+        is_split_word = (left + right).is_in(vocabulary) & ~(left.is_in(whole_words) & right.is_in(whole_words))
+        is_split_suffix = (left + second_line).is_in(["INC", "LLC", "LTD"])
+        rejoined = recipe.keep(only(is_split_word | is_split_suffix, first_line + second_line))
+    return pl.coalesce(rejoined, _separate_glued_words(recipe, name))
 
 
-def _open_seam(recipe: Recipe, name: pl.Expr) -> pl.Expr:
-    """Put back the space where a full first line ran into the second: FOUNDATIONINC."""
-    words = any_of(context(recipe, "glued"))
-    glued = f"^([ -~]{{{SEAM - 4},{SEAM - 3}}}[A-Z]{{3}})({words}(?: |$))"
-    second_line = name.str.slice(SEAM - 2)
-    is_glued = pl.when(name.str.len_bytes() > SEAM).then(second_line.str.contains(f"^[A-Z]{{1,2}}{words}"))
-    return pl.when(is_glued).then(name.str.replace(glued, "$1 $2")).otherwise(name)
+def _separate_glued_words(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Add the missing space where a full first line runs into the second, as in FOUNDATIONINC."""
+    glued_word = any_of(context_words(recipe, "glued"))
+    pattern = f"^([ -~]{{{SEAM - 4},{SEAM - 3}}}[A-Z]{{3}})({glued_word}(?: |$))"
+    near_seam = name.str.slice(SEAM - 2)
+    is_glued = only(name.str.len_bytes() > SEAM, near_seam.str.contains(f"^[A-Z]{{1,2}}{glued_word}"))
+    return pl.when(is_glued).then(name.str.replace(pattern, "$1 $2")).otherwise(name)
 
 
-def _own_town(name: pl.Expr) -> pl.Expr:
-    """In the town of St Marys, the name is the town's, which has no apostrophe."""
+def _without_town_apostrophe(name: pl.Expr) -> pl.Expr:
+    """Turn St Mary's back into St Marys if the organization is in the town of St Marys, which has no apostrophe."""
     city = pl.col("CITY")
+    is_saints_town = (city.str.starts_with("ST ") | city.str.starts_with("SAINT ")) & city.str.ends_with("S")
     saint = city.str.strip_prefix("ST ").str.strip_prefix("SAINT ").str.strip_suffix("S").str.to_titlecase()
-    is_named = name.str.contains(saint + "'s", literal=True)
-    plain = pl.when(is_named).then(name.str.replace(r"((?:St\.?|Saint) [A-Za-z]+)'s", "${1}s")).otherwise(name)
-    return (
-        pl.when((city.str.starts_with("ST ") | city.str.starts_with("SAINT ")) & city.str.ends_with("S"))
-        .then(plain)
-        .otherwise(name)
-    )
+    names_the_town = name.str.contains(saint + "'s", literal=True)
+    without_apostrophe = name.str.replace(r"((?:St\.?|Saint) [A-Za-z]+)'s", "${1}s")
+    corrected = pl.when(names_the_town).then(without_apostrophe).otherwise(name)
+    return pl.when(is_saints_town).then(corrected).otherwise(name)
 
 
-def _own_state_at_end(recipe: Recipe, name: pl.Expr) -> pl.Expr:
-    """The row's state code where it ends the name as a place: PORTLAND ME, but not HELP ME."""
+def _final_state_code(recipe: Recipe, name: pl.Expr) -> pl.Expr:
+    """Return the row's state code if it ends the name as a place, as in PORTLAND ME but not HELP ME, or else null."""
     state = pl.col("STATE")
-    after_city = name.str.head(-3).str.ends_with(pl.col("CITY").str.to_uppercase())
-    after_cue = name.str.contains(f" {any_of(context(recipe, 'before_state'))} ..$")
-    is_place = (after_city | after_cue) & name.str.contains("[ -][A-Z]{2}$")
+    follows_city = name.str.head(-3).str.ends_with(pl.col("CITY").str.to_uppercase())
+    follows_listed_word = name.str.contains(f" {any_of(context_words(recipe, 'before_state'))} ..$")
+    is_place = (follows_city | follows_listed_word) & name.str.contains("[ -][A-Z]{2}$")
     return only(name.str.tail(2) == state, only(is_place, state))
