@@ -1,4 +1,13 @@
-"""Pure transforms from raw columns to derived ones. Each can be called alone: `frame.pipe(transform_ein)`."""
+"""Pure functions that add derived columns to a frame of raw BMF rows, and the tools to write your own.
+
+Each `transform_*` function takes a polars frame, and optionally `lookups`, and returns the frame with its columns
+added: `frame.pipe(transform_ein)`. Six of them apply a whole stage: `transform_identity`, `transform_classification`,
+`transform_activity`, `transform_temporal`, `transform_financial` and `transform_filing`.
+
+To write your own, put `@transform` or `@code_transform` on a function that takes a `Recipe` and returns a list of
+`Column`s. See docs/own-columns.md. The decorator `bmfkit.transforms.transform` is not the call `bmfkit.transform`,
+which applies all six stages.
+"""
 
 from bmfkit.transforms.activity import transform_bmf_activity_code, transform_ntee_code
 from bmfkit.transforms.classification import (
@@ -9,6 +18,7 @@ from bmfkit.transforms.classification import (
     transform_bmf_status_code,
     transform_bmf_subsection_classification_codes,
 )
+from bmfkit.transforms.columns import FIRST_OF_MONTH, NOT_BLANK, Column, Rule, between, matches, one_of
 from bmfkit.transforms.filing import transform_bmf_filing_requirement_code, transform_bmf_pf_filing_requirement_code
 from bmfkit.transforms.financial import (
     transform_asset_amount,
@@ -24,6 +34,8 @@ from bmfkit.transforms.identity.identifiers import (
     transform_ein,
 )
 from bmfkit.transforms.identity.names import transform_bmf_ico_name, transform_dba_name, transform_organization_name
+from bmfkit.transforms.numbers import unless_zeros, year_month
+from bmfkit.transforms.recipe import Recipe, Transform, code_transform, transform
 from bmfkit.transforms.stages import (
     transform_activity,
     transform_classification,
@@ -33,8 +45,22 @@ from bmfkit.transforms.stages import (
     transform_temporal,
 )
 from bmfkit.transforms.temporal import transform_accounting_period, transform_tax_period
+from bmfkit.transforms.text import blank_as_null, only
 
 __all__ = [
+    "FIRST_OF_MONTH",
+    "NOT_BLANK",
+    "Column",
+    "Recipe",
+    "Rule",
+    "Transform",
+    "between",
+    "blank_as_null",
+    "code_transform",
+    "matches",
+    "one_of",
+    "only",
+    "transform",
     "transform_accounting_period",
     "transform_activity",
     "transform_address",
@@ -65,4 +91,6 @@ __all__ = [
     "transform_revenue_amount",
     "transform_tax_period",
     "transform_temporal",
+    "unless_zeros",
+    "year_month",
 ]

@@ -1,4 +1,9 @@
-"""What the organization does: the IRS's old activity codes, and the NTEE."""
+"""The activity stage: what the organization does, by the IRS's old activity codes and by the NTEE.
+
+An NTEE (National Taxonomy of Exempt Entities) code such as B43 is a letter for the major group and two characters for
+the field. Some endings, the *common codes*, mean the same in every group: 11 is always support for one organization.
+NTEE-V2 spells a code as SUBSECTOR-CODE-TYPE, and moves a common code into the type, so B11 becomes EDU-B00-MS.
+"""
 
 import polars as pl
 
@@ -8,23 +13,27 @@ from bmfkit.transforms.numbers import digits, unless_zeros
 from bmfkit.transforms.recipe import Recipe, code_transform
 from bmfkit.transforms.text import any_of, only
 
-UNCLASSIFIED_SUBSECTOR, UNCLASSIFIED_CODE, REGULAR_TYPE = "UNU", "Z99", "RG"
+UNCLASSIFIED_SUBSECTOR = "UNU"
+UNCLASSIFIED_CODE = "Z99"
+REGULAR_TYPE = "RG"
+#: Matches anything that has the form of an NTEE code, whether or not it is listed, and zeros.
 NTEE_SHAPED = "^(?i)(?:[A-Z](?:[0-9][0-9A-Z]{0,3})?|0+)$"
+#: Matches the last two characters of a five-character code.
 SERVED_FIELD = "[0-9][0-9A-Z]"
 
 
 def activity_slots(packed: pl.Expr) -> list[pl.Expr]:
-    """ACTIVITY packs up to three three-digit codes, padded with 000."""
+    """Split ACTIVITY into its three three-digit codes. 000 is padding, and becomes null."""
     return [unless_zeros(packed.str.slice(start, 3)) for start in (0, 3, 6)]
 
 
 def ntee_stem(code: pl.Expr) -> pl.Expr:
-    """The three characters that the NTEE list is keyed by: X2 is X20, and B430 is B43."""
+    """Cut or pad a code to the three characters that the NTEE list uses: X2 becomes X20, and B430 becomes B43."""
     return code.str.to_uppercase().str.slice(0, 3).str.pad_end(3, "0")
 
 
 def ntee_letter(code: pl.Expr) -> pl.Expr:
-    """The major group of anything that is shaped like a code, listed or not."""
+    """Return the major group's letter for anything that has the form of a code, whether or not it is listed."""
     return only(code.str.contains(NTEE_SHAPED) & ~code.str.starts_with("0"), code.str.head(1).str.to_uppercase())
 
 
@@ -34,7 +43,7 @@ def transform_bmf_activity_code(recipe: Recipe) -> list[Column]:
     packed = recipe.keep(unless_zeros(digits("ACTIVITY", pl.col("ACTIVITY"))))
     codes = [recipe.keep(code) for code in activity_slots(packed)]
 
-    def listing(name: str, value: str, description: str) -> Column:
+    def joined_column(name: str, value: str, description: str) -> Column:
         found = joined([recipe.look_up(code, "activity_code", value) for code in codes])
         rule = joined_from(recipe.table("activity_code")[value], f"has each {value} from activity_code")
         return Column(name, pl.String, found, description, rule)
@@ -48,8 +57,8 @@ def transform_bmf_activity_code(recipe: Recipe) -> list[Column]:
             numbered_like("000000000"),
             parses="ACTIVITY",
         ),
-        listing("activity_code_definitions", "label", "Labels of the activities, joined by semicolons."),
-        listing("activity_code_categories", "category", "Categories of the activities, each once."),
+        joined_column("activity_code_definitions", "label", "Labels of the activities, joined by semicolons."),
+        joined_column("activity_code_categories", "category", "Categories of the activities, each once."),
     ]
 
 
@@ -58,9 +67,11 @@ def transform_ntee_code(recipe: Recipe) -> list[Column]:
     """Clean and label the NTEE code, and give its NAICS and NTEE-V2 equivalents."""
     raw = pl.col("NTEE_CD")
     stem = ntee_stem(raw)
-    codes, common_codes = recipe.table("ntee_code")["code"], recipe.table("ntee_common_code")["code"]
+    codes = recipe.table("ntee_code")["code"]
+    common_codes = recipe.table("ntee_common_code")["code"]
     clean = recipe.keep(only(stem.is_in(codes.implode()), stem))
-    letter, number = clean.str.slice(0, 1), clean.str.slice(1, 2)
+    letter = clean.str.slice(0, 1)
+    number = clean.str.slice(1, 2)
     common = recipe.keep(only(number.is_in(common_codes.implode()), number))
 
     # Before 2003 a code had five characters. After a common code, the last two name the field that is served.
@@ -116,9 +127,9 @@ def transform_ntee_code(recipe: Recipe) -> list[Column]:
 
 
 def _v2_rules(recipe: Recipe) -> tuple[Rule, Rule, Rule, Rule]:
-    """The rules of the NTEE-V2 subsector, code and type, and of the three together.
+    """Return the rules for the NTEE-V2 subsector, code and type, and for the full code that joins them.
 
-    A user may replace one table and not the next, so a value counts if any table lists or assigns it.
+    A user may override one table and not a related one, so a value is valid if any table lists or assigns it.
     """
     ntee = recipe.table("ntee_code")
     subsectors = [

@@ -1,4 +1,4 @@
-"""What kind of exempt organization it is."""
+"""The classification stage: the kind of exemption that the organization has, and its legal form."""
 
 import polars as pl
 
@@ -7,16 +7,17 @@ from bmfkit.transforms.columns import Column, joined_from, matches, one_of
 from bmfkit.transforms.numbers import digits, unless_zeros
 from bmfkit.transforms.recipe import Recipe, code_transform
 
+#: The values of org_kind.
 KINDS = ("public_charity", "private_foundation", "other_501c3", "other_exempt")
 
 
 def classification_slots(packed: pl.Expr) -> list[pl.Expr]:
-    """CLASSIFICATION packs up to four one-digit codes, padded with zeros."""
+    """Split CLASSIFICATION into its four one-digit codes. A zero is padding, and becomes null."""
     return [unless_zeros(packed.str.slice(position, 1)) for position in range(4)]
 
 
 def classification_label(table: pl.DataFrame, subsection: pl.Expr, code: pl.Expr) -> pl.Expr:
-    """A classification digit means something only together with its subsection."""
+    """Look up a classification digit together with its subsection, because its meaning depends on the subsection."""
     keys = table["subsection"] + table["classification"]
     return (subsection + code).replace_strict(keys, table["label"], default=None, return_dtype=pl.String)
 
@@ -77,7 +78,7 @@ def transform_bmf_foundation_code(recipe: Recipe) -> list[Column]:
         .when((subsection == 3) & foundation.cast(pl.Int32, strict=False).is_not_null())
         .then(recipe.look_up(foundation, "foundation_code", "kind").fill_null("other_501c3"))
     )
-    kinds = [*KINDS, *recipe.table("foundation_code")["kind"]]  # a user's table may have kinds of its own
+    kinds = [*KINDS, *recipe.table("foundation_code")["kind"]]  # A user's table may add kinds.
     meaning = "Broad kind. Null for subsection 00 or none, and for a 501(c)(3) without a foundation code."
     return [
         *code_and_label(recipe, "FOUNDATION", "foundation_code", "Why a 501(c)(3) is or is not a private foundation."),

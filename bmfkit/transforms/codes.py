@@ -1,4 +1,4 @@
-"""What the transforms of coded fields share."""
+"""Helpers for declaring a code and its label, which several stages share."""
 
 import polars as pl
 
@@ -8,9 +8,9 @@ from bmfkit.transforms.text import blank_as_null
 
 
 def code_and_label(recipe: Recipe, field: str, name: str, meaning: str, label_name: str | None = None) -> list[Column]:
-    """A code as an integer, and its label from the lookup table called `name`.
+    """Declare two columns for a raw field: its code as an integer, and the label from the lookup table called `name`.
 
-    An unknown code keeps its value, even one that is too wide for its field, so the code has no rule.
+    The code has no rule, because an unknown code is kept, even if it has too many digits for its field.
     """
     code = pl.col(field)
     return [
@@ -20,11 +20,16 @@ def code_and_label(recipe: Recipe, field: str, name: str, meaning: str, label_na
 
 
 def looked_up(recipe: Recipe, name: str, key: pl.Expr, table: str, description: str, value: str = "label") -> Column:
-    """A column of what a lookup table gives for `key`, with the rule that it holds nothing else."""
+    """Declare a column that translates `key` through a lookup table. Its rule allows only the table's values."""
     rule = one_of(recipe.table(table)[value], f"is a {value} in {table}")
     return Column(name, pl.String, recipe.look_up(key, table, value), description, rule)
 
 
+def distinct_list(values: list[pl.Expr]) -> pl.Expr:
+    """Collect the values into a list, in order, without nulls or repeats."""
+    return pl.concat_list(values).list.drop_nulls().list.unique(maintain_order=True)
+
+
 def joined(labels: list[pl.Expr]) -> pl.Expr:
-    """The labels that are known, each once, joined by semicolons."""
-    return blank_as_null(pl.concat_list(labels).list.drop_nulls().list.unique(maintain_order=True).list.join("; "))
+    """Join the labels with semicolons, without nulls or repeats. The result is null if there are none."""
+    return blank_as_null(distinct_list(labels).list.join("; "))

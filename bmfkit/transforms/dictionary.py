@@ -1,18 +1,18 @@
-"""The declared columns, with their lineage."""
+"""How the processed columns relate to the raw fields: the data dictionary, and the way back to the raw values."""
 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from bmfkit.core.layout import IRS_COLUMNS, WIDTHS
-from bmfkit.transforms.columns import ColumnEntry
+from bmfkit.transforms.columns import Column, ColumnEntry
 from bmfkit.transforms.recipe import Recipe
 from bmfkit.transforms.stages import STAGES
 
-# The IRS's own fields, read back from a processed table. This is why a month needs no more than its parquet file.
+SCHEMA = dict.fromkeys(ColumnEntry.__annotations__, pl.String)
 
-
-#: For each raw field, the processed column that holds it with no rule or lookup in between.
+#: Maps each raw field to the processed column that holds its value as filed, without any cleaning or lookup.
+#: The raw rows can be read back from these columns, so a stored month needs nothing but its parquet file.
 FILED_COLUMNS = {
     "EIN": "ein_raw", "NAME": "org_name_raw", "ICO": "in_care_of_name_raw", "STREET": "org_addr_street_raw",
     "CITY": "org_addr_city_raw", "STATE": "org_addr_state_raw", "ZIP": "org_addr_zip_raw",
@@ -24,43 +24,47 @@ FILED_COLUMNS = {
     "ACCT_PD": "accounting_period", "ASSET_AMT": "asset_amount", "INCOME_AMT": "income_amount",
     "REVENUE_AMT": "revenue_amount", "NTEE_CD": "ntee_code_raw", "SORT_NAME": "dba_name_raw",
 }  # fmt: skip
+#: The columns of these fields are null where the IRS wrote zeros.
 ZEROS_AS_NULL = ("ACTIVITY", "ACCT_PD")
 
 
-def in_filed_form(field: str, carrier: pl.Expr) -> pl.Expr:
-    """A carrier's value as the IRS spells it."""
-    text = carrier.cast(pl.String)
+def in_filed_form(field: str, values: pl.Expr) -> pl.Expr:
+    """Convert the values of the column `FILED_COLUMNS[field]` back to text, as the IRS spells the field."""
+    text = values.cast(pl.String)
     if field in ZEROS_AS_NULL:
         text = text.fill_null("0")
-    return text.str.zfill(WIDTHS[field]) if FILED_COLUMNS[field].endswith(("_code", "_period")) else text
+    if FILED_COLUMNS[field].endswith(("_code", "_period")):
+        text = text.str.zfill(WIDTHS[field])
+    return text
 
 
 def as_filed() -> list[pl.Expr]:
+    """Return expressions that rebuild the IRS's 28 fields from a processed table."""
     return [in_filed_form(field, pl.col(FILED_COLUMNS[field])).alias(field) for field in IRS_COLUMNS]
 
 
-SCHEMA = dict.fromkeys(ColumnEntry.__annotations__, pl.String)
-
-
 def entries(recipes_by_stage: Mapping[str, Sequence[Recipe]]) -> list[ColumnEntry]:
-    return [
-        {
-            "name": column.name,
-            "type": str(column.dtype),
-            "description": column.description,
-            "source_columns": ", ".join(recipe.sources(column.expr)),
-            "stage": stage,
-            "transform": recipe.transform.__name__,
-            "lookup_tables": None
-            if column.name in FILED_COLUMNS.values()
-            else ", ".join(recipe.tables_of(column)) or None,
-        }
-        for stage, recipes in recipes_by_stage.items()
-        for recipe in recipes
-        for column in recipe.columns
-    ]
+    """Return a dictionary entry for each column that the recipes declare."""
+    result = []
+    for stage, recipes in recipes_by_stage.items():
+        for recipe in recipes:
+            result += [_entry(column, recipe, stage) for column in recipe.columns]
+    return result
+
+
+def _entry(column: Column, recipe: Recipe, stage: str) -> ColumnEntry:
+    tables = [] if column.name in FILED_COLUMNS.values() else recipe.tables_of(column)
+    return {
+        "name": column.name,
+        "type": str(column.dtype),
+        "description": column.description,
+        "source_columns": ", ".join(recipe.sources(column.expr)),
+        "stage": stage,
+        "transform": recipe.transform.__name__,
+        "lookup_tables": ", ".join(tables) or None,
+    }
 
 
 def described(recorded: Sequence[ColumnEntry] = ()) -> pl.DataFrame:
-    """Give a row for each column that a manifest recorded or, with none, for each bundled column."""
+    """Return the entries that a manifest recorded as a table. Without any, describe the bundled columns."""
     return pl.DataFrame(recorded or entries({stage.name: stage.recipes() for stage in STAGES}), SCHEMA)

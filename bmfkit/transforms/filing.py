@@ -1,4 +1,4 @@
-"""Which annual returns are due."""
+"""The filing stage: which annual returns the organization must file."""
 
 from bmfkit.transforms.codes import code_and_label
 from bmfkit.transforms.columns import Column

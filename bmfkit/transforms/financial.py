@@ -1,4 +1,4 @@
-"""Size, from the latest return. A blank amount is unknown, not zero."""
+"""The financial stage: the organization's size on its latest return. A blank amount is unknown, not zero."""
 
 import polars as pl
 
@@ -8,7 +8,7 @@ from bmfkit.transforms.recipe import Recipe, code_transform, transform
 
 
 def _amount(field: str, name: str, description: str) -> list[Column]:
-    """An amount has no rule: any whole number is kept as filed, and a gate counts the negative assets."""
+    """Declare an amount. It has no rule: any whole number is kept as filed, and a gate counts negative assets."""
     return [Column(name, pl.Int64, pl.col(field).cast(pl.Int64, strict=False), description, parses=field)]
 
 

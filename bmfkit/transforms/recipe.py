@@ -1,4 +1,21 @@
-"""Turns a declaration of columns into a function from frame to frame."""
+"""How a function that declares columns becomes a function that adds them to a frame.
+
+A transform is written as a *declaration*: a function that takes a `Recipe` and returns a list of `Column`s.
+
+    @transform
+    def transform_city_label(recipe):
+        city = recipe.keep(pl.col("CITY").str.to_titlecase())
+        return [Column("city_label", pl.String, city + ", " + pl.col("STATE"), "City and state.")]
+
+1. The decorator replaces the declaration with a function from frame to frame, which calls `apply`.
+2. `apply` creates a `Recipe`, which calls the declaration. No data is read yet. The declaration only builds polars
+   expressions, while the recipe records which lookup tables it reads and which intermediate values it keeps.
+3. `Recipe.add_to` builds the query: a step for each intermediate value, which is held in a temporary column, and then
+   the declared columns. The temporary columns are dropped at the end.
+
+Because the recipe has seen every table and every expression, it knows what each column depends on. The data dictionary
+and the keys of the checkpoints are made from that record.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,148 +29,261 @@ from bmfkit.core.errors import DataError, UsageError, unknown_value
 from bmfkit.core.files import PACKAGE, sha256
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.core.parquet import as_strings
-from bmfkit.formats.tables import read_table
 from bmfkit.lookups import NAMES, Lookups, LookupSource, load_lookups
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.numbers import spelled
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-FrameFunction = Callable[
-    [pl.LazyFrame, pl.LazyFrame], pl.LazyFrame
-]  # (the frame so far, the raw frame) -> the next frame
-SCRATCH = "_bmfkit_"
+#: Adds temporary columns. It takes the frame so far and the transform's whole input, and returns the next frame.
+RecipeStep = Callable[[pl.LazyFrame, pl.LazyFrame], pl.LazyFrame]
+Declaration = Callable[["Recipe"], list[Column]]
+
+#: The prefix of temporary columns. A declared column cannot start with an underscore.
+TEMPORARY = "_bmfkit_"
 LEADING_ZEROS = "^0+([0-9])"
 
 
-class Recipe:
-    """A transform's working space. It hands out lookup tables and holds working values, and so knows the lineage."""
+class Transform(Protocol):
+    """A function that adds columns to a raw frame. A DataFrame gives a DataFrame, and a LazyFrame a LazyFrame."""
 
-    def __init__(self, transform: "Transform", lookups: Lookups) -> None:
+    __name__: str
+    declare: Declaration
+    #: True for a `code_transform`, which is computed once for each distinct value of its inputs.
+    by_value: bool
+
+    def __hash__(self) -> int: ...
+
+    def __call__(self, frame: Frame, lookups: LookupSource = None) -> Frame: ...
+
+
+def transform(declare: Declaration) -> Transform:
+    """Decorate a function that takes a `Recipe` and returns a list of `Column`s, to make it a transform.
+
+    The result is called with a frame, and optionally `lookups`, and returns the frame with the columns added.
+    This decorator is not `bmfkit.transform`, which applies all the bundled transforms to a frame.
+
+    Example:
+        >>> @transform
+        ... def transform_name_length(recipe):
+        ...     return [Column("name_length", pl.Int32, pl.col("NAME").str.len_chars(), "Length of the name.")]
+        >>> transform_name_length(pl.DataFrame({"NAME": ["ELKS LODGE"]})).rows()
+        [('ELKS LODGE', 10)]
+    """
+
+    def function(frame: Frame, lookups: LookupSource = None) -> Frame:
+        return apply([decorated], frame, lookups)
+
+    # functools.wraps would make help() show the declaration's signature, which is not the one that users call.
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(function, attribute, getattr(declare, attribute))
+    decorated = cast(Transform, function)
+    decorated.declare = declare
+    decorated.by_value = False
+    return decorated
+
+
+def code_transform(declare: Declaration) -> Transform:
+    """Decorate a function like `@transform`, when its inputs have few distinct values, as codes and dates do.
+
+    The columns are computed once for each distinct value and then joined to the rows, which is much faster. If an
+    expression depends on other rows, as a count or a rank does, the columns are computed for each row instead.
+    """
+    decorated = transform(declare)
+    decorated.by_value = True
+    return decorated
+
+
+class Recipe:
+    """The argument that a transform's function receives. It supplies lookup tables and stores intermediate values.
+
+    A transform calls `table`, `look_up`, `keep`, `only_for` and `borrow`. The other methods are for bmfkit.
+
+    Attributes:
+        transform: The transform that this recipe belongs to.
+        columns: The columns that the transform declared.
+        inputs: The names of the columns that the transform reads.
+        tables: The names of the lookup tables that the transform reads.
+        own_tables: For each table that was read from a file beside the transform, the hash of that file.
+    """
+
+    def __init__(self, transform: Transform, lookups: Lookups) -> None:
         self.transform = transform
         self.tables: set[str] = set()
-        self.own_tables: dict[Path, str] = {}  # each with its hash as it was read
+        self.own_tables: dict[Path, str] = {}
         self._lookups = lookups
-        self._steps: list[FrameFunction] = []
-        self._kept: list[pl.Expr] = []
-        self._labels: list[tuple[pl.Expr, str]] = []
-        self._rows: pl.Expr | None = None
-        self._origins: dict[str, set[str]] = {}
+        self._steps: list[RecipeStep] = []
+        self._kept: list[pl.Expr] = []  # the expressions passed to `keep`
+        self._looked_up: list[tuple[pl.Expr, str]] = []  # each result of `look_up`, with its table
+        self._row_filter: pl.Expr | None = None  # set inside an `only_for` block
+        self._temporaries: dict[str, set[str]] = {}  # each temporary column, with the inputs that it depends on
+
         self.columns = transform.declare(self)
-        if not (isinstance(self.columns, list | tuple) and all(isinstance(each, Column) for each in self.columns)):
-            raise UsageError(f"{transform.__name__} must return a list of Columns.")
-        if not all(isinstance(column.expr, pl.Expr) for column in self.columns):
-            raise UsageError(
-                f"A Column of {transform.__name__} needs an expression, such as pl.col(...), after its type."
-            )
+        _check_declared(self.columns, transform.__name__)
         self.inputs = self.sources(*(column.expr for column in self.columns))
 
     def table(self, name: str, **where: str) -> pl.DataFrame:
-        """A lookup table, or its rows that have the given values. All columns are text.
+        """Return a lookup table. All its columns are text.
 
-        A name that is not a bundled table's is that of a CSV file beside the transform's own file.
+        Args:
+            name: A bundled table such as "ntee_code", or a CSV file in the same folder as the transform's own file.
+            **where: Keep only the rows that have these values, as in `kind="territory"`.
         """
-        rows = self._lookups[name] if name in NAMES else self._own_table(name)
+        rows = self._lookups[name] if name in NAMES else self._read_own_table(name)
         self.tables.add(name)
         return rows.filter(**where) if where else rows
 
-    def _own_table(self, name: str) -> pl.DataFrame:
-        path = file_of(self.transform).parent / (name if Path(name).suffix else f"{name}.csv")
-        if not path.is_file():
-            raise UsageError(f"There is no file {path}. {unknown_value('lookup table', name, NAMES)}")
-        self.own_tables[path] = sha256(path)
-        return read_table(path).cast(pl.String)
-
     def look_up(self, key: pl.Expr, table: str, value: str = "label") -> pl.Expr:
-        """The table's value for a key in its first column; null for a key that it lacks."""
+        """Translate `key` through a lookup table. The result is null for a key that the table lacks.
+
+        Args:
+            key: What to look for in the table's first column.
+            table: The table's name, as for `Recipe.table`.
+            value: The column of the table to return.
+        """
         rows = self.table(table)
         if value not in rows.columns:
             raise unknown_value(f"column of the table {table}:", value, rows.columns)
         rows = rows.filter(pl.nth(0).is_not_null())
-        keys, key = rows.to_series(0), key.cast(pl.String)
-        if not is_bundled(self.transform) and keys.str.contains("^[0-9]+$").all():  # 03 is 3, as Excel would have it
-            keys, key = keys.str.replace(LEADING_ZEROS, "$1"), key.str.replace(LEADING_ZEROS, "$1")
-        if keys.is_duplicated().any():
-            raise DataError(
-                f"The table {table} has the key {keys.filter(keys.is_duplicated())[0]} twice. Keep one row."
-            )
-        label = key.replace_strict(keys, rows[value], default=None, return_dtype=pl.String)
-        self._labels.append((label, table))
-        return label
+        table_keys = rows.to_series(0)
+        key = key.cast(pl.String)
+        if not is_bundled(self.transform) and table_keys.str.contains("^[0-9]+$").all():
+            # Excel drops leading zeros, and so do the integer code columns, so 03 must match 3.
+            table_keys = table_keys.str.replace(LEADING_ZEROS, "$1")
+            key = key.str.replace(LEADING_ZEROS, "$1")
+        duplicates = table_keys.filter(table_keys.is_duplicated())
+        if not duplicates.is_empty():
+            raise DataError(f"The table {table} has the key {duplicates[0]} twice. Keep one row.")
+        result = key.replace_strict(table_keys, rows[value], default=None, return_dtype=pl.String)
+        self._looked_up.append((result, table))
+        return result
 
     def keep(self, expr: pl.Expr) -> pl.Expr:
-        """Compute a working value once, however many expressions use it."""
-        value = expr if self._rows is None else pl.when(self._rows).then(expr)
-        name = self._new_name(value)
+        """Store `expr` in a temporary column and return that column, so that it is computed only once."""
+        value = expr if self._row_filter is None else pl.when(self._row_filter).then(expr)
+        name = self._new_temporary(value)
         self._kept.append(value)
         self._steps.append(lambda frame, _: frame.with_columns(value.alias(name)))
         return pl.col(name)
 
     @contextmanager
     def only_for(self, rows: pl.Expr) -> Iterator[None]:
-        """Confine slow work: values kept in this block are computed for these rows alone, and are null for others."""
-        outer, self._rows = self._rows, self.keep(rows)
+        """Limit slow work to the rows where `rows` is true.
+
+        Inside the `with` block, `keep` computes its value for those rows alone, and gives null for the others.
+        """
+        outer_filter = self._row_filter
+        self._row_filter = self.keep(rows)
         yield
-        self._rows = outer
+        self._row_filter = outer_filter
 
     def borrow(self, *values: pl.Expr, lender: pl.Expr, key: pl.Expr) -> list[pl.Expr]:
-        """`values` from the one row of the frame that is a `lender` with this row's `key`; null if none or several."""
+        """Take values from another row, as a chapter takes the name of its group's parent.
+
+        Args:
+            *values: The expressions to compute on the other row.
+            lender: True for the rows that values may be taken from.
+            key: A row takes its values from the lender that has the same key.
+
+        Returns:
+            An expression for each of `values`. It is null if no lender has the key, or if the lenders disagree.
+        """
         key = self.keep(key)
-        names = [self._new_name(value, lender, key) for value in values]
-        earlier = list(self._steps)
+        borrowed = {self._new_temporary(value, lender, key): value for value in values}
+        earlier_steps = list(self._steps)
 
-        def join(frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
-            # Filtering on the expression itself would compute its rarely taken branches for every row.
-            lenders = raw.select(*self.inputs, lends=lender).filter("lends").unique()
-            lent = _run(earlier, lenders, raw).select(key, **dict(zip(names, values, strict=True)))
-            return frame.join(lent.unique().unique(key, keep="none"), on=key, how="left", maintain_order="left")
+        def join_lenders(frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
+            # Filtering on `lender` directly would compute its rarely taken branches for every row.
+            lenders = raw.select(*self.inputs, _lends=lender).filter("_lends").unique()
+            offers = _run_steps(earlier_steps, lenders, raw).select(key, **borrowed)
+            unambiguous = offers.unique().unique(key, keep="none")
+            return frame.join(unambiguous, on=key, how="left", maintain_order="left")
 
-        self._steps.append(join)
-        return [pl.col(name) for name in names]
+        self._steps.append(join_lenders)
+        return [pl.col(name) for name in borrowed]
 
     def sources(self, *exprs: pl.Expr) -> list[str]:
-        """The columns that the expressions depend on: raw fields in the IRS's order, then any others."""
-        roots = {name for expr in exprs for root in expr.meta.root_names() for name in self._origins.get(root, {root})}
-        return [name for name in IRS_COLUMNS if name in roots] + sorted(roots.difference(IRS_COLUMNS))
+        """Return the input columns that the expressions depend on: raw fields in the IRS's order, then any others."""
+        names: set[str] = set()
+        for expr in exprs:
+            for name in expr.meta.root_names():
+                names |= self._temporaries.get(name, {name})
+        raw_fields = [name for name in IRS_COLUMNS if name in names]
+        return raw_fields + sorted(names.difference(IRS_COLUMNS))
 
     def tables_of(self, column: Column) -> list[str]:
-        """The table that a label is looked up in. For any other column, all that its transform reads."""
-        return [table for label, table in self._labels if label is column.expr] or sorted(self.tables)
+        """Return the one table of a column that is a plain `look_up`, or else every table that the transform reads."""
+        return [table for result, table in self._looked_up if result is column.expr] or sorted(self.tables)
 
     def carried(self, fields: Sequence[str]) -> dict[str, str]:
-        """Its columns that are one of these fields of free text, unchanged."""
-        text = [column for column in self.columns if column.dtype is pl.String and not self.transform.by_value]
-        return {each.name: field for each in text for field in fields if each.expr.meta.eq(pl.col(field))}
-
-    def add_to(self, frame: pl.LazyFrame, raw: pl.LazyFrame, *, compact: bool) -> pl.LazyFrame:
-        outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]
-        if not self._is_by_value():
-            return _run(self._steps, frame, raw).with_columns(outputs).drop(self._origins)
-        keys = {SCRATCH + name: pl.col(name) for name in self.inputs}
-        distinct = raw.select(self.inputs).unique()
-        results = _run(self._steps, distinct, raw).select(*outputs, **keys)
-        if compact:
-            results = _as_enums(results.collect(), [c.name for c in self.columns if c.dtype is pl.String]).lazy()
-        joined = frame.with_columns(**keys).join(results, list(keys), "left", nulls_equal=True, maintain_order="left")
-        return joined.drop(keys)
-
-    def _is_by_value(self) -> bool:
-        """A count or a rank of the distinct values would not be that of the rows."""
-        exprs = [*self._kept, *(column.expr for column in self.columns)]
-        is_row_by_row = is_bundled(self.transform) or all(expr.meta.is_row_separable() for expr in exprs)
-        return self.transform.by_value and bool(self.inputs) and is_row_by_row
+        """Map each column that is an unchanged copy of a raw text field to that field. Checkpoints omit the copies."""
+        if self.transform.by_value:
+            return {}
+        copies = {}
+        for column in self.columns:
+            for field in fields:
+                if column.dtype is pl.String and column.expr.meta.eq(pl.col(field)):
+                    copies[column.name] = field
+        return copies
 
     def computed_types(self, frame: pl.LazyFrame) -> list[pl.DataType]:
-        """Those of the columns' expressions, before each is cast to its declared type."""
+        """Return the type of each column's expression, before it is cast to the declared type."""
         outputs = [column.expr.alias(column.name) for column in self.columns]
-        return _run(self._steps, frame, frame).select(outputs).collect_schema().dtypes()
+        return _run_steps(self._steps, frame, frame).select(outputs).collect_schema().dtypes()
 
-    def _new_name(self, *exprs: pl.Expr) -> str:
-        name = f"{SCRATCH}{len(self._origins)}"
-        self._origins[name] = set(self.sources(*exprs))
+    def add_to(self, frame: pl.LazyFrame, raw: pl.LazyFrame, *, compact: bool) -> pl.LazyFrame:
+        """Add the declared columns to `frame`.
+
+        `raw` has the same rows, without the columns of other transforms. Distinct values and lenders are read from
+        `raw`, so that finding them does not run those transforms again. For `compact`, see `add_columns`.
+        """
+        outputs = [column.expr.cast(column.dtype).alias(column.name) for column in self.columns]
+        if not self._can_run_by_value():
+            return _run_steps(self._steps, frame, raw).with_columns(outputs).drop(self._temporaries)
+
+        keys = {TEMPORARY + name: pl.col(name) for name in self.inputs}
+        distinct_inputs = raw.select(self.inputs).unique()
+        results = _run_steps(self._steps, distinct_inputs, raw).select(*outputs, **keys)
+        if compact:
+            text_columns = [column.name for column in self.columns if column.dtype is pl.String]
+            results = _as_enums(results.collect(), text_columns).lazy()
+        keyed = frame.with_columns(**keys)
+        return keyed.join(results, on=list(keys), how="left", nulls_equal=True, maintain_order="left").drop(keys)
+
+    def _can_run_by_value(self) -> bool:
+        if not self.transform.by_value or not self.inputs:
+            return False
+        if is_bundled(self.transform):
+            return True
+        # A count or a rank over the distinct values would differ from one over the rows.
+        exprs = [*self._kept, *(column.expr for column in self.columns)]
+        return all(expr.meta.is_row_separable() for expr in exprs)
+
+    def _new_temporary(self, *exprs: pl.Expr) -> str:
+        """Name a new temporary column, and record that it depends on the inputs of `exprs`."""
+        name = f"{TEMPORARY}{len(self._temporaries)}"
+        self._temporaries[name] = set(self.sources(*exprs))
         return name
 
+    def _read_own_table(self, name: str) -> pl.DataFrame:
+        # Imported here, so that importing bmfkit.transforms does not load the file readers.
+        from bmfkit.formats.tables import read_table
 
-def _run(steps: Iterable[FrameFunction], frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
+        file_name = name if Path(name).suffix else f"{name}.csv"
+        path = file_of(self.transform).parent / file_name
+        if not path.is_file():
+            raise UsageError(f"There is no file {path}. {unknown_value('lookup table', name, NAMES)}")
+        self.own_tables[path] = sha256(path)
+        return read_table(path).cast(pl.String)
+
+
+def _check_declared(columns: object, transform_name: str) -> None:
+    if not isinstance(columns, list | tuple) or not all(isinstance(column, Column) for column in columns):
+        raise UsageError(f"{transform_name} must return a list of Columns.")
+    if not all(isinstance(column.expr, pl.Expr) for column in columns):
+        raise UsageError(f"A Column of {transform_name} needs an expression, such as pl.col(...), after its type.")
+
+
+def _run_steps(steps: Iterable[RecipeStep], frame: pl.LazyFrame, raw: pl.LazyFrame) -> pl.LazyFrame:
     for step in steps:
         frame = step(frame, raw)
     return frame
@@ -163,96 +293,91 @@ def _as_enums(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return frame.cast({name: pl.Enum(frame[name].drop_nulls().unique().sort()) for name in names})
 
 
-Declaration = Callable[[Recipe], list[Column]]
-
-
-class Transform(Protocol):
-    """Adds its columns to a raw frame. A DataFrame gives a DataFrame, and a LazyFrame a LazyFrame."""
-
-    __name__: str
-    declare: Declaration
-    by_value: bool
-
-    def __hash__(self) -> int: ...
-
-    def __call__(self, frame: Frame, lookups: LookupSource = None) -> Frame: ...
-
-
-def transform(declare: Declaration) -> Transform:
-    """Make a transform from a function that declares its columns."""
-
-    def function(frame: Frame, lookups: LookupSource = None) -> Frame:
-        return apply([cast(Transform, function)], frame, lookups)
-
-    # Not functools.wraps: help() would then show the declaration's signature instead of this one.
-    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
-        setattr(function, attribute, getattr(declare, attribute))
-    vars(function).update(declare=declare, by_value=False)
-    return cast(Transform, function)
-
-
-def code_transform(declare: Declaration) -> Transform:
-    """A transform of fields with few distinct values. It is worked out once for each value, then joined to the rows."""
-    made = transform(declare)
-    made.by_value = True
-    return made
-
-
 def file_of(transform: Transform) -> Path:
+    """Return the source file that declares the transform."""
     return Path(transform.declare.__code__.co_filename).absolute()
 
 
 def is_bundled(transform: Transform) -> bool:
+    """Check whether the transform is part of bmfkit, and not a user's own."""
     return file_of(transform).is_relative_to(PACKAGE)
 
 
-_bundled_recipe = lru_cache(maxsize=128)(Recipe)
+_cached_recipe = lru_cache(maxsize=128)(Recipe)
 
 
 def recipe_for(transform: Transform, lookups: Lookups) -> Recipe:
-    """A user's transform is declared anew each time, since its tables may have been edited."""
-    return _bundled_recipe(transform, lookups) if is_bundled(transform) else Recipe(transform, lookups)
+    """Return the transform's recipe. A user's is never cached, because the tables beside it may have been edited."""
+    return _cached_recipe(transform, lookups) if is_bundled(transform) else Recipe(transform, lookups)
 
 
 def columns_of(recipes: Iterable[Recipe]) -> list[Column]:
+    """Return the columns that the recipes declare, in order."""
     return [column for recipe in recipes for column in recipe.columns]
 
 
 def inputs_of(recipes: Sequence[Recipe]) -> list[str]:
-    """The columns that they read, other than each other's."""
-    own = {column.name for column in columns_of(recipes)}
-    return list(dict.fromkeys(name for recipe in recipes for name in recipe.inputs if name not in own))
+    """Return the columns that the recipes read, except those that one of the recipes declares."""
+    declared = {column.name for column in columns_of(recipes)}
+    inputs = dict.fromkeys(name for recipe in recipes for name in recipe.inputs)
+    return [name for name in inputs if name not in declared]
+
+
+def add_columns(recipes: Sequence[Recipe], raw: pl.LazyFrame, *, compact: bool = False) -> pl.LazyFrame:
+    """Add the recipes' columns to rows that are already in the IRS's spelling, as a run's rows are.
+
+    With `compact`, the text columns of a `code_transform` are Enum, which is smaller and faster to write. Finding
+    their categories reads the inputs at once, so the call is not entirely lazy.
+    """
+    raw_inputs = set(inputs_of(recipes))
+    result = raw
+    for recipe in recipes:
+        if raw_inputs.issuperset(recipe.inputs):
+            result = recipe.add_to(result, raw, compact=compact)
+        else:  # The recipe reads a column that an earlier recipe added.
+            result = as_strings(result)
+            result = recipe.add_to(result, result, compact=compact)
+    return result
 
 
 def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource) -> Frame:
-    """Add the transforms' columns. They see the raw fields in the IRS's spelling, but the frame keeps its own."""
+    """Add the transforms' columns to a user's frame, replacing any columns that have the same names.
+
+    The frame's raw fields may have lost their leading zeros or been read as numbers. The transforms see the fields
+    restored to the IRS's spelling, but the result keeps them as they were given.
+    """
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise UsageError(f"Expected a polars frame, not {type(frame).__name__}. Read the file with bmfkit.read_raw.")
     tables = load_lookups(lookups)
     recipes = [recipe_for(transform, tables) for transform in transforms]
-    present, inputs = frame.collect_schema(), inputs_of(recipes)
-    if missing := [name for name in inputs if name not in present]:
+    inputs = inputs_of(recipes)
+    _check_has_columns(frame.collect_schema(), inputs)
+
+    frame = frame.drop([column.name for column in columns_of(recipes)], strict=False)
+    restored_fields = {name: spelled(name) for name in inputs if name in IRS_COLUMNS}
+    if isinstance(frame, pl.DataFrame):
+        return _apply_eagerly(recipes, frame, restored_fields)
+    return _apply_lazily(recipes, frame, restored_fields)
+
+
+def _check_has_columns(schema: pl.Schema, inputs: Sequence[str]) -> None:
+    missing = [name for name in inputs if name not in schema]
+    if missing:
         advice = "Read the file with bmfkit.read_raw" if missing[0] in IRS_COLUMNS else "Try bmfkit.transform first"
         raise UsageError(f"The frame lacks the column {', '.join(missing)}. {advice}.")
-    added = [column.name for column in columns_of(recipes)]
-    frame = frame.drop(added, strict=False)
-    spellings = {name: spelled(name) for name in inputs if name in IRS_COLUMNS}
-    if isinstance(frame, pl.DataFrame):  # one at a time, so that no join has to carry the other transforms' columns
-        known = frame.lazy().with_columns(**spellings).collect()
-        for recipe in recipes:
-            known = known.hstack(add_columns([recipe], known.lazy()).select(c.name for c in recipe.columns).collect())
-        return frame.hstack(known.select(added))
-    originals = {f"{SCRATCH}own_{name}": name for name in spellings}
-    result = add_columns(recipes, frame.with_columns(**originals, **spellings))
-    return result.with_columns(**{name: own for own, name in originals.items()}).drop(originals)
 
 
-def add_columns(recipes: Sequence[Recipe], raw: pl.LazyFrame, *, compact: bool = False) -> pl.LazyFrame:
-    """For rows already in the IRS's spelling. `compact` reads ahead, to give repetitive text as Enum."""
-    result, given = raw, inputs_of(recipes)
+def _apply_eagerly(recipes: Sequence[Recipe], frame: pl.DataFrame, restored_fields: dict[str, pl.Expr]) -> pl.DataFrame:
+    """Collect each recipe separately, so that no join has to carry the columns of the other recipes."""
+    working = frame.lazy().with_columns(**restored_fields).collect()
     for recipe in recipes:
-        if set(recipe.inputs) <= set(given):
-            result = recipe.add_to(result, raw, compact=compact)
-        else:  # it reads a column that an earlier one adds
-            result = recipe.add_to(as_strings(result), as_strings(result), compact=compact)
-    return result
+        names = [column.name for column in recipe.columns]
+        working = working.hstack(add_columns([recipe], working.lazy()).select(names).collect())
+    return frame.hstack(working.select(column.name for column in columns_of(recipes)))
+
+
+def _apply_lazily(recipes: Sequence[Recipe], frame: pl.LazyFrame, restored_fields: dict[str, pl.Expr]) -> pl.LazyFrame:
+    """Set the given fields aside in temporary columns, and put them back afterward."""
+    set_aside = {f"{TEMPORARY}own_{name}": name for name in restored_fields}
+    result = add_columns(recipes, frame.with_columns(**set_aside, **restored_fields))
+    return result.with_columns(**{name: temporary for temporary, name in set_aside.items()}).drop(set_aside)

@@ -1,4 +1,4 @@
-"""The six stages, in order, and every column that they declare."""
+"""The six stages in the order in which they run, and the calls that apply one stage or all of them."""
 
 from dataclasses import dataclass
 
@@ -12,14 +12,16 @@ from bmfkit.transforms.recipe import Frame, Recipe, Transform, apply, columns_of
 
 @dataclass(frozen=True)
 class Stage:
+    """A group of transforms that run together and share one checkpoint."""
+
     name: str
-    #: Raise it when the same rows would give other values. Stored months then count as outdated.
+    #: Raise the version when the same rows would give different values. Stored months then count as outdated.
     version: int
     transforms: list[Transform]
 
     @property
     def code(self) -> str:
-        """A hash of the stage's source. An edit makes its checkpoints stale, but no stored month outdated."""
+        """A hash of the stage's source. An edit makes its checkpoints stale, but does not outdate a stored month."""
         return stage_hash(self.name) if self.name in STAGE_NAMES else PACKAGE_HASH
 
     def recipes(self, lookups: Lookups = BUNDLED) -> list[Recipe]:
@@ -81,45 +83,65 @@ STAGES = (IDENTITY, CLASSIFICATION, ACTIVITY, TEMPORAL, FINANCIAL, FILING)
 
 
 def all_columns(lookups: Lookups = BUNDLED) -> list[Column]:
-    """The columns of the processed table, in order."""
+    """Return the columns of the processed table, in order."""
     return [column for stage in STAGES for column in columns_of(stage.recipes(lookups))]
 
 
 def transform(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add every derived column to a raw frame. A DataFrame gives a DataFrame, and a LazyFrame a LazyFrame.
+    """Add all the derived columns to a frame of raw rows, without a workspace or any quality checks.
+
+    To write a transform of your own, see the decorator `bmfkit.transforms.transform`.
 
     Args:
-        frame: Rows as `read_raw` gives them.
-        lookups: Tables to use on top of the bundled ones: a workbook, a folder of CSV files, or frames by name.
+        frame: A DataFrame or LazyFrame with the IRS's 28 columns, as `read_raw` returns. The columns may have been
+            read as numbers, or have lost their leading zeros.
+        lookups: Tables that override the bundled lookup tables: a workbook, a folder of CSV files, or a dict of frames
+            by table name.
+
+    Returns:
+        The same kind of frame, with the same rows in the same order. Its own columns come first, unchanged, and the
+        derived columns follow. A column that has the name of a derived column is replaced.
+
+    Raises:
+        UsageError: `frame` is not a polars frame or lacks a raw column, or `lookups` names an unknown file or table.
+        DataError: A table in `lookups` is not valid.
+
+    Example:
+        >>> raw = bmfkit.read_raw("months/2026-04.csv")
+        >>> bmfkit.transform(raw).select("EIN", "ein", "NAME", "org_name_display").row(1)
+        ('070000002', '07-0000002', 'QUILLFORD ELEMENTARY PTA', 'Quillford Elementary PTA')
     """
     return apply([transform for stage in STAGES for transform in stage.transforms], frame, lookups)
 
 
 def transform_identity(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add the EIN, names, group, ruling date and address."""
+    """Add the columns for the EIN, names, group, ruling date and address. See `bmfkit.transform` for the arguments."""
     return apply(IDENTITY.transforms, frame, lookups)
 
 
 def transform_classification(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add the subsection, affiliation, deductibility, foundation, organization and status codes."""
+    """Add the subsection, affiliation, deductibility, foundation, organization and status codes, with their labels.
+
+    See `bmfkit.transform` for the arguments.
+    """
     return apply(CLASSIFICATION.transforms, frame, lookups)
 
 
 def transform_activity(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add the activity and NTEE codes."""
+    """Add the activity and NTEE codes, with their labels. See `bmfkit.transform` for the arguments."""
     return apply(ACTIVITY.transforms, frame, lookups)
 
 
 def transform_temporal(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add the tax period and the accounting period."""
+    """Add the tax period and the accounting period. See `bmfkit.transform` for the arguments."""
     return apply(TEMPORAL.transforms, frame, lookups)
 
 
 def transform_financial(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add the asset and income bands and the three amounts."""
+    """Add the asset and income bands and the three amounts. See `bmfkit.transform` for the arguments."""
     return apply(FINANCIAL.transforms, frame, lookups)
 
 
 def transform_filing(frame: Frame, lookups: LookupSource = None) -> Frame:
-    """Add the 990 and 990-PF filing requirements."""
+    """Add the 990 and 990-PF filing requirements. See `bmfkit.transform` for the arguments."""
     return apply(FILING.transforms, frame, lookups)

@@ -1,4 +1,4 @@
-"""When the latest return and the fiscal year end."""
+"""The temporal stage: when the period of the latest return ends, and when the fiscal year ends."""
 
 import polars as pl
 

@@ -4,37 +4,41 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-#: An ASCII word boundary. The Unicode one leaves the regex engine's fast path.
+#: An ASCII word boundary. A Unicode boundary would make the regex engine much slower.
 EDGE = r"(?-u:\b)"
 
 
 def filed(name: str) -> pl.Expr:
-    """A raw field as text, null if blank."""
+    """Read a raw field as trimmed text, or null if it is blank."""
     return blank_as_null(pl.col(name).cast(pl.String).str.strip_chars())
 
 
 def blank_as_null(text: pl.Expr) -> pl.Expr:
+    """Replace empty strings with null."""
     return text.replace("", None)
 
 
 def tidy(text: pl.Expr) -> pl.Expr:
-    """A filed field in upper case, with single spaces, and each accent joined to its letter.
+    """Put trimmed text in upper case, with single spaces, and with each accent composed with its letter.
 
-    Control characters go, so later steps can use them as marks.
+    Control characters become spaces, so later steps can use them as markers.
     """
     spaced = text.str.normalize("NFC").str.to_uppercase().str.replace_all(r"[\s\p{Cc}]{2,}|[\s\p{Cc}--[ ]]", " ")
-    return pl.when(text.str.contains("[^ -`]|  ")).then(blank_as_null(spaced.str.strip_chars(" "))).otherwise(text)
+    needs_work = text.str.contains("[^ -`]|  ")  # Most text is already upper-case ASCII with single spaces.
+    return pl.when(needs_work).then(blank_as_null(spaced.str.strip_chars(" "))).otherwise(text)
 
 
 def only(condition: pl.Expr, value: pl.Expr) -> pl.Expr:
-    """`value` where the condition holds, else null. polars computes it for those rows alone."""
+    """Return `value` where the condition is true, and null elsewhere. polars computes `value` for those rows alone."""
     return pl.when(condition).then(value)
 
 
 def any_of(spellings: Iterable[str]) -> str:
-    """A pattern for any of the spellings, longest first. With none, it matches nothing."""
+    """Return a pattern that matches any of the spellings, preferring the longest."""
     ordered = sorted(set(spellings), key=lambda spelling: (-len(spelling), spelling))
-    return f"(?:{'|'.join(map(pl.escape_regex, ordered))})" if ordered else r"[^\s\S]"
+    if not ordered:
+        return r"[^\s\S]"  # matches nothing
+    return f"(?:{'|'.join(map(pl.escape_regex, ordered))})"
 
 
 def swap(text: pl.Expr, replacements: Mapping[str, str]) -> pl.Expr:

@@ -1,10 +1,13 @@
-"""A user's own transforms. Each file that the settings name is a stage, and only `recipes` runs its code."""
+"""A user's own transforms. Each file that bmfkit.toml names is one stage.
+
+Reading a workspace never runs the user's code: only `UserStage.recipes` executes the file.
+"""
 
 import ast
 import re
 import sys
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,23 +22,37 @@ from bmfkit.core.code_hash import PACKAGE_HASH
 from bmfkit.core.errors import BmfError, UsageError, unknown_value
 from bmfkit.core.files import digest
 from bmfkit.core.layout import IRS_COLUMNS
+from bmfkit.core.threads import Cancelled
 from bmfkit.lookups import Lookups
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.recipe import Recipe, Transform, add_columns, file_of
 
-#: Names that bmfkit's answers put beside the table's own, as in `search`, `count`, `enrich` and `unified`.
+#: A user's column cannot have one of these names, because answers show a column of that name beside the table's own.
+#: Temporary columns do not belong here: they start with an underscore, which a user's column cannot.
 RESERVED = re.compile(
-    "row|index|score|count|vintage|is_active|gap_count|earliest_ruling_date|exit_reason|latitude|longitude"
-    "|kind|subsection|subsector|ntee|ruling_year|assets|income|revenue|county|(total|with)_(assets|income|revenue)"
-    "|metro|cbsa_(code|name)|foreign|foundation|(tax_)?year|is_(entry|exit)|entry|change|population|per_10000|ein2|ein_prefixed"
-    "|county_(name|fips)|bmf_.*|.*_vintage_ym|.*_year_in_bmf|last_known_.*"
+    # the short names that `by`, `sort` and `columns` accept
+    "kind|subsection|subsector|ntee|foundation|foreign|ruling_year|tax_year|assets|income|revenue|county|metro"
+    # add_geography
+    "|county_(name|fips)|cbsa_(code|name)|latitude|longitude"
+    # count
+    "|count|(total|with)_(assets|income|revenue)|population|per_10000"
+    # search, diff and panel
+    "|score|change|vintage|year|is_entry|is_exit"
+    # unified
+    "|is_active|exit_reason|gap_count|earliest_ruling_date|ein2|ein_prefixed|.*_vintage_ym|.*_year_in_bmf|last_known_.*"
+    # match, enrich and check
+    "|bmf_.*"
 )
+#: These stop a run from outside, so they are never the fault of the user's code.
+INTERRUPTIONS = (KeyboardInterrupt, Cancelled)
 
 
 @dataclass(frozen=True)
 class UserStage:
+    """A file of transforms. It has the same `name`, `version`, `code` and `recipes` as a bundled `Stage`."""
+
     path: Path
-    source: bytes  # read once, so that what runs is what was hashed
+    source: bytes  # Read once, so that the code that runs is the code that was hashed.
 
     @classmethod
     def read(cls, path: Path) -> "UserStage":
@@ -52,114 +69,177 @@ class UserStage:
 
     @property
     def code(self) -> str:
-        return digest([self.source.hex(), PACKAGE_HASH])  # the file can import any part of bmfkit
+        """A hash of the file and of all of bmfkit, because the file can import any part of the package."""
+        return digest([self.source.hex(), PACKAGE_HASH])
 
     @cached_property
     def version(self) -> str:
-        """Nobody raises this by hand, so it is a hash of the code less its comments and layout."""
+        """A hash of the code without its comments and layout. It stands in for a version number raised by hand."""
         try:
             return digest(ast.unparse(ast.parse(self.source)))
-        except (SyntaxError, ValueError):  # `recipes` will say where
+        except (SyntaxError, ValueError):  # `recipes` reports the error with its line.
             return self.code
 
     def recipes(self, lookups: Lookups) -> list[Recipe]:
-        module = sys.modules[f"_bmfkit_{self.name}"] = ModuleType(f"_bmfkit_{self.name}")
-        module.__file__ = str(self.path)
-        with self._blamed():
-            tree = ast.parse(decode_source(self.source), self.path)
-            self._refuse_helpers(tree)
-            exec(compile(tree, self.path, "exec"), vars(module))
-        declared: list[Transform] = [value for value in vars(module).values() if hasattr(value, "declare")]
-        if not (own := [each for each in dict.fromkeys(declared) if file_of(each) == self.path]):
-            raise UsageError(f"{self.path} has no transform. Put @transform or @code_transform on a function.")
-        for name, value in vars(module).items():
-            if (
-                name.startswith("transform_")
-                and isfunction(value)
-                and not hasattr(value, "declare")
-                and value.__module__ == module.__name__
-            ):
-                line = value.__code__.co_firstlineno
-                raise UsageError(f"{self.path}, line {line}: {name} needs @transform or @code_transform above it.")
+        """Run the file, and return a recipe for each transform that it defines."""
         recipes = []
-        for transform in own:
-            with self._blamed(transform):
+        for transform in self._transforms_in(self._execute()):
+            with self._reporting_errors(transform):
                 recipes.append(Recipe(transform, lookups))
         return recipes
 
     def check(self, recipes: Sequence[Recipe], earlier: Mapping[str, type[pl.DataType]]) -> None:
-        """Refuse columns that clash with `earlier` ones, that no output could hold, or that read what is not there."""
-        known = dict(earlier)
+        """Check the inputs, name and type of each declared column. `earlier` has the columns of the earlier stages."""
+        available = dict(earlier)
         for recipe in recipes:
-            with self._blamed(recipe.transform):
-                for name in recipe.inputs:
-                    if name not in known:
-                        problem = unknown_value("column to read:", name, known)
-                        raise UsageError(f"{problem} One of yours must come from an earlier transform or file.")
-                computed = recipe.computed_types(pl.LazyFrame(schema=known))
-                for column, dtype in zip(recipe.columns, computed, strict=True):
-                    _check_column(column, dtype, known)
-                    known[column.name] = column.dtype
+            with self._reporting_errors(recipe.transform):
+                _check_inputs(recipe, available)
+                computed_types = recipe.computed_types(pl.LazyFrame(schema=available))
+                for column, computed_type in zip(recipe.columns, computed_types, strict=True):
+                    _check_name(column.name, available)
+                    _check_definition(column, computed_type)
+                    available[column.name] = column.dtype
 
     def find_fault(self, recipes: Sequence[Recipe], rows: pl.LazyFrame) -> None:
-        """The stage has failed on these rows. Raise the error of the first transform that does."""
-        for position, recipe in enumerate(recipes, 1):
-            with self._blamed(recipe.transform):
-                add_columns(recipes[:position], rows).collect()
+        """After the stage has failed, run its transforms one by one, and raise an error that names the one at fault."""
+        for count, recipe in enumerate(recipes, 1):
+            with self._reporting_errors(recipe.transform):
+                add_columns(recipes[:count], rows).collect()
 
-    def _refuse_helpers(self, tree: ast.Module) -> None:
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for name in (
-                    [node.module or ""] if isinstance(node, ast.ImportFrom) else [each.name for each in node.names]
-                ):
-                    beside = self.path.parent / name.replace(".", "/")
-                    if not name.startswith("bmfkit") and (
-                        beside.with_suffix(".py").is_file() or (beside / "__init__.py").is_file()
-                    ):
-                        raise UsageError(
-                            f"It imports {name}, and an edit there would go unnoticed. Move that code into it."
-                        )
+    def line_of(self, error: BaseException) -> int | None:
+        """Return the innermost line of this file in the error's traceback, or None if the file is not in it."""
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == str(self.path)]
+        return lines[-1] if lines else None
+
+    def usage_error(self, error: BaseException, transform: Transform | None = None) -> UsageError:
+        """Describe a failure of the user's code, with its file, line and transform."""
+        line = self.line_of(error)
+        if line is None and isinstance(error, SyntaxError):
+            line = error.lineno or 1
+        if line is None and transform:
+            line = transform.declare.__code__.co_firstlineno
+        place = str(self.path)
+        if line:
+            place += f", line {line}"
+        if transform:
+            place += f", in {transform.__name__}"
+        return UsageError(f"{place}: {_summary_of(error)}")
 
     @contextmanager
-    def _blamed(self, transform: Transform | None = None) -> Iterator[None]:
-        """Turn any failure into a message that points into the file."""
+    def _reporting_errors(self, transform: Transform | None = None) -> Iterator[None]:
+        """Turn every failure into a `UsageError`, including `sys.exit()`, which would otherwise look like success."""
         try:
             yield
-        except (Exception, pl.exceptions.PanicException) as error:
-            lines = [
-                line
-                for frame, line in traceback.walk_tb(error.__traceback__)
-                if frame.f_code.co_filename == str(self.path)
-            ]
-            if isinstance(error, SyntaxError):
-                lines, problem = [error.lineno or 1], f"SyntaxError: {error.msg}"
-            else:
-                first_line = str(error).strip().partition("\n")[0][:600]
-                problem = first_line if isinstance(error, BmfError) else f"{type(error).__name__}: {first_line}"
-            lines = lines or ([transform.declare.__code__.co_firstlineno] if transform else [])
-            place = [
-                str(self.path),
-                *(f"line {line}" for line in lines[-1:]),
-                *([f"in {transform.__name__}"] if transform else []),
-            ]
-            raise UsageError(f"{', '.join(place)}: {problem}") from error
+        except INTERRUPTIONS:
+            raise
+        except BaseException as error:
+            raise self.usage_error(error, transform) from error
+
+    def _execute(self) -> ModuleType:
+        with self._reporting_errors():
+            tree = ast.parse(decode_source(self.source), self.path)
+        self._refuse_local_imports(tree)
+        module = ModuleType(f"_bmfkit_{self.name}")
+        module.__file__ = str(self.path)
+        sys.modules[module.__name__] = module
+        with self._reporting_errors():
+            exec(compile(tree, self.path, "exec"), vars(module))
+        return module
+
+    def _refuse_local_imports(self, tree: ast.Module) -> None:
+        """Refuse an import of a file beside this one. Only this file is hashed, so edits there would be missed."""
+        for line, name in _imports_in(tree):
+            local = self.path.parent / name.replace(".", "/")
+            is_local = local.with_suffix(".py").is_file() or (local / "__init__.py").is_file()
+            if is_local and not name.startswith("bmfkit"):
+                raise UsageError(
+                    f"{self.path}, line {line}: The file imports {name}, and bmfkit would not notice an edit there. "
+                    "Move that code into this file."
+                )
+
+    def _transforms_in(self, module: ModuleType) -> list[Transform]:
+        """Return the transforms that the file defines, leaving out any that it imports."""
+        values = vars(module)
+        decorated: list[Transform] = [value for value in values.values() if hasattr(value, "declare")]
+        transforms = [transform for transform in dict.fromkeys(decorated) if file_of(transform) == self.path]
+        if not transforms:
+            raise UsageError(f"{self.path} has no transform. Put @transform or @code_transform on a function.")
+        for name, value in values.items():
+            is_own_function = isfunction(value) and value.__module__ == module.__name__
+            if is_own_function and name.startswith("transform_") and not hasattr(value, "declare"):
+                line = value.__code__.co_firstlineno
+                raise UsageError(f"{self.path}, line {line}: {name} needs @transform or @code_transform above it.")
+        return transforms
 
 
-def _check_column(column: Column, computed: pl.DataType, known: Collection[str]) -> None:
-    name = column.name
-    if name.lower() in map(str.lower, known) or RESERVED.fullmatch(name):  # duckdb ignores case
-        raise UsageError(f"The name {name} is taken. Give the column another.")
+@contextmanager
+def reporting_exits(stages: Iterable[UserStage]) -> Iterator[None]:
+    """Turn a `sys.exit()` in a user's callback, or any other exception that is not an Exception, into a `UsageError`.
+
+    A function passed to `map_elements` runs whenever polars computes the column or checks its rule, which is outside
+    the methods of `UserStage`. The runner wraps that work in this block.
+    """
+    try:
+        yield
+    except (Exception, *INTERRUPTIONS):
+        raise
+    except BaseException as error:
+        for stage in stages:
+            if stage.line_of(error):
+                raise stage.usage_error(error) from error
+        raise
+
+
+def _imports_in(tree: ast.Module) -> Iterator[tuple[int, str]]:
+    """Yield the line and the module name of each import."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            yield node.lineno, node.module or ""
+        elif isinstance(node, ast.Import):
+            for alias in node.names:
+                yield node.lineno, alias.name
+
+
+def _summary_of(error: BaseException) -> str:
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error.msg}"
+    first_line = str(error).strip().partition("\n")[0][:600]  # polars appends the whole query plan.
+    if isinstance(error, BmfError):
+        return first_line
+    if isinstance(error, SystemExit):
+        return f"The code called sys.exit({first_line}). A transforms file must not exit the program."
+    return f"{type(error).__name__}: {first_line}"
+
+
+def _check_inputs(recipe: Recipe, available: Collection[str]) -> None:
+    for name in recipe.inputs:
+        if name not in available:
+            problem = unknown_value("column to read:", name, available)
+            raise UsageError(f"{problem} A column of your own must come from an earlier transform or file.")
+
+
+def _check_name(name: str, available: Collection[str]) -> None:
+    existing = {column.lower() for column in available}  # duckdb ignores case.
+    if name.lower() in existing or RESERVED.fullmatch(name):
+        raise UsageError(f"The name {name} is taken. Give the column another name.")
     if not re.fullmatch("[a-z][a-z0-9_]*", name):
         raise UsageError(f"Write the name {name!r} in lower case, with only letters, digits and underscores.")
-    dtype = pl.Series(dtype=column.dtype).dtype
-    if not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime)):
-        raise UsageError(f"{name} is of type {dtype}, which a CSV cannot hold. Use text, a number, a flag or a date.")
-    if dtype.is_integer() and (computed.is_float() or computed.is_decimal()):
+
+
+def _check_definition(column: Column, computed_type: pl.DataType) -> None:
+    """Check a column's type, rule and `parses` field. `computed_type` is the type of its expression."""
+    name = column.name
+    declared_type = pl.Series(dtype=column.dtype).dtype
+    if not (declared_type.is_numeric() or declared_type in (pl.String, pl.Boolean, pl.Date, pl.Datetime)):
+        raise UsageError(
+            f"{name} is of type {declared_type}, which a CSV cannot hold. Use text, a number, a flag or a date."
+        )
+    if declared_type.is_integer() and (computed_type.is_float() or computed_type.is_decimal()):
         raise UsageError(
             f"{name} is declared as whole numbers, but computed with fractions. Cast it, or declare a float."
         )
-    if column.rule:  # one that does not suit the type fails here
-        pl.Series(name, [None], dtype).to_frame().select(column.rule.holds(pl.col(name)))
+    if column.rule:  # Try the rule on one null, so that a rule that does not suit the type fails early.
+        pl.Series(name, [None], declared_type).to_frame().select(column.rule.holds(pl.col(name)))
     if column.parses not in (None, *IRS_COLUMNS):
         raise unknown_value("raw field to parse:", column.parses, IRS_COLUMNS)

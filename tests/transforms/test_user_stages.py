@@ -11,11 +11,13 @@ from factory import organizations, write
 from polars.testing import assert_frame_equal
 
 import bmfkit
-from bmfkit.lookups import bundled
+from bmfkit.core.threads import Cancelled
+from bmfkit.lookups import BUNDLED, bundled
+from bmfkit.transforms.user_stages import UserStage, reporting_exits
 
 HEAD = """import polars as pl
-from bmfkit.transforms.columns import Column, between
-from bmfkit.transforms.recipe import code_transform, transform
+import sys
+from bmfkit.transforms import Column, Rule, between, code_transform, transform
 """
 REGIONS = """
 @code_transform
@@ -40,7 +42,7 @@ def install(**files):
     Path("bmfkit.toml").write_text(f"transforms = {[f'{name}.py' for name in files]}")
 
 
-def ran(result):
+def stages_run(result):
     return [phase.name for phase in result.phases[1:-3] if phase.status == "done"]
 
 
@@ -57,21 +59,23 @@ def test_a_column_goes_from_its_file_to_every_output(build):
     assert bmfkit.count("region").row(0)[:2] == ("Mountain", 40)
 
 
-def test_an_edit_reruns_only_the_stages_that_rest_on_it(build):
+@pytest.mark.slow
+def test_an_edit_reruns_only_the_stages_that_depend_on_it(build):
     size = column('"size", pl.Int64, pl.col("asset_amount") // 1000, "Thousands."')
     install(ours=REGIONS, sizes=size)
     build()
-    assert ran(build()) == []
+    assert stages_run(build()) == []
     install(ours=REGIONS, sizes=size.replace("1000", "10"))
-    assert ran(build()) == ["sizes"]
+    assert stages_run(build()) == ["sizes"]
     Path("regions.csv").write_text("state,region\nWY,West\n")
     assert bmfkit.status().filter(status="stale")["reason"].to_list() == ["the lookup table regions.csv changed"]
-    assert ran(build()) == ["ours"]
-    relabelled = {"status_code": bundled("status_code").with_columns(label=pl.lit("New"))}
-    assert ran(build(lookups=relabelled)) == ["classification", "ours"]
+    assert stages_run(build()) == ["ours"]
+    relabeled = {"status_code": bundled("status_code").with_columns(label=pl.lit("New"))}
+    assert stages_run(build(lookups=relabeled)) == ["classification", "ours"]
     assert bmfkit.load()["desk"][0] == "West/New/01"
 
 
+@pytest.mark.slow
 def test_a_comment_outdates_no_month_and_other_edits_do(build):
     install(ours=REGIONS)
     build()
@@ -109,11 +113,17 @@ def test_a_columns_rule_is_enforced(build):
         (REGIONS + "def transform_forgotten(recipe): pass", "transform_forgotten needs @transform"),
         ("\ndef (", "line 5: SyntaxError"),
         ("\n1 / 0", "line 5: ZeroDivisionError"),
-        ("\nimport helpers", "It imports helpers"),
+        ("\nsys.exit()", r"line 5: The code called sys\.exit\(\)"),
+        ("\nsys.exit('no config')", r"line 5: The code called sys\.exit\(no config\)"),
+        ("\nraise BaseException('stop')", "line 5: BaseException: stop"),
+        ("\nraise GeneratorExit", "line 5: GeneratorExit"),
+        (column('"mine", pl.String, sys.exit(0), ""'), r"line 7, in transform_mine: The code called sys\.exit\(0\)"),
+        (column('"mine", pl.String, pl.col("CITY"), "", Rule("", lambda _: sys.exit())'), r"line 7, .*sys\.exit"),
+        ("\nimport helpers", "line 5: The file imports helpers"),
         ("\nfrom bmfkit.transforms import transform_ein", "has no transform"),
     ],
 )
-def test_a_fault_in_the_file_is_pointed_to(build, body, message):
+def test_an_error_names_the_file_and_the_line(build, body, message):
     install(ours=body)
     Path("helpers.py").touch()
     with pytest.raises(bmfkit.UsageError, match=rf"ours\.py.*{message}"):
@@ -121,7 +131,62 @@ def test_a_fault_in_the_file_is_pointed_to(build, body, message):
     assert Path("data/raw/bmf_2026_04/eo.csv").exists()
 
 
-def test_a_count_is_of_rows_under_either_decorator(build):
+EXITING_CALLBACK = 'pl.col("STATE").map_elements(lambda _: sys.exit(), return_dtype=pl.Boolean)'
+
+
+@pytest.mark.xfail(raises=SystemExit, strict=True, reason="The runner does not use reporting_exits yet.")
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        f'"mine", pl.Boolean, {EXITING_CALLBACK}, ""',
+        '"mine", pl.String, pl.col("STATE"), "", Rule("", lambda v: v.map_elements(lambda _: sys.exit(), pl.Boolean))',
+    ],
+    ids=["column", "rule"],
+)
+def test_an_exit_in_a_callback_is_an_error(build, declaration):
+    install(ours=column(declaration))
+    with pytest.raises(bmfkit.UsageError, match=r"ours\.py, line 7.*sys\.exit"):
+        build()
+
+
+def test_only_an_exit_from_a_users_file_is_reported_as_theirs(root):
+    install(ours=column(f'"mine", pl.Boolean, {EXITING_CALLBACK}, ""'))
+    stage = UserStage.read(root / "ours.py")
+    [recipe] = stage.recipes(BUNDLED)
+    with pytest.raises(bmfkit.UsageError, match=r"ours\.py, line 7: .*sys\.exit"), reporting_exits([stage]):
+        recipe.transform(organizations())
+    with pytest.raises(SystemExit), reporting_exits([stage]):
+        raise SystemExit
+
+
+@pytest.mark.slow
+def test_the_command_fails_when_the_file_exits(root, cli):
+    install(ours="sys.exit(0)")
+    source = write(organizations(), root / "2026-04.csv")
+    assert "ours.py, line 4" in cli("run", "--source", source, code=2).stderr
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, Cancelled])
+def test_an_interruption_is_not_reported_as_an_error_in_the_file(root, interruption):
+    install(ours=f"from bmfkit.core.threads import Cancelled\nraise {interruption.__name__}")
+    stage = UserStage.read(root / "ours.py")
+    with pytest.raises(interruption), reporting_exits([stage]):
+        stage.recipes(BUNDLED)
+
+
+def test_a_column_may_have_a_name_that_is_common_for_temporary_columns(build):
+    names = ["rank", "net", "row", "index", "entry"]
+    install(
+        ours=f'@transform\ndef transform_mine(_): return [Column(n, pl.Int32, pl.col("ACCT_PD"), "") for n in {names}]'
+    )
+    build(pl.concat([organizations(), organizations(1)]))  # The repeated row makes the run number its rows.
+    table = bmfkit.load()
+    assert table.height == 40
+    for name in names:
+        assert table[name].to_list() == table["accounting_period"].to_list()
+
+
+def test_a_code_transform_counts_rows_and_not_distinct_values(build):
     install(ours=column('"peers", pl.Int64, pl.len().over("STATE"), ""').replace("@transform", "@code_transform"))
     build()
     assert set(bmfkit.load()["peers"]) == {40}
@@ -133,7 +198,8 @@ def test_a_code_is_looked_up_with_or_without_its_zeros(build):
     assert bmfkit.load()["mine"].to_list() == bmfkit.load()["status_code_definition"].to_list()
 
 
-def test_a_column_that_is_empty_or_dropped_is_pointed_out(build):
+@pytest.mark.slow
+def test_an_empty_or_dropped_column_gives_a_warning(build):
     install(ours=REGIONS)
     build(organizations(), "2026-03")
     with pytest.warns(bmfkit.BmfWarning, match="region, desk is null in every row"):
@@ -163,14 +229,15 @@ def test_reading_a_workspace_never_runs_its_code(build):
     assert not Path("ran").exists()
 
 
-@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+@pytest.mark.slow
 def test_months_with_different_columns_are_read_together(build):
     build(organizations(3), "2026-02")
     install(ours=REGIONS)
     build(organizations(3, first=2), "2026-03")
     assert bmfkit.show(70000001, last_known=True).record["region"] is None
     assert "region" not in bmfkit.explain(70000001, last_known=True)["column"]
-    found = bmfkit.enrich(pl.DataFrame({"ein": [70000001, 70000002]}), columns="region", last_known=True)
+    with pytest.warns(bmfkit.BmfWarning, match="before 2026-03"):
+        found = bmfkit.enrich(pl.DataFrame({"ein": [70000001, 70000002]}), columns="region", last_known=True)
     assert found["region"].to_list() == [None, "Mountain"]
     assert bmfkit.diff(columns="region").removed.rows() == [("07-0000001", None)]
     assert bmfkit.sql("select count(region), count(*) from bmf_all").row(0) == (3, 6)
@@ -192,6 +259,7 @@ def test_a_transform_that_reads_a_derived_column_works_eagerly_and_lazily():
         region(organizations())
 
 
+@pytest.mark.slow
 def test_other_processes_can_run_the_stage(root):
     install(ours=REGIONS)
     write(organizations(), root / "months/2026-04.csv")
