@@ -1,4 +1,5 @@
 import openpyxl
+import polars as pl
 import pytest
 from factory import rows, write
 
@@ -11,6 +12,7 @@ def test_bundled_keys_are_unique(name):
     assert not bundled(name).select(key_columns(name)).is_duplicated().any()
 
 
+@pytest.mark.slow
 def test_an_exported_workbook_overrides_after_excel_has_turned_codes_into_numbers(root, cli):
     cli("lookups", "--export", "codes.xlsx")
     workbook = openpyxl.load_workbook("codes.xlsx")
@@ -46,6 +48,22 @@ def test_a_bad_table_is_refused_by_name(root, name, content, message):
     write(content, root / f"mine/{name}.csv")
     with pytest.raises(bmfkit.BmfError, match=message):
         load_lookups("mine")
+
+
+def test_a_table_that_pandas_has_resaved_is_not_an_edit():
+    resaved = {
+        "status_code": bundled("status_code").with_columns(pl.col("code").cast(pl.Float64)),
+        "placeholder": bundled("placeholder").with_columns(pl.col("text").replace(["NA", "N/A"], None)),
+    }
+    tables = load_lookups(resaved)
+    for name in resaved:
+        assert tables.own_rows(name).is_empty()
+
+
+def test_an_edit_to_a_fixed_table_is_ignored_with_a_warning():
+    with pytest.warns(bmfkit.BmfWarning, match="cannot change word_weight"):
+        tables = load_lookups({"word_weight": bundled("word_weight").head(3)})
+    assert tables["word_weight"].equals(bundled("word_weight"))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""On real files, which are not in the repository. Set BMFKIT_REAL_DATA to their folder."""
+"""Tests on real files, which are not in the repository. Set BMFKIT_REAL_DATA to their folder."""
 
 import re
 
@@ -9,7 +9,7 @@ import bmfkit
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.lookups import bundled
 
-pytestmark = [pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning"), pytest.mark.xdist_group("real")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real")]
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +25,11 @@ def april(two_months):
     return bmfkit.load_checkpoint("filing", root=two_months)
 
 
-def test_april_2026(april, two_months):
+def test_april_2026_has_the_known_counts(april, two_months):
     assert april.height == 219_712
     kinds = dict(bmfkit.count("kind", root=two_months).select("kind", "count").rows())
-    assert (kinds["public_charity"], kinds["private_foundation"]) == (161_894, 14_463)
+    assert kinds["public_charity"] == 161_894
+    assert kinds["private_foundation"] == 14_463
     assert bmfkit.diff(root=two_months).summary["organizations"][:3].to_list() == [2_150, 638, 18_641]
 
 
@@ -62,7 +63,7 @@ def test_a_restored_apostrophe_changes_no_join_name(april):
     restored = april.filter(pl.col("org_name_display").str.contains("'"), pl.col("NAME").str.len_chars() < 35)
     typed = restored.select(IRS_COLUMNS).with_columns(NAME=restored["org_name_display"])
     again = bmfkit.transforms.transform_organization_name(typed)["org_name_join"]
-    is_split = restored["NAME"].str.contains(r"\b[BDO] ")  # O BRIEN is joined on as it was filed
+    is_split = restored["NAME"].str.contains(r"\b[BDO] ")  # The join name of O BRIEN keeps the space that was filed.
     assert restored.height > 1_000
     assert again.filter(~is_split).to_list() == restored["org_name_join"].filter(~is_split).to_list()
 
@@ -75,10 +76,12 @@ def test_cleaning_real_streets_twice_changes_nothing(april):
     assert again["org_addr_street"].equals(domestic["org_addr_street"])
 
 
-def test_43_releases_of_wyoming(real):
+def test_43_releases_of_wyoming_are_built_and_unified(real):
     assert bmfkit.backfill(source=real / "wyoming")["status"].to_list() == ["built"] * 43
     table = bmfkit.unified()
-    assert (table.height, table["is_active"].sum(), (table["gap_count"] > 0).sum()) == (7_366, 5_985, 250)
+    assert table.height == 7_366
+    assert table["is_active"].sum() == 5_985
+    assert (table["gap_count"] > 0).sum() == 250
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,8 @@ def test_43_releases_of_wyoming(real):
 )
 def test_resaved_and_legacy_files_pass(real, file, rows):
     report = bmfkit.validate(real / file)
-    assert (report.verdict, report.rows) == ("passed", rows)
+    assert report.verdict == "passed"
+    assert report.rows == rows
 
 
 @pytest.mark.parametrize(
@@ -106,4 +110,5 @@ def test_damaged_files_are_refused(real, file, message):
 @pytest.mark.parametrize(("file", "rows"), [("ein_list_with_repeats.csv", 762), ("eight_columns.xlsx", 499)])
 def test_analysts_tables_are_enriched(real, two_months, file, rows):
     result = bmfkit.enrich(real / "resaved" / file, root=two_months)
-    assert (result.height, "invalid_ein" in result["bmf_match"]) == (rows, False)
+    assert result.height == rows
+    assert "invalid_ein" not in result["bmf_match"]

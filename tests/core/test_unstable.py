@@ -2,11 +2,13 @@ import warnings
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 import bmfkit
 
 
-def test_the_calls_that_polars_warns_of_are_all_in_one_file(tmp_path):
+@pytest.mark.slow
+def test_the_calls_that_polars_marks_unstable_are_all_in_one_file(tmp_path):
     with pl.Config(warn_unstable=True), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         bmfkit.run(sample=True, root=tmp_path)

@@ -1,6 +1,6 @@
 """The values of the coded transforms, against plain Python written from docs/columns.md and the tables in lookups/.
 
-A small domain is tried whole. A large one is tried at its edges, and sampled.
+A field with few possible values is tested on all of them. Any other field is tested on edge cases and a sample.
 """
 
 import csv
@@ -24,7 +24,7 @@ sampled = settings(max_examples=10)  # each example is a frame of many rows
 
 @cache
 def table(name, value="label"):
-    """One column of a lookup table by its key, None where it is blank."""
+    """Map each key of a lookup table to its value in one column, or to None if that is blank."""
     with (LOOKUPS / f"{name}.csv").open(encoding="utf-8") as file:
         lines = list(csv.DictReader(file))
     if name == "subsection_classification_code":
@@ -33,7 +33,7 @@ def table(name, value="label"):
 
 
 def assert_agrees(transform, fields, inputs, oracle):
-    """Each input, a tuple of the fields' values, gives just the columns and values that the oracle does."""
+    """Check that the transform and the oracle give the same columns for each input, a tuple of the fields' values."""
     inputs = list(inputs)
     frame = pl.DataFrame(inputs, dict.fromkeys(fields, pl.String), orient="row")
     for values, found in zip(inputs, transform(frame).drop(fields).to_dicts(), strict=True):
@@ -41,7 +41,7 @@ def assert_agrees(transform, fields, inputs, oracle):
 
 
 def every(width):
-    """Each number that fits the width, with its zeros and without, then one that is too wide, and junk."""
+    """Return each number that fits the width, with and without leading zeros, plus a wider number and junk."""
     padded = [f"{number:0{width}}" for number in range(10**width)]
     return [*padded, *map(str, range(10 ** (width - 1))), str(10**width + 3), *JUNK]
 
@@ -51,14 +51,14 @@ def integer(text):
 
 
 def as_read(text, width=0):
-    """Trimmed, with its zeros, and None if blank."""
+    """Trim the text and restore its leading zeros. Blank text gives None."""
     if width and integer(text) is not None:
         return str(int(text)).zfill(width)
     return (text or "").strip() or None
 
 
 def fitting(text, width):
-    """A field of digits, or None if it is anything else or too wide."""
+    """Return a field of digits with its leading zeros, or None if it is not a number or is too wide."""
     return as_read(text, width) if integer(text) is not None and int(text) < 10**width else None
 
 
@@ -108,7 +108,8 @@ def test_every_subsection_and_foundation_code_gives_its_kind():
 
 
 def classification(subsection, purposes):
-    section, packed = as_read(subsection, 2), fitting(purposes, 4)
+    section = as_read(subsection, 2)
+    packed = fitting(purposes, 4)
     labels = table("subsection_classification_code")
     return {
         "subsection_code": integer(subsection),
@@ -118,7 +119,7 @@ def classification(subsection, purposes):
     }
 
 
-def test_each_purpose_is_labelled_within_its_subsection_once_and_in_order():
+def test_each_purpose_is_labeled_within_its_subsection_once_and_in_order():
     alone = [(digit + "0" * place).zfill(4) for digit in digits for place in range(4)]
     inputs = [*product(every(2), [*alone, *JUNK]), *product(["03"], every(4))]
     transform = transforms.transform_bmf_subsection_classification_codes
@@ -135,7 +136,7 @@ def activity(text):
     }
 
 
-def test_every_activity_is_labelled_in_each_of_its_three_places():
+def test_every_activity_is_labeled_in_each_of_its_three_places():
     alone = [str(code * 1000**place) for code in range(1000) for place in range(3)]
     inputs = product([*alone, "000000000", "1001002003", "001002X03", *JUNK])
     assert_agrees(transforms.transform_bmf_activity_code, ["ACTIVITY"], inputs, activity)
@@ -156,14 +157,18 @@ def ntee(text):
     stem = code[:3].ljust(3, "0")
     clean = stem if stem in table("ntee_code") else None
     common = stem[1:] if clean and stem[1:] in table("ntee_common_code") else None
-    subsector, field, kind = "UNU", "Z99", "RG"
+    subsector = "UNU"
+    field = "Z99"
+    kind = "RG"
     if clean:
-        subsector, field = table("ntee_major_group", "subsector")[clean[0]], clean
+        subsector = table("ntee_major_group", "subsector")[clean[0]]
+        field = clean
     if clean and len(code) != 5:  # a legacy code stays in its letter's subsector, even a university's
         subsector = table("ntee_code", "subsector")[clean] or subsector
     if common:
         names_a_field = len(code) == 5 and code[3] in digits and code[4] in digits + ascii_uppercase
-        field, kind = clean[0] + (code[3:] if names_a_field else "00"), table("ntee_common_code", "org_type")[common]
+        field = clean[0] + (code[3:] if names_a_field else "00")
+        kind = table("ntee_common_code", "org_type")[common]
     return {
         "ntee_code_raw": as_read(text),
         "ntee_code_clean": clean,
@@ -234,7 +239,7 @@ def test_every_group_number_but_zero_makes_a_member():
 
 
 def spellings(amount):
-    """As the IRS, pandas and a spreadsheet write it."""
+    """Return the amount as the IRS, pandas and a spreadsheet write it."""
     return [str(amount), f"{amount}.0", f"${amount:,}" if amount >= 0 else f"({-amount:,})"]
 
 

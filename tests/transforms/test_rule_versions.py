@@ -1,6 +1,7 @@
-"""Values must not change without a new rule version, or stored months would pass for up to date.
+"""Values must not change without a new rule version, or stored months would wrongly count as up to date.
 
-When one of these fails, raise the version of that stage or reader, and add the new digest under it. Keep the old ones.
+When one of these tests fails, raise the version of that stage or reader, and add a line for the new version to
+tests/frozen/digests.csv. Keep the old lines.
 """
 
 import csv

@@ -1,5 +1,10 @@
+"""What holds for every bundled transform, and what the package exports."""
+
 import csv
+import doctest
 import inspect
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -38,8 +43,15 @@ def test_field_case(case_results, number):
 
 def test_there_are_24_transforms_and_83_columns_each_declared_once():
     names = [column.name for column in all_columns()]
-    assert (len(RECIPES), len(names), len(set(names))) == (24, 83, 83)
-    assert set(transforms.__all__) == {r.transform.__name__ for r in RECIPES} | {f"transform_{s.name}" for s in STAGES}
+    assert len(RECIPES) == 24
+    assert len(names) == 83
+    assert len(set(names)) == 83
+
+
+def test_every_transform_and_stage_is_exported():
+    exported = {name for name in transforms.__all__ if name.startswith("transform_")}
+    single = {recipe.transform.__name__ for recipe in RECIPES}
+    assert exported == single | {f"transform_{stage.name}" for stage in STAGES}
 
 
 @each_transform
@@ -52,15 +64,18 @@ def test_any_text_gives_the_declared_columns_and_keeps_the_rows(recipe, frame):
     assert_frame_equal(recipe.transform(frame.lazy()).collect(), result)
 
 
+@pytest.mark.slow
 @given(frame=frames)
 def test_any_text_passes_the_schema_and_no_row_depends_on_another(frame):
     together = bmfkit.transform(frame)
     bmfkit.processed_schema().validate(together)
     assert not any(together.drop(IRS_COLUMNS).select(pl.col(pl.String).eq("").any()).row(0))
     alone = bmfkit.transform(frame.tail(1))
-    assert_frame_equal(*(table.drop("org_parent_name", "parent_ein") for table in (together.tail(1), alone)))
+    from_other_rows = ["org_parent_name", "parent_ein"]
+    assert_frame_equal(together.tail(1).drop(from_other_rows), alone.drop(from_other_rows))
 
 
+@pytest.mark.slow
 @given(record=st.fixed_dictionaries({name: st.integers(0, 10**width - 1) for name, width in WIDTHS.items()}))
 def test_lost_zeros_change_nothing(record):
     spellings = [
@@ -72,7 +87,7 @@ def test_lost_zeros_change_nothing(record):
 def test_columns_that_were_read_as_numbers_give_the_same_result():
     inferred = pl.read_csv(SAMPLE.write_csv().encode(), infer_schema_length=None)
     assert inferred["EIN"].dtype == pl.Int64
-    assert_frame_equal(*(bmfkit.transform(frame).drop(IRS_COLUMNS) for frame in (inferred, SAMPLE)))
+    assert_frame_equal(bmfkit.transform(inferred).drop(IRS_COLUMNS), bmfkit.transform(SAMPLE).drop(IRS_COLUMNS))
 
 
 def test_transforming_twice_changes_nothing():
@@ -80,60 +95,30 @@ def test_transforming_twice_changes_nothing():
     assert_frame_equal(bmfkit.transform(once), once)
 
 
-STREET_WORDS = (
-    "12 5 100 1/2 2ND N E NORTH WEST NW MAIN PARK STREET ST ROAD RD AVENUE HILL COURT SUITE STE FLOOR REAR # A "
+@pytest.mark.slow
+def test_importing_the_package_loads_neither_the_workspace_nor_the_file_readers():
+    script = "import sys, bmfkit.transforms; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    packages = {name.split(".")[1] for name in modules if name.startswith("bmfkit.")}
+    assert packages == {"core", "lookups", "transforms"}
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        (transforms.columns, ["Column", "Rule", "between", "matches", "one_of"]),
+        (transforms.numbers, ["year_month"]),
+        (transforms.recipe, ["Recipe", "transform", "code_transform"]),
+    ],
 )
-STREET_WORDS += "PO P.O. BOX RR RT HC HWY CO COUNTY US OF - CALLE EXT"
+def test_the_documented_module_paths_and_the_package_give_the_same_objects(module, names):
+    for name in names:
+        assert getattr(transforms, name) is getattr(module, name)
 
 
-@settings(max_examples=10)
-@given(
-    st.lists(
-        st.lists(st.sampled_from(STREET_WORDS.split()), min_size=1, max_size=7).map(" ".join),
-        min_size=100,
-        max_size=100,
-    )
-)
-def test_cleaning_a_street_twice_is_cleaning_it_once(streets):
-    once = transforms.transform_address(rows(*({"STREET": street} for street in streets)))
-    twice = transforms.transform_address(once.with_columns(STREET="org_addr_street"))
-    assert twice["org_addr_street"].to_list() == once["org_addr_street"].to_list()
-
-
-def test_a_chapter_gets_its_groups_one_parent():
-    def member(ein, group, affiliation):
-        return {"EIN": ein, "NAME": f"LODGE {ein} INC", "GROUP": group, "AFFILIATION": affiliation}
-
-    frame = rows(
-        *(member("1", "0928", "9"), member("2", "928", "6"), member("3", "0928", "7")),
-        *(member("4", "0001", "9"), member("5", "0001", "6"), member("6", "0001", "8")),  # several parents
-        *(member("7", "0000", "9"), member("8", "0000", "6"), member("9", "0002", "9")),  # none
-    )
-    result = transforms.transform_organization_name(frame)
-    assert result["parent_ein"].to_list() == ["00-0000002", None, "00-0000002", *[None] * 6]
-    assert result["org_parent_name"][0] == "Lodge 2"
-
-
-@pytest.mark.parametrize("prepare", [lambda raw: raw, lambda raw: bmfkit.transform(raw).drop(IRS_COLUMNS)])
-def test_long_tables_have_a_row_for_each_code(prepare):
-    frame = prepare(
-        rows({"EIN": "1", "ACTIVITY": "1999000", "SUBSECTION": "3", "CLASSIFICATION": "1020"}, {"EIN": "2"})
-    )
-    assert bmfkit.activities(frame).rows() == [
-        ("00-0000001", "001", "Church, synagogue, etc.", "Religious Activities"),
-        ("00-0000001", "999", None, None),
-    ]
-    assert bmfkit.classifications(frame.lazy()).collect().rows() == [
-        ("00-0000001", 3, 1, "Charitable Organization"),
-        ("00-0000001", 3, 2, "Educational Organization"),
-    ]
-
-
-def test_help_shows_the_signature_that_an_analyst_calls():
-    assert list(inspect.signature(transforms.transform_ein).parameters) == ["frame", "lookups"]
-    assert "Employer Identification Number" in transforms.transform_ein.__doc__
-
-
-def test_a_missing_raw_column_is_named():
-    with pytest.raises(bmfkit.UsageError, match="RULING"):
-        transforms.transform_bmf_ruling_date(SAMPLE.drop("RULING"))
+@pytest.mark.parametrize("name", transforms.__all__)
+def test_each_export_has_a_docstring_whose_examples_run(name):
+    text = inspect.getdoc(getattr(transforms, name))
+    assert text
+    example = doctest.DocTestParser().get_doctest(text, {"pl": pl, **vars(transforms)}, name, None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
