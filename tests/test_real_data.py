@@ -109,6 +109,7 @@ def test_damaged_files_are_refused(real, file, message):
 
 @pytest.mark.parametrize(("file", "rows"), [("ein_list_with_repeats.csv", 762), ("eight_columns.xlsx", 499)])
 def test_analysts_tables_are_enriched(real, two_months, file, rows):
-    result = bmfkit.enrich(real / "resaved" / file, root=two_months)
+    with pytest.warns(bmfkit.BmfWarning, match="not found"):
+        result = bmfkit.enrich(real / "resaved" / file, root=two_months)
     assert result.height == rows
     assert "invalid_ein" not in result["bmf_match"]

@@ -230,6 +230,7 @@ def test_reading_a_workspace_never_runs_its_code(build):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*different rules:bmfkit.BmfWarning")
 def test_months_with_different_columns_are_read_together(build):
     build(organizations(3), "2026-02")
     install(ours=REGIONS)
