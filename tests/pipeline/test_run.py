@@ -1,3 +1,5 @@
+import dataclasses
+import inspect
 import json
 import shutil
 import subprocess
@@ -15,6 +17,9 @@ import bmfkit
 from bmfkit.core.files import sha256
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.lookups import bundled
+from bmfkit.pipeline.locate import locate
+from bmfkit.pipeline.options import BuildOptions, RunContext, RunOptions
+from bmfkit.pipeline.plan import Action, make_plan
 
 STAGES = ["identity", "classification", "activity", "temporal", "financial", "filing"]
 CHECKPOINTS = [f"{number:02}_{name}" for number, name in enumerate(["raw", *STAGES], 1)]
@@ -282,3 +287,50 @@ def test_a_closed_pipe_is_no_error_to_print(sample):
     done = subprocess.run(f"{sys.executable} -m bmfkit export | head -c 10", shell=True, capture_output=True, text=True)
     assert done.stdout == "ein_raw,ei"
     assert done.stderr == ""
+
+
+def test_a_month_can_be_given_as_text(root):
+    source = write(organizations(), root / "eo.csv")
+    assert bmfkit.run("2026-04", source=source).vintage == "2026-04"
+    assert bmfkit.run("2026", "4").status == "unchanged"
+
+
+@pytest.mark.parametrize("arguments", [{"year": 2026}, {"month": 4}, {"year": "2026-04", "month": "eo.csv"}])
+def test_half_a_date_is_refused_by_keyword(arguments):
+    with pytest.raises(bmfkit.UsageError, match="both year= and month="):
+        bmfkit.run(**arguments)
+
+
+@pytest.mark.slow
+def test_the_command_names_options_and_not_keywords(cli):
+    assert "both --year and --month" in cli("run", "--year", 2026, code=2).stderr
+
+
+def test_progress_true_shows_each_phase(build, capsys):
+    build()
+    assert capsys.readouterr().err == ""
+    build(progress=True)
+    assert "identity        reused" in capsys.readouterr().err
+
+
+def test_the_plan_states_its_action(build):
+    def action():
+        context = RunContext.of(RunOptions("2026-04", source="in/2026-04/eo.csv"))
+        return make_plan(context, locate(context, bmfkit.Progress())).action
+
+    write(organizations(), Path("in/2026-04/eo.csv"))
+    assert action() is Action.BUILD
+    result = build()
+    assert action() is Action.UP_TO_DATE
+    for name in ("processed_csv", "04_activity"):
+        result.paths[name].unlink()
+        assert action() is Action.ADD_FILES
+        assert build().status == "built"
+
+
+def test_run_and_backfill_offer_the_shared_options():
+    shared = {field.name for field in dataclasses.fields(BuildOptions)}
+    assert list(inspect.signature(bmfkit.run).parameters)[:4] == ["year", "month", "source", "root"]
+    assert list(inspect.signature(bmfkit.backfill).parameters)[:3] == ["start", "end", "source"]
+    for call in (bmfkit.run, bmfkit.backfill):
+        assert shared < set(inspect.signature(call).parameters)

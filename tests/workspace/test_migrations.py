@@ -3,7 +3,9 @@
 format_1* are workspaces from 0.1.0, and format_2 is from 0.2.0: never rewrite them.
 """
 
+import json
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,7 +13,7 @@ from factory import TESTS, organizations
 
 import bmfkit
 from bmfkit.lookups import BUNDLED, bundled
-from bmfkit.workspace import catalog
+from bmfkit.workspace import catalog, migrations
 from bmfkit.workspace.paths import Workspace
 
 
@@ -79,3 +81,18 @@ def test_a_format_2_workspace_opens_whole(root, build):
     assert set(bmfkit.load()["status_code_definition"]) == {"Mine"}
     assert bmfkit.unified()["gap_count"].sum() == 1
     assert bmfkit.run(2026, 3, force=True).rows == 5
+
+
+def test_format_1_tolerances_are_recovered_from_the_report(released):
+    february, march = catalog.manifests(Workspace.at())
+    report = json.loads(Path("data/quality/bmf_2026_02_quality_report.json").read_text())
+    assert february.tolerances
+    assert february.tolerances.items() <= {check["name"]: check["tolerance"] for check in report["checks"]}.items()
+    assert march.tolerances == {}
+
+
+def test_a_format_1_table_gets_its_cities_written_out():
+    stored = pl.LazyFrame({"org_addr_city": ["SALT LAKE CTY", None], "org_addr_state": ["UT", "UT"]})
+    upgraded = migrations.upgrade_table(stored, {"identity": "1"}).collect()
+    assert upgraded["org_addr_city"].to_list() == ["SALT LAKE CITY", None]
+    assert migrations.upgrade_table(stored, {"identity": "3"}) is stored

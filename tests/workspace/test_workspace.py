@@ -13,7 +13,6 @@ from factory import as_bytes, as_legacy, as_mirror, edit, organizations, several
 import bmfkit
 from bmfkit.workspace.scope import states
 
-pytestmark = pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
 THREE = ["WY", "MT", "ID"]
 STATE = organizations(1200)
 BAD_EIN = edit(organizations(41), [0], EIN="x")
@@ -33,6 +32,7 @@ def index():
 
 class TestWhichMonthAnswers:
     @pytest.mark.parametrize(("wider", "expected"), [("2025-10", "2025-10"), ("2025-09", "2026-04")])
+    @pytest.mark.filterwarnings("ignore:Using 2025")
     def test_a_wider_month_outranks_a_newer_for_six_months(self, build, wider, expected):
         build(several_states(THREE, 5), wider)
         build(organizations(7, "AK", first=500))
@@ -51,6 +51,8 @@ class TestWhichMonthAnswers:
             "Using 2026-03 (ID, MT, WY), not the newer 2026-04 (covers only WY)."
         ) == 2
 
+    @pytest.mark.filterwarnings("ignore:2026-03 covers")
+    @pytest.mark.filterwarnings("ignore:Using 2026-03")
     def test_a_newer_narrower_month_can_still_be_compared_and_found(self, build):
         build(several_states(THREE, 5), "2026-03")
         build(organizations(6))
@@ -118,6 +120,7 @@ class TestWhichMonthAnswers:
             build(edit(organizations(), [0], RULING="202603"), "2025-04")
         assert bmfkit.vintages().is_empty()
 
+    @pytest.mark.filterwarnings("ignore:.*was judged again")
     def test_a_month_that_comes_late_has_the_next_judged_again(self, build, root):
         build(STATE[:600])
         build(STATE[:601], "2026-05")
@@ -142,6 +145,8 @@ class TestWhichMonthAnswers:
         assert bmfkit.prune(root="a", checkpoint_dir="shared").height == 1
         assert bmfkit.run(2026, 4, root="a", checkpoint_dir="shared").rows == 10
 
+    @pytest.mark.filterwarnings("ignore:Not every vintage")
+    @pytest.mark.filterwarnings("ignore:1989-06 covers")
     def test_1989_lists_only_charities_so_others_are_not_born_in_1995(self, build):
         everyone = edit(edit(organizations(6), range(6), SUBSECTION="03"), [4, 5], SUBSECTION="04")
         build(as_legacy(everyone[:3]), "1989-06")
@@ -197,6 +202,7 @@ class TestReissues:
         assert set(bmfkit.verify()["status"]) == {"ok"}
         assert next(copy.parent.glob("eo.csv.changed-*")).read_bytes() == as_bytes(organizations(10))
 
+    @pytest.mark.filterwarnings("ignore:Reusing the checkpoints")
     def test_a_superseded_copy_never_stands_in(self, build):
         build()
         build(organizations(41), checkpoints=False)
@@ -209,6 +215,7 @@ class TestReissues:
         assert bmfkit.load().height == 41
 
     @pytest.mark.parametrize("loss", ["removed", "restored"])
+    @pytest.mark.filterwarnings("ignore:.*It is now 2026-04-nccs")
     def test_without_its_manifest_a_month_is_built_from_the_copy_that_passed(self, build, root, loss):
         bmfkit.run(2026, 4, write(as_mirror(organizations(30)), root / "nccs.csv"))
         build()
@@ -274,6 +281,7 @@ class TestReissues:
 
 class TestTwoReleasesOfOneName:
     @pytest.mark.parametrize("order", [1, -1])
+    @pytest.mark.filterwarnings("ignore:.*It is now 2026-04-nccs")
     def test_both_are_kept_and_the_irs_has_the_name(self, root, order):
         march, april = write(as_mirror(organizations(30)), root / "nccs.csv"), write(organizations(31), root / "eo.csv")
         for source in [march, april][::order]:
@@ -289,6 +297,7 @@ class TestTwoReleasesOfOneName:
         assert bmfkit.backfill(source="workspace", force=True, workers=2)["rows"].to_list() == [30, 31]
         assert set(bmfkit.verify()["status"]) == {"ok"}
 
+    @pytest.mark.filterwarnings("ignore:.*It is now 2026-04-nccs")
     def test_a_failed_release_leaves_the_mirror_its_name(self, build, root):
         bmfkit.run(2026, 4, write(as_mirror(organizations()), root / "nccs.csv"))
         with pytest.raises(bmfkit.GateError):
@@ -299,6 +308,7 @@ class TestTwoReleasesOfOneName:
 
 
 class TestRemove:
+    @pytest.mark.filterwarnings("ignore:.*was judged again")
     def test_it_asks_for_yes_spares_the_raw_copy_and_has_later_months_judged_again(self, build, root, cli):
         build(STATE[:600])
         build(STATE, "2026-03")
