@@ -204,11 +204,13 @@ def _imports_in(tree: ast.Module) -> Iterator[tuple[int, str]]:
 def _summary_of(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f"SyntaxError: {error.msg}"
-    first_line = str(error).strip().partition("\n")[0][:600]  # polars appends the whole query plan.
+    # Only the first line is shown, because polars appends the expression or the whole query plan.
+    if isinstance(error, SystemExit):
+        argument = str(error).partition("\n")[0]
+        return f"The code called sys.exit({argument}). A transforms file must not exit the program."
+    first_line = str(error).strip().partition("\n")[0][:600]
     if isinstance(error, BmfError):
         return first_line
-    if isinstance(error, SystemExit):
-        return f"The code called sys.exit({first_line}). A transforms file must not exit the program."
     return f"{type(error).__name__}: {first_line}"
 
 

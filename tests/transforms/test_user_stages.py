@@ -153,7 +153,7 @@ def test_only_an_exit_from_a_users_file_is_reported_as_theirs(root):
     install(ours=column(f'"mine", pl.Boolean, {EXITING_CALLBACK}, ""'))
     stage = UserStage.read(root / "ours.py")
     [recipe] = stage.recipes(BUNDLED)
-    with pytest.raises(bmfkit.UsageError, match=r"ours\.py, line 7: .*sys\.exit"), reporting_exits([stage]):
+    with pytest.raises(bmfkit.UsageError, match=r"ours\.py, line 7: .*sys\.exit\(\)"), reporting_exits([stage]):
         recipe.transform(organizations())
     with pytest.raises(SystemExit), reporting_exits([stage]):
         raise SystemExit
