@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel docs notebooks bench
+.PHONY: demo quick test lint wheel docs notebooks bench
 
 demo: .venv/base  ## Install, build the made-up sample, and check three of its organizations
 	$(BIN)/bmfkit run --sample
 	$(BIN)/bmfkit check 07-0000002 07-0000061 07-0000902 --root sample
+
+quick: .venv/dev  ## The tests that are not marked slow, in about a minute
+	$(BIN)/pytest -n auto -m "not slow"
 
 test: .venv/dev  ## Every test. Those on real files need BMFKIT_REAL_DATA
 	$(BIN)/pytest -n auto
