@@ -1,1 +1,1 @@
-"""Questions about one vintage: load, count, search, show, cohort and export."""
+"""Queries on one vintage: load, count, search, show, cohort and export."""

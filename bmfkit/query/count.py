@@ -1,4 +1,4 @@
-"""Counts and totals by group, with what they rest on."""
+"""Counting organizations and totaling their amounts, by group."""
 
 import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
@@ -10,22 +10,30 @@ from bmfkit.core.errors import cite, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.wording import listed
 from bmfkit.query import geography
-from bmfkit.query.fields import AMOUNTS, FIELDS, groupings, ranked
+from bmfkit.query.fields import AMOUNTS, FIELDS, added_name, groupings, ranked
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import state_codes
-from bmfkit.query.load import choose_vintage, filtered
+from bmfkit.query.load import areas_asked, filtered
+from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
 
-COUNTS = ["count", *(f"with_{name}" for name in AMOUNTS)]
-#: A total is null where fewer than one in this many of those that report any amount give that one.
+COUNT_COLUMNS = ["count", *(f"with_{name}" for name in AMOUNTS)]
+#: An amount is totaled only if at least one in this many of the organizations that report any amount report it.
 LEAST_ONE_IN = 10
-#: The groupings that have a population, and what the table of people calls each.
-PEOPLED = {"org_addr_state": "state", "county": "county_name", "metro": "cbsa_name"} | {
-    name: name for name in ("state", "county_fips", "county_name", "cbsa_code", "cbsa_name")
+#: The groupings that have a population, and the matching column of the population table.
+POPULATION_KEYS = {
+    "state": "state",
+    "org_addr_state": "state",
+    "county": "county_name",
+    "county_name": "county_name",
+    "county_fips": "county_fips",
+    "metro": "cbsa_name",
+    "cbsa_name": "cbsa_name",
+    "cbsa_code": "cbsa_code",
 }
-#: These cut a place into parts whose population is not known.
-FINER = ("city", "zip", "latitude", "longitude", "org_addr_city", "org_addr_zip", "org_addr_zip5")
+#: There are no population figures for cities or ZIP codes, so a count that is grouped or filtered by these has no rate.
+WITHOUT_POPULATION = {"city", "zip", "latitude", "longitude", "org_addr_city", "org_addr_zip", "org_addr_zip5"}
 
 
 @takes_filters
@@ -39,74 +47,93 @@ def count(
     limit: int | None = None,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
-    """Organizations and their total assets, income and revenue, by filter names or columns, largest group first.
-
-    Nulls are a group of their own. `with_assets`, `with_income` and `with_revenue` count those that report the amount,
-    which three zeros do not. A total is null where under a tenth of those that report any amount give that one. By
-    state, county or metro, there are also `population` and `per_10000`, the organizations for 10,000 people, and a
-    place with none has its row.
+    """Count organizations and total their assets, income and revenue, by group.
 
     Args:
-        by: Filter names or columns. With None, one row for all.
-        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
-        root: The workspace.
-        sort, limit: Order by any of the result's columns, and keep only the first groups.
-        filters: As in `load`.
+        by: Filter names or columns to group by. Nulls form a group of their own. The default is a single row of totals.
+        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        sort: Columns of the result to sort by. The default is the largest group first.
+        limit: Keep only this many groups, after sorting.
+        **filters: Each filter takes one value or several, as in `load`.
+
+    Returns:
+        A DataFrame with a row for each group: its `count`, `total_assets`, `total_income` and `total_revenue`.
+        `with_assets`, `with_income` and `with_revenue` count the organizations that report each amount, and three zeros
+        mean that no amount was reported. A total is null if under a tenth of the organizations that report any amount
+        report that amount. A count by state, county or metro also has `population` and `per_10000`, the organizations
+        per 10,000 people, and includes the places that have no organizations.
+
+    Raises:
+        UsageError: A grouping, a filter or a value is unknown, or you group by an amount.
+        NotFoundError: The vintage has not been built, or does not cover a state that you asked for.
+
+    Example:
+        >>> bmfkit.count("state", limit=2).select("state", "count", "total_revenue").rows()
+        [('PA', 373, 2903069581), ('WA', 223, 2193016746)]
     """
     workspace = Workspace.at(root)
-    manifest = choose_vintage(workspace, vintage, as_of, filters)
+    manifest = catalog.select_vintage(workspace, vintage, as_of, areas_asked(filters))
     table = filtered(workspace, manifest, filters)
     keys = groupings(table, by)
-    rows = table.select(*keys.values(), *(FIELDS[name].alias(f"_{name}") for name in AMOUNTS))
-    figures = [
-        pl.len().alias("count"),
-        *map(_total, AMOUNTS),
-        *(_given(name).alias(f"with_{name}") for name in AMOUNTS),
-    ]
-    counts = (rows.group_by(list(keys)).agg(figures) if keys else rows.select(figures)).collect()
-    counts = counts.cast(dict.fromkeys(COUNTS, pl.Int64))
-    if set(keys) & set(PEOPLED) and not any(name in keys or filters.get(name) is not None for name in FINER):
+    counts = _aggregate(table, keys)
+    if not POPULATION_KEYS.keys().isdisjoint(keys) and WITHOUT_POPULATION.isdisjoint([*keys, *filters]):
         counts = _with_rates(counts, keys, manifest, filters)
-    counts = counts.sort("count", *keys, descending=[True, *[False] * len(keys)], nulls_last=True)
-    return ranked(geography.with_county_states(counts).lazy(), sort, limit, by_columns=True).collect()
+    counts = counts.sort("count", *keys, descending=[True] + [False] * len(keys), nulls_last=True)
+    counts = geography.with_county_states(counts)
+    return ranked(counts.lazy(), sort, limit, stored_only=True).collect()
 
 
-def _given(name: str) -> pl.Expr:
-    return pl.col(f"_{name}").count()
+def _aggregate(table: pl.LazyFrame, keys: Mapping[str, pl.Expr]) -> pl.DataFrame:
+    rows = table.select(*keys.values(), *(FIELDS[name].alias(f"_{name}") for name in AMOUNTS))
+    amounts = {name: pl.col(f"_{name}") for name in AMOUNTS}
+    with_any_amount = pl.any_horizontal(amount.is_not_null() for amount in amounts.values()).sum()
 
+    totals = []
+    with_amount = []
+    for name, amount in amounts.items():
+        reporting = amount.count().cast(pl.Int64)
+        # Private foundations report no revenue, so the total of the few that do must not pass for the whole group's.
+        is_representative = (reporting > 0) & (reporting * LEAST_ONE_IN >= with_any_amount)
+        totals.append(pl.when(is_representative).then(amount.sum()).alias(f"total_{name}"))
+        with_amount.append(reporting.alias(f"with_{name}"))
 
-def _total(name: str) -> pl.Expr:
-    """Private foundations give no revenue, so the few that do must not pass for all."""
-    reporting = pl.any_horizontal(pl.col(f"_{each}").is_not_null() for each in AMOUNTS).sum()
-    is_telling = (_given(name) > 0) & (_given(name).cast(pl.Int64) * LEAST_ONE_IN >= reporting)
-    return pl.when(is_telling).then(pl.col(f"_{name}").sum()).alias(f"total_{name}")
+    figures = [pl.len().cast(pl.Int64).alias("count"), *totals, *with_amount]
+    counts = rows.group_by(list(keys)).agg(figures) if keys else rows.select(figures)
+    return counts.collect()
 
 
 def _with_rates(
     counts: pl.DataFrame, keys: Collection[str], manifest: Manifest, filters: Mapping[str, Any]
 ) -> pl.DataFrame:
-    """The people are those of the same ground as the rows: only the states covered, and the places asked for."""
-    covered = manifest.scope.areas
-    states = [each for each in state_codes(filters.get("state")) or covered if each in covered]
-    people = geography.people_in(states, filters.get("county"), filters.get("metro"))
-    peopled = {name: PEOPLED[name] for name in keys if name in PEOPLED}
-    known = people.group_by(pl.col(column).alias(name) for name, column in peopled.items()).agg(
+    """Add `population` and `per_10000`. Only people in the covered states and the filtered places are counted."""
+    states = manifest.scope.areas
+    if asked := state_codes(filters.get("state")):
+        states = [state for state in asked if state in states]
+    place_keys = {name: POPULATION_KEYS[name] for name in keys if name in POPULATION_KEYS}
+    counties = geography.populations_in(states, filters.get("county"), filters.get("metro"))
+    places = counties.group_by(pl.col(column).alias(name) for name, column in place_keys.items()).agg(
         pl.sum("population"), pl.any("has_zip")
     )
-    if len(peopled) == len(keys):  # or a ranking would lack its lowest
-        empty = known.filter("has_zip").select(list(keys)).drop_nulls().join(counts, list(keys), "anti")
-        counts = pl.concat([counts, empty], how="diagonal").with_columns(pl.col(COUNTS).fill_null(0))
+
+    if len(place_keys) == len(keys):  # add the places with no organizations, or a ranking would lack its lowest places
+        empty = places.filter("has_zip").select(list(keys)).drop_nulls().join(counts, list(keys), "anti")
+        counts = pl.concat([counts, empty], how="diagonal").with_columns(pl.col(COUNT_COLUMNS).fill_null(0))
     cite(f"Populations are the Census Bureau's estimates for {geography.POPULATION_YEAR}.")
     rate = (pl.col("count") * 10_000 / pl.col("population")).round(1)
-    counts = counts.join(known.drop("has_zip"), list(peopled), "left").with_columns(per_10000=rate)
-    metro = next((name for name, column in peopled.items() if column == "cbsa_name"), None)
-    return _mark_partial(counts, metro, states) if metro else counts
+    counts = counts.join(places.drop("has_zip"), list(place_keys), "left").with_columns(per_10000=rate)
+
+    metro_keys = [name for name, column in place_keys.items() if column == "cbsa_name"]
+    return _mark_partial_metros(counts, metro_keys[0], states) if metro_keys else counts
 
 
-def _mark_partial(counts: pl.DataFrame, metro: str, states: Sequence[str]) -> pl.DataFrame:
-    outside = geography.people().filter(~pl.col("state").is_in(states))["cbsa_name"].drop_nulls()
-    counts = counts.with_columns(is_partial=pl.col(metro).is_in(outside.implode()))
-    cut_short = counts.filter("is_partial", pl.col("count") > 0, pl.col("population") > 0)
-    if cut := sorted(set(cut_short[metro])):
-        warn(f"The metro areas marked is_partial are counted without their other states: {listed(cut, most=3)}.")
+def _mark_partial_metros(counts: pl.DataFrame, metro_key: str, states: Sequence[str]) -> pl.DataFrame:
+    """Add `is_partial`, which is true for a metro area that extends outside `states`."""
+    extending = geography.populations().filter(~pl.col("state").is_in(states))["cbsa_name"].drop_nulls()
+    is_partial = added_name("is_partial", counts.columns)
+    counts = counts.with_columns(pl.col(metro_key).is_in(extending.implode()).alias(is_partial))
+    undercounted = counts.filter(is_partial, pl.col("count") > 0, pl.col("population") > 0)
+    if metros := sorted(set(undercounted[metro_key])):
+        warn(f"The metro areas marked {is_partial} are counted without their other states: {listed(metros, most=3)}.")
     return counts

@@ -1,17 +1,20 @@
-"""What each short name stands for: in filters, groupings, sorting and cohorts. And the choice of columns."""
+"""The short names, like `state` and `revenue`, and their use in choosing columns, grouping and sorting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeAlias
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
+from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, unknown_value
 from bmfkit.core.parquet import rows_at
 from bmfkit.query import geography
 
-MOST_ROWS = 2**32 - 1  # that polars can count
+Names: TypeAlias = str | Sequence[str] | None
+
+MOST_ROWS = 2**32 - 1  # the largest row count that polars supports
 AMOUNTS = {"assets": "asset_amount", "income": "income_amount", "revenue": "revenue_amount"}
-#: The postcard, Form 990-N, asks for no amount, and the IRS fills in three zeros. A full return almost never has them.
+#: Form 990-N asks for no amounts, and the IRS fills in three zeros. A full return almost never has three zeros.
 NOT_REPORTED = pl.all_horizontal(pl.col(*AMOUNTS.values()) == 0).fill_null(False)
 FIELDS = {
     "state": pl.col("org_addr_state"),
@@ -27,75 +30,116 @@ FIELDS = {
     "tax_year": pl.col("tax_period_ymd").dt.year(),
     **{name: pl.when(~NOT_REPORTED).then(column) for name, column in AMOUNTS.items()},
 }
-#: Those that can also be asked for as columns.
+#: The short names that can also be requested as columns.
 COMPUTED = (*AMOUNTS, "ruling_year", "tax_year")
-#: These read tables, so they are made only when they are used.
+#: The short names of places. Their expressions read the place tables, so they are built only when needed.
 PLACES: dict[str, Callable[[], pl.Expr]] = {
     "city": geography.city,
     "county": lambda: geography.place("county_name"),
     "metro": lambda: geography.place("cbsa_name"),
 }
-#: Many states have a Jackson and a Washington County, so a grouping by name brings what tells them apart.
-CODES = {"city": "state", "county": "county_fips", "county_name": "county_fips", "metro": "cbsa_code"}
-Names = str | Sequence[str] | None
+#: Many states have a Jackson and a Washington County, so grouping by a place's name also groups by this field.
+ALSO_GROUPED_BY = {"city": "state", "county": "county_fips", "county_name": "county_fips", "metro": "cbsa_code"}
 
 
 def field(table: pl.LazyFrame, name: str, what: str) -> pl.Expr:
-    """A short name, or any column."""
-    if name in PLACES or name in FIELDS:
-        return (PLACES[name]() if name in PLACES else FIELDS[name]).alias(name)
-    return _column(table, name, what, [*PLACES, *FIELDS])
+    """Return the expression for a short name or a column. `what` says what the name is for, in the error message."""
+    if name in PLACES:
+        return PLACES[name]().alias(name)
+    if name in FIELDS:
+        return FIELDS[name].alias(name)
+    return _column(table, name, what, also_valid=[*PLACES, *FIELDS])
 
 
-def _column(table: pl.LazyFrame, name: str, what: str, others: Sequence[str] = ()) -> pl.Expr:
-    own = {column.lower(): column for column in table.collect_schema()}
-    if name in own:
-        return pl.col(own[name])
+def _column(table: pl.LazyFrame, name: str, what: str, also_valid: Sequence[str]) -> pl.Expr:
+    stored = {column.lower(): column for column in table.collect_schema()}
+    if name in stored:
+        return pl.col(stored[name])
     if name in geography.PLACE_COLUMNS:
         return geography.place(name)
-    raise unknown_value(what, name, [*others, *own.values(), *geography.PLACE_COLUMNS])
+    raise unknown_value(what, name, [*also_valid, *stored.values(), *geography.PLACE_COLUMNS])
 
 
-def select(table: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
-    """Of the table's columns, the place columns and the computed ones. None, or "all", is the table's own."""
-    names = [name.lower() for name in as_list(columns, split=True)]
-    if not names:
+def select(table: pl.LazyFrame, columns: Names, *, stored_only: bool = False) -> pl.LazyFrame:
+    """Select stored, place and computed columns by name. None or "all" selects the stored columns.
+
+    Pass `stored_only` for a table that is not the BMF, and so has no place or computed columns.
+    """
+    if not as_list(columns):
         return table
-    own = [column.lower() for column in table.collect_schema()]
-    chosen = dict.fromkeys(each for name in names for each in (own if name == "all" else [name]))
-    return table.select(
-        FIELDS[name].alias(name) if name in COMPUTED else _column(table, name, "column", COMPUTED) for name in chosen
-    )
+    stored = [column.lower() for column in table.collect_schema()]
+    names = []
+    for name in _lowercase(columns):
+        names += stored if name == "all" else [name]
+
+    chosen = []
+    for name in dict.fromkeys(names):
+        if stored_only and name not in stored:
+            raise unknown_value("column", name, stored)
+        if name in COMPUTED:
+            chosen.append(FIELDS[name].alias(name))
+        else:
+            chosen.append(_column(table, name, "column", also_valid=COMPUTED))
+    return table.select(chosen)
 
 
 def groupings(table: pl.LazyFrame, by: Names) -> dict[str, pl.Expr]:
-    names = [name.lower() for name in as_list(by, split=True)]
-    if amounts := [name for name in names if name in AMOUNTS]:
-        raise UsageError(f"Nearly every row has its own {amounts[0]}. For bands, group by asset_code or income_code.")
-    with_codes = (each for name in names for each in (name, CODES.get(name)) if each)
-    return {name: field(table, name, "grouping").alias(name) for name in with_codes}
+    """Return the keys to group by, by name."""
+    names = []
+    for name in _lowercase(by):
+        if name in AMOUNTS:
+            raise UsageError(f"Nearly every row has its own {name}. For bands, group by asset_code or income_code.")
+        names.append(name)
+        if name in ALSO_GROUPED_BY:
+            names.append(ALSO_GROUPED_BY[name])
+    return {name: field(table, name, "grouping").alias(name) for name in names}
 
 
-def ranked(table: pl.LazyFrame, sort: Names, limit: int | None, *, by_columns: bool = False) -> pl.LazyFrame:
-    """Amounts and counts sort largest first, and all else smallest first, unless a - or + before the name says which.
+def ranked(table: pl.LazyFrame, sort: Names, limit: int | None, *, stored_only: bool = False) -> pl.LazyFrame:
+    """Sort the table and keep its first `limit` rows. Nulls come last, and ties keep their order.
 
-    Nulls come last, and ties keep their order. `by_columns` is for a table that is not of organizations.
+    Amounts and counts sort largest first and everything else smallest first, unless the name starts with + or -.
+    Pass `stored_only` for a table that is not the BMF, and so can be sorted only by its own columns.
     """
     if limit is not None and limit < 0:
-        raise UsageError(f"A limit cannot be negative, as {limit} is.")
-    keys, descending = [], []
-    for given in as_list(sort, split=True):
-        name = given.lower().lstrip("+-")
-        if by_columns and (name := f"total_{name}" if name in AMOUNTS else name) not in table.collect_schema():
-            raise unknown_value("column to sort by:", name, table.collect_schema())
-        keys.append(pl.col(name) if by_columns else field(table, name, "name to sort by:"))
-        is_size = name in (*AMOUNTS, *AMOUNTS.values(), "count", "population") or name.startswith(
-            ("total_", "with_", "per_")
-        )
-        descending.append(given.startswith("-") or (is_size and not given.startswith("+")))
-    if keys and limit is not None:  # only the keys are sorted, and then a few rows are fetched
-        order = table.select(key.alias(str(at)) for at, key in enumerate(keys)).with_row_index("row")
-        first = order.sort(map(str, range(len(keys))), descending=descending, nulls_last=True, maintain_order=True)
-        table = rows_at(table, first.head(min(limit, MOST_ROWS)).collect()["row"])
-    table = table.sort(keys, descending=descending, nulls_last=True, maintain_order=True) if keys else table
+        raise UsageError(f"{option('limit')} cannot be negative, but is {limit}.")
+    keys = []
+    descending = []
+    for signed_name in _lowercase(sort):
+        name = signed_name.lstrip("+-")
+        keys.append(_stored_sort_key(table, name) if stored_only else field(table, name, "name to sort by:"))
+        descending.append(_sorts_descending(signed_name))
+
+    if keys and limit is not None:
+        # Sorting only the keys and then fetching a few rows is much faster than sorting every column.
+        key_names = [f"key_{number}" for number in range(len(keys))]
+        order = table.select(**dict(zip(key_names, keys, strict=True))).with_row_index("row")
+        order = order.sort(key_names, descending=descending, nulls_last=True, maintain_order=True)
+        table = rows_at(table, order.head(min(limit, MOST_ROWS)).collect()["row"])
+    if keys:
+        table = table.sort(keys, descending=descending, nulls_last=True, maintain_order=True)
     return table if limit is None else table.head(min(limit, MOST_ROWS))
+
+
+def _stored_sort_key(table: pl.LazyFrame, name: str) -> pl.Expr:
+    columns = table.collect_schema()
+    if name in AMOUNTS and f"total_{name}" in columns:  # in a table of counts, `revenue` means `total_revenue`
+        return pl.col(f"total_{name}")
+    if name not in columns:
+        raise unknown_value("column to sort by:", name, columns)
+    return pl.col(name)
+
+
+def _sorts_descending(name: str) -> bool:
+    if name.startswith(("+", "-")):
+        return name.startswith("-")
+    return name in (*AMOUNTS, *AMOUNTS.values(), "count", "population") or name.startswith(("total_", "with_", "per_"))
+
+
+def added_name(name: str, taken: Collection[str]) -> str:
+    """Return the name for a column that a query adds. If the user's own column has that name, add the suffix _bmf."""
+    return f"{name}_bmf" if name in taken else name
+
+
+def _lowercase(names: Names) -> list[str]:
+    return [name.lower() for name in as_list(names, split=True)]

@@ -103,22 +103,26 @@ def clean_filters(filters: Mapping[str, Any]) -> dict[str, Any]:
             raise unknown_value("filter", name, FILTER_TYPES)
         if value is None:
             continue
-        values = [_plain_value(name, each) for each in as_list(value)]
-        is_float32 = str(getattr(value, "dtype", "")).lower() == "float32"
-        if name == "ein" and is_float32 and any(float(each) > LARGEST_EXACT_FLOAT32 for each in values):
-            raise UsageError(f"{option(name)} has 32-bit floats, which round EINs. Read the EINs as text.")
+        values = as_list(value)
+        _check_values(name, values, dtype=str(getattr(value, "dtype", "")))
+        values = [whole_as_int(each) for each in values]
         is_several = isinstance(value, Iterable) and not isinstance(value, str)
         cleaned[name] = values if is_several else values[0]
     return cleaned
 
 
-def _plain_value(name: str, value: object) -> Any:
-    """Convert whole numbers to `int`. pandas holds a column of codes as floats, like 4.0, if any code is missing."""
-    text = str(value)
-    if not isinstance(value, str) and text.lower() in ("none", "nan", "nat", "<na>"):
-        raise UsageError(f"{option(name)} has a missing value, {text}. Remove the missing values first.")
+def whole_as_int(value: object) -> object:
+    """Convert a whole number to `int`. pandas holds a column of codes as floats, like 4.0, if any code is missing."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return int(value)
-    if whole := WHOLE_FLOAT.fullmatch(text):
+    if whole := WHOLE_FLOAT.fullmatch(str(value)):
         return int(whole[1])
     return value
+
+
+def _check_values(name: str, values: list[Any], dtype: str) -> None:
+    for value in values:
+        if not isinstance(value, str) and str(value).lower() in ("none", "nan", "nat", "<na>"):
+            raise UsageError(f"{option(name)} has a missing value, {value}. Remove the missing values first.")
+    if name == "ein" and dtype.lower() == "float32" and max(values, default=0) > LARGEST_EXACT_FLOAT32:
+        raise UsageError(f"{option(name)} has 32-bit floats, which round EINs. Read the EINs as text.")

@@ -1,205 +1,235 @@
-"""The filters that every call and command shares. A value that cannot be valid is an error, never an empty frame."""
+"""Turning filters into polars conditions. A value that cannot be valid is an error, never an empty result."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
+from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, unknown_value
-from bmfkit.core.wording import clipped
-from bmfkit.lookups import bundled
+from bmfkit.lookups import bundled, state_code
 from bmfkit.query import geography
 from bmfkit.query.fields import FIELDS
-from bmfkit.query.filter_spec import LARGEST_EXACT_FLOAT32, Filters as Filters
+from bmfkit.query.filter_spec import Filters as Filters, whole_as_int
 from bmfkit.query.place_names import in_cities
+from bmfkit.query.records import normal_eins as normal_eins, parse_eins as parse_eins
 from bmfkit.transforms.activity import ntee_letter
 from bmfkit.transforms.classification import KINDS
-from bmfkit.transforms.identity.identifiers import formatted_ein
-from bmfkit.transforms.numbers import restored
 
-# EINs as people give them.
-
-
-def normal_eins(values: pl.Series) -> pl.Series:
-    """04-2104327 for each value of any type or spelling; null for one that is not an EIN."""
-    if values.dtype == pl.Float32:  # too few digits: what looks like an EIN is its neighbour
-        values = values.cast(pl.Float64).set(values.abs().fill_null(0) > LARGEST_EXACT_FLOAT32, None)
-    if values.dtype == pl.Object or values.dtype.is_nested() or values.dtype in (pl.Duration, pl.Binary):
-        values = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
-    raw = values.alias("EIN").to_frame().lazy().select(restored("EIN").alias("ein"))
-    return raw.select(formatted_ein(pl.col("ein"))).collect().to_series()
-
-
-def parse_eins(values: Sequence[object]) -> list[str]:
-    eins = normal_eins(pl.Series([str(value) for value in values], dtype=pl.String))
-    if eins.has_nulls():
-        first = clipped(repr(values[eins.is_null().arg_true()[0]]))
-        raise UsageError(f"{first} is not an EIN. Write it like 04-2104327 or 042104327.")
-    return eins.to_list()
-
-
-YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 NTEE_LETTER = ntee_letter(pl.col("ntee_code_raw"))
+#: The fields that many rows lack, and what a warning calls each.
 OFTEN_MISSING = {
     "assets": "reported assets",
     "income": "reported income",
     "revenue": "reported revenue",
     "ntee": "usable NTEE code",
     "subsector": "usable NTEE code",
-    "kind": "code that gives their kind",
+    "kind": "code that gives the kind",
     "foundation": "foundation code",
     "tax_year": "return",
     "ruling_year": "ruling date",
 }
 
 
+class MissingValue(NamedTuple):
+    """A value that a filter needs, and the condition for the rows that lack the value."""
+
+    description: str
+    is_missing: pl.Expr
+
+
 def conditions(filters: Mapping[str, Any], states_in_scope: Iterable[str]) -> dict[str, pl.Expr]:
-    """A condition for each filter that is set."""
-    for name in filters:
-        if name not in Filters.__annotations__:
-            raise unknown_value("filter", name, Filters.__annotations__)
-    given = {name: value for name, value in filters.items() if value is not None}
+    """Return each filter's condition. A county or metro area without a state is looked for in `states_in_scope`."""
+    states = state_codes(filters["state"]) if "state" in filters else list(states_in_scope)
     found = {}
-    for name, value in given.items():
+    for name, value in filters.items():
         if name.startswith(("min_", "max_")):
-            found[name] = _bound(name, given)
+            found[name] = _bound(name, filters)
         elif name == "ein":
-            found[name] = pl.col("ein").is_in(parse_eins(as_list(value, split=True)))
-        elif name in ("county", "metro"):
-            within = state_codes(given["state"]) if "state" in given else states_in_scope
-            found[name] = (geography.in_counties if name == "county" else geography.in_metros)(value, within)
+            found[name] = pl.col("ein").is_in(parse_eins(_split(value)))
+        elif name == "county":
+            found[name] = geography.in_counties(value, states)
+        elif name == "metro":
+            found[name] = geography.in_metros(value, states)
         elif name == "city":
             found[name] = in_cities(value)
         elif name == "zip":
-            found[name] = _starts_with_any(pl.col("org_addr_zip"), [_zip(each) for each in as_list(value, split=True)])
+            found[name] = _starts_with_any(pl.col("org_addr_zip"), [_zip_prefix(each) for each in _split(value)])
         elif name == "ntee":
-            prefixes = [_ntee(each) for each in as_list(value, split=True)]
+            prefixes = [_ntee_prefix(each) for each in _split(value)]
             found[name] = NTEE_LETTER.is_in(prefixes) | _starts_with_any(FIELDS[name], prefixes)
         else:
-            found[name] = FIELDS[name].is_in(_PARSERS[name](value))
+            found[name] = FIELDS[name].is_in(CODE_PARSERS[name](value))
     return found
 
 
-def blind_spots(filters: Mapping[str, Any]) -> dict[str, tuple[str, pl.Expr]]:
-    """For each filter that is set and needs a value which many rows lack: what that is, and the rows that lack it."""
+def missing_values(filters: Mapping[str, Any]) -> dict[str, MissingValue]:
+    """Return an entry for each of these filters that needs a value which many rows lack."""
     found = {}
     for name, value in filters.items():
         field = name.removeprefix("min_").removeprefix("max_")
-        if value is None or field not in OFTEN_MISSING:
+        if field not in OFTEN_MISSING:
             continue
-        lacks = FIELDS["ntee" if field == "subsector" else field].is_null()
-        if field == "ntee":  # an unlisted code can still be told by its letter
-            unsure = [prefix[0] for each in as_list(value, split=True) if len(prefix := _ntee(each)) > 1]
-            lacks &= NTEE_LETTER.is_null() | NTEE_LETTER.is_in(unsure)
-        found[name] = (OFTEN_MISSING[field], lacks)
+        is_missing = FIELDS["ntee" if field == "subsector" else field].is_null()
+        if field == "ntee":
+            # An unlisted code still has a letter, which settles the row unless a longer prefix has the same letter.
+            prefixes = [_ntee_prefix(each) for each in _split(value)]
+            unsettled = [prefix[0] for prefix in prefixes if len(prefix) > 1]
+            is_missing &= NTEE_LETTER.is_null() | NTEE_LETTER.is_in(unsettled)
+        found[name] = MissingValue(OFTEN_MISSING[field], is_missing)
     return found
 
 
-def _key(value: object) -> str:
-    """One spelling for `501(c)(3)` and `501C3`, or `Public charity` and `public_charity`."""
-    return re.sub("[^a-z0-9]", "", str(value).lower())
-
-
-def _choose(what: str, value: Any, spellings: Iterable[tuple[Any, Any]], shown: Iterable[str]) -> list[Any]:
-    """The codes of the values, given (spelling, code) pairs."""
-    pairs = [(_key(spelling), code) for spelling, code in spellings]
-    is_one_name = isinstance(value, str) and any(
-        _key(value) == spelling for spelling, _ in pairs
-    )  # it may hold a comma
-    chosen = []
-    for each in as_list(value, split=not is_one_name):
-        if not (codes := [code for spelling, code in pairs if spelling == _key(each)]):
-            raise unknown_value(what, each, shown)
-        chosen += codes
-    return chosen
-
-
-def _by_code_or_label(what: str, table: str, value: Any) -> list[str]:
-    rows = bundled(table).rows()
-    return _choose(what, value, [(spelling, row[0]) for row in rows for spelling in row[:2]], [row[0] for row in rows])
-
-
-def state_codes(value: Any) -> list[str]:
-    return _by_code_or_label("state", "usps_state", value)
-
-
-def _subsections(value: Any) -> list[int]:
-    rows = bundled("subsection_code").rows()
-    spellings = [
-        (each, int(code)) for code, label in rows for each in (code, int(code), label, label.removeprefix("501"))
-    ]
-    return _choose("subsection", value, spellings, [label for _, label in rows])
-
-
-def _digits(what: str, value: Any, pattern: str, example: str) -> list[str]:
-    texts = [str(each) for each in as_list(value, split=True)]
-    for text in texts:
-        if not re.fullmatch(pattern, text) or not text.strip("0"):
-            raise UsageError(f"{text!r} is not a {what}. Write it like {example}.")
-    return texts
-
-
-def _years(value: Any) -> list[int]:
-    return list(map(int, _digits("year", value, "(1[89]|2[01])[0-9]{2}", "1995")))
-
-
-def _foundations(value: Any) -> list[int]:
-    rows = bundled("foundation_code").select("code", "label").rows()
-    spellings = [
-        (each, int(code))
-        for code, label in rows
-        for each in (code, int(code), label, label.partition(",")[0], label.partition(" or ")[0])
-    ]
-    return _choose("foundation code", value, spellings, [f"{code} ({label})" for code, label in rows])
-
-
-def _zip(value: object) -> str:
-    text = str(value).zfill(5) if isinstance(value, int) and value >= 1000 else str(value)  # a number has lost its zero
-    if not re.fullmatch("[0-9]{1,5}|[0-9]{5}-?[0-9]{4}", text):
-        raise UsageError(f"{value!r} is not a ZIP. Give a whole one, like 02138, or its first digits, like 021.")
-    return f"{text[:5]}-{text[-4:]}".removesuffix("-0000") if len(text) > 5 else text
-
-
-def _ntee(value: object) -> str:
-    prefix, codes = str(value).upper(), bundled("ntee_code")["code"]
-    if not (0 < len(prefix) <= 4 and codes.str.starts_with(prefix[:3]).any()):
-        near = codes.filter(codes.str.starts_with(prefix[:1] or "?")).to_list()
-        raise unknown_value(
-            "NTEE code or prefix", value, near if len(prefix) <= 4 and near else bundled("ntee_major_group")["code"]
-        )
-    return prefix[:3]
+def _bound(name: str, filters: Mapping[str, Any]) -> pl.Expr:
+    """Return the condition of a min_ or max_ filter. Bounds are inclusive, and a row without the value fails both."""
+    side, field = name.split("_", 1)
+    bound = _number(name, filters[name])
+    if side == "max":
+        return FIELDS[field] <= bound
+    max_name = f"max_{field}"
+    if max_name in filters and bound > _number(max_name, filters[max_name]):
+        raise UsageError(f"{option(name)} is above {option(max_name)}, so nothing could match.")
+    return FIELDS[field] >= bound
 
 
 def _starts_with_any(column: pl.Expr, prefixes: list[str]) -> pl.Expr:
     lengths = {len(prefix) for prefix in prefixes}
-    return pl.any_horizontal(False, *(column.str.head(n).is_in([p for p in prefixes if len(p) == n]) for n in lengths))
+    return pl.any_horizontal(False, *(column.str.head(length).is_in(prefixes) for length in lengths))
 
 
-def _bound(name: str, given: Mapping[str, Any]) -> pl.Expr:
-    """Bounds are inclusive. A row without the value passes neither."""
-
-    def number(key: str) -> float:
-        text = re.sub("[$,_]", "", str(given[key]))
-        if not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?(e\+?[0-9]+)?", text):
-            raise UsageError(f"{key} must be a number, not {given[key]!r}.")
-        return float(text)
-
-    side, field = name.split("_", 1)
-    if side == "min" and f"max_{field}" in given and number(name) > number(f"max_{field}"):
-        raise UsageError(f"min_{field} is above max_{field}, so nothing could match.")
-    return FIELDS[field] >= number(name) if side == "min" else FIELDS[field] <= number(name)
+# Parsing the values that a user typed
 
 
-_PARSERS: dict[str, Callable[[Any], list[Any]]] = {
+def state_codes(value: Any) -> list[str]:
+    """Return the USPS codes of one or more states, given by code or by name."""
+    codes = []
+    for each in _split(value, is_one_value=state_code):
+        code = state_code(each)
+        if code is None:
+            raise unknown_value("state", each, bundled("usps_state")["code"])
+        codes.append(code)
+    return codes
+
+
+def _kinds(value: Any) -> list[str]:
+    return _codes("kind", value, {kind: [kind] for kind in KINDS}, KINDS)
+
+
+def _subsections(value: Any) -> list[int]:
+    table = bundled("subsection_code")
+    spellings = {int(code): [code, int(code), label, label.removeprefix("501")] for code, label in table.rows()}
+    return _codes("subsection", value, spellings, table["label"])
+
+
+def _subsectors(value: Any) -> list[str]:
+    spellings = {code: [code, label] for code, label, *_ in bundled("nteev2_subsector").rows()}
+    return _codes("subsector", value, spellings, spellings)
+
+
+def _foundations(value: Any) -> list[int]:
+    rows = bundled("foundation_code").select("code", "label").rows()
+    spellings = {}
+    for code, label in rows:
+        # The first words of a label are enough, like "hospital".
+        spellings[int(code)] = [code, int(code), label, label.partition(",")[0], label.partition(" or ")[0]]
+    return _codes("foundation code", value, spellings, [f"{code} ({label})" for code, label in rows])
+
+
+def _booleans(value: Any) -> list[bool]:
+    spellings = {True: ["true", "yes"], False: ["false", "no"]}
+    return _codes(f"value for {option('foreign')}", value, spellings, ["true", "false"])
+
+
+def _groups(value: Any) -> list[str]:
+    return [text.zfill(4) for text in _digits("group number", value, "[0-9]{1,4}", example="0928")]
+
+
+def _years(value: Any) -> list[int]:
+    return [int(text) for text in _digits("year", value, "(1[89]|2[01])[0-9]{2}", example="1995")]
+
+
+#: The filters that compare a field with a list of codes, and the function that parses each filter's values.
+CODE_PARSERS: dict[str, Callable[[Any], list[Any]]] = {
     "state": state_codes,
-    "kind": lambda value: _choose("kind", value, [(kind, kind) for kind in KINDS], KINDS),
+    "kind": _kinds,
     "subsection": _subsections,
-    "subsector": lambda value: _by_code_or_label("subsector", "nteev2_subsector", value),
-    "group": lambda value: [text.zfill(4) for text in _digits("group number", value, "[0-9]{1,4}", "0928")],
+    "subsector": _subsectors,
+    "foundation": _foundations,
+    "foreign": _booleans,
+    "group": _groups,
     "ruling_year": _years,
     "tax_year": _years,
-    "foundation": _foundations,
-    "foreign": lambda value: _choose("value of foreign:", value, YES_OR_NO.items(), ["true", "false"]),
 }
+
+
+def _zip_prefix(value: object) -> str:
+    text = str(value)
+    if isinstance(value, int) and value >= 1000:  # stored as a number, a ZIP has lost its leading zero
+        text = text.zfill(5)
+    if not re.fullmatch("[0-9]{1,5}|[0-9]{5}-?[0-9]{4}", text):
+        raise UsageError(f"{value!r} is not a ZIP. Give a whole ZIP, like 02138, or its first digits, like 021.")
+    if len(text) <= 5:
+        return text
+    return f"{text[:5]}-{text[-4:]}".removesuffix("-0000")
+
+
+def _ntee_prefix(value: object) -> str:
+    text = str(value).upper()
+    codes = bundled("ntee_code")["code"]
+    suggestions = bundled("ntee_major_group")["code"]
+    if 0 < len(text) <= 4:
+        prefix = text[:3]  # the IRS files some codes with a fourth character, which the clean code drops
+        if codes.str.starts_with(prefix).any():
+            return prefix
+        if text[0] in suggestions:
+            suggestions = codes.filter(codes.str.starts_with(text[0]))
+    raise unknown_value("NTEE code or prefix", value, suggestions)
+
+
+def _number(name: str, value: object) -> float:
+    text = re.sub("[$,_]", "", str(value))
+    if not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?(e\+?[0-9]+)?", text):
+        raise UsageError(f"{option(name)} must be a number, not {value!r}.")
+    return float(text)
+
+
+def _digits(what: str, value: Any, pattern: str, example: str) -> list[str]:
+    texts = [str(each) for each in _split(value)]
+    for text in texts:
+        if not re.fullmatch(pattern, text) or int(text) == 0:
+            raise UsageError(f"{text!r} is not a {what}. Write it like {example}.")
+    return texts
+
+
+def _codes(what: str, value: Any, spellings: Mapping[Any, Sequence[object]], suggestions: Iterable[str]) -> list[Any]:
+    """Return the codes that the values stand for, given the spellings of each code. Codes can share a spelling."""
+    keys = {code: {_spelling_key(each) for each in spellings[code]} for code in spellings}
+
+    def codes_of(spelling: object) -> list[Any]:
+        key = _spelling_key(spelling)
+        return [code for code in keys if key in keys[code]]
+
+    chosen = []
+    for each in _split(value, is_one_value=codes_of):
+        codes = codes_of(each)
+        if not codes:
+            raise unknown_value(what, each, suggestions)
+        chosen += codes
+    return chosen
+
+
+def _spelling_key(value: object) -> str:
+    """Return the same key for `501(c)(3)` and `501C3`, or for `Public charity` and `public_charity`."""
+    text = str(value).strip().lower()
+    if re.fullmatch("[-0-9.,]+", text):  # punctuation matters between digits: neither 1.3 nor 1,3 is code 13
+        return text
+    return re.sub("[^a-z0-9]", "", text)
+
+
+def _split(value: Any, is_one_value: Callable[[Any], object] = lambda _: False) -> list[Any]:
+    """List a filter's values. Commas separate values, except in a label such as "Arts, Culture, and Humanities"."""
+    values = []
+    for each in as_list(value):
+        values += [each] if is_one_value(each) else as_list(each, split=True)
+    return [whole_as_int(each) for each in values]

@@ -1,27 +1,32 @@
-"""A built vintage, filtered."""
+"""Loading one vintage with filters, and warning when the result covers less than the filters ask for."""
 
 import datetime as dt
 import difflib
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
-from bmfkit.core.errors import NotFoundError, warn
+from bmfkit.core.arguments import as_list, option
+from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted, listed
+from bmfkit.lookups import bundled
 from bmfkit.query import geography
 from bmfkit.query.fields import ranked, select
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.filters import blind_spots, conditions, parse_eins, state_codes
-from bmfkit.query.place_names import cities_asked, in_city, states_of_cities
+from bmfkit.query.filters import conditions, missing_values, state_codes
+from bmfkit.query.place_names import in_city, parse_cities, states_of_cities
+from bmfkit.query.records import parse_eins
+from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import Workspace
+from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace
 from bmfkit.workspace.scope import areas_of
 
-#: What lists of organizations show unless told otherwise.
+DatasetName: TypeAlias = Literal["bmf", "pub78", "revocations"]
+
+#: The default columns wherever organizations are listed for a person to read.
 BRIEF = [
     "ein",
     "org_name_display",
@@ -32,28 +37,11 @@ BRIEF = [
     "ntee_code_clean",
     "revenue_amount",
 ]
-
-
-@takes_filters
-def scan(
-    vintage: str | None = None,
-    *,
-    root: PathLike | None = None,
-    as_of: str | dt.date | None = None,
-    columns: str | Sequence[str] | None = None,
-    sort: str | Sequence[str] | None = None,
-    limit: int | None = None,
-    **filters: Unpack[Filters],
-) -> pl.LazyFrame:
-    """Like `load`, but a LazyFrame.
-
-    Args:
-        vintage, root, as_of, columns, sort, limit, filters: As in `load`.
-    """
-    workspace = Workspace.at(root)
-    return select(
-        ranked(filtered(workspace, choose_vintage(workspace, vintage, as_of, filters), filters), sort, limit), columns
-    )
+#: The filters that the IRS's other lists have the columns for.
+LIST_FILTERS = {
+    PUB78: ("state", "city", "foreign", "ein"),
+    REVOCATIONS: ("state", "city", "county", "metro", "zip", "foreign", "ein", "subsection"),
+}
 
 
 @takes_filters
@@ -61,123 +49,242 @@ def load(
     vintage: str | None = None,
     *,
     root: PathLike | None = None,
+    dataset: DatasetName = "bmf",
     as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
     sort: str | Sequence[str] | None = None,
     limit: int | None = None,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
-    """The processed table of a vintage.
-
-    The 20 largest hospitals are `load(subsector="HOS", sort="revenue", limit=20)`.
+    """Load the organizations of one vintage that pass the filters.
 
     Args:
-        vintage: Like "2026-04". With None, the newest that passed.
-        root: The workspace. With None, $BMFKIT_ROOT or the current folder.
-        as_of: Use the vintage that was in force on this date instead.
-        columns: With None, all. They may also be county_name, county_fips, cbsa_code, cbsa_name, latitude and
-            longitude.
-        sort: Filter names or columns. Amounts come largest first, unless a + or - before the name chooses.
-        limit: Keep only the first rows.
-        filters: Each takes one value or several, in any letter case: state, city, county, metro, zip (or a prefix),
-            foreign, ein, kind, subsection, foundation, ntee (or a prefix), subsector, group, ruling_year and tax_year.
-            min_ and max_ go before assets, income, revenue, ruling_year and tax_year. A filter warns how many rows lack
-            the value that it needs.
+        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
+        dataset: The list to load. "pub78" takes only the filters state, city, foreign and ein. "revocations" also takes
+            county, metro, zip and subsection.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        columns: The columns to return. The default is every stored column. For the BMF you can also name county_name,
+            county_fips, cbsa_code, cbsa_name, latitude, longitude, assets, income, revenue, ruling_year and tax_year.
+        sort: Filter names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        limit: Keep only this many rows, after sorting.
+        **filters: Each filter takes one value or several, in any letter case, and a row must pass every filter. A row
+            without the value that a filter needs is excluded, with a warning that counts such rows.
+
+    Returns:
+        A DataFrame with a row for each organization, in the IRS's order unless you sort it.
+
+    Raises:
+        UsageError: A filter, a value or a column is unknown, or a filter does not apply to the dataset.
+        NotFoundError: The vintage has not been built, or does not cover a state that you asked for.
+
+    Example:
+        >>> bmfkit.load(state="WY", columns=["ein", "revenue"], sort="revenue", limit=2).rows()
+        [('07-0000512', 215906466), ('07-0000696', 126640339)]
+        >>> bmfkit.load(dataset="pub78", ein="07-0000001", columns=["org_name", "donee_codes"]).rows()
+        [('Made-Up Order Of The Sample', 'GROUP')]
     """
-    return scan(vintage, root=root, as_of=as_of, columns=columns, sort=sort, limit=limit, **filters).collect()
+    table = scan(vintage, root=root, dataset=dataset, as_of=as_of, columns=columns, sort=sort, limit=limit, **filters)
+    return table.collect()
 
 
-def choose_vintage(
-    workspace: Workspace, vintage: str | None, as_of: str | dt.date | None, filters: Mapping[str, Any]
-) -> Manifest:
-    return catalog.select_vintage(workspace, vintage, as_of, areas_asked(filters))
+@takes_filters
+def scan(
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    dataset: DatasetName = "bmf",
+    as_of: str | dt.date | None = None,
+    columns: str | Sequence[str] | None = None,
+    sort: str | Sequence[str] | None = None,
+    limit: int | None = None,
+    **filters: Unpack[Filters],
+) -> pl.LazyFrame:
+    """Return what `load` would, as a LazyFrame, so that polars reads only what your query needs.
+
+    Args:
+        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
+        dataset: The list to scan. The other lists take fewer filters than the BMF, as `load` describes.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        columns: The columns to return, as in `load`. The default is every stored column.
+        sort: Filter names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        limit: Keep only this many rows, after sorting.
+        **filters: Each filter takes one value or several, as in `load`.
+
+    Returns:
+        A LazyFrame with a row for each organization.
+
+    Raises:
+        UsageError: A filter, a value or a column is unknown, or a filter does not apply to the dataset.
+        NotFoundError: The vintage has not been built, or does not cover a state that you asked for.
+
+    Example:
+        >>> bmfkit.scan(state="WY", columns="revenue").median().collect().item()
+        280733.0
+    """
+    name = dataset_name(dataset)
+    _check_filters_apply(name, filters)
+    workspace = Workspace.at(root)
+    manifest = catalog.select_vintage(workspace, vintage, as_of, areas_asked(filters), name)
+    table = filtered(workspace, manifest, filters)
+    table = ranked(table, sort, limit, stored_only=name != BMF)
+    return select(table, columns, stored_only=name != BMF)
+
+
+def dataset_name(text: str) -> str:
+    """Return the name of the one dataset that the user typed, in any letter case."""
+    name = str(text).strip().lower()
+    if name not in (BMF, *LIST_FILTERS):
+        raise unknown_value("dataset", text, [BMF, *LIST_FILTERS])
+    return name
+
+
+def _check_filters_apply(dataset: str, filters: Mapping[str, Any]) -> None:
+    for name in filters:
+        if dataset != BMF and name not in LIST_FILTERS[dataset]:
+            raise UsageError(
+                f"{option(name)} does not apply to {dataset}, which lacks that column. "
+                f"Its filters are {', '.join(LIST_FILTERS[dataset])}."
+            )
 
 
 def areas_asked(filters: Mapping[str, Any]) -> list[str]:
-    in_places = [*_states_of_places(filters), *geography.states_of_metros(filters.get("metro"))]
-    return areas_of(state_codes(filters.get("state")) or in_places)
+    """Return the areas that the filters name, so that a vintage which covers those areas can be chosen."""
+    states = state_codes(filters.get("state"))
+    if not states:
+        states = _states_of_counties_and_cities(filters) + geography.states_of_metros(filters.get("metro"))
+    return areas_of(states)
 
 
-def _states_of_places(filters: Mapping[str, Any]) -> list[str]:
-    return [*geography.states_of_counties(filters.get("county")), *states_of_cities(filters.get("city"))]
+def _states_of_counties_and_cities(filters: Mapping[str, Any]) -> list[str]:
+    return geography.states_of_counties(filters.get("county")) + states_of_cities(filters.get("city"))
 
 
 def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any]) -> pl.LazyFrame:
+    """Scan a vintage and keep the rows that pass the filters."""
     table = catalog.scan_processed(workspace, manifest)
+    if not filters:
+        return table
+    address = _address_in_bmf_columns(manifest.dataset)
+    table = table.with_columns(**address)
     found = checked_conditions(table, filters, manifest)
-    if len(eins := as_list(filters.get("ein"), split=True)) > 1:
-        listed_eins = table.filter(found["ein"]).select("ein").collect().to_series()
-        if absent := sorted(set(parse_eins(eins)).difference(listed_eins)):
-            missed = f"{counted(len(absent), 'EIN is', 'EINs are')} not in {manifest.vintage}"
-            warn(f"{missed}: {listed(absent, most=5)}.{scope_note(manifest)}")
-    return table.filter(True, *found.values())
+    _warn_of_absent_eins(table, filters, manifest)
+    return table.filter(*found.values()).drop(list(address))
+
+
+def _address_in_bmf_columns(dataset: str) -> dict[str, pl.Expr]:
+    """Return another list's address under the BMF's column names, which the filters read."""
+    if dataset == BMF:
+        return {}
+    state = pl.col("state").str.to_uppercase()
+    address = {
+        "org_addr_state": state,
+        "org_addr_city": written_out(pl.col("city").str.to_uppercase(), state, bundled("city_name")),
+        "org_addr_is_foreign": (~pl.col("country").str.to_uppercase().is_in(["US", "UNITED STATES"])).fill_null(False),
+    }
+    if dataset == REVOCATIONS:
+        address["org_addr_zip"] = pl.col("zip")
+        address["org_addr_zip5"] = pl.col("zip").str.head(5)
+    return address
 
 
 def checked_conditions(table: pl.LazyFrame, filters: Mapping[str, Any], *manifests: Manifest) -> dict[str, pl.Expr]:
-    """The filters' conditions, having said where this table of these vintages cannot give the whole answer."""
+    """Return each filter's condition, and warn where this table of these vintages cannot give a complete result."""
     areas = sorted({area for manifest in manifests for area in manifest.scope.areas})
     found = conditions(filters, areas)
     if found:
-        _check_places(filters, areas, manifests)
-        _check_cities(table, filters)
-        _count_unjudged(table, found, blind_spots(filters), manifests)
+        _check_coverage(filters, areas, manifests)
+        _warn_of_unclear_cities(table, filters)
+        _warn_of_missing_values(table, filters, found, manifests)
     return found
 
 
-def _check_places(filters: Mapping[str, Any], areas: Sequence[str], manifests: Sequence[Manifest]) -> None:
-    last = manifests[-1]
-    covers = (
-        f"Vintage {last.vintage} covers {last.scope}" if len(manifests) == 1 else f"The vintages cover {listed(areas)}"
-    )
-    for state in [*state_codes(filters.get("state")), *_states_of_places(filters)]:
+def _check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests: Sequence[Manifest]) -> None:
+    """Raise an error for a place that the vintages do not cover, and warn of a place that they cover in part."""
+    if len(manifests) == 1:
+        coverage = f"Vintage {manifests[0].vintage} covers {manifests[0].scope}"
+    else:
+        coverage = f"The vintages cover {listed(areas)}"
+    advice = "Build a vintage that does, with `bmfkit run`."
+
+    for state in state_codes(filters.get("state")) + _states_of_counties_and_cities(filters):
         (area,) = areas_of([state])
-        if area not in areas:
-            if not any(area in manifest.rows_by_area for manifest in manifests):
-                raise NotFoundError(f"{covers}, not {state}. Build one that does, with `bmfkit run`.")
-            warn(f"{covers}, not {state}. It has only a few stray rows from there.")
+        if area in areas:
+            continue
+        if not any(area in manifest.rows_by_area for manifest in manifests):
+            raise NotFoundError(f"{coverage}, not {state}. {advice}")
+        warn(f"{coverage}, not {state}. It has only a few stray rows from there.")
+
     for metro in as_list(filters.get("metro")):
-        spanned = geography.states_of_metros(metro)
-        if outside := [state for state in spanned if state not in areas]:
-            if outside == spanned:
-                raise NotFoundError(f"{covers}, not {listed(outside)}. Build one that does, with `bmfkit run`.")
-            warn(f"{covers}, so the part of {metro} that is in {listed(outside)} is left out.")
+        states = geography.states_of_metros(metro)
+        outside = [state for state in states if state not in areas]
+        if not outside:
+            continue
+        if outside == states:
+            raise NotFoundError(f"{coverage}, not {listed(outside)}. {advice}")
+        warn(f"{coverage}, so the part of {metro} that is in {listed(outside)} is left out.")
 
 
-def _check_cities(table: pl.LazyFrame, filters: Mapping[str, Any]) -> None:
-    if not (asked := cities_asked(filters.get("city"))):
+def _warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any]) -> None:
+    """Warn of a city that matches no row, or that matches cities in several states."""
+    cities = parse_cities(filters.get("city"))
+    if not cities:
         return
     known = table.group_by("org_addr_city", "org_addr_state").len().drop_nulls("org_addr_city").collect()
-    is_placed = any(filters.get(name) is not None for name in ("state", "county", "metro", "zip", "ein"))
-    for city, state in asked:
-        rows = known.filter(in_city(city, state)).group_by("org_addr_state").agg(pl.sum("len"))
-        rows = rows.filter(pl.col("len") * 100 > pl.sum("len")).sort("len", "org_addr_state", descending=[True, False])
-        if rows.is_empty():
-            nearest = " or ".join(difflib.get_close_matches(city.upper(), set(known["org_addr_city"])))
-            called = f"{city}, {state}" if state else city
-            warn(f"No organization is in a city called {called!r}.{f' Did you mean {nearest}?' if nearest else ''}")
-        elif len(states := rows["org_addr_state"].drop_nulls()) > 1 and not is_placed:
-            warn(f"This takes every {city}, in {listed(states, most=5)}. For one, write '{city}, {states[0]}'.")
+    is_narrowed = any(name in filters for name in ("state", "county", "metro", "zip", "ein"))
+    for city, state in cities:
+        by_state = known.filter(in_city(city, state)).group_by("org_addr_state").agg(pl.sum("len"))
+        if by_state.is_empty():
+            full_name = f"{city}, {state}" if state else city
+            nearest = difflib.get_close_matches(city.upper(), set(known["org_addr_city"]))
+            suggestion = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
+            warn(f"No organization is in a city called {full_name!r}.{suggestion}")
+            continue
+        # A state with 1% or less of the city's rows is probably a filing error.
+        by_state = by_state.filter(pl.col("len") * 100 > pl.sum("len"))
+        states = by_state.sort("len", "org_addr_state", descending=[True, False])["org_addr_state"].drop_nulls()
+        if len(states) > 1 and not is_narrowed:
+            warn(f"This includes every {city}, in {listed(states, most=5)}. To choose, write '{city}, {states[0]}'.")
 
 
-def _count_unjudged(
-    table: pl.LazyFrame,
-    found: Mapping[str, pl.Expr],
-    blind: Mapping[str, tuple[str, pl.Expr]],
-    manifests: Sequence[Manifest],
+def _warn_of_missing_values(
+    table: pl.LazyFrame, filters: Mapping[str, Any], found: Mapping[str, pl.Expr], manifests: Sequence[Manifest]
 ) -> None:
-    """Those rows count that no filter rules out, and that some filter cannot let in."""
-    if not blind:
+    """Count the rows that are excluded only because they lack a value that a filter needs."""
+    missing = missing_values(filters)
+    if not missing:
         return
-    passes = {name: condition.fill_null(False) for name, condition in found.items()}
-    may_pass = [passes[name] | blind[name][1] if name in blind else passes[name] for name in found]
-    lacking = {what: lacks & ~passes[name] for name, (what, lacks) in blind.items()}
-    counts = table.filter(*may_pass).select(lacks.sum().alias(what) for what, lacks in lacking.items()).collect()
-    where = f" of {manifests[0].vintage}" if len(manifests) == 1 else ""
-    for what, count in counts.row(0, named=True).items():
+    might_pass = []
+    excluded = {}
+    for name, condition in found.items():
+        passes = condition.fill_null(False)
+        if name in missing:
+            description, is_missing = missing[name]
+            might_pass.append(passes | is_missing)
+            excluded[description] = (is_missing & ~passes).sum()
+        else:
+            might_pass.append(passes)
+    counts = table.filter(*might_pass).select(**excluded).collect()
+    of_vintage = f" of {manifests[0].vintage}" if len(manifests) == 1 else ""
+    for description, count in counts.row(0, named=True).items():
         if count:
-            warn(f"Left out {counted(count, 'row')}{where} that could not be judged, having no {what}.")
+            warn(f"Excluded {counted(count, 'row')}{of_vintage} with no {description}.")
+
+
+def _warn_of_absent_eins(table: pl.LazyFrame, filters: Mapping[str, Any], manifest: Manifest) -> None:
+    values = as_list(filters.get("ein"), split=True)
+    if len(values) < 2:  # for one EIN, the empty result says enough
+        return
+    eins = parse_eins(values)
+    present = table.filter(pl.col("ein").is_in(eins)).select("ein").collect().to_series()
+    absent = sorted(set(eins).difference(present))
+    if absent:
+        where = manifest.vintage if manifest.dataset == BMF else f"{manifest.dataset} {manifest.vintage}"
+        subject = counted(len(absent), "EIN is", "EINs are")
+        warn(f"{subject} not in {where}: {listed(absent, most=5)}.{scope_note(manifest)}")
 
 
 def scope_note(manifest: Manifest) -> str:
-    """To follow a message that something was not found."""
+    """Return the sentence to append to a "not found" message if the vintage is not national."""
     return "" if manifest.scope.national else f" That vintage covers only {manifest.scope}."

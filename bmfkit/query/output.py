@@ -1,99 +1,40 @@
-"""An answer as a file."""
+"""Writing results to files, without overwriting an input, a workspace's files, lookups or a user's workbook."""
 
+import datetime as dt
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Unpack
 
 import polars as pl
 
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import BmfError, UsageError
+from bmfkit.core.files import PathLike
 from bmfkit.datasets.registry import DATASETS
 from bmfkit.formats.archive import members
 from bmfkit.formats.write import check_format, write_table
 from bmfkit.lookups import NAMES
+from bmfkit.query.fields import select
+from bmfkit.query.filter_spec import Filters, takes_filters
+from bmfkit.query.load import DatasetName, dataset_name, scan
 from bmfkit.transforms.dictionary import described
 from bmfkit.workspace import catalog
-from bmfkit.workspace.paths import FOLDERS, Workspace
+from bmfkit.workspace.paths import BMF, FOLDERS, Workspace
 from bmfkit.workspace.settings import read_settings
 
-# What no command writes over: its input, a workspace's files, lookups, or a workbook that a person has saved.
-
-
-#: By the shape of their paths, so that another workspace's files are safe too, and checkpoints wherever they are.
-MONTH = rf"(?:{'|'.join(DATASETS)})_[0-9]{{4}}_[0-9]{{2}}(?:_nccs)?"
-OUTPUT = "|".join(re.escape(name).replace(r"\.", r"(?:_failed)?\.") for name in FOLDERS)
-OWNED = re.compile(
-    rf"/data/raw/{MONTH}(?:/.*|\.json)$"
-    rf"|/(?:{'|'.join(set(FOLDERS.values()))})/{MONTH}_(?:{OUTPUT})$"
-    rf"|/{MONTH}_0[0-9]_[a-z]\w*\.(?:parquet|json)$"
+VINTAGE_STEM = rf"(?:{'|'.join(DATASETS)})_[0-9]{{4}}_[0-9]{{2}}(?:_nccs)?"
+OUTPUT_ENDINGS = "|".join(re.escape(name).replace(r"\.", r"(?:_failed)?\.") for name in FOLDERS)
+#: A workspace's own files. Matching by pattern also protects other workspaces, and checkpoints in any folder.
+WORKSPACE_FILE = re.compile(
+    rf"/data/raw/{VINTAGE_STEM}(?:/.*|\.json)$"
+    rf"|/(?:{'|'.join(set(FOLDERS.values()))})/{VINTAGE_STEM}_(?:{OUTPUT_ENDINGS})$"
+    rf"|/{VINTAGE_STEM}_0[0-9]_[a-z]\w*\.(?:parquet|json)$"
     r"|/data/unified/bmf_unified\.parquet$|/docs/quality-reports/index\.html$",
     re.IGNORECASE,
 )
-
-
-def check_output(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
-    """Refuse to write a table to `target` if that is in no format, or would destroy anything that is protected."""
-    check_format(target)
-    check_untouchable(workspace, target, *inputs)
-
-
-def check_page(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"--html writes a page, so it would overwrite {target} with one. End the name with .html.")
-    check_untouchable(workspace, target, *inputs)
-
-
-def check_untouchable(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
-    check_not_owned(workspace, target)
-    if not target.exists():
-        return
-    if any(source and source.exists() and target.samefile(source) for source in inputs):
-        raise UsageError(f"The output would overwrite your file {target}. Give it another name.")
-    if target.is_dir():
-        raise UsageError(f"{target} is a folder. Give the output another name.")
-    if _holds_lookups(workspace, target):
-        raise UsageError(f"The output would overwrite the lookups in {target}. Give it another name.")
-    if _is_their_workbook(target):
-        raise UsageError(
-            f"{target} is a workbook that you have saved. Give the output another name, or delete it first."
-        )
-
-
-def _is_their_workbook(target: Path) -> bool:
-    with suppress(BmfError):
-        if members(target)[0].kind == "xlsx":
-            from bmfkit.formats.excel_writer import is_as_written
-
-            return not is_as_written(target)
-    return False
-
-
-def check_not_owned(workspace: Workspace, target: Path) -> None:
-    real = target.resolve()
-    paths = [real, target.absolute()]
-    for folder in ("data/raw", *FOLDERS.values()):  # it may be a link to another disk
-        if real.is_relative_to(linked := (workspace.root / folder).resolve()):
-            paths.append(workspace.root / folder / real.relative_to(linked))
-    if any(OWNED.search(path.as_posix()) for path in paths):
-        raise UsageError(f"{target} is a place for a workspace's own files. Give the output another name.")
-
-
-def _holds_lookups(workspace: Workspace, target: Path) -> bool:
-    """Whether it is a workbook of lookup tables, or a table that the settings or the user's transforms read."""
-    real, used = target.resolve(), []
-    with suppress(BmfError):
-        if any(member.kind == "xlsx" and member.inner in NAMES for member in members(target)):
-            return True
-    with suppress(BmfError):
-        used += [
-            table for each in catalog.manifests(workspace) for table in each.rules.lookups or () if table not in NAMES
-        ]
-        if named := read_settings(workspace).lookups:
-            used += [named, *(f"{named}/{table}.csv" for table in NAMES)]
-    return any(workspace.resolve(name).resolve() == real for name in set(used))
-
-
-#: For Stata's variable labels: the columns that answers add to the table's own.
+#: Stata's variable labels for the columns that queries add to the stored columns.
 LABELS = {
     "count": "Organizations",
     "total_assets": "Total assets, in dollars",
@@ -103,14 +44,14 @@ LABELS = {
     "with_income": "Organizations that report income",
     "with_revenue": "Organizations that report revenue",
     "population": "Census Bureau's estimate of the population",
-    "per_10000": "Organizations for 10,000 people",
+    "per_10000": "Organizations per 10,000 people",
     "is_partial": "The metro area reaches into a state that is left out",
     "county_name": "County, by ZIP",
     "county_fips": "FIPS code of the county",
     "cbsa_code": "Code of the metropolitan or micropolitan area",
     "cbsa_name": "Metropolitan or micropolitan area",
-    "latitude": "Latitude of the ZIP's centre",
-    "longitude": "Longitude of the ZIP's centre",
+    "latitude": "Latitude of the ZIP's center",
+    "longitude": "Longitude of the ZIP's center",
     "year": "Year of the IRS's release",
     "vintage": "Month of the list that the row is from",
     "tax_year": "Year in which the period of the return ends",
@@ -122,21 +63,162 @@ LABELS = {
     "exit_vintage_ym": "First month without it, if it has not come back",
     "bmf_match": "Whether the row's organization was found",
     "bmf_name_agrees": "Whether the row's name fits its EIN",
-    "bmf_suggested_ein": "An EIN one slip away, whose name fits",
+    "bmf_suggested_ein": "An EIN that differs by one typo, and whose name fits",
     "bmf_ein": "EIN of the organization that the name matched",
     "bmf_standing": "Whether a gift to it is in order, by the IRS's lists",
     "bmf_score": "Estimated chance that the best candidate is right",
 }
 
 
+@takes_filters
+def export(
+    path: PathLike,
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    dataset: DatasetName = "bmf",
+    as_of: str | dt.date | None = None,
+    columns: str | Sequence[str] | None = None,
+    sort: str | Sequence[str] | None = None,
+    limit: int | None = None,
+    by_state: bool = False,
+    verbatim: bool = False,
+    **filters: Unpack[Filters],
+) -> pl.DataFrame:
+    """Write the rows that `load` would return to a file, or to one file for each state.
+
+    Args:
+        path: The file to write. Its name ends in .csv, .parquet, .xlsx or .dta.
+        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
+        dataset: The list to export. The other lists take fewer filters than the BMF, as `load` describes.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        columns: The columns to write, as in `load`. The default is every stored column.
+        sort: Filter names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        limit: Keep only this many rows, after sorting.
+        by_state: Instead of orgs.csv, write orgs_AK.csv and so on, and orgs_no_state.csv for foreign rows.
+        verbatim: In a CSV, do not put an apostrophe before text that a spreadsheet would run as a formula.
+        **filters: Each filter takes one value or several, as in `load`.
+
+    Returns:
+        A DataFrame with the `path` and the number of `rows` of each file that was written.
+
+    Raises:
+        UsageError: An argument is not valid, the rows do not fit the format, or the file is protected: it belongs to a
+            workspace, holds lookups, or is a workbook that you have saved.
+        NotFoundError: The vintage has not been built, or does not cover a state that you asked for.
+
+    Example:
+        >>> bmfkit.export("orgs.csv", state=["NH", "WY"], by_state=True).rows()
+        [('orgs_NH.csv', 31), ('orgs_WY.csv', 50)]
+    """
+    target = Path(path)
+    workspace = Workspace.at(root)
+    check_output(workspace, target)
+    is_bmf = dataset_name(dataset) == BMF
+    table = scan(vintage, root=root, dataset=dataset, as_of=as_of, sort=sort, limit=limit, **filters)
+    rows = select(table, columns, stored_only=not is_bmf)
+    files = {target: rows}
+    if by_state:
+        files = _files_by_state(target, rows, table.select(_state="org_addr_state" if is_bmf else "state"))
+
+    for file in files:  # check every file before writing any
+        check_output(workspace, file)
+    written = []
+    for file, part in sorted(files.items()):
+        save(part, file, workspace, verbatim=verbatim, dataset=dataset_name(dataset))
+        written.append((str(file), part.select(pl.len()).collect().item()))
+    return pl.DataFrame(written, {"path": pl.String, "rows": pl.Int64}, orient="row")
+
+
+def _files_by_state(target: Path, rows: pl.LazyFrame, states: pl.LazyFrame) -> dict[Path, pl.LazyFrame]:
+    # The revocation list has each state as it was filed, and only a code is safe in a file name.
+    codes = states.select(pl.col("_state").str.to_uppercase().str.extract("^[A-Z]{2}$", 0).fill_null("no_state"))
+    table = pl.concat([rows, codes], how="horizontal").collect()
+    parts = table.partition_by("_state", as_dict=True, include_key=False)
+    return {target.with_stem(f"{target.stem}_{state}"): part.lazy() for (state,), part in parts.items()}
+
+
 def save(
-    table: pl.DataFrame | pl.LazyFrame, path: Path, workspace: Workspace, *inputs: Path | None, verbatim: bool
+    table: pl.DataFrame | pl.LazyFrame,
+    path: Path,
+    workspace: Workspace,
+    *inputs: Path | None,
+    verbatim: bool,
+    dataset: str = BMF,
 ) -> None:
-    """Write the table in the format that its name asks for, unless that would overwrite something protected."""
+    """Write the table in the format that the file's name asks for, unless that would overwrite a protected file."""
     check_output(workspace, path, *inputs)
-    write_table(table, path, verbatim=verbatim, labels=lambda: variable_labels(workspace))
+    write_table(table, path, verbatim=verbatim, labels=lambda: variable_labels(workspace, dataset))
 
 
-def variable_labels(workspace: Workspace) -> dict[str, str]:
-    recorded = {each["name"]: each["description"] for built in catalog.manifests(workspace) for each in built.columns}
-    return LABELS | dict(described().select("name", "description").rows()) | recorded
+def variable_labels(workspace: Workspace, dataset: str = BMF) -> dict[str, str]:
+    """Return a description of every column that a result can have, including the user's own columns."""
+    labels = LABELS | dict(described().select("name", "description").rows())
+    for manifest in catalog.manifests(workspace, dataset):
+        labels |= {column["name"]: column["description"] for column in manifest.columns}
+    return labels
+
+
+def check_output(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
+    """Check that a table can be written to `target`: the format is known, and the file is not protected."""
+    check_format(target)
+    _check_not_protected(workspace, target, inputs)
+
+
+def check_page(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
+    """Check that an HTML page can be written to `target`."""
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{option('html')} writes a page, so it would overwrite {target}. End the name with .html.")
+    _check_not_protected(workspace, target, inputs)
+
+
+def check_not_workspace_file(workspace: Workspace, target: Path) -> None:
+    """Check that `target` is not a path where any workspace keeps its own files."""
+    resolved = target.resolve()
+    spellings = [resolved, target.absolute()]
+    for folder in ("data/raw", *FOLDERS.values()):
+        real_folder = (workspace.root / folder).resolve()  # the folder may be a link to another disk
+        if resolved.is_relative_to(real_folder):
+            spellings.append(workspace.root / folder / resolved.relative_to(real_folder))
+    if any(WORKSPACE_FILE.search(path.as_posix()) for path in spellings):
+        raise UsageError(f"{target} is a place for a workspace's own files. Give the output another name.")
+
+
+def _check_not_protected(workspace: Workspace, target: Path, inputs: Sequence[Path | None]) -> None:
+    check_not_workspace_file(workspace, target)
+    if not target.exists():
+        return
+    if any(source and source.exists() and target.samefile(source) for source in inputs):
+        raise UsageError(f"The output would overwrite your file {target}. Give it another name.")
+    if target.is_dir():
+        raise UsageError(f"{target} is a folder. Give the output another name.")
+    if _holds_lookups(workspace, target):
+        raise UsageError(f"The output would overwrite the lookups in {target}. Give it another name.")
+    if _is_workbook_saved_by_user(target):
+        raise UsageError(
+            f"{target} is a workbook that you have saved. Give the output another name, or delete it first."
+        )
+
+
+def _is_workbook_saved_by_user(target: Path) -> bool:
+    with suppress(BmfError):
+        if members(target)[0].kind == "xlsx":
+            from bmfkit.formats.excel_writer import is_as_written
+
+            return not is_as_written(target)
+    return False
+
+
+def _holds_lookups(workspace: Workspace, target: Path) -> bool:
+    """Say whether the file is a workbook of lookups, or a table that the settings or the user's transforms read."""
+    with suppress(BmfError):
+        if any(member.kind == "xlsx" and member.inner in NAMES for member in members(target)):
+            return True
+    in_use = set()
+    with suppress(BmfError):
+        for manifest in catalog.manifests(workspace):
+            in_use |= set(manifest.rules.lookups or ()).difference(NAMES)  # a user's own table is recorded by its path
+        if source := read_settings(workspace).lookups:
+            in_use |= {source, *(f"{source}/{name}.csv" for name in NAMES)}
+    return any(workspace.resolve(path).resolve() == target.resolve() for path in in_use)

@@ -1,4 +1,4 @@
-"""One organization: for a person to read, and traced to its sources."""
+"""Showing one organization, and tracing its values to their sources."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import NotFoundError
 from bmfkit.core.files import PathLike
 from bmfkit.quality.report import Report
 from bmfkit.query.fields import AMOUNTS
-from bmfkit.query.filters import parse_eins
 from bmfkit.query.load import scope_note
-from bmfkit.query.records import find_records, is_open, revocation_story, revocations_of
+from bmfkit.query.records import DATES, find_records, is_open, parse_eins, revocation_story, revocations_of
 from bmfkit.transforms.dictionary import as_filed, described
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -26,65 +26,97 @@ CHAPTERS_SHOWN = 10
 
 @dataclass(frozen=True, repr=False)
 class Organization:
+    """One organization, as `show` returns it. Print it for a readable summary.
+
+    Attributes:
+        record: The organization's row, as a dict from column name to value.
+        chapters: If the organization leads a group exemption, a row for each chapter, with the columns `ein`, `name`,
+            `org_addr_city`, `org_addr_state` and `org_name_display`. Otherwise empty.
+        vintage: The vintage that the record is from, like "2026-04".
+        release_date: The day on which the IRS released that vintage, like "2026-04-14".
+        scope: What that vintage covers, like "the nation" or "MT, WY".
+        is_last_known: True if the vintage that you asked for lacks the EIN, and the record is from an earlier vintage.
+        absence: For a last known record, a sentence that says what the organization's absence means. Otherwise None.
+        revocation: The latest automatic revocation in words. None if there is none, or the revocations are not built.
+        is_revoked: True if a revocation was posted after the record's vintage was released, and still stands.
+    """
+
     record: dict[str, Any]
     chapters: pl.DataFrame
     vintage: str
     release_date: str
     scope: str
     is_last_known: bool
-    absence: str | None = None  # for a last known record, what is known of it since
-    revocation: str | None = None  # its latest, if the revocation list is held
-    is_revoked: bool = False  # since this vintage was released
+    absence: str | None = None
+    revocation: str | None = None
+    is_revoked: bool = False
 
     def __repr__(self) -> str:
+        lines = [self.record["org_name_display"] or "(no name)"]
+        lines += [f"  {label:<14}{fact}" for label, fact in self._facts().items() if fact]
+        lines += self._chapter_lines()
+        source = f"vintage {self.vintage} (released {self.release_date}), covering {self.scope}."
+        if self.is_last_known:
+            lines.append(f"{self.absence}. This is its last known record, from {source}")
+        else:
+            lines.append(f"From {source}")
+        return "\n".join(lines)
+
+    def _facts(self) -> dict[str, str | None]:
+        """Return the summary's lines by label. An organization that has left is described in the past tense."""
         row = self.record
+        is_past = self.is_last_known or self.is_revoked
+        facts = {"EIN": row["ein"]}
+        if self.revocation:
+            facts["Revocation"] = self.revocation[0].upper() + self.revocation[1:]
+        facts["Also known as"] = row["dba_name"]
+        facts["Last address" if is_past else "Address"] = row["org_addr_full"]
+        facts["In care of"] = row["in_care_of_name_clean"]
+        kind = (row["org_kind"] or "").replace("_", " ")
+        facts["Was" if is_past else "Type"] = _joined(row["exempt_organization_type"], kind)
+        facts["Purposes"] = row["all_classifications_string"]
+        if row["foundation_code"]:
+            facts["Foundation"] = row["foundation_code_definition"]
+        if gifts := row["deductibility_code_definition"]:
+            facts["Gifts"] = f"{gifts.replace(' are ', ' were ')} while it was listed" if is_past else gifts
+        facts["Field"] = _joined(row["ntee_code_clean"], row["ntee_code_definition"], separator=" ")
+        facts["Activities"] = row["activity_code_definitions"]
 
-        def joined(*parts: object, by: str = ", ") -> str:
-            return by.join(str(part) for part in parts if part)
+        if row["ruling_date"]:
+            facts["Exempt from" if is_past else "Exempt since"] = f"{row['ruling_date']:%B %Y}"
+        form = "Form 990-PF" if row["pf_filing_requirement_code"] else row["filing_requirement_code_definition"]
+        facts["Had to file" if is_past else "Files"] = form
+        if row["tax_period_ymd"]:
+            facts["Latest return"] = f"year ending {row['tax_period_ymd']:%B %Y}"
+        if any(row[column] != 0 for column in AMOUNTS.values()):  # three zeros mean that no amount was reported
+            facts |= {name.capitalize(): _dollars(row[column]) for name, column in AMOUNTS.items()}
 
-        is_reported = any(row[name] != 0 for name in AMOUNTS.values())
-        is_past, gifts = self.is_last_known or self.is_revoked, row["deductibility_code_definition"]
-        facts = {
-            "EIN": row["ein"],
-            "Revocation": self.revocation and self.revocation[0].upper() + self.revocation[1:],
-            "Also known as": row["dba_name"],
-            "Last address" if is_past else "Address": row["org_addr_full"],
-            "In care of": row["in_care_of_name_clean"],
-            "Was" if is_past else "Type": joined(
-                row["exempt_organization_type"], (row["org_kind"] or "").replace("_", " ")
-            ),
-            "Purposes": row["all_classifications_string"],
-            "Foundation": row["foundation_code"] and row["foundation_code_definition"],
-            "Gifts": gifts.replace(" are ", " were ") + " while it was listed" if gifts and is_past else gifts,
-            "Field": joined(row["ntee_code_clean"], row["ntee_code_definition"], by=" "),
-            "Activities": row["activity_code_definitions"],
-            "Exempt from" if is_past else "Exempt since": row["ruling_date"] and f"{row['ruling_date']:%B %Y}",
-            "Had to file" if is_past else "Files": "Form 990-PF"
-            if row["pf_filing_requirement_code"]
-            else row["filing_requirement_code_definition"],
-            "Latest return": row["tax_period_ymd"] and f"year ending {row['tax_period_ymd']:%B %Y}",
-            **{
-                label: f"{'-' * (amount < 0)}${abs(amount):,}"
-                for label, name in (("Assets", "asset"), ("Income", "income"), ("Revenue", "revenue"))
-                if (amount := row[f"{name}_amount"]) is not None and is_reported
-            },
-            "Group": row["group_exemption_number"]
-            and joined(row["group_exemption_number"], row["affiliation_code_definition"]),
-            "Parent": row["parent_ein"] and f"{row['org_parent_name']} ({row['parent_ein']})",
-            "Chapters": self.chapters.height and f"{self.chapters.height:,}",
-        }
-        lines = [
-            row["org_name_display"] or "(no name)",
-            *(f"  {label:<14}{fact}" for label, fact in facts.items() if fact),
-        ]
-        for ein, name, city, state, filed_as in self.chapters.head(CHAPTERS_SHOWN).rows():
-            lines.append(f"    {joined(ein, name if name == filed_as else f'{name} ({filed_as})', city, state)}")
+        if row["group_exemption_number"]:
+            facts["Group"] = _joined(row["group_exemption_number"], row["affiliation_code_definition"])
+        if row["parent_ein"]:
+            facts["Parent"] = f"{row['org_parent_name']} ({row['parent_ein']})"
+        if self.chapters.height:
+            facts["Chapters"] = f"{self.chapters.height:,}"
+        return facts
+
+    def _chapter_lines(self) -> list[str]:
+        lines = []
+        for ein, name, city, state, legal_name in self.chapters.head(CHAPTERS_SHOWN).rows():
+            names = name if name == legal_name else f"{name} ({legal_name})"
+            lines.append(f"    {_joined(ein, names, city, state)}")
         if self.chapters.height > CHAPTERS_SHOWN:
-            lines.append(f"    and more: bmfkit export --group {row['group_exemption_number']}")
-        when = f"{self.absence}. This is its last known record, from" if self.is_last_known else "From"
-        return "\n".join(
-            [*lines, f"{when} vintage {self.vintage} (released {self.release_date}), covering {self.scope}."]
-        )
+            lines.append(f"    and more: bmfkit export --group {self.record['group_exemption_number']}")
+        return lines
+
+
+def _joined(*parts: str | None, separator: str = ", ") -> str:
+    return separator.join(part for part in parts if part)
+
+
+def _dollars(amount: int | None) -> str | None:
+    if amount is None:
+        return None
+    return f"-${-amount:,}" if amount < 0 else f"${amount:,}"
 
 
 def show(
@@ -95,55 +127,77 @@ def show(
     as_of: str | dt.date | None = None,
     last_known: bool = False,
 ) -> Organization:
-    """One organization, with its parent or chapters, and any revocation.
+    """Look up one organization, with its parent or chapters and any revocation.
 
     Args:
-        ein: In any spelling.
-        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
-        root: The workspace.
-        last_known: For one that has left, use its last record.
+        ein: The EIN, as text or a number, with or without the hyphen.
+        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        last_known: If the organization is no longer listed, use its last record from an earlier vintage.
+
+    Returns:
+        An `Organization`, which prints as a summary and has the whole row in `record`.
+
+    Raises:
+        UsageError: `ein` is not an EIN.
+        NotFoundError: The vintage has not been built, or does not list the EIN.
+
+    Example:
+        >>> organization = bmfkit.show("07-0000001")
+        >>> organization.record["org_name_display"]
+        'Made-Up Order of the Sample'
+        >>> organization.chapters.height
+        14
     """
     workspace = Workspace.at(root)
-    asked = catalog.select_vintage(workspace, vintage, as_of)
-    row, manifest = _find(workspace, asked, ein, last_known)
+    requested = catalog.select_vintage(workspace, vintage, as_of)
+    row, manifest = _find(workspace, requested, ein, last_known)
     record = row.row(0, named=True)
-    table = catalog.scan_processed(workspace, manifest)
-    name = pl.coalesce("dba_name", "org_name_display")
-    chapters = table.filter(parent_ein=record["ein"]).select(
-        "ein", name.alias("name"), "org_addr_city", "org_addr_state", "org_name_display"
-    )
-    chapters = chapters if record["group_exemption_is_member"] and not record["parent_ein"] else chapters.clear()
-    absence = _absence(asked, record["org_addr_state_raw"]) if manifest != asked else None
+    is_last_known = manifest != requested
+    day = catalog.parse_date(as_of) if as_of else None
+    revocation, is_revoked = _latest_revocation(workspace, manifest, record["ein"], record["ruling_date"], day)
     return Organization(
-        record,
-        chapters.collect(),
-        manifest.vintage,
-        manifest.release_date,
-        str(manifest.scope),
-        manifest != asked,
-        absence,
-        *_revocation(workspace, record["ein"], record["ruling_date"], manifest, as_of),
+        record=record,
+        chapters=_chapters(workspace, manifest, record),
+        vintage=manifest.vintage,
+        release_date=manifest.release_date,
+        scope=str(manifest.scope),
+        is_last_known=is_last_known,
+        absence=_absence(requested, record["org_addr_state_raw"]) if is_last_known else None,
+        revocation=revocation,
+        is_revoked=is_revoked,
     )
 
 
-def _revocation(
-    workspace: Workspace, ein: str, ruling: dt.date | None, listed: Manifest, as_of: str | dt.date | None = None
+def _chapters(workspace: Workspace, manifest: Manifest, record: dict[str, Any]) -> pl.DataFrame:
+    rows = catalog.scan_processed(workspace, manifest).filter(parent_ein=record["ein"])
+    name = pl.coalesce("dba_name", "org_name_display").alias("name")
+    chapters = rows.select("ein", name, "org_addr_city", "org_addr_state", "org_name_display")
+    may_be_parent = record["group_exemption_is_member"] and not record["parent_ein"]
+    return chapters.collect() if may_be_parent else chapters.clear().collect()
+
+
+def _latest_revocation(
+    workspace: Workspace, manifest: Manifest, ein: str, ruling_date: dt.date | None = None, day: dt.date | None = None
 ) -> tuple[str | None, bool]:
-    """The latest in words, and whether it is open and was posted after the vintage that `listed` the organization."""
-    revocations = catalog.in_force(workspace, REVOCATIONS)
-    rows = revocations_of(workspace, revocations, pl.Series([ein]), catalog.parse_date(as_of) if as_of else None)
-    rows = rows.with_columns(ruling_date=pl.lit(ruling, pl.Date))
-    is_news = is_open() & (pl.col("posting_date") > catalog.parse_date(listed.release_date)).fill_null(False)
-    story, is_revoked = rows.select(story=revocation_story(), is_news=is_news).row(-1) if rows.height else (None, False)
+    """Describe the EIN's latest revocation, and say whether it still stands and was posted after this vintage."""
+    rows = revocations_of(workspace, catalog.in_force(workspace, REVOCATIONS), pl.Series([ein]), day)
+    if rows.is_empty():
+        return None, False
+    is_newer = (pl.col("posting_date") > catalog.parse_date(manifest.release_date)).fill_null(False)
+    latest = rows.tail(1).with_columns(ruling_date=pl.lit(ruling_date, pl.Date))
+    story, is_revoked = latest.select(story=revocation_story(), is_revoked=is_open() & is_newer).row(0)
     return story, is_revoked
 
 
-def _absence(asked: Manifest, state: str) -> str:
-    if asked.scope.national:
+def _absence(manifest: Manifest, state: str) -> str:
+    """Say what it means that this vintage lacks an organization which was last listed in `state`."""
+    if manifest.scope.national:
         return "No longer listed"
-    if asked.scope.covers(areas_of([state])):
-        return f"No longer listed in {asked.scope}: it has {asked.scope.absence}"
-    return f"It may still be listed, since {asked.vintage} covers only {asked.scope}"
+    if manifest.scope.covers(areas_of([state])):
+        return f"No longer listed in {manifest.scope}: it has {manifest.scope.absence}"
+    return f"It may still be listed, since {manifest.vintage} covers only {manifest.scope}"
 
 
 def explain(
@@ -154,64 +208,83 @@ def explain(
     as_of: str | dt.date | None = None,
     last_known: bool = False,
 ) -> pl.DataFrame:
-    """A row for each of an organization's values, with its raw fields, transform, lookup tables and source file.
+    """Trace each of an organization's values to its raw fields, transform, lookup tables and source file.
 
     Args:
-        ein: In any spelling.
-        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
-        root: The workspace.
-        last_known: For one that has left, use its last record.
+        ein: The EIN, as text or a number, with or without the hyphen.
+        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        last_known: If the organization is no longer listed, use its last record from an earlier vintage.
+
+    Returns:
+        A DataFrame with a row for each processed column: `column`, `value`, `raw_fields`, `raw_values`, `transform`,
+        `lookup_tables` and `source_file`.
+
+    Raises:
+        UsageError: `ein` is not an EIN.
+        NotFoundError: The vintage has not been built, or does not list the EIN.
+
+    Example:
+        >>> lineage = bmfkit.explain("07-0000001")
+        >>> lineage.filter(column="ein").select("value", "raw_fields", "raw_values", "transform").row(0)
+        ('07-0000001', 'EIN', '070000001', 'transform_ein')
     """
     workspace = Workspace.at(root)
     row, manifest = _find(workspace, catalog.select_vintage(workspace, vintage, as_of), ein, last_known)
-    row = find_records(workspace, manifest, row["ein"], None, False)  # with the columns that its own vintage has
-    values, raw = row.cast(pl.String).row(0, named=True), row.select(as_filed()).row(0, named=True)
+    if last_known:  # the record's own vintage may have columns that the requested vintage lacks
+        row, _ = _find(workspace, manifest, ein, last_known=False)
+    values = row.cast(pl.String).row(0, named=True)
+    filed = row.select(as_filed()).row(0, named=True)
+    inputs = values | {field: filed[field] for field in manifest.fields}  # a user's transform can read either kind
+
     lineage = described(manifest.columns)
-    inputs = values | {field: raw[field] for field in manifest.fields}
-    filed = [
-        " | ".join(inputs.get(field) or "" for field in fields.split(", ")) or None
-        for fields in lineage["source_columns"]
-    ]
+    raw_values = []
+    for fields in lineage["source_columns"]:
+        text = " | ".join(inputs.get(field) or "" for field in fields.split(", "))
+        raw_values.append(text or None)
     return lineage.select(
         column="name",
         value=pl.Series([values.get(name) for name in lineage["name"]], dtype=pl.String),
         raw_fields="source_columns",
-        raw_values=pl.Series(filed, dtype=pl.String),
+        raw_values=pl.Series(raw_values, dtype=pl.String),
         transform="transform",
         lookup_tables="lookup_tables",
         source_file=pl.lit(_source_file(workspace, manifest, values["ein"]), pl.String),
     )
 
 
-def _find(
-    workspace: Workspace, manifest: Manifest, value: str | int, last_known: bool
-) -> tuple[pl.DataFrame, Manifest]:
-    ein = parse_eins([value])[0]
-    row = find_records(workspace, manifest, pl.Series([ein]), None, last_known)
-    if row.is_empty():
-        hint = " Nor is it in an earlier one." if last_known else " If it has left, try --last-known (last_known=True)."
-        for later in (each for each in catalog.manifests(workspace) if each.order > manifest.order):
-            if find_records(workspace, later, pl.Series([ein]), "ein", False).height:
-                hint = f" It is in {later.vintage}: give --vintage {later.vintage}."
-        story, _ = _revocation(workspace, ein, None, manifest)
-        why = f" It was {story}." if story else scope_note(manifest)
-        raise NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{why}{hint}")
-    return row.drop("_ein", "bmf_vintage", "bmf_release_date"), catalog.named(workspace, row["bmf_vintage"][0])
-
-
 def _source_file(workspace: Workspace, manifest: Manifest, ein: str) -> str | None:
-    """Rows keep their order, so a row's number tells its file."""
+    """Return the source file of the EIN's row. Rows keep their order, so the row's position identifies the file."""
     report = Report.stored_with(manifest, workspace)
     if not (report and report.reading):
         return None
-    files, folder = report.reading["files"], PurePosixPath(manifest.source.files[0].path).parent
-    number = (
-        catalog.scan_processed(workspace, manifest)
-        .with_row_index()
-        .filter(ein=ein)
-        .select("index")
-        .collect()
-        .item(0, 0)
-    )
+    eins = catalog.scan_processed(workspace, manifest).select("ein").with_row_index("position")
+    position = eins.filter(ein=ein).collect()["position"][0]
+    files = report.reading["files"]
     ends = accumulate(file["rows"] for file in files)
-    return next(str(folder / file["name"]) for file, end in zip(files, ends, strict=True) if number < end)
+    name = next(file["name"] for file, end in zip(files, ends, strict=True) if position < end)
+    return str(PurePosixPath(manifest.source.files[0].path).parent / name)
+
+
+def _find(
+    workspace: Workspace, manifest: Manifest, value: str | int, last_known: bool
+) -> tuple[pl.DataFrame, Manifest]:
+    """Return the EIN's row, and the vintage in which the row was found."""
+    (ein,) = parse_eins([value])
+    row = find_records(workspace, manifest, pl.Series([ein]), None, last_known)
+    if row.is_empty():
+        raise _not_found(workspace, manifest, ein, last_known)
+    return row.drop("_ein", *DATES), catalog.named(workspace, row["bmf_vintage"][0])
+
+
+def _not_found(workspace: Workspace, manifest: Manifest, ein: str, last_known: bool) -> NotFoundError:
+    revocation, _ = _latest_revocation(workspace, manifest, ein)
+    reason = f" It was {revocation}." if revocation else scope_note(manifest)
+    advice = "Nor is it in an earlier vintage." if last_known else f"If it has left, try {option('last_known', True)}."
+    later_months = [month for month in catalog.manifests(workspace) if month.order > manifest.order]
+    for month in reversed(later_months):
+        if find_records(workspace, month, pl.Series([ein]), "ein", last_known=False).height:
+            advice = f"It is in {month.vintage}: give {option('vintage', month.vintage)}."
+            break
+    return NotFoundError(f"EIN {ein} is not in vintage {manifest.vintage}.{reason} {advice}")

@@ -1,5 +1,6 @@
 """The filters' one definition reaches signatures, tab completion, docstrings and options."""
 
+import inspect
 from typing import get_args
 
 import jedi
@@ -9,10 +10,13 @@ from IPython.core.completer import IPCompleter, provisionalcompleter
 
 import bmfkit
 from bmfkit.cli import app
+from bmfkit.datasets.registry import DATASETS
 from bmfkit.query.filter_spec import FILTER_HELP, Kind
+from bmfkit.query.load import DatasetName
 from bmfkit.transforms.classification import KINDS
 
-CALLS = ["load", "scan", "count", "export", "search"]
+FUNCTIONS = [name for name in bmfkit.__all__ if inspect.isfunction(getattr(bmfkit, name))]
+CALLS = [name for name in FUNCTIONS if "filters" in inspect.signature(inspect.unwrap(getattr(bmfkit, name))).parameters]
 each_call = pytest.mark.parametrize("name", CALLS)
 
 
@@ -47,3 +51,13 @@ def test_the_command_has_an_option_for_every_filter():
 
 def test_the_kinds_are_those_that_the_transform_assigns():
     assert get_args(Kind) == tuple(KINDS)
+
+
+def test_the_dataset_names_are_those_of_the_registry():
+    assert get_args(DatasetName) == tuple(DATASETS)
+
+
+@each_call
+def test_the_docstring_lists_every_filter(name):
+    for filter_name, help in FILTER_HELP.items():
+        assert f"`{filter_name}`: {help.text}" in getattr(bmfkit, name).__doc__

@@ -1,10 +1,11 @@
+"""Counties, metro areas and populations."""
+
 import re
 import subprocess
 import sys
 
 import polars as pl
 import pytest
-from factory import rows
 
 import bmfkit
 from bmfkit.query.geography import (
@@ -13,13 +14,14 @@ from bmfkit.query.geography import (
     _metros,
     in_counties,
     in_metros,
-    people,
     place,
+    populations,
     states_of_counties,
     states_of_metros,
 )
-from bmfkit.query.place_names import in_cities, short_spellings, written_out_city
+from bmfkit.query.place_names import in_cities
 from bmfkit.transforms import transform_address
+from bmfkit.workspace.migrations import upgrade_table
 
 ADDRESS = dict.fromkeys(["org_addr_city", "org_addr_state", "org_addr_zip5"], pl.String)
 
@@ -47,54 +49,14 @@ TOWNS = addresses(
 )
 
 
-@pytest.mark.parametrize(
-    ("city", "state", "zip_code", "expected"),
-    [
-        ("SALT LAKE CTY", "UT", "84101-0000", "SALT LAKE CITY"),
-        ("SALT LAKE CTY", "UT", "84119-0000", "SALT LAKE CITY"),  # the post office is West Valley City
-        ("SALT LAKE CTY", "UT", None, "SALT LAKE CITY"),
-        ("N LITTLE ROCK", "AR", "72114-0000", "NORTH LITTLE ROCK"),
-        ("N MARTINSVLLE", "WV", "26155-0000", "NEW MARTINSVILLE"),
-        ("CAMPBELLSVLLE", "KY", "42718-0000", "CAMPBELLSVILLE"),
-        ("COLORADO SPGS", "CO", "80903-0000", "COLORADO SPRINGS"),
-        ("FARMINGTN HLS", "MI", "48331-0000", "FARMINGTON HILLS"),
-        ("S SALT LAKE", "UT", "84115-0000", "SOUTH SALT LAKE"),
-        ("POLAND SPRING", "ME", "04274-0000", "POLAND SPRING"),
-        ("MURRAY", "UT", "84107-0000", "MURRAY"),
-        ("HOT SPRINGS", "AR", "71901-0000", "HOT SPRINGS"),
-        ("MCCOOK", "NE", "69001-0000", "MCCOOK"),
-    ],
-)
-def test_a_shortened_city_is_written_out(city, state, zip_code, expected):
-    row = transform_address(rows({"CITY": city, "STATE": state, "ZIP": zip_code}))
-    assert row.select("org_addr_city", "org_addr_city_raw").row(0) == (expected, city)
-    assert addresses((city, state, None)).select(written_out_city()).item() == expected
-
-
-def test_writing_out_twice_changes_nothing():
-    full = short_spellings().select(org_addr_city="city", org_addr_state="state")
-    assert full.with_columns(written_out_city()).equals(full)
-
-
-@pytest.mark.parametrize(
-    ("values", "filed", "state"),
-    [
-        (["Salt Lake City", "salt lake cty"], ["SALT LAKE CTY", "SALT LAKE CITY", "SLC"], "UT"),
-        (["St. Louis", "Saint Louis"], ["ST LOUIS", "SAINT LOUIS"], "MO"),
-        (["Ft. Nowhere", "Fort Nowhere"], ["FT NOWHERE", "FORT NOWHERE"], "WY"),
-        (["Coeur d'Alene"], ["COEUR D ALENE", "COEUR DALENE"], "ID"),
-        (["Española"], ["ESPANOLA"], "NM"),
-    ],
-)
-def test_the_city_filter_takes_and_finds_either_spelling(values, filed, state):
-    table = addresses(*[(city, state, None) for city in [*filed, "MURRAY", None]])
-    for value in values:
-        assert table.filter(in_cities(value))["org_addr_city"].to_list() == filed
-
-
-def test_a_city_cannot_be_blank():
-    with pytest.raises(bmfkit.UsageError, match="blank"):
-        in_cities("Provo, ")
+def test_geography_is_by_zip():
+    places = bmfkit.add_geography(pl.DataFrame({"zip": [3431, 0, None]}), on="zip")
+    assert places.select("county_name", "county_fips").rows() == [
+        ("Cheshire County", "33005"),
+        (None, None),
+        (None, None),
+    ]
+    assert places["latitude"][0] == pytest.approx(42.9, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +97,10 @@ def test_an_ambiguous_name_lists_choices_that_can_be_typed_back(condition, value
         condition(choice, [])
 
 
-def test_every_name_in_full_means_its_own_area():
-    for areas in (_counties(), _metros()):
-        assert [area for area in areas.areas if areas.fitting(area.label) != [area]] == []
+@pytest.mark.slow
+def test_every_full_name_means_only_its_own_place():
+    for gazetteer in (_counties(), _metros()):
+        assert [each for each in gazetteer.places if gazetteer.find_all(each.label) != [each]] == []
 
 
 @pytest.mark.parametrize(
@@ -190,15 +153,16 @@ def test_a_row_is_placed_by_its_zip_then_its_city_then_its_state():
 
 def test_populations():
     def living_in(**place):
-        return people().filter(**place)["population"].sum()
+        return populations().filter(**place)["population"].sum()
 
-    assert people()["state"].n_unique() == 52
+    assert populations()["state"].n_unique() == 52
     assert living_in(county_fips="35013") == living_in(cbsa_code="29740") == 229_091
     assert living_in(state="CT") == 3_688_496
 
 
+@pytest.mark.slow
 def test_a_query_without_a_place_loads_no_place_table(sample):
-    script = "import bmfkit.analysis.places as p, bmfkit; bmfkit.count('kind'); assert not p._table.cache_info().misses"
+    script = "import bmfkit.query.geography as g, bmfkit; bmfkit.count('kind'); assert not g._table.cache_info().misses"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -208,6 +172,7 @@ def april(real):
     return transform_address(pl.concat(pl.read_csv(file, infer_schema=False) for file in files))
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("places")
 class TestApril2026:
     def test_nearly_every_domestic_row_has_a_county(self, april):
@@ -217,9 +182,11 @@ class TestApril2026:
         )
 
     def test_salt_lake_city_in_a_month_built_either_way(self, april):
-        for table in (april, april.with_columns(org_addr_city="CITY")):
+        as_built_by_0_1_0 = april.lazy().with_columns(org_addr_city="CITY")
+        for table in (april, upgrade_table(as_built_by_0_1_0, {"identity": "1"}).collect()):
             found = table.filter(in_cities("Salt Lake City"))
-            assert (found.height, round(found["REVENUE_AMT"].cast(pl.Int64).sum() / 1e9)) == (2_907, 26)
+            assert found.height == 2_907
+            assert round(found["REVENUE_AMT"].cast(pl.Int64).sum() / 1e9) == 26
 
     def test_anchorage(self, april):
         found = april.filter(in_counties("Anchorage, AK", []))
