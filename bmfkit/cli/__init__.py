@@ -1,4 +1,4 @@
-"""The `bmfkit` command. Each subcommand is a thin shell over a library call, imported only when it runs."""
+"""The `bmfkit` command. Each subcommand wraps a library call, which is imported only when the subcommand runs."""
 
 import atexit
 import functools
@@ -6,13 +6,14 @@ import gc
 import io
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from bmfkit import __version__
 from bmfkit.cli import list_commands, pipeline_commands, query_commands, timeline_commands
@@ -22,6 +23,7 @@ from bmfkit.core.arguments import naming_options
 from bmfkit.core.errors import BmfError, BmfWarning, citations, notes
 from bmfkit.core.wording import clipped
 
+#: The sections of `bmfkit --help`, and the commands in each.
 JOBS = {
     "Build": ("run", "backfill", "validate", "preview"),
     "Ask": ("search", "show", "count", "export", "cohort", "sql"),
@@ -30,9 +32,13 @@ JOBS = {
     "Look after the workspace": ("list", "status", "log", "verify", "prune", "remove"),
     "Look up": ("dictionary", "lookups"),
 }
+#: What `--help` shows in place of a Python type, for an option that has no `metavar` of its own.
+METAVARS = {"path": "PATH", "int": "N", "float": "NUMBER"}
 
 
-class ByJob(TyperGroup):
+class CommandsByJob(TyperGroup):
+    """Lists the commands in `--help` under the headings of `JOBS`."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         return [name for names in JOBS.values() for name in names]
 
@@ -43,11 +49,46 @@ class ByJob(TyperGroup):
                 formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(70)) for name in names])
 
 
+class CommandWithPlainHelp(TyperCommand):
+    """Writes `--help` without the Python types that typer shows, like `<path>` and `<list[str]>`."""
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        for parameter in self.params:
+            if parameter.param_type_name == "argument" and not parameter.metavar:
+                parameter.metavar = parameter.name.upper()
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            record = parameter.get_help_record(ctx)
+            if record is None:  # a hidden option
+                continue
+            usage, help_text = record
+            if parameter.param_type_name == "argument":
+                sections["Arguments"].append((str(parameter.metavar), help_text))
+            else:
+                sections["Options"].append((re.sub("<(.*)>", _metavar_for_type, usage), help_text))
+        for heading, rows in sections.items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+def _metavar_for_type(match: re.Match[str]) -> str:
+    shown = match[1]
+    if "|" in shown:  # fixed choices, like table|csv|json
+        return shown
+    return METAVARS.get(shown.removeprefix("list[").removesuffix("]"), "TEXT")
+
+
 app = typer.Typer(
-    cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=CommandsByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for group in (pipeline_commands, query_commands, list_commands, timeline_commands):
-    app.add_typer(group.app)
+for module in (pipeline_commands, query_commands, list_commands, timeline_commands):
+    for command in module.app.registered_commands:
+        command.cls = CommandWithPlainHelp
+    app.add_typer(module.app)
 
 
 @app.callback(invoke_without_command=True)
@@ -58,8 +99,8 @@ def bmfkit(
 ) -> None:
     """The IRS Business Master File of tax-exempt organizations as a clean, typed, documented table.
 
-    Start with `bmfkit run`, or offline with `bmfkit run --sample`. Exit codes: 0 success, 1 a failed gate or bad data,
-    2 a wrong call.
+    Start with `bmfkit run`, or offline with `bmfkit run --sample`. The exit code is 0 for success, 1 for a failed gate
+    or bad data, and 2 for a usage error.
     """
     context.with_resource(naming_options())
     if version:
@@ -69,28 +110,12 @@ def bmfkit(
         os.environ["BMFKIT_ROOT"] = str(root)
 
 
-class Passing(logging.Handler):
-    """Passes a logger's messages to a function."""
-
-    def __init__(self, take: Callable[[str], object]) -> None:
-        super().__init__()
-        self._take = take
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._take(record.getMessage())
-
-
 def main() -> None:
+    """Run the command. An expected failure prints a message, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # cron's locale may be ASCII
-    warnings.simplefilter("default", BmfWarning)
-    say_once = functools.cache(say)
-    warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
-    for logger, take in ((notes, say), (citations, CITED.setdefault)):
-        logger.setLevel(logging.INFO)
-        logger.addHandler(Passing(take))
-    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
-    # The collector would spend a tenth of a small run going through the libraries' own objects, most of it at exit.
+    _route_messages()
+    # Garbage collection would spend a tenth of a small run scanning the libraries' own objects, mostly at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
@@ -98,7 +123,7 @@ def main() -> None:
     except BmfError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)
-    except BrokenPipeError:  # `| head` has seen enough
+    except BrokenPipeError:  # the output was piped to a command like `head`
         sys.exit(1)
     except OSError as error:
         say(f"Error: {error}")
@@ -108,6 +133,28 @@ def main() -> None:
 
         if not isinstance(error, ComputeError):
             raise
-        # A fault in a user's file has its own message by now, so this is in one of the workspace's.
+        # Problems in a user's file are raised as BmfError, so this error probably comes from a workspace's file.
         say(f"Error: {clipped(str(error).splitlines()[0], 300)}\nIf a stored file is at fault, see `bmfkit verify`.")
         sys.exit(1)
+
+
+def _route_messages() -> None:
+    """Print the library's warnings and notes as plain lines, and collect its citations to print under a table."""
+    warnings.simplefilter("default", BmfWarning)
+    say_once = functools.cache(say)
+    warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
+    for logger, callback in ((notes, say), (citations, CITED.setdefault)):
+        logger.setLevel(logging.INFO)
+        logger.addHandler(CallbackHandler(callback))
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # s3fs leaves sessions for the interpreter to close
+
+
+class CallbackHandler(logging.Handler):
+    """Passes a logger's messages to a function."""
+
+    def __init__(self, callback: Callable[[str], object]) -> None:
+        super().__init__()
+        self._callback = callback
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._callback(record.getMessage())

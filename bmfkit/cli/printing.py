@@ -13,35 +13,32 @@ from bmfkit.core.wording import counted, printable
 if TYPE_CHECKING:
     import polars as pl
 
-CITED: dict[str, None] = {}  # what this command's answer rests on, each once
+#: The sources that the library has cited during this command, such as the vintage. The dict is an ordered set.
+CITED: dict[str, None] = {}
+#: The names of integer columns that are identifiers, and so are printed without thousands separators.
+NOT_A_QUANTITY = re.compile("year|code|period|subsection|foundation|^row$")
 
 
 def say(message: object) -> None:
+    """Print a message to standard error."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def say_written(files: Iterable[tuple[object, int]]) -> None:
+    """Report each file that was written with its number of rows, and then the sources."""
+    lines = [f"Wrote {counted(rows, 'row')} to {path}" for path, rows in files]
+    say("\n".join([*lines, *CITED]))
+
+
 def short(path: Path) -> Path:
+    """Return the path relative to the current folder, if it is inside that folder."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False, caption: bool = True) -> None:
-    """A table for a person has under it what it rests on."""
-    from bmfkit.formats.write import flattened
-
-    if format == Format.JSON:
-        print(table.write_json())
-    elif format == Format.CSV:
-        print_csv(table.lazy(), verbatim=verbatim)
-    else:
-        _print_aligned(flattened(table.lazy()).collect())
-        if caption:
-            print(*CITED, sep="\n", end="\n" if CITED else "")
 
 
 def deliver(
     table: "pl.DataFrame", format: Format, output: Path | None, root: Path | None, *inputs: Path, verbatim: bool
 ) -> None:
-    """Print the table, or write it to `output`."""
+    """Print the table, or write it to `output`, which must not be any of `inputs`."""
     if output:
         from bmfkit.query.output import save
         from bmfkit.workspace.paths import Workspace
@@ -52,11 +49,22 @@ def deliver(
         emit(table, format, verbatim=verbatim)
 
 
-def say_written(files: Iterable[tuple[object, int]]) -> None:
-    say("\n".join([*(f"Wrote {counted(rows, 'row')} to {path}" for path, rows in files), *CITED]))
+def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False, caption: bool = True) -> None:
+    """Print the table in a format. With `caption`, an aligned table is followed by its sources."""
+    from bmfkit.formats.write import flattened
+
+    if format == Format.JSON:
+        print(table.write_json())
+    elif format == Format.CSV:
+        print_csv(table.lazy(), verbatim=verbatim)
+    else:
+        _print_aligned(flattened(table.lazy()).collect())
+        if caption and CITED:
+            print("\n".join(CITED))
 
 
 def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
+    """Stream the table to standard output as CSV."""
     from bmfkit.formats.write import write_csv
 
     with guarded_writer(sys.stdout.buffer) as sink:
@@ -66,26 +74,32 @@ def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
 def _print_aligned(table: "pl.DataFrame") -> None:
     columns = []
     for column in table:
-        is_figure = column.dtype.is_integer() and not re.search(
-            "year|code|period|subsection|foundation|^row$", column.name
-        )
-        cells = [
-            "null" if value is None else f"{value:,}" if is_figure else printable(value).replace("\n", " ")
-            for value in column
-        ]
-        width = max(map(len, [column.name, *cells]))
-        columns.append(
-            [cell.rjust(width) if column.dtype.is_numeric() else cell.ljust(width) for cell in (column.name, *cells)]
-        )
+        is_quantity = column.dtype.is_integer() and not NOT_A_QUANTITY.search(column.name)
+        cells = [column.name, *(_cell(value, is_quantity) for value in column)]
+        width = max(map(len, cells))
+        pad = str.rjust if column.dtype.is_numeric() else str.ljust
+        columns.append([pad(cell, width) for cell in cells])
     for row in zip(*columns, strict=True):
         print("  ".join(row).rstrip())
 
 
+def _cell(value: object, is_quantity: bool) -> str:
+    if value is None:
+        return "null"
+    if is_quantity:
+        return f"{value:,}"
+    return printable(value).replace("\n", " ")
+
+
 def added(table: "pl.DataFrame", name: str) -> "pl.Series":
-    """This run's column of that name, which follows any earlier run's. Empty if there is none."""
+    """Return the column of this name that the command just added to a user's table, or an empty column.
+
+    If the table already had the column from an earlier run, the new column comes later and has the suffix _bmf.
+    """
     columns = [column for column in table if column.name.replace("_bmf", "") == name]
     return columns[-1] if columns else table.to_series().clear()
 
 
 def tally(outcomes: "pl.Series") -> str:
+    """Count each value, most frequent first, as in "12 matched, 1 not_found"."""
     return ", ".join(f"{rows:,} {outcome}" for outcome, rows in outcomes.value_counts(sort=True).rows())

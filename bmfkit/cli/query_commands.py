@@ -1,8 +1,8 @@
-"""Commands that answer questions about a built month."""
+"""The commands that query a built month."""
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,9 +10,12 @@ from typer import Argument, Option
 import bmfkit
 from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import deliver, emit, print_csv, say, say_written
-from bmfkit.cli.shared_options import Format, pairs, with_filters
-from bmfkit.core.progress import reporting
+from bmfkit.cli.shared_options import Format, check_format_fits, pairs, with_filters
+from bmfkit.core.errors import UsageError
 from bmfkit.core.wording import counted, printable
+
+if TYPE_CHECKING:
+    import polars as pl
 
 app = typer.Typer()
 
@@ -28,6 +31,7 @@ def export(
     by_state: Annotated[
         bool, Option("--by-state", help="Write one file for each state, as FILE_AK and so on.")
     ] = False,
+    dataset: shared.Dataset = "bmf",
     columns: shared.Columns = None,
     sort: shared.Sort = None,
     limit: shared.Limit = None,
@@ -41,20 +45,27 @@ def export(
 
     The 20 largest hospitals: bmfkit export --subsector HOS --sort revenue --limit 20 --format table
     """
-    from bmfkit.query.load import BRIEF
+    from bmfkit.query.load import BRIEF, dataset_name
 
-    choice: dict[str, Any] = {"root": root, "as_of": as_of, "sort": sort, "limit": limit, **filters}
-    if target := file or output:
-        written = bmfkit.export(target, vintage, columns=columns, by_state=by_state, verbatim=verbatim, **choice)
+    if file and output and file != output:
+        raise UsageError(f"There are two files to write, {file} and --output {output}. Give one.")
+    target = file or output
+    if by_state and not target:
+        raise UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
+    check_format_fits(target, format, default=Format.CSV)
+    if format == Format.TABLE and not columns and dataset_name(dataset) == "bmf":
+        columns = BRIEF
+
+    query: dict[str, Any] = {"root": root, "dataset": dataset, "as_of": as_of, "sort": sort, "limit": limit, **filters}
+    if target:
+        written = bmfkit.export(target, vintage, columns=columns, by_state=by_state, verbatim=verbatim, **query)
         say_written(written.rows())
         if written.is_empty():
-            say("No rows, so no files.")
-    elif by_state:
-        raise bmfkit.UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
+            say("No rows pass the filters, so no files were written.")
     elif format == Format.CSV:
-        print_csv(bmfkit.scan(vintage, columns=columns, **choice), verbatim=verbatim)
+        print_csv(bmfkit.scan(vintage, columns=columns, **query), verbatim=verbatim)
     else:
-        emit(bmfkit.load(vintage, columns=columns or (BRIEF if format == Format.TABLE else None), **choice), format)
+        emit(bmfkit.load(vintage, columns=columns, **query), format)
 
 
 @app.command()
@@ -72,6 +83,7 @@ def count(
     verbatim: shared.Verbatim = False,
 ) -> None:
     """Count organizations and total their amounts, by group."""
+    check_format_fits(output, format)
     table = bmfkit.count(by, vintage, root=root, as_of=as_of, sort=sort, limit=limit, **filters)
     deliver(table, format, output, root, verbatim=verbatim)
 
@@ -81,7 +93,7 @@ def count(
 def search(
     filters: dict[str, Any],
     text: Annotated[list[str], Argument(help="A name, as you remember it.")],
-    limit: Annotated[int, Option(help="How many to give.")] = 10,
+    limit: Annotated[int, Option(help="The most organizations to list.")] = 10,
     columns: shared.Columns = None,
     last_known: shared.LastKnown = False,
     vintage: shared.Vintage = None,
@@ -92,15 +104,24 @@ def search(
     verbatim: shared.Verbatim = False,
 ) -> None:
     """Find organizations by name."""
-    choice: dict[str, Any] = {"vintage": vintage, "as_of": as_of, "root": root, "last_known": last_known, **filters}
-    with reporting(True) as progress:
-        table = bmfkit.search(" ".join(text), limit=limit, columns=columns, progress=progress, **choice)
+    check_format_fits(output, format)
+    table = bmfkit.search(
+        " ".join(text),
+        limit=limit,
+        vintage=vintage,
+        root=root,
+        as_of=as_of,
+        columns=columns,
+        last_known=last_known,
+        progress=True,
+        **filters,
+    )
     deliver(table, format, output, root, verbatim=verbatim)
 
 
 @app.command()
 def show(
-    ein: Annotated[str, Argument(help="In any spelling.")],
+    ein: Annotated[str, Argument(help="With or without the hyphen.")],
     lineage: Annotated[
         bool, Option("--lineage", help="Trace each value to its raw field, transform, lookups and file.")
     ] = False,
@@ -112,17 +133,20 @@ def show(
     """Print one organization, with its parent or chapters."""
     print(printable(bmfkit.show(ein, vintage, root=root, as_of=as_of, last_known=last_known)))
     if lineage:
-        table = bmfkit.explain(ein, vintage, root=root, as_of=as_of, last_known=last_known)
-        print(printable(f"\nRead from {table['source_file'][0]}"))
-        for (transform,), rows in table.group_by("transform", maintain_order=True):
-            print(f"\n{transform}")
-            for column, value, fields, raw, _, tables, _ in rows.rows():
-                print(
-                    printable(
-                        f"  {column} = {value or 'null'}\n      from {fields} = {raw or 'null'}"
-                        + f"; lookups: {tables}" * bool(tables)
-                    )
-                )
+        _print_lineage(bmfkit.explain(ein, vintage, root=root, as_of=as_of, last_known=last_known))
+
+
+def _print_lineage(lineage: "pl.DataFrame") -> None:
+    lines = [f"\nRead from {lineage['source_file'][0]}"]
+    for (transform,), rows in lineage.group_by("transform", maintain_order=True):
+        lines.append(f"\n{transform}")
+        for row in rows.iter_rows(named=True):
+            source = f"from {row['raw_fields']} = {row['raw_values'] or 'null'}"
+            if row["lookup_tables"]:
+                source += f"; lookups: {row['lookup_tables']}"
+            lines.append(f"  {row['column']} = {row['value'] or 'null'}")
+            lines.append(f"      {source}")
+    print(printable("\n".join(lines)))
 
 
 @app.command()
@@ -157,6 +181,7 @@ def sql(
     """
     from bmfkit.timeline.sql import files_named_in
 
+    check_format_fits(output, format)
     text = sys.stdin.read() if query == "-" else query
     values = pairs(param, "--param")
     table = bmfkit.sql(text, values or None, vintage=vintage, root=root)
@@ -165,7 +190,7 @@ def sql(
 
 @app.command()
 def dictionary(
-    text: Annotated[str | None, Argument(help="Keep the columns that mention this.")] = None,
+    text: Annotated[str | None, Argument(help="List only the columns that mention this text.")] = None,
     vintage: shared.Vintage = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
@@ -177,9 +202,9 @@ def dictionary(
 
 @app.command()
 def lookups(
-    name: Annotated[str | None, Argument(help="The table to print. Default: list them.")] = None,
+    name: Annotated[str | None, Argument(help="The table to print. Default: list the tables' names.")] = None,
     export: Annotated[
-        Path | None, Option(metavar="FILE.xlsx", help="Write those that you can change to a workbook.")
+        Path | None, Option(metavar="FILE.xlsx", help="Write the tables that you can change to a workbook.")
     ] = None,
     lookups: shared.Lookups = None,
     root: shared.Root = None,
@@ -187,12 +212,20 @@ def lookups(
     verbatim: shared.Verbatim = False,
 ) -> None:
     """Show or export the code tables and word lists."""
+    import polars as pl
+
     from bmfkit.lookups import NAMES
 
     if export:
+        if name or format != Format.TABLE:
+            raise UsageError("--export writes every table that you can change, so it takes no NAME or --format.")
         bmfkit.export_lookups(export, lookups, root=root)
         say(f"{export} has the tables that you can change. Edit it, then run with --lookups {export}.")
     elif name:
         emit(bmfkit.lookup(name, lookups, root=root), format, verbatim=verbatim)
-    else:
+    elif lookups:
+        raise UsageError("--lookups changes what the tables hold, so it needs a table's NAME or --export.")
+    elif format == Format.TABLE:
         print("\n".join(NAMES))
+    else:
+        emit(pl.DataFrame({"name": NAMES}), format)

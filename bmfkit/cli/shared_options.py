@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share, as annotations for their parameters."""
 
 import functools
 import inspect
@@ -12,67 +12,87 @@ from typer import Option
 from bmfkit.core.errors import UsageError
 from bmfkit.query.filter_spec import FILTER_HELP, FILTER_TYPES
 
+Command = Callable[..., None]
+
 
 class Format(StrEnum):
+    """How a table is printed."""
+
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
 
 
-Root = Annotated[Path | None, Option(help="The workspace. Default: $BMFKIT_ROOT, else the current folder.")]
-Vintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: the newest that passed.")]
+Root = Annotated[
+    Path | None, Option(metavar="FOLDER", help="The workspace. Default: $BMFKIT_ROOT, else the current folder.")
+]
+Vintage = Annotated[
+    str | None, Option(metavar="YYYY-MM", help="The month to use. Default: the newest that passed its checks.")
+]
 Dataset = Annotated[str, Option(metavar="NAME", help="bmf, pub78 or revocations.")]
 Datasets = Annotated[str | None, Option(metavar="NAME", help="bmf, pub78, revocations or all.")]
-AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: all.")]
+AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Only this month. Default: every month.")]
 AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
 Columns = Annotated[
-    list[str] | None, Option(metavar="A,B", help="The columns to give, or all. See `bmfkit dictionary`.")
+    list[str] | None, Option(metavar="A,B", help="The columns to include, or all. See `bmfkit dictionary`.")
 ]
-OutputFormat = Annotated[Format, Option("--format", help="How to print it.")]
+OutputFormat = Annotated[Format, Option("--format", help="How to print the result.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet, .xlsx or .dta file instead.")]
 Lookups = Annotated[
     str | None,
     Option(
-        metavar="FILE.xlsx|FOLDER|bundled", help="Override lookup tables and extend word lists. `bundled` undoes it."
+        metavar="FILE.xlsx|FOLDER|bundled",
+        help="Override lookup tables and extend word lists. `bundled` goes back to bmfkit's own.",
     ),
 ]
 CheckpointDir = Annotated[Path | None, Option(help="Where the checkpoints are. Default: checkpoints/ under the root.")]
 Strict = Annotated[bool, Option(help="With --no-strict, a failed gate is recorded but does not stop the run.")]
-Accept = Annotated[list[str] | None, Option(metavar="GATE", help="Pass this gate, and record that. May be repeated.")]
+Accept = Annotated[
+    list[str] | None, Option(metavar="GATE", help="Continue if this gate fails, and record that. May be repeated.")
+]
 Tolerance = Annotated[list[str] | None, Option(metavar="GATE=NUMBER", help="Set a gate's tolerance. May be repeated.")]
 Outputs = Annotated[
-    list[str] | None, Option(metavar="A,B", help="Of parquet, csv and intermediate. A vintage keeps those that it has.")
+    list[str] | None,
+    Option(
+        metavar="A,B", help="Any of parquet, csv and intermediate. A vintage keeps the outputs that it already has."
+    ),
 ]
 Verbatim = Annotated[
-    bool, Option("--verbatim", help="In CSV, put no apostrophe before text that looks like a formula.")
+    bool, Option("--verbatim", help="In CSV, do not put an apostrophe before text that looks like a formula.")
 ]
 Sheet = Annotated[
     list[str] | None,
-    Option(metavar="NAME", help="Read this sheet. May be repeated. Default: every visible one that fits."),
+    Option(metavar="NAME", help="Read this sheet. May be repeated. Default: every visible sheet that fits."),
 ]
 Headings = Annotated[
     list[str] | None,
     Option("--column", metavar="HEADING=NAME", help='The IRS column that a heading holds, like "Postal code=ZIP".'),
 ]
-On = Annotated[str | None, Option(help="Your table's EIN column. Default: the only one that fits.")]
+On = Annotated[
+    str | None, Option(metavar="COLUMN", help="Your table's EIN column. Default: the only column that fits.")
+]
 Name = Annotated[
-    str | None, Option(metavar="COLUMN", help="Your table's column of names. Default: by its heading. '' for none.")
+    str | None,
+    Option(metavar="COLUMN", help="Your table's column of names. Default: found by heading. Give '' for none."),
 ]
 By = Annotated[
     list[str] | None, Option(metavar="A,B", help="Group by filter names, like state,subsector, or any columns.")
 ]
 Sort = Annotated[
     list[str] | None,
-    Option(metavar="A,B", help="Amounts and counts sort largest first. A + or - before a name chooses."),
+    Option(
+        metavar="A,B", help="Sort by these. Amounts and counts sort largest first. Put + or - before a name to choose."
+    ),
 ]
-Limit = Annotated[int | None, Option(help="Keep only the first rows.")]
+Limit = Annotated[int | None, Option(help="Keep only this many rows.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")]
-Yes = Annotated[bool, Option("--yes", help="Delete them.")]
-Force = Annotated[bool, Option("--force", help="Recompute everything, even what is fresh.")]
+Yes = Annotated[bool, Option("--yes", help="Delete the files. Without this option, only list them.")]
+Force = Annotated[bool, Option("--force", help="Recompute everything, even what is up to date.")]
 Replace = Annotated[
-    bool, Option("--replace", help="Let a source that is no reissue and no wider take a vintage's place.")
+    bool,
+    Option("--replace", help="Replace a built vintage even if the source is not a reissue and covers no more states."),
 ]
-LastKnown = Annotated[bool, Option("--last-known", help="Also find organizations that have left.")]
+LastKnown = Annotated[bool, Option("--last-known", help="Also find organizations that are no longer listed.")]
 
 
 def _filter_option(name: str) -> Any:
@@ -81,51 +101,53 @@ def _filter_option(name: str) -> Any:
     if FILTER_TYPES[name] == bool | None:
         return Annotated[bool | None, Option(f"--{name}/--no-{name}", help=text)]
     if FILTER_TYPES[name] == float | None:
-        return _one(metavar, text)
+        return _text_option(metavar, text)
     if "," not in metavar:  # the values can contain commas, so commas cannot separate them
         text += " May be repeated."
     return Annotated[list[str] | None, Option(metavar=metavar, help=text)]
 
 
-def _one(metavar: str, help: str) -> Any:
+def _text_option(metavar: str, help: str) -> Any:
     return Annotated[str | None, Option(metavar=metavar, help=help)]
 
 
 FILTERS = {name: _filter_option(name) for name in FILTER_HELP}
 ENDPOINTS = {
-    "irs_url": _one("URL", "The folder of the IRS's files. Or $BMFKIT_IRS_URL."),
-    "lists_url": _one("URL", "That of Publication 78 and the revocations. Or $BMFKIT_LISTS_URL."),
-    "bucket": _one("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
-    "raw_prefix": _one("PREFIX", "Where its monthly files are. Or $BMFKIT_RAW_PREFIX."),
-    "legacy_prefix": _one("PREFIX", "Where its legacy files are. Or $BMFKIT_LEGACY_PREFIX."),
-    "s3_endpoint": _one("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT."),
+    "irs_url": _text_option("URL", "The folder of the IRS's files. Or $BMFKIT_IRS_URL."),
+    "lists_url": _text_option("URL", "The folder of Publication 78 and the revocations. Or $BMFKIT_LISTS_URL."),
+    "bucket": _text_option("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
+    "raw_prefix": _text_option("PREFIX", "The prefix of NCCS's monthly files. Or $BMFKIT_RAW_PREFIX."),
+    "legacy_prefix": _text_option("PREFIX", "The prefix of NCCS's legacy files. Or $BMFKIT_LEGACY_PREFIX."),
+    "s3_endpoint": _text_option("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT."),
 }
 PLACE = {
-    part: _one("COLUMN", f"Your table's {part} column. Default: by its heading. '' for none.")
+    part: _text_option("COLUMN", f"Your table's {part} column. Default: found by heading. Give '' for none.")
     for part in ("street", "city", "state", "zip")
 }
-Command = Callable[..., None]
 
 
 def _bundle(parameter: str, options: Mapping[str, Any]) -> Callable[[Command], Command]:
-    """Give a command all of these options. It receives those that are set as one dict, under `parameter`."""
+    """Return a decorator that adds these options to a command.
+
+    The command receives the options that were given as one dict, in its argument named `parameter`.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def bundled(**arguments: Any) -> None:
-            chosen = {name: value for name in options if (value := arguments.pop(name)) is not None}
-            command(**arguments, **{parameter: chosen})
+        def with_options(**arguments: Any) -> None:
+            values = {name: arguments.pop(name) for name in options}
+            arguments[parameter] = {name: value for name, value in values.items() if value is not None}
+            command(**arguments)
 
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        own = [
-            each.replace(kind=keyword)
-            for name, each in inspect.signature(command).parameters.items()
-            if name != parameter
-        ]
-        added = [inspect.Parameter(name, keyword, default=None, annotation=option) for name, option in options.items()]
-        vars(bundled)["__signature__"] = inspect.Signature(own + added)
-        bundled.__annotations__ = {each.name: each.annotation for each in own + added}
-        return bundled
+        # typer builds the options from the signature and the annotations.
+        keyword_only = inspect.Parameter.KEYWORD_ONLY
+        own = inspect.signature(command).parameters.values()
+        parameters = [each.replace(kind=keyword_only) for each in own if each.name != parameter]
+        for name, annotation in options.items():
+            parameters.append(inspect.Parameter(name, keyword_only, default=None, annotation=annotation))
+        vars(with_options)["__signature__"] = inspect.Signature(parameters)
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
 
     return decorate
 
@@ -135,18 +157,30 @@ with_place = _bundle("place", PLACE)
 with_endpoints = _bundle("endpoints", ENDPOINTS)
 
 
-def pairs(texts: list[str] | None, option: str, *, from_end: bool = False) -> dict[str, str]:
+def check_format_fits(output: Path | None, format: Format, default: Format = Format.TABLE) -> None:
+    """Reject a --format that would be ignored, because an output file's name decides its format."""
+    if output and format != default and output.suffix.lower() != f".{format}":
+        raise UsageError(f"--format {format} is for printing, and {output} gets its format from its name. Give one.")
+
+
+def pairs(texts: list[str] | None, flag: str, *, from_end: bool = False) -> dict[str, str]:
+    """Parse the NAME=VALUE texts of a repeated option. With `from_end`, the name can contain an equals sign."""
+    parsed = {}
     for text in texts or []:
-        if "=" not in text:
-            raise UsageError(f"{option} takes NAME=VALUE, not {text!r}.")
-    return dict(text.rsplit("=", 1) if from_end else text.split("=", 1) for text in texts or [])
+        name, equals, value = text.rpartition("=") if from_end else text.partition("=")
+        if not equals:
+            raise UsageError(f"{flag} takes NAME=VALUE, not {text!r}.")
+        parsed[name] = value
+    return parsed
 
 
 def headings(texts: list[str] | None) -> dict[str, str]:
+    """Parse --column into a dict from a file's heading to the IRS's column name."""
     return pairs(texts, "--column", from_end=True)
 
 
 def tolerances(texts: list[str] | None) -> dict[str, float]:
+    """Parse --tolerance into a dict from a gate's name to a number. 10% is 0.1."""
     given = pairs(texts, "--tolerance")
     try:
         return {name: float(value[:-1]) / 100 if value.endswith("%") else float(value) for name, value in given.items()}

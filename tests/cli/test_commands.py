@@ -1,3 +1,5 @@
+"""The command as a process: exit codes, streams and terminals."""
+
 import json
 import os
 import pty
@@ -8,6 +10,8 @@ from contextlib import suppress
 import pytest
 from factory import edit, organizations
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
@@ -16,12 +20,13 @@ from factory import edit, organizations
         ("run --year 2026 --month 13", "month from 1 to 12"),
         ("run --from-checkpoint clasification", "Did you mean 03_classification"),
         ("run --tolerance nation_shrinks", "NAME=VALUE"),
-        ("run --sample --publish s3://mine", "cannot be published"),
+        ("run --sample --publish s3://mine", "takes no --source, --state or --publish"),
         ("export out.json", "Cannot tell the format"),
+        ("export a.csv --output b.csv", "two files to write"),
         ("count --by stat", "Did you mean state"),
     ],
 )
-def test_a_wrong_call_exits_with_2(sample, cli, arguments, message):
+def test_a_usage_error_exits_with_2(sample, cli, arguments, message):
     assert message in cli(*arguments.split(), code=2).stderr
 
 
@@ -50,3 +55,13 @@ def test_a_terminal_gets_a_progress_bar_and_a_log_gets_plain_lines(cli):
                 shown += chunk
     assert b"\x1b[" in shown
     assert b"2026-04 unchanged: 900 rows in, 900 out" in shown
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["count", "export --format table", "search foundation", "panel --format table", "unify", "sql from\tbmf"],
+)
+def test_a_printed_table_names_its_vintage_and_scope(build, cli, command):
+    build()
+    done = cli(*command.split(" "))
+    assert all(words in done.stdout + done.stderr for words in ("2026-04", "covering WY"))
