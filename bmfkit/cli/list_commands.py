@@ -1,11 +1,12 @@
-"""Commands that add columns to a user's own list."""
+"""The commands that add columns to a user's own list: enrich, match and check.
+
+polars and the library are imported inside the functions, so that `bmfkit --help` starts quickly.
+"""
 
 import textwrap
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import polars as pl
 import typer
 from typer import Argument, Option
 
@@ -14,207 +15,179 @@ from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import CITED, added, emit, say, say_written, tally
 from bmfkit.cli.shared_options import Format
 from bmfkit.core.errors import notes
-from bmfkit.core.progress import reporting
 from bmfkit.core.wording import clipped, counted, printable
-from bmfkit.grantees.check import PREVIOUS
-from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN
-from bmfkit.grantees.standing import ADDED
-
-# A check, for a person at a terminal: the counts, then the rows that need one.
-
-
-MOST_SHOWN = 20
-URGENCY = (REVOKED, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, UNKNOWN, GOOD)
-
-
-def print_standings(table: pl.DataFrame, *, are_all_shown: bool) -> None:
-    columns = [added(table, name).alias(name) for name in (*ADDED, *PREVIOUS.values())]
-    rows = pl.DataFrame([each for each in columns if len(each) == table.height]).with_columns(label=_labels(table))
-    if rows.height != 1:
-        print(f"{counted(rows.height, 'row')}: {tally(rows['bmf_standing'])}\n")
-    if not are_all_shown:
-        needs_a_person = (pl.col("bmf_standing") != GOOD) & (pl.col("bmf_reasons").list.first() != "lists_not_current")
-        needs_a_person |= (
-            pl.col("bmf_reasons").list.eval(pl.element().is_in(["revocation_due", "classes_differ"])).list.any()
-        )
-        rows = rows.filter(needs_a_person).sort(pl.col("bmf_standing").cast(pl.Enum(URGENCY)), maintain_order=True)
-    for row in rows.head(rows.height if are_all_shown else MOST_SHOWN).iter_rows(named=True):
-        print(printable(_card(row, is_whole=are_all_shown)), end="\n\n")
-    if not are_all_shown and rows.height > MOST_SHOWN:
-        print(f"And {rows.height - MOST_SHOWN:,} more that need a person. --output or --format csv gives every row.")
-    print(*CITED, sep="\n")
-
-
-def _labels(table: pl.DataFrame) -> pl.Expr:
-    """The first of the user's own cells, by which they know a row."""
-    theirs = [at for at, name in enumerate(table.columns) if not name.startswith("bmf_")][:3]
-    cells = [table.to_series(at) for at in theirs if not table.dtypes[at].is_nested() and table.dtypes[at] != pl.Binary]
-    return pl.concat_str(pl.lit(None, pl.String), *map(pl.lit, cells), separator=" | ", ignore_nulls=True)
-
-
-def _card(row: dict[str, Any], *, is_whole: bool) -> str:
-    was, now = row.get("bmf_previous_standing"), row["bmf_standing"]
-    was_class, now_class = row.get("bmf_previous_class"), row["bmf_grantee_class"]
-    standing = now if was in (None, now) else f"{now} (was {was})"
-    details = {
-        "Your row": row["label"] != row["bmf_checked_ein"] and clipped(row["label"], 100),
-        "Class": (is_whole and now_class),
-        "Class before": was and was_class != now_class and was_class,
-        "A private foundation": is_whole and row["bmf_foundation_giving"],
-        "A donor-advised fund": is_whole and row["bmf_daf_giving"],
-    }
-    lines = [row["bmf_explanation"], *(f"{label}: {text}" for label, text in details.items() if text)]
-    heading = "  ".join(filter(None, (standing, row["bmf_checked_ein"], row["bmf_checked_name"])))
-    indented = (
-        textwrap.fill(line, 116, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False) for line in lines
-    )
-    return "\n".join([heading, *indented])
-
 
 if TYPE_CHECKING:
     import polars as pl
 
+MAX_GRANTEES_SHOWN = 20
+
 app = typer.Typer()
 YourTable = Annotated[Path, Argument(help="Your table: CSV, xlsx or parquet.")]
 
+# Each command passes these straight to the library call of the same name.
+LIST_OPTIONS = {
+    "name": shared.Name,
+    "sheet": shared.Sheet,
+    "output": shared.Output,
+    "verbatim": shared.Verbatim,
+    "root": shared.Root,
+}
+VINTAGE_OPTIONS = {"last_known": shared.LastKnown, "vintage": shared.Vintage, "as_of": shared.AsOf}
+
 
 @app.command()
+@shared._bundle("options", LIST_OPTIONS | VINTAGE_OPTIONS)
 def enrich(
+    options: dict[str, Any],
     file: YourTable,
     on: shared.On = None,
-    name: shared.Name = None,
-    sheet: shared.Sheet = None,
-    output: shared.Output = None,
     columns: shared.Columns = None,
-    last_known: shared.LastKnown = False,
-    vintage: shared.Vintage = None,
-    as_of: shared.AsOf = None,
-    root: shared.Root = None,
     format: shared.OutputFormat = Format.CSV,
-    verbatim: shared.Verbatim = False,
 ) -> None:
     """Add the IRS's record to each row of your own table.
 
-    With a workbook in and out, yours is copied with a dozen columns added on the right. `--columns all` gives the rest.
+    If both the input and the output are workbooks, your workbook is copied with a dozen columns added on the right. Use
+    `--columns all` to add every column.
     """
-    table = bmfkit.enrich(
-        file,
-        on,
-        name=name,
-        vintage=vintage,
-        root=root,
-        as_of=as_of,
-        columns=columns,
-        last_known=last_known,
-        sheet=sheet,
-        output=output,
-        verbatim=verbatim,
-    )
-    _deliver(table, output, format, verbatim)
-    agrees, suggested = (added(table, column) for column in ("bmf_name_agrees", "bmf_suggested_ein"))
+    table = bmfkit.enrich(file, on, columns=columns, **options)
+    _deliver(table, format, options)
     say(tally(added(table, "bmf_match")))
-    if doubted := (~agrees.cast(bool)).sum():
-        say(f"{counted(int(doubted), 'name does', 'names do')} not agree with the EIN: see {agrees.name}.")
+    name_agrees = added(table, "bmf_name_agrees")
+    if disagreements := int((~name_agrees.cast(bool)).sum()):
+        say(f"{counted(disagreements, 'name does', 'names do')} not agree with the EIN: see {name_agrees.name}.")
+    suggested = added(table, "bmf_suggested_ein")
     if suggested.count():
-        say(f"For {counted(suggested.count(), 'row')}, {suggested.name} has an EIN one slip away whose name fits.")
+        say(f"For {counted(suggested.count(), 'row')}, {suggested.name} has an EIN one typo away whose name fits.")
 
 
 @app.command()
-@shared.with_place
-def match(
-    place: dict[str, Any],
-    file: YourTable,
-    name: shared.Name = None,
-    sheet: shared.Sheet = None,
-    output: shared.Output = None,
-    last_known: shared.LastKnown = False,
-    vintage: shared.Vintage = None,
-    as_of: shared.AsOf = None,
-    root: shared.Root = None,
-    format: shared.OutputFormat = Format.CSV,
-    verbatim: shared.Verbatim = False,
-) -> None:
+@shared._bundle("options", LIST_OPTIONS | VINTAGE_OPTIONS | shared.PLACE)
+def match(options: dict[str, Any], file: YourTable, format: shared.OutputFormat = Format.CSV) -> None:
     """Find the EIN of each name in your own table.
 
     A row is matched, left for review, or not found. A workbook also gets a sheet of the rows to review.
     """
-    with reporting(True) as progress:
-        table = bmfkit.match(
-            file,
-            name,
-            **place,
-            vintage=vintage,
-            as_of=as_of,
-            root=root,
-            last_known=last_known,
-            sheet=sheet,
-            output=output,
-            verbatim=verbatim,
-            progress=progress,
-        )
-    _deliver(table, output, format, verbatim)
+    table = bmfkit.match(file, progress=True, **options)
+    _deliver(table, format, options)
     say(tally(added(table, "bmf_match")))
 
 
 @app.command()
-@shared.with_place
+@shared._bundle("options", LIST_OPTIONS | shared.PLACE)
 def check(
-    place: dict[str, Any],
+    options: dict[str, Any],
     grantees: Annotated[list[str], Argument(help="Your table, or one or more EINs.")],
     on: shared.On = None,
-    name: shared.Name = None,
-    sheet: shared.Sheet = None,
-    output: shared.Output = None,
     html: Annotated[Path | None, Option(help="For one EIN, also write a page to print and file.")] = None,
     as_of: Annotated[str | None, Option(metavar="DATE", help="Use the lists that were in force on this day.")] = None,
     since: Annotated[
-        str | None, Option(metavar="DATE|previous", help="Give only the rows that have changed. With none, be silent.")
+        str | None,
+        Option(metavar="DATE|previous", help="Show only the rows that have changed. If none have, print nothing."),
     ] = None,
-    root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
-    verbatim: shared.Verbatim = False,
 ) -> None:
     """Say whether each grantee may be paid, and why.
 
-    It reads the BMF, Publication 78 and the revocation list. Get them with `bmfkit run --dataset all`.
+    The check reads the BMF, Publication 78 and the revocation list. Get them with `bmfkit run --dataset all`.
     """
-
-    if len(grantees) > 1 and (files := [each for each in grantees if Path(each).is_file()]):
+    files = [grantee for grantee in grantees if Path(grantee).is_file()]
+    if files and len(grantees) > 1:
         raise bmfkit.UsageError(f"Check {files[0]} on its own: give one table, or only EINs.")
-    notes.disabled = bool(since)
-    with nullcontext() if since else reporting(True) as progress:
-        table = bmfkit.check(
-            grantees if len(grantees) > 1 else grantees[0],
-            on,
-            name=name,
-            **place,
-            as_of=as_of,
-            since=since,
-            root=root,
-            sheet=sheet,
-            output=output,
-            html=html,
-            verbatim=verbatim,
-            progress=progress,
-        )
+    notes.disabled = bool(since)  # --since is for scheduled jobs, where any output sends an email
+    source = grantees if len(grantees) > 1 else grantees[0]
+    table = bmfkit.check(source, on, as_of=as_of, since=since, html=html, progress=not since, **options)
     if since and table.is_empty():
         return
     if format == Format.TABLE:
-        print_standings(table, are_all_shown=bool(since) or not Path(grantees[0]).is_file())
+        _print_standings(table, show_all=bool(since) or not files)
     else:
         say(tally(added(table, "bmf_standing")))
-    if output:
-        say(f"Wrote {counted(table.height, 'row')} to {output}")
+    if "output" in options:
+        say(f"Wrote {counted(table.height, 'row')} to {options['output']}")
     elif format != Format.TABLE:
-        _deliver(table, None, format, verbatim)
+        _deliver(table, format, options)
     if html:
         say(f"Wrote {html}")
 
 
-def _deliver(table: "pl.DataFrame", output: Path | None, format: Format, verbatim: bool) -> None:
-    from bmfkit.lists.user_list import for_cells
+def _deliver(table: "pl.DataFrame", format: Format, options: dict[str, Any]) -> None:
+    """Print the result, or if the library has written it to a file, say so."""
+    from bmfkit.lists.destination import join_lists
 
-    if output:
-        say_written([(output, table.height)])
+    if "output" in options:
+        say_written([(options["output"], table.height)])
+    elif format == Format.JSON:
+        emit(table, format)
     else:
-        emit(table if format == Format.JSON else for_cells(table), format, verbatim=verbatim)
+        emit(join_lists(table), format, verbatim=options.get("verbatim", False))
+
+
+def _print_standings(table: "pl.DataFrame", *, show_all: bool) -> None:
+    """Print the count of each standing, and then either every grantee or the first few that need attention."""
+    import polars as pl
+
+    from bmfkit.grantees.check import PREVIOUS_COLUMNS
+    from bmfkit.grantees.standing import ADDED_COLUMNS
+
+    columns = [added(table, name).alias(name) for name in (*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values())]
+    rows = pl.DataFrame([column for column in columns if len(column) == table.height])
+    rows = rows.with_columns(label=_label_rows(table))
+    if rows.height != 1:
+        print(f"{counted(rows.height, 'row')}: {tally(rows['bmf_standing'])}\n")
+    omitted = 0
+    if not show_all:
+        rows = _select_urgent(rows)
+        omitted = max(rows.height - MAX_GRANTEES_SHOWN, 0)
+        rows = rows.head(MAX_GRANTEES_SHOWN)
+    for row in rows.iter_rows(named=True):
+        print(printable(_format_grantee(row, with_class=show_all)), end="\n\n")
+    if omitted:
+        print(f"And {omitted:,} more that need attention. --output or --format csv gives every row.")
+    print(*CITED, sep="\n")
+
+
+def _select_urgent(rows: "pl.DataFrame") -> "pl.DataFrame":
+    """Keep the grantees that need attention, most urgent first. An old list is reported once, not for every row."""
+    import polars as pl
+
+    from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN
+
+    standing = pl.col("bmf_standing")
+    reasons = pl.col("bmf_reasons").list
+    is_not_cleared = (standing != GOOD) & (reasons.first() != "lists_not_current")
+    has_warning = reasons.contains("revocation_due") | reasons.contains("classes_differ")
+    urgency = pl.Enum([REVOKED, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, UNKNOWN, GOOD])
+    return rows.filter(is_not_cleared | has_warning).sort(standing.cast(urgency), maintain_order=True)
+
+
+def _label_rows(table: "pl.DataFrame") -> "pl.Expr":
+    """Join the user's first three cells of each row, so that the user can recognize the row."""
+    import polars as pl
+
+    own_columns = [column for column in table if not column.name.startswith("bmf_")][:3]
+    cells = [pl.lit(column) for column in own_columns if not column.dtype.is_nested() and column.dtype != pl.Binary]
+    return pl.concat_str(pl.lit(None, pl.String), *cells, separator=" | ", ignore_nulls=True)
+
+
+def _format_grantee(row: dict[str, Any], *, with_class: bool) -> str:
+    """Format one grantee as a heading and indented details."""
+    standing = row["bmf_standing"]
+    previous_standing = row.get("bmf_previous_standing")
+    if previous_standing not in (None, standing):
+        standing += f" (was {previous_standing})"
+    heading = "  ".join(filter(None, (standing, row["bmf_checked_ein"], row["bmf_checked_name"])))
+
+    details = {}
+    if row["label"] != row["bmf_checked_ein"]:
+        details["Your row"] = clipped(row["label"], 100)
+    if with_class:
+        details["Class"] = row["bmf_grantee_class"]
+    if previous_standing and row["bmf_previous_class"] != row["bmf_grantee_class"]:
+        details["Class before"] = row["bmf_previous_class"]
+    if with_class:
+        details["A private foundation"] = row["bmf_foundation_giving"]
+        details["A donor-advised fund"] = row["bmf_daf_giving"]
+    lines = [row["bmf_explanation"], *(f"{label}: {text}" for label, text in details.items() if text)]
+    wrapper = textwrap.TextWrapper(116, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join([heading, *(wrapper.fill(line) for line in lines)])

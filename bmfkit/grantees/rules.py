@@ -1,42 +1,28 @@
-"""The rules of an organization's standing. The first that fits decides, and the manual's table is made from these."""
+"""The rules that decide a grantee's standing, and its class under section 509(a).
 
-from collections.abc import Sequence
+The first rule that holds decides the standing. The rules read the columns that `gather_facts` returns, and the tables
+in the manual are generated from them.
+"""
+
 from typing import NamedTuple
 
 import polars as pl
 
+from bmfkit.core.expressions import first_true
 from bmfkit.lookups import bundled
 from bmfkit.matching.index import IS_CHAPTER
 from bmfkit.transforms.text import EDGE, any_of
 
-# A grantee's class under section 509(a), and what that asks of a funder. The table is grantee_class.
+GOOD = "good"
+NOT_DEDUCTIBLE = "not_deductible"
+REVIEW = "review"
+REVOKED = "revoked"
+NOT_LISTED = "not_listed"
+UNKNOWN = "unknown"
 
-
-CLASSES_DIFFER = "classes_differ"
-NO_CHARITY, UNSTATED = "none", "09"
-
-
-def of_class(code: pl.Expr, column: str) -> pl.Expr:
-    table = bundled("grantee_class")
-    return code.replace_strict(table["code"], table[column], default=None, return_dtype=pl.String)
-
-
-def class_codes() -> dict[str, pl.Expr]:
-    """The BMF's class comes first, since in Publication 78 GROUP and FORGN stand in place of one."""
-    known = bundled("grantee_class")["code"].to_list()
-    foundation = pl.col("foundation_code").cast(pl.String).str.zfill(2)
-    of_charity = pl.when(foundation.is_in(known)).then(foundation).otherwise(pl.lit(UNSTATED))
-    in_bmf = pl.when(pl.col("subsection_code") != 3).then(pl.lit(NO_CHARITY)).when("in_bmf").then(of_charity)
-    in_pub78 = pl.col("pub78_donee_codes").str.extract(f"{EDGE}{any_of(known)}{EDGE}", 0)
-    return {
-        "class_code": pl.coalesce(in_bmf, in_pub78, pl.when("in_pub78").then(pl.lit(UNSTATED))),
-        CLASSES_DIFFER: (of_class(in_bmf, "kind") != of_class(in_pub78, "kind")).fill_null(False),
-    }
-
-
-STANDINGS = GOOD, NOT_DEDUCTIBLE, REVIEW, REVOKED, NOT_LISTED, UNKNOWN = (
-    *("good", "not_deductible", "review", "revoked", "not_listed", "unknown"),
-)
+# Two codes of the lookup table grantee_class.
+NOT_A_CHARITY = "none"
+CLASS_UNSTATED = "09"
 
 
 class StandingRule(NamedTuple):
@@ -48,44 +34,47 @@ class StandingRule(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """A further reason, which changes no standing."""
+    """A further reason to report, which does not change the standing."""
 
     code: str
     condition: str
     holds: pl.Expr
 
 
-fact = pl.col
-in_bmf, in_pub78, is_open, covers = fact("in_bmf"), fact("in_pub78"), fact("is_open"), fact("bmf_covers")
-is_unlisted, deductibility = ~in_bmf & ~in_pub78, fact("deductibility_code")
+in_bmf = pl.col("in_bmf")
+in_pub78 = pl.col("in_pub78")
+is_unlisted = ~in_bmf & ~in_pub78
+is_open = pl.col("is_open")  # the latest revocation has not been reversed
+bmf_covers = pl.col("bmf_covers")
+deductibility = pl.col("deductibility_code")
 
 RULES = [
     StandingRule(
         "no_ein",
         UNKNOWN,
         "There is no usable EIN, and no sure match by name",
-        fact("ein").is_null(),
+        pl.col("ein").is_null(),
         "Ask the organization for its EIN.",
     ),
     StandingRule(
         "name_disagrees",
         REVIEW,
         "The name on the row does not agree with the EIN's",
-        ~fact("name_agrees"),
+        ~pl.col("name_agrees"),
         "Confirm the EIN: it may be mistyped, or be a parent's or a sponsor's.",
     ),
     StandingRule(
         "revoked",
         REVOKED,
         "A revocation is open, and neither the BMF nor Publication 78 lists it since the posting",
-        is_open & ~fact("is_listed_since") & covers,
+        is_open & ~pl.col("is_listed_since") & bmf_covers,
         "Do not treat it as exempt, unless it shows a newer letter from the IRS.",
     ),
     StandingRule(
         "revoked_outside_scope",
         REVIEW,
         "The same, but the BMF held does not cover its state",
-        is_open & ~fact("is_listed_since"),
+        is_open & ~pl.col("is_listed_since"),
         "It may have been recognized again. Build a BMF that covers it with `bmfkit run`, and check again.",
     ),
     StandingRule(
@@ -99,21 +88,21 @@ RULES = [
         "lists_not_current",
         UNKNOWN,
         "A list is missing, failed its checks, or is over 75 days old on the day asked about",
-        ~fact("lists_are_sound"),
-        "",  # it depends on the lists
+        ~pl.col("lists_are_sound"),
+        "",  # the advice depends on which list is at fault
     ),
     StandingRule(
         "outside_scope",
         UNKNOWN,
         "It is in neither list, but the BMF held is not national and may not cover it",
-        is_unlisted & ~covers,
+        is_unlisted & ~bmf_covers,
         "Build the nation's BMF with `bmfkit run`, and check again.",
     ),
     StandingRule(
         "reinstated_not_listed",
         REVIEW,
         "It is in neither list, though it was reinstated",
-        is_unlisted & fact("is_reinstated"),
+        is_unlisted & pl.col("is_reinstated"),
         "Ask for the IRS's letter of reinstatement, and whether it still operates.",
     ),
     StandingRule(
@@ -128,7 +117,7 @@ RULES = [
         "only_in_pub78",
         REVIEW,
         "Only Publication 78 has it, though a BMF at least as new covers its state",
-        ~in_bmf & covers & fact("bmf_is_as_new"),
+        ~in_bmf & bmf_covers & pl.col("bmf_is_as_new"),
         "It may have just closed or lost its exemption. Ask for its current status.",
     ),
     StandingRule(
@@ -164,34 +153,53 @@ RULES = [
     ),
 ]
 REMARKS = [
-    Remark("matched_by_name", "The EIN was found from the name", fact("is_by_name")),
-    Remark("ein_may_be_mistyped", "An EIN one slip away fits the name better", fact("suggested_ein").is_not_null()),
-    Remark("in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & ~fact("name_agrees")),
+    Remark("matched_by_name", "The EIN was found from the name", pl.col("is_by_name")),
+    Remark("ein_may_be_mistyped", "An EIN one slip away fits the name better", pl.col("suggested_ein").is_not_null()),
+    Remark("in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & ~pl.col("name_agrees")),
     Remark("open_revocation", "A revocation is open, whichever rule decided", is_open),
     Remark(
-        "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & fact("was_revoked")
+        "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & pl.col("was_revoked")
     ),
-    Remark("not_in_pub78", "The BMF lists it, and Publication 78 does not", in_bmf & ~in_pub78 & fact("has_pub78")),
-    Remark("not_in_bmf", "Publication 78 lists it, and the BMF does not", in_pub78 & ~in_bmf & fact("has_bmf")),
-    Remark("classes_differ", "One list has it as a private foundation, and the other does not", fact(CLASSES_DIFFER)),
-    Remark("revocation_due", "`bmf_revocation_due` is filled", fact("due").is_not_null()),
+    Remark("not_in_pub78", "The BMF lists it, and Publication 78 does not", in_bmf & ~in_pub78 & pl.col("has_pub78")),
+    Remark("not_in_bmf", "Publication 78 lists it, and the BMF does not", in_pub78 & ~in_bmf & pl.col("has_bmf")),
+    Remark(
+        "classes_differ", "One list has it as a private foundation, and the other does not", pl.col("classes_differ")
+    ),
+    Remark("revocation_due", "`bmf_revocation_due` is filled", pl.col("due").is_not_null()),
 ]
-
-
-#: Whatever the standing, it is news when one of these appears.
+#: `since` reports a row when one of these remarks appears, even if the standing has not changed.
 ALARMS = ["open_revocation", "in_neither_list"]
 
 
-def deciding_rule() -> pl.Expr:
-    """The number of the first rule that holds."""
-    return pl.coalesce(pl.when(rule.holds).then(number) for number, rule in enumerate(RULES))
+def find_deciding_rule() -> pl.Expr:
+    """Return the code of the first rule that holds."""
+    return first_true({rule.code: rule.holds for rule in RULES})
 
 
-def of_rule(values: Sequence[str]) -> pl.Expr:
-    """Given a value for each rule, that of the row's `rule`."""
-    return fact("rule").replace_strict(dict(enumerate(values)), return_dtype=pl.String)
+def list_reasons() -> pl.Expr:
+    """Return the code of the deciding `rule`, followed by the code of each remark that holds."""
+    remarks = [pl.when(remark.holds).then(pl.lit(remark.code)) for remark in REMARKS]
+    return pl.concat_list("rule", *remarks).list.drop_nulls()
 
 
-def reasons() -> pl.Expr:
-    remarks = (pl.when(remark.holds).then(pl.lit(remark.code)) for remark in REMARKS)
-    return pl.concat_list(of_rule([rule.code for rule in RULES]), *remarks).list.drop_nulls()
+def find_class() -> dict[str, pl.Expr]:
+    """Return the grantee's `class_code`, and whether the two lists disagree about it as `classes_differ`.
+
+    The BMF's class is preferred, because Publication 78 may give only GROUP or FORGN in place of a class.
+    """
+    known_codes = bundled("grantee_class")["code"].to_list()
+    unstated = pl.lit(CLASS_UNSTATED)
+    foundation = pl.col("foundation_code").cast(pl.String).str.zfill(2)
+    charity_class = pl.when(foundation.is_in(known_codes)).then(foundation).otherwise(unstated)
+    bmf_class = pl.when(pl.col("subsection_code") != 3).then(pl.lit(NOT_A_CHARITY)).when(in_bmf).then(charity_class)
+    pub78_class = pl.col("pub78_donee_codes").str.extract(f"{EDGE}{any_of(known_codes)}{EDGE}", 0)
+    return {
+        "class_code": pl.coalesce(bmf_class, pub78_class, pl.when(in_pub78).then(unstated)),
+        "classes_differ": (look_up_class(bmf_class, "kind") != look_up_class(pub78_class, "kind")).fill_null(False),
+    }
+
+
+def look_up_class(code: pl.Expr, column: str) -> pl.Expr:
+    """Return one column of the lookup table grantee_class for a class code."""
+    table = bundled("grantee_class")
+    return code.replace_strict(table["code"], table[column], default=None, return_dtype=pl.String)

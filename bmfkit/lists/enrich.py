@@ -1,19 +1,18 @@
-"""Adding the IRS's record to each row of a user's own table."""
+"""Adding the IRS's record to each row of a user's list."""
 
 import datetime as dt
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list
 from bmfkit.core.errors import warn
+from bmfkit.core.expressions import first_true
 from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted
+from bmfkit.lists.destination import Destination
 from bmfkit.lists.headings import MATCH
-from bmfkit.lists.user_list import ColumnRequest, UserList, check_destination, hand_back, read_list
-from bmfkit.matching.name_check import AGREES, NAMED, SUGGESTED, likeness, name_checks
+from bmfkit.lists.user_list import ColumnRequest, FrameT, UserList, read_list
+from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN, check_names, measure_similarity
 from bmfkit.query.fields import select
 from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.query.load import scope_note
@@ -22,7 +21,8 @@ from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
 
-FOR_PEOPLE = (
+#: The default columns for a copy of the user's workbook, where the full table would be too wide to read.
+WORKBOOK_COLUMNS = (
     "org_name_display",
     "dba_name",
     "org_addr_city",
@@ -39,7 +39,7 @@ FOR_PEOPLE = (
 
 
 def enrich(
-    frame: Any,
+    frame: FrameT | PathLike,
     on: str | None = None,
     *,
     name: str | None = None,
@@ -51,60 +51,96 @@ def enrich(
     sheet: str | Sequence[str] | None = None,
     output: PathLike | None = None,
     verbatim: bool = False,
-) -> Any:
-    """Add the processed columns to a polars or pandas frame, and give back the same kind. A file gives polars.
-
-    Rows, order and columns are kept, and an added column whose name is taken gets `_bmf` after it. `bmf_match` is
-    matched, not_found or invalid_ein. With a name column, `bmf_name_agrees` says whether the name fits the EIN, and
-    `bmf_suggested_ein` offers one that is a digit or a swap away and does fit.
+) -> FrameT:
+    """Add the IRS's record to each row of your own table, by EIN.
 
     Args:
-        frame: A frame, or the path of a CSV, xlsx or parquet file.
-        on, name: The columns of the EIN and the name. With None, each is known by its heading. `name=""` uses none.
-        vintage, as_of: The month to use, or the one in force on a date. With neither, the default.
-        root: The workspace.
-        columns: Those to add. With None, all; from a workbook to a workbook, the dozen that a person wants.
-        last_known: An EIN that has left gets its last record, `bmf_match` last_known, and that record's `bmf_vintage`
-            and `bmf_release_date`.
-        sheet: A workbook's sheets to read. With None, each visible one that fits; if several, `bmf_sheet` names them.
-        output: Also write the result here. A workbook written from a workbook is a copy of it, with the columns on the
-            right. Those that an earlier run added to it are brought up to date.
-        verbatim: In a CSV, put no apostrophe before text that looks like a formula.
+        frame: A polars or pandas frame, or the path of a CSV, xlsx or parquet file.
+        on, name: The columns that hold the EIN and the name. By default, each is found by its heading. The name is
+            optional, and is used to catch mistyped EINs. Pass `name=""` to use no name column.
+        vintage, as_of: The month to use, or a date on which the month was current. The default is the newest month
+            that passed its checks.
+        root: The workspace folder.
+        columns: The columns to add. The default is all of them, or a dozen when a workbook is written to a workbook.
+        last_known: Give an organization that is no longer listed its last record. `bmf_match` is then last_known, and
+            `bmf_vintage` and `bmf_release_date` date each record.
+        sheet: The sheets to read from a workbook. The default is every visible sheet that has the required column.
+            If several sheets are read, `bmf_sheet` says which one each row came from.
+        output: Also write the result to this file. A workbook that is written from a workbook is a copy of it, with
+            the new columns on the right. Columns that an earlier run added to it are updated.
+        verbatim: In a CSV file, do not put an apostrophe before text that looks like a formula.
+
+    Returns:
+        The same kind of frame, or a polars DataFrame for a file. Your rows, their order and your columns are kept, and
+        an added column whose name is taken gets the suffix `_bmf`. `bmf_match` is matched, not_found or invalid_ein.
+        With a name column, `bmf_name_agrees` says whether the name fits the EIN, and `bmf_suggested_ein` offers an
+        EIN that is one typo away and fits the name better.
+
+    Raises:
+        UsageError: The EIN column is missing or ambiguous, a column is unknown, or `output` is not allowed.
+        DataError: The file cannot be read.
+        NotFoundError: The workspace does not have the month.
+
+    Example:
+        >>> mine = pl.DataFrame({"EIN": ["07-0000002", "pending"], "Grant": [5000, 250]})
+        >>> bmfkit.enrich(mine, columns="org_addr_state").rows()
+        [('07-0000002', 5000, 'matched', 'NM'), ('pending', 250, 'invalid_ein', None)]
     """
-    workspace, target = Workspace.at(root), Path(output) if output else None
-    given = read_list(frame, ColumnRequest({"ein": on, "name": name}), as_list(sheet))
-    check_destination(given, target, workspace)
-    manifest, earlier = catalog.select_vintage(workspace, vintage, as_of), {}
-    if target and given.can_be_extended_as(target):
-        table = catalog.scan_processed(workspace, manifest)
-        earlier = given.added_before(MATCH, [*table.collect_schema(), *PLACE_COLUMNS, *DATES, AGREES, SUGGESTED])
-        again = [name for name in earlier.values() if not name.startswith("bmf_")]
-        columns = [*again, *(select(table, columns or FOR_PEOPLE).collect_schema() if columns or not again else ())]
-        last_known = last_known or DATES[0] in earlier.values()
-    added = _matches(workspace, manifest, given, columns, last_known)
+    workspace = Workspace.at(root)
+    user_list = read_list(frame, ColumnRequest({"ein": on, "name": name}), sheet)
+    destination = Destination.for_list(user_list, workspace, output, verbatim)
+    manifest = catalog.select_vintage(workspace, vintage, as_of)
+    earlier: dict[str, str] = {}
+    if destination.copies_workbook(user_list):
+        bmf = catalog.scan_processed(workspace, manifest)
+        addable = [*bmf.collect_schema(), *PLACE_COLUMNS, *DATES, NAME_AGREES, SUGGESTED_EIN]
+        earlier = user_list.find_added_columns(MATCH, addable)
+        columns = _choose_workbook_columns(bmf, columns, earlier.values())
+        last_known = last_known or "bmf_vintage" in earlier.values()
+    added = _make_columns(workspace, manifest, user_list, columns, last_known)
+    _warn_about_scope(manifest, added[MATCH])
     remark = f"Added by bmfkit from the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
-    return hand_back(given, added, target, workspace, remark=remark, verbatim=verbatim, earlier=earlier)
+    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=earlier)
+    return result
 
 
-def _matches(
-    workspace: Workspace, manifest: Manifest, given: UserList, columns: str | Sequence[str] | None, last_known: bool
+def _choose_workbook_columns(
+    bmf: pl.LazyFrame, requested: str | Sequence[str] | None, earlier: Collection[str]
+) -> list[str]:
+    """Return the columns that an earlier run added, plus any that are requested. With neither, return the default."""
+    to_update = [name for name in earlier if not name.startswith("bmf_")]
+    if requested:
+        return [*to_update, *select(bmf, requested).collect_schema()]
+    return to_update or list(WORKBOOK_COLUMNS)
+
+
+def _make_columns(
+    workspace: Workspace, manifest: Manifest, user_list: UserList, columns: str | Sequence[str] | None, last_known: bool
 ) -> pl.DataFrame:
-    rows = records_beside(workspace, manifest, given.eins, columns, last_known)
-    doubts: list[pl.Series] = []
-    if "name" in given.cells:
-        listed = records_beside(workspace, manifest, given.eins, NAMED, last_known)
-        names, table = given.cells["name"], catalog.scan_processed(workspace, manifest)
-        doubts = name_checks(table, given.eins, names, likeness(names, listed)).get_columns()
-    match = pl.coalesce(
-        pl.when(pl.col("_ein").is_null()).then(pl.lit("invalid_ein")),
-        pl.when(pl.col("bmf_vintage").is_null()).then(pl.lit("not_found")),
-        pl.when(pl.col("bmf_vintage") == manifest.vintage).then(pl.lit("matched")),
-        pl.lit("last_known"),
-    )
-    rows = rows.select(match.alias(MATCH), *doubts, *(DATES if last_known else []), pl.exclude("_ein", *DATES))
-    if (missed := rows.filter(bmf_match="not_found").height) and not manifest.scope.national:
+    """Return the columns to add to the user's list."""
+    records = records_beside(workspace, manifest, user_list.eins, columns, last_known)
+    outcomes = {
+        "invalid_ein": pl.col("_ein").is_null(),
+        "not_found": pl.col("bmf_vintage").is_null(),
+        "matched": pl.col("bmf_vintage") == manifest.vintage,
+    }
+    added = records.select(first_true(outcomes, default="last_known").alias(MATCH))
+    if "name" in user_list.cells:
+        names = user_list.cells["name"]
+        listed_names = records_beside(workspace, manifest, user_list.eins, NAME_COLUMNS, last_known)
+        bmf = catalog.scan_processed(workspace, manifest)
+        added = added.hstack(check_names(bmf, user_list.eins, names, measure_similarity(names, listed_names)))
+    if last_known:
+        added = added.hstack(records.select(DATES))
+    return added.hstack(records.drop("_ein", *DATES).get_columns())
+
+
+def _warn_about_scope(manifest: Manifest, outcomes: pl.Series) -> None:
+    """Warn that an organization missing from a vintage of only some states may just be in another state."""
+    if manifest.scope.national:
+        return
+    if missed := int((outcomes == "not_found").sum()):
         warn(f"{counted(missed, 'row was', 'rows were')} not found in {manifest.vintage}.{scope_note(manifest)}")
-    if (gone := rows.filter(bmf_match="last_known").height) and not manifest.scope.national:
-        earlier = counted(gone, "organization is", "organizations are")
-        warn(f"{earlier} known only from before {manifest.vintage}: closed, or now outside {manifest.scope}.")
-    return rows
+    if departed := int((outcomes == "last_known").sum()):
+        subject = counted(departed, "organization is", "organizations are")
+        warn(f"{subject} known only from before {manifest.vintage}: closed, or now outside {manifest.scope}.")

@@ -1,337 +1,367 @@
-"""A user's list of organizations, from a frame or a file, and the way back to them with columns added."""
+"""Reading a user's list of organizations from a polars frame, a pandas frame or a file."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, takewhile
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
+from typing_extensions import TypeVar
 
+from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import DataError, UsageError, note, warn
 from bmfkit.core.layout import EIN_CELL
 from bmfkit.formats.archive import Member
-from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
+from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.header import Expected, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, tables_of
-from bmfkit.formats.write import write_table
 from bmfkit.lists.headings import (
     EIN_HEADING,
-    FIRST_ADDED,
     MATCHED_EIN,
     NAME_HEADING,
-    ROLES,
-    column_for,
-    earlier_matches,
-    ein_column,
+    ROLE_LABELS,
+    find_column,
+    find_ein_column,
     role_of,
 )
 from bmfkit.query.filters import normal_eins
-from bmfkit.query.output import check_output, variable_labels
-from bmfkit.workspace.paths import Workspace
 
-SHEET = "bmf_sheet"
-OUR_SHEETS = REVIEW_SHEET, RECORD_SHEET = "bmfkit review", "bmfkit record"
+#: Names each row's sheet, when several sheets are read.
+SHEET_COLUMN = "bmf_sheet"
+# The sheets that match and check add to a workbook. They are skipped when the workbook is read again.
+REVIEW_SHEET = "bmfkit review"
+RECORD_SHEET = "bmfkit record"
+
+
+class Frame(Protocol):
+    """A polars DataFrame, a polars LazyFrame or a pandas DataFrame. pandas is optional, so its type cannot be named."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+#: A call returns the kind of frame that it is given. Given a path or EINs, it returns the default.
+FrameT = TypeVar("FrameT", bound=Frame, default=pl.DataFrame)
 
 
 @dataclass(frozen=True)
 class ColumnRequest:
-    """The columns to find, by role: ein, name, street, city, state or zip."""
+    """The columns to look for in a list, by role: ein, name, street, city, state or zip."""
 
-    named: Mapping[str, str | None]  # with None, it is known by its heading; with "", it is not used
-    keys: Sequence[str] = ("ein",)  # a table needs one of these
-    may_be_bare: bool = False  # a file can be one column of EINs, with no header
+    #: The column that the user named for each role. None means to find it by its heading, and "" means to use none.
+    named: Mapping[str, str | None]
+    #: The roles that can identify an organization. A table must have at least one of them.
+    keys: Sequence[str] = ("ein",)
+    #: Whether a file may be a single column of EINs with no header.
+    may_be_bare: bool = False
 
     @property
     def header(self) -> Expected:
-        given = {normal_name(name) for role in self.keys if (name := self.named[role])}
-        headings = {"ein": EIN_HEADING.pattern, "name": NAME_HEADING}
-        pattern = "|".join(headings[role] for role in self.keys if self.named[role] is None)
-        return Expected(given, re.compile(pattern) if pattern else None, EIN_CELL if "ein" in self.keys else None)
+        """What the file readers look for to locate the header row."""
+        names = set()
+        patterns = []
+        for role in self.keys:
+            name = self.named[role]
+            if name is None:
+                patterns.append(EIN_HEADING.pattern if role == "ein" else NAME_HEADING)
+            elif name:
+                names.add(normal_name(name))
+        key_heading = re.compile("|".join(patterns)) if patterns else None
+        key_value = EIN_CELL if "ein" in self.keys else None
+        return Expected(names, key_heading, key_value)
 
-    def columns_in(self, table: pl.DataFrame) -> dict[str, str]:
-        """The key's comes first. Raises NoFit if there is none."""
-        found, misfits = {}, []
+    def find_columns(self, table: pl.DataFrame) -> dict[str, str]:
+        """Map each role to its column, with a key first. Raise TableMismatch if the table has no key column."""
+        columns = {}
+        mismatches = []
         for role, name in self.named.items():
+            if name == "":
+                continue
             try:
-                if name != "":
-                    found[role] = ein_column(table, name) if role == "ein" else column_for(table, role, name, self.keys)
-            except TableMismatch as misfit:
+                if role == "ein":
+                    columns[role] = find_ein_column(table, name)
+                else:
+                    columns[role] = find_column(table, role, name, is_key=role in self.keys)
+            except TableMismatch as mismatch:
                 if name:
                     raise
-                misfits.append(misfit)
-        if not any(role in found for role in self.keys):
-            raise misfits[0] if misfits else UsageError(f"This needs a column for the {' or '.join(self.keys)}.")
-        return found
+                mismatches.append(mismatch)
+        if any(role in columns for role in self.keys):
+            return columns
+        if mismatches:
+            raise mismatches[0]
+        raise UsageError(f"This needs a column for the {' or '.join(self.keys)}.")
 
 
 @dataclass(frozen=True)
 class UserList:
+    """A user's table, and what bmfkit has read from each of its rows.
+
+    bmfkit computes only on `cells`, `eins` and `earlier_match`. The user's table is set aside until the results are
+    added to it, so its column names cannot collide with temporary ones.
+    """
+
     table: Any  # a polars or pandas frame
-    cells: pl.DataFrame  # as text, under each role that was found
-    eins: pl.Series  # as 04-2104327; null where there is none
-    matched: pl.DataFrame  # see `earlier_matches`
-    parts: Sequence[SheetTable] = ()  # if it is from a file
-    keys: Sequence[str] = ()  # the column of each that says what a row is
+    cells: pl.DataFrame  # as text, with a column for each role that was found
+    eins: pl.Series  # formatted like 04-2104327, or null
+    earlier_match: pl.DataFrame  # see `_read_earlier_match`
+    sheets: Sequence[SheetTable] = ()  # the tables that were read, if the list came from a file
+    key_columns: Sequence[str] = ()  # for each sheet, the column that identifies the organization
 
     @property
     def path(self) -> Path | None:
-        return self.parts[0].member.path if self.parts else None
+        return self.sheets[0].member.path if self.sheets else None
 
     def column(self, role: str) -> pl.Series:
-        """All null if the table has none."""
-        return self.cells.get_column(role, default=pl.repeat(None, len(self.eins), dtype=pl.String, eager=True))
+        """Return the cells of one role, or nulls if the list has no such column."""
+        return self.cells.get_column(role, default=_nulls(len(self.eins)))
 
-    def only(self, kept: pl.Series) -> "UserList":
-        """These rows, which no longer stand for a file."""
-        table = self.table[kept.to_numpy()] if _is_pandas(self.table) else self.table.filter(kept)
-        return UserList(table, self.cells.filter(kept), self.eins.filter(kept), self.matched.filter(kept))
+    def filter(self, keep: pl.Series) -> "UserList":
+        """Keep some rows. The result has no `sheets`, because its rows no longer line up with the file."""
+        table = self.table[keep.to_numpy()] if is_pandas(self.table) else self.table.filter(keep)
+        return UserList(table, self.cells.filter(keep), self.eins.filter(keep), self.earlier_match.filter(keep))
 
-    def without(self, columns: Collection[str]) -> "UserList":
+    def drop(self, columns: Collection[str]) -> "UserList":
+        """Remove columns from the user's table."""
         names = list(columns)
-        return replace(self, table=self.table.drop(columns=names) if _is_pandas(self.table) else self.table.drop(names))
+        table = self.table.drop(columns=names) if is_pandas(self.table) else self.table.drop(names)
+        return replace(self, table=table)
 
-    def places(self) -> pl.DataFrame:
-        """Where each row is: its `sheet`, if there are several, and its `row` there, or in a frame from 1.
+    def locate_rows(self) -> pl.DataFrame:
+        """Return where the user can find each row.
 
-        For a file, `label` is the row's first text, which is most often its name.
+        `row` is the row's number in its sheet or file, or its position in a frame, from 1. A list from a file also
+        gets `label`, the row's first text cell, which is usually a name. A list from several sheets also gets `sheet`.
         """
-        if not self.parts:
+        if not self.sheets:
             return pl.select(row=pl.int_range(1, len(self.eins) + 1))
-        rows = pl.concat(
-            pl.select(row=part.numbers).select(sheet=pl.lit(part.member.inner, pl.String), row="row")
-            for part in self.parts
-        )
-        labels = pl.concat(_first_text(part, key) for part, key in zip(self.parts, self.keys, strict=True))
-        return (rows if len(self.parts) > 1 else rows.drop("sheet")).with_columns(label=labels)
+        tables = []
+        for sheet, key in zip(self.sheets, self.key_columns, strict=True):
+            table = pl.DataFrame({"row": sheet.numbers, "label": _first_text_column(sheet, key)})
+            tables.append(table.select(pl.lit(sheet.member.inner, pl.String).alias("sheet"), "row", "label"))
+        locations = pl.concat(tables)
+        return locations if len(self.sheets) > 1 else locations.drop("sheet")
 
-    def can_be_extended_as(self, output: Path) -> bool:
-        return (
-            bool(self.parts) and output.suffix.lower() == ".xlsx" and all(_is_headed_sheet(part) for part in self.parts)
-        )
+    places = locate_rows  # OLD NAME
 
-    def added_before(self, first: str, known: Collection[str]) -> dict[str, str]:
-        """The columns that an earlier run added, with their own names: `first`, and the `known` ones after it."""
-        found: dict[str, str] = {}
-        of_frame = self.table.collect_schema() if isinstance(self.table, pl.LazyFrame) else self.table.columns
-        for names in [part.rows.columns for part in self.parts] or [list(map(str, of_frame))]:
-            own = [re.sub("(_bmf)+$", "", name) for name in names]
-            for start in (at for at, name in enumerate(own) if name == first):
-                if count := len(list(takewhile(known.__contains__, own[start + 1 :]))):
-                    found |= dict(list(zip(names, own, strict=True))[start : start + count + 1])
-        return found
+    def find_added_columns(self, first: str, others: Collection[str]) -> dict[str, str]:
+        """Find the columns that an earlier run added: `first`, and the run of one or more `others` that follows it.
 
-    def extend_workbook(
-        self, added: pl.DataFrame, earlier: Mapping[str, str], output: Path, remark: str, extras: WorkbookExtras
-    ) -> pl.DataFrame:
-        """Write a copy of the workbook, in which `added` takes the place of the `earlier` columns, or else follows."""
-        from bmfkit.formats.excel_editor import Addition, extend_workbook
+        The result maps each column's name in the list to its original name, without any `_bmf` suffix.
+        """
+        added: dict[str, str] = {}
+        for names in self._headers():
+            originals = [re.sub("(_bmf)+$", "", name) for name in names]
+            for start, original in enumerate(originals):
+                if original != first:
+                    continue
+                following = list(takewhile(lambda name: name in others, originals[start + 1 :]))
+                if following:
+                    added.update(zip(names[start:], [first, *following], strict=False))
+        return added
 
-        theirs: pl.DataFrame = self.table.drop(earlier)
-        added = _with_free_names(added, map(str.lower, theirs.columns))  # to an Excel table, EIN and ein are one name
-        starts = accumulate((part.rows.height for part in self.parts), initial=0)
-        additions = [
-            Addition(part, key, for_cells(added).slice(start, part.rows.height), remark)
-            for part, key, start in zip(self.parts, self.keys, starts, strict=False)
-        ]
-        extend_workbook(self.parts[0].member.path, output, additions, extras)
-        return theirs.hstack(added)
-
-    def with_columns(self, added: pl.DataFrame) -> Any:
-        """The user's table, of the kind that they gave, with a row of `added` beside each of its own."""
-        is_lazy = isinstance(self.table, pl.LazyFrame)
-        theirs = self.table.collect() if is_lazy else self.table
-        added = _with_free_names(added, theirs.columns)
-        if (first := added.columns[0].removesuffix("_bmf")) in FIRST_ADDED and first in list(theirs.columns):
-            warn(f"The table has {first} from an earlier run. Its columns were kept, and repeated names end in _bmf.")
-        if _is_pandas(theirs):
-            return _beside_pandas(theirs, added)
-        return theirs.hstack(added).lazy() if is_lazy else theirs.hstack(added)
+    def _headers(self) -> list[list[str]]:
+        if self.sheets:
+            return [sheet.rows.columns for sheet in self.sheets]
+        if isinstance(self.table, pl.LazyFrame):
+            return [self.table.collect_schema().names()]
+        return [[str(name) for name in self.table.columns]]
 
 
-def _is_headed_sheet(part: SheetTable) -> bool:
-    return part.member.kind == "xlsx" and part.header_number > 0
-
-
-def for_cells(table: pl.DataFrame) -> pl.DataFrame:
-    """Our own lists, as a person would write them in a cell."""
-    lists = pl.selectors.starts_with("bmf_") & pl.selectors.by_dtype(pl.List(pl.String))
-    return table.with_columns(lists.list.join(", ").replace("", None))
-
-
-def read_list(source: Any, wanted: ColumnRequest, sheets: Sequence[str]) -> UserList:
-    wanted = replace(wanted, named={role: None if name is None else str(name) for role, name in wanted.named.items()})
+def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | None) -> UserList:
+    """Read a list from a frame or a path. `sheet` names the sheets to read from a workbook."""
+    # A pandas column can be named by a number.
+    named = {role: None if name is None else str(name) for role, name in request.named.items()}
+    request = replace(request, named=named)
+    sheet_names = as_list(sheet)
     if isinstance(source, str | PathLike):
-        return _from_file(Path(source).expanduser(), wanted, sheets)
-    if sheets:
-        raise UsageError("Only a workbook has sheets. Give its path, or leave out `sheet`.")
-    if _is_pandas(source):
-        table = _as_text(source, wanted)
-    elif isinstance(source, pl.DataFrame | pl.LazyFrame):
-        table = source.lazy().collect()
-        source = table.lazy() if isinstance(source, pl.LazyFrame) else table
+        return _read_file(Path(source).expanduser(), request, sheet_names)
+    if sheet_names:
+        raise UsageError(f"Only a workbook has sheets. Give the workbook's path, or leave out {option('sheet')}.")
+    if is_pandas(source):
+        table = _convert_pandas(source, request)
+    elif isinstance(source, pl.DataFrame):
+        table = source
+    elif isinstance(source, pl.LazyFrame):
+        table = source.collect()
+        source = table.lazy()  # running the user's query again could give the rows in another order
     else:
         raise UsageError(f"Expected a polars or pandas frame, or a file, not {type(source).__name__}.")
     try:
-        return UserList(source, *_cells_and_eins(table, wanted.columns_in(table)))
-    except TableMismatch as misfit:
-        raise misfit.error from None
+        columns = request.find_columns(table)
+    except TableMismatch as mismatch:
+        raise mismatch.error from None
+    return replace(_read_table(table, columns), table=source)
 
 
-def _cells_and_eins(table: pl.DataFrame, columns: Mapping[str, str]) -> tuple[pl.DataFrame, pl.Series, pl.DataFrame]:
-    if list(columns) != ["ein"]:
-        note(f"Read {', '.join(f'the {ROLES[role]} from {name!r}' for role, name in columns.items())}.")
-    cells = pl.DataFrame({role: _cells_as_text(table[name]) for role, name in columns.items()})
-    no_eins = pl.repeat(None, table.height, dtype=pl.String, eager=True).alias("ein")
-    eins = normal_eins(table[columns["ein"]]) if "ein" in columns else no_eins
-    matched = earlier_matches(table)
-    return cells, eins.fill_null(matched["ein"]), matched
-
-
-def _from_file(path: Path, wanted: ColumnRequest, sheets: Sequence[str]) -> UserList:
-    with tables_of(path) as (found, read):
-        found = [member for member in found if sheets or not str(member.inner).startswith(OUR_SHEETS)] or found
-        choice = choose_tables(found, partial(_fitting, read, wanted, len(found) > 1 and not sheets), sheets)
-    choice.tell()
-    parts = [part for part, _ in choice.read.values()]
-    keys = [next(iter(columns.values())) for _, columns in choice.read.values()]
-    for part, key in zip(parts, keys, strict=True):
-        part.tell()
-        if f"{key} (2)" in part.rows.columns:
-            warn(f"{part.member.name} has a second column named {key}, which was not used. Is another table beside it?")
-    table = parts[0].rows
-    if len(parts) > 1:
-        label = _free_name(SHEET, {name for part in parts for name in part.rows.columns})
-        table = _stacked([part.rows.select(pl.lit(part.member.inner).alias(label), pl.all()) for part in parts])
-    each_cells, each_eins, each_matched = zip(
-        *(_cells_and_eins(part.rows, columns) for part, columns in choice.read.values()), strict=True
-    )
-    cells = pl.concat(each_cells, how="diagonal")
-    if len({columns["ein"] for _, columns in choice.read.values() if "ein" in columns}) > 1:
-        table = table.with_columns(cells["ein"].alias(_free_name(MATCHED_EIN, set(table.columns))))  # one has them all
-    return UserList(table, cells, pl.concat(each_eins), pl.concat(each_matched), parts, keys)
-
-
-def _fitting(
-    read: Callable[[Member, Expected], SheetTable], wanted: ColumnRequest, is_one_of_several: bool, member: Member
-) -> tuple[SheetTable, dict[str, str]]:
-    part = read(member, wanted.header)
-    if wanted.may_be_bare and part.rows.width == 1 and not normal_eins(pl.Series(part.rows.columns)).has_nulls():
-        cells = pl.concat([pl.Series(part.rows.columns), _cells_as_text(part.rows.to_series())])
-        numbers = pl.concat([pl.Series([part.header_number]), part.numbers])
-        part = replace(part, rows=cells.to_frame("ein"), numbers=numbers, header_number=0)
-    columns = wanted.columns_in(part.rows)
-    keys = {role: part.rows[columns[role]] for role in wanted.keys if role in columns}
-    if uncomputed := [key.name for key in keys.values() if key.name in part.uncomputed]:
-        raise DataError(part.describe_uncomputed(uncomputed))
-    has_any = any((normal_eins(key) if role == "ein" else key).count() for role, key in keys.items())
-    if is_one_of_several and not has_any:  # a page of notes may well mention the EIN
-        role, key = next(iter(keys.items()))
-        raise TableMismatch(
-            f"no {ROLES[role]} in it", DataError(f"{member.name} has no {ROLES[role]} under {key.name}.")
-        )
-    return part, columns
-
-
-def _first_text(part: SheetTable, key: str) -> pl.Series:
-    texts = (column for column in part.rows if column.dtype == pl.String and column.name != key)
-    return next(texts, pl.repeat(None, part.rows.height, dtype=pl.String, eager=True))
-
-
-def _stacked(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """A column whose type differs between them is text, unless all are numbers."""
-    types: dict[str, set[pl.DataType]] = {}
-    for column in (column for table in tables for column in table if column.count()):
-        types.setdefault(column.name, set()).add(column.dtype)
-    mixed = {name for name, found in types.items() if len(found) > 1 and not all(each.is_numeric() for each in found)}
-    return pl.concat(
-        [
-            pl.DataFrame([_cells_as_text(column) if column.name in mixed else column for column in table])
-            for table in tables
-        ],
-        how="diagonal_relaxed",
-    )
-
-
-def _cells_as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Binary):
-        return pl.Series(column.name, [None if value is None else str(value) for value in column], pl.String)
-    text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
-
-
-def _with_free_names(added: pl.DataFrame, theirs: Iterable[object]) -> pl.DataFrame:
-    taken = set(map(str, theirs))
-    return added.rename({name: _free_name(name, taken) for name in added.columns})
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    return _free_name(f"{name}_bmf", taken) if name in taken else name
-
-
-def _is_pandas(frame: object) -> bool:
+def is_pandas(frame: object) -> bool:
+    """Test for a pandas DataFrame without importing pandas."""
     return type(frame).__module__.startswith("pandas") and hasattr(frame, "columns")
 
 
-def _as_text(frame: Any, wanted: ColumnRequest) -> pl.DataFrame:
-    """The pandas columns that may be wanted. They can mix types, so they cross over as text."""
-
-    def convert(values: Any) -> pl.Series:
-        if values.dtype == "float32":
-            return pl.Series(values.to_numpy())
-        cells = zip(values, values.isna(), strict=True)
-        return pl.Series([None if is_blank else str(value) for value, is_blank in cells], dtype=pl.String)
-
-    names, named = list(map(str, frame.columns)), set(filter(None, wanted.named.values()))
-    needs_all = wanted.named.get("ein", "") is None or not named <= set(names)
-    columns = ((str(name), values) for name, values in frame.items())
-    return pl.DataFrame(
-        {
-            name: convert(each)
-            for name, each in columns
-            if needs_all or name in named or role_of(name) or name.startswith("bmf_")
-        }
-    )
+def find_free_name(name: str, taken: Collection[str]) -> str:
+    """Append `_bmf` to a column name until it is not taken."""
+    while name in taken:
+        name += "_bmf"
+    return name
 
 
-def _beside_pandas(frame: Any, added: pl.DataFrame) -> Any:
-    import pandas
-    import pyarrow
-
-    # Without these, one unmatched row would turn whole numbers into floats and flags into objects.
-    nullable = {pyarrow.int32(): "Int32", pyarrow.int64(): "Int64", pyarrow.bool_(): "boolean"}
-    dtypes = {arrow: pandas.api.types.pandas_dtype(name) for arrow, name in nullable.items()}
-    return pandas.concat([frame, added.to_pandas(types_mapper=dtypes.get).set_axis(frame.index)], axis=1)
-
-
-def check_destination(given: UserList, output: Path | None, workspace: Workspace) -> None:
-    """Before the work, so that none is wasted."""
-    if output and not isinstance(given.table, pl.DataFrame | pl.LazyFrame):
-        raise UsageError("For a pandas frame, leave out `output`, and save the result with pandas.")
-    if output:
-        check_output(workspace, output, given.path)
+def _read_table(table: pl.DataFrame, columns: Mapping[str, str]) -> UserList:
+    """Read the cells of each role from one table. A row with no EIN gets the EIN from an earlier `match`, if any."""
+    if list(columns) != ["ein"]:
+        sources = [f"the {ROLE_LABELS[role]} from {name!r}" for role, name in columns.items()]
+        note(f"Read {', '.join(sources)}.")
+    cells = pl.DataFrame({role: column_as_text(table[name]) for role, name in columns.items()})
+    eins = normal_eins(table[columns["ein"]]) if "ein" in columns else _nulls(table.height).alias("ein")
+    earlier_match = _read_earlier_match(table)
+    return UserList(table, cells, eins.fill_null(earlier_match["ein"]), earlier_match)
 
 
-def hand_back(
-    given: UserList,
-    added: pl.DataFrame,
-    output: Path | None,
-    workspace: Workspace,
-    *,
-    remark: str,
-    verbatim: bool,
-    earlier: Mapping[str, str] | None = None,
-    extras: WorkbookExtras = NO_EXTRAS,
-) -> Any:
-    """The user's table with these columns, also written to any `output` that has passed `check_destination`."""
-    if output and given.can_be_extended_as(output):
-        return given.extend_workbook(added, earlier or {}, output, remark, extras)
-    result = given.with_columns(added)
-    if output:
-        table = result.lazy().collect()
-        table = table if output.suffix.lower() == ".parquet" else for_cells(table)
-        write_table(table, output, verbatim=verbatim, labels=lambda: variable_labels(workspace), extras=extras)
+def _read_earlier_match(table: pl.DataFrame) -> pl.DataFrame:
+    """Read what an earlier `match` left in each row.
+
+    `seen` says whether `match` has processed the row. `ein` is the EIN as the user left it after review, and
+    `was_offered` says whether that EIN was one of the candidates. If a row was matched several times, the first time
+    counts, because that is the result that the user reviewed.
+    """
+    result = _nulls(table.height).to_frame("ein").with_columns(seen=False, was_offered=False)
+    for column in table.columns:
+        suffix = column.removeprefix("bmf_reason")
+        if not re.fullmatch("bmf_reason(_bmf)*", column) or MATCHED_EIN + suffix not in table:
+            continue
+        eins = normal_eins(table[MATCHED_EIN + suffix])
+        # The candidates are a list in a frame and joined by commas in a file. Both forms are searched as text.
+        candidates = table.get_column(f"bmf_candidates{suffix}", default=_nulls(table.height))
+        candidates = pl.Series([str(cell) for cell in candidates.to_list()], dtype=pl.String)
+        was_offered = pl.lit(candidates).str.contains(pl.lit(eins), literal=True).fill_null(False)
+        result = result.select(
+            ein=pl.when("seen").then("ein").otherwise(eins),
+            seen=pl.col("seen") | table[column].is_not_null() | eins.is_not_null(),
+            was_offered=pl.when("seen").then("was_offered").otherwise(was_offered),
+        )
     return result
+
+
+def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -> UserList:
+    """Read the named sheets of a file, or else every table in it that has a key column, as one list."""
+    with tables_of(path) as (members, read):
+        if not sheet_names:
+            own_members = [each for each in members if not str(each.inner).startswith((REVIEW_SHEET, RECORD_SHEET))]
+            members = own_members or members
+        read_sheet = partial(_read_sheet, read, request, skip_if_blank=len(members) > 1 and not sheet_names)
+        choice = choose_tables(members, read_sheet, sheet_names)
+    choice.tell()
+
+    sheets = []
+    key_columns = []
+    ein_columns = set()
+    lists = []
+    for sheet, columns in choice.read.values():
+        key = next(iter(columns.values()))
+        sheet.tell()
+        if f"{key} (2)" in sheet.rows.columns:
+            warn(
+                f"{sheet.member.name} has a second column named {key}, which was not used. Is another table beside it?"
+            )
+        sheets.append(sheet)
+        key_columns.append(key)
+        if "ein" in columns:
+            ein_columns.add(columns["ein"])
+        lists.append(_read_table(sheet.rows, columns))
+
+    table = _stack_sheets(sheets)
+    cells = pl.concat([each.cells for each in lists], how="diagonal")
+    if len(ein_columns) > 1:  # the sheets head their EINs differently, so add one column that has them all
+        table = table.with_columns(cells["ein"].alias(find_free_name(MATCHED_EIN, table.columns)))
+    eins = pl.concat([each.eins for each in lists])
+    earlier_match = pl.concat([each.earlier_match for each in lists])
+    return UserList(table, cells, eins, earlier_match, sheets, key_columns)
+
+
+def _read_sheet(
+    read: Callable[[Member, Expected], SheetTable], request: ColumnRequest, member: Member, *, skip_if_blank: bool
+) -> tuple[SheetTable, dict[str, str]]:
+    """Read one table of a file, and find the column of each role. Raise TableMismatch if it is not a list."""
+    sheet = read(member, request.header)
+    if request.may_be_bare and sheet.rows.width == 1 and not normal_eins(pl.Series(sheet.rows.columns)).has_nulls():
+        sheet = _read_header_as_data(sheet)
+    columns = request.find_columns(sheet.rows)
+    keys = {role: sheet.rows[columns[role]] for role in request.keys if role in columns}
+    uncomputed = [key.name for key in keys.values() if key.name in sheet.uncomputed]
+    if uncomputed:
+        raise DataError(sheet.describe_uncomputed(uncomputed))
+    # A sheet of notes can mention "EIN" in a cell that looks like a heading.
+    if skip_if_blank and not any(_has_values(role, key) for role, key in keys.items()):
+        role, key = next(iter(keys.items()))
+        label = ROLE_LABELS[role]
+        raise TableMismatch(f"no {label} in it", DataError(f"{member.name} has no {label} under {key.name}."))
+    return sheet, columns
+
+
+def _has_values(role: str, column: pl.Series) -> bool:
+    values = normal_eins(column) if role == "ein" else column
+    return values.count() > 0
+
+
+def _read_header_as_data(sheet: SheetTable) -> SheetTable:
+    """Fix a single column of EINs whose first EIN was taken for the header."""
+    cells = pl.concat([pl.Series(sheet.rows.columns), column_as_text(sheet.rows.to_series())])
+    numbers = pl.concat([pl.Series([sheet.header_number]), sheet.numbers])
+    return replace(sheet, rows=cells.to_frame("ein"), numbers=numbers, header_number=0)
+
+
+def _stack_sheets(sheets: Sequence[SheetTable]) -> pl.DataFrame:
+    """Concatenate the sheets. A column whose type differs between sheets becomes text, unless it is always numeric."""
+    if len(sheets) == 1:
+        return sheets[0].rows
+    types = defaultdict(set)
+    for sheet in sheets:
+        for column in sheet.rows:
+            if column.count():
+                types[column.name].add(column.dtype)
+    mixed = {name for name, dtypes in types.items() if len(dtypes) > 1 and not all(t.is_numeric() for t in dtypes)}
+
+    sheet_column = find_free_name(SHEET_COLUMN, {name for sheet in sheets for name in sheet.rows.columns})
+    tables = []
+    for sheet in sheets:
+        table = pl.DataFrame([column_as_text(column) if column.name in mixed else column for column in sheet.rows])
+        tables.append(table.select(pl.lit(sheet.member.inner).alias(sheet_column), pl.all()))
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _first_text_column(sheet: SheetTable, key: str) -> pl.Series:
+    for column in sheet.rows:
+        if column.dtype == pl.String and column.name != key:
+            return column
+    return _nulls(sheet.rows.height)
+
+
+def _convert_pandas(frame: Any, request: ColumnRequest) -> pl.DataFrame:
+    """Convert the columns of a pandas frame that bmfkit may read. Converting the others would waste time."""
+    named = {name for name in request.named.values() if name}
+    # Any column may hold the EINs, and the error for an unknown column lists every column.
+    must_find_ein = "ein" in request.named and request.named["ein"] is None
+    has_unknown_name = not named <= {str(label) for label in frame.columns}
+    columns = {}
+    for label, values in frame.items():
+        name = str(label)
+        if must_find_ein or has_unknown_name or name in named or role_of(name) or name.startswith("bmf_"):
+            columns[name] = _convert_pandas_column(values)
+    return pl.DataFrame(columns)
+
+
+def _convert_pandas_column(values: Any) -> pl.Series:
+    """Convert a pandas column to text, because it can mix types."""
+    if values.dtype == "float32":  # too imprecise for an EIN, which `normal_eins` can tell only from the type
+        return pl.Series(values.to_numpy())
+    cells = [None if is_missing else cell_as_text(cell) for cell, is_missing in zip(values, values.isna(), strict=True)]
+    return pl.Series(cells, dtype=pl.String)
+
+
+def _nulls(length: int) -> pl.Series:
+    return pl.repeat(None, length, dtype=pl.String, eager=True)

@@ -1,8 +1,16 @@
-"""The index of a vintage's names: one file, mapped into memory, and named for all that it was made from."""
+"""An inverted index of the BMF's names and places, cached in one memory-mapped Arrow file.
+
+- An entry is an organization under one name. Each row of the vintage has one, and so does each name that only an
+  earlier vintage has, if earlier vintages are indexed.
+- A term is something that an entry can be looked up by, such as a word of its name or its ZIP code.
+- A posting is a 64-bit integer with a term's hash in the high bits and an entry's number in the low bits. The postings
+  are sorted, so a binary search finds all the entries of a term.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,183 +19,221 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from bmfkit import lookups
 from bmfkit.core.code_hash import PACKAGE_HASH
-from bmfkit.core.files import atomic, digest
+from bmfkit.core.files import atomic, digest, sha256
 from bmfkit.core.parquet import ROW_GROUP, rows_at
 from bmfkit.core.progress import Progress
-from bmfkit.lookups import BUNDLED, bundled
-from bmfkit.matching.normalize import spelled, street_key
-from bmfkit.transforms.identity.addresses import written_out
+from bmfkit.matching.normalize import make_street_key, normalize_names
 from bmfkit.transforms.identity.names import CHAPTER_AFFILIATIONS
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import PARQUET, Workspace
 
-# The organizations as matching sees them: an entry for each row, and for each name that an earlier vintage had.
-
-
-SCHOOL = 11
-STRETCH = 2 * ROW_GROUP
-IDENTITY = pl.struct("ein", "org_name_raw", "dba_name_raw").hash()
-IS_CHAPTER = pl.col("affiliation_code").is_in(list(map(int, CHAPTER_AFFILIATIONS))).fill_null(False)
-
-
-def entries_of(
-    workspace: Workspace, months: Sequence[Manifest], report: Callable[[int], None]
-) -> Iterator[pl.DataFrame]:
-    """In stretches. An entry's `month` and `row` lead to the organization's last record, even if it `is_former`."""
-    current, *earlier = (catalog.scan_processed(workspace, month) for month in months)
-    for start in range(0, done := months[0].rows, STRETCH):
-        rows = current.slice(start, STRETCH).with_row_index("row", start)
-        yield _entries(rows.with_columns(month=pl.lit(0, pl.UInt16), is_former=False))
-        report(start)
-    if not earlier:
-        return
-    seen = _identities(current, 0)
-    for number, table in enumerate(earlier, 1):
-        new = _identities(table, number).join(seen, "identity", "anti", maintain_order="left")
-        seen = pl.concat([seen, new])
-        last = seen.join(new, "ein", "semi", maintain_order="left").unique("ein", keep="first").drop("identity")
-        rows = rows_at(table, new["row"]).join(last.lazy(), "ein", maintain_order="left")
-        yield _entries(rows.with_columns(is_former=pl.col("month") < number))
-        report(done := done + months[number].rows)
-
-
-def _identities(table: pl.LazyFrame, month: int) -> pl.DataFrame:
-    numbered = table.with_row_index("row").select("ein", "row", month=pl.lit(month, pl.UInt16), identity=IDENTITY)
-    return numbered.drop_nulls("ein").collect()
-
-
-def _entries(rows: pl.LazyFrame) -> pl.DataFrame:
-    state = pl.col("org_addr_state")
-    table = rows.select(
-        *("ein", "month", "row", "is_former"),
-        former_name=pl.when("is_former").then("org_name_display"),
-        legal="org_name_display",
-        secondary="dba_name",
-        is_chapter=IS_CHAPTER,
-        is_school=pl.col("foundation_code").eq_missing(SCHOOL),
-        door=street_key(pl.col("org_addr_street")),
-        city=written_out(pl.col("org_addr_city"), state, bundled("city_name")),
-        state=state,
-        zip="org_addr_zip5",
-        revenue=pl.col("revenue_amount").cast(pl.Float32),
-    ).collect()
-    table = table.with_columns(spelled(table[name]) for name in ("legal", "secondary", "city"))
-    length = pl.sum_horizontal(pl.col("legal", "secondary").str.count_matches(" ", literal=True) + 1)
-    return table.with_columns(length=length.clip(0, 255).cast(pl.UInt8))
-
-
-TABLES = ("city_name", "match_word", "number_word", "search_synonym", "usps_state")
-#: A posting is a term's hash, with an entry's number in these low bits. Sorted, each term's are side by side.
 ENTRY_BITS = 26
 ENTRY_MASK = np.uint64(2**ENTRY_BITS - 1)
-MOST_KEPT = 3
+BATCH_ROWS = 2 * ROW_GROUP
+MAX_CACHED_INDEXES = 3
+
+SCHOOL_FOUNDATION_CODE = 11
+IS_CHAPTER = pl.col("affiliation_code").is_in([int(code) for code in CHAPTER_AFFILIATIONS]).fill_null(False)
+#: Only these are read, so that a column from a user's own transform cannot collide with the index's columns.
+SOURCE_COLUMNS = (
+    "ein",
+    "org_name_raw",
+    "dba_name_raw",
+    "org_name_display",
+    "dba_name",
+    "affiliation_code",
+    "foundation_code",
+    "org_addr_street",
+    "org_addr_city",
+    "org_addr_state",
+    "org_addr_zip5",
+    "revenue_amount",
+)
 
 
 @dataclass(frozen=True)
 class Index:
-    months: Sequence[Manifest]  # the vintage asked for, then any earlier ones, newest first
-    entries: pa.Table
-    vocabulary: pa.Array
+    months: Sequence[Manifest]  # the requested vintage, then any earlier ones, newest first
+    entries: pa.Table  # see `_make_entries` for the columns
+    vocabulary: pa.Array  # every word of every name, sorted
     postings: NDArray[np.uint64]
 
     def entries_at(self, numbers: pl.Series) -> pl.DataFrame:
+        """Return the entries with these numbers, in this order, with the number as `entry`."""
         return pl.DataFrame(self.entries.take(numbers.to_arrow())).with_columns(entry=numbers)
 
     def column(self, name: str) -> NDArray[np.integer]:
+        """Return one integer column of all the entries."""
         values: NDArray[np.integer] = self.entries[name].to_numpy()
         return values
 
-    def spans(self, terms: pl.Series) -> pl.DataFrame:
-        """Where each term's postings `start`, and their `count`."""
+    def find_postings(self, terms: pl.Series) -> pl.DataFrame:
+        """Return, for each hashed `term`, the `start` and the `count` of its postings."""
         hashes = terms.to_numpy()
         start = np.searchsorted(self.postings, hashes & ~ENTRY_MASK)
         end = np.searchsorted(self.postings, hashes | ENTRY_MASK)
         return pl.DataFrame({"term": terms, "start": start, "count": end - start})
 
 
-def terms_of(names: pl.DataFrame, name: str) -> pl.DataFrame:
-    """The hashed terms of each `id`, by which a name at a place is filed and sought.
+def open_index(workspace: Workspace, months: Sequence[Manifest], progress: Progress | None = None) -> Index:
+    """Open the index of these vintages, and build it first if it is missing or damaged.
 
-    They are each word, alone and with the state; neighbours closed up, so that FOOD BANK meets FOODBANK; the whole
-    name, alone and with the city; the city; the ZIP; and the street address.
+    If the workspace is read-only, the index is saved in the user's cache folder. If that fails too, it stays in memory.
     """
-    word, state = pl.col("word"), pl.col("state")
-    rows = names.lazy().drop_nulls(name)
-    words = rows.select("id", "state", word=pl.col(name).str.split(" ")).explode("word")
-    following = pl.when(pl.col("id") == pl.col("id").shift(-1)).then(word.shift(-1))
-    of_words = (word, word + "@" + state, word + following)
-    whole, town = whole_name(pl.col(name)), pl.col("city") + "@" + state
-    of_names = (whole, whole + town, "@" + town, "@" + pl.col("zip"), pl.col("door") + "#" + state)
-    terms = [
-        table.select("id", term=term).drop_nulls().with_columns(pl.col("term").hash())
-        for table, made in ((words.collect().lazy(), of_words), (rows, of_names))
-        for term in made
-    ]
-    return pl.concat(terms).collect()
+    file_name = f"names_{_cache_key(months)}.arrow"
+    paths = [workspace.indexes / file_name, platformdirs.user_cache_path("bmfkit") / file_name]
+    for path in paths:
+        with suppress(OSError, pa.ArrowException):
+            return _unpack(months, _memory_map(path))
+    packed = _build(workspace, months, progress or Progress())
+    for path in paths:
+        with suppress(OSError):
+            _save(packed, path)
+            return _unpack(months, _memory_map(path))
+    return _unpack(months, packed)
 
 
-def whole_name(name: pl.Expr) -> pl.Expr:
+def make_terms(names: pl.DataFrame, name_column: str) -> pl.DataFrame:
+    """Return the hashed `term`s of each `id`. Entries are indexed and names are looked up by the same terms."""
+    word = pl.col("word")
+    state = pl.col("state")
+    next_word = pl.when(pl.col("id") == pl.col("id").shift(-1)).then(word.shift(-1))
+    word_terms = [word, word + "@" + state, word + next_word]  # the last lets FOOD BANK find FOODBANK
+
+    whole_name = make_whole_name_term(pl.col(name_column))
+    town = pl.col("city") + "@" + state
+    row_terms = [whole_name, whole_name + town, "@" + town, "@" + pl.col("zip"), pl.col("street_key") + "#" + state]
+
+    rows = names.lazy().drop_nulls(name_column)
+    words = rows.select("id", "state", word=pl.col(name_column).str.split(" ")).explode("word").collect().lazy()
+    tables = [words.select("id", term=term) for term in word_terms]
+    tables += [rows.select("id", term=term) for term in row_terms]
+    return pl.concat(table.drop_nulls().with_columns(pl.col("term").hash()) for table in tables).collect()
+
+
+def make_whole_name_term(name: pl.Expr) -> pl.Expr:
     return "=" + name.str.replace_all(" ", "", literal=True)
 
 
-def index_of(workspace: Workspace, months: Sequence[Manifest], progress: Progress | None = None) -> Index:
-    """Open it, or else build it. If the workspace is read-only, it is kept in the user's cache."""
-    hashing = pl.Series(["polars may hash otherwise in another release"]).hash().item()
-    key = digest(
-        [PACKAGE_HASH, hashing, *map(BUNDLED.digest, TABLES), *(each.outputs[PARQUET].sha256 for each in months)]
-    )
-    paths = [folder / f"names_{key}.arrow" for folder in (workspace.indexes, platformdirs.user_cache_path("bmfkit"))]
-    for path in paths:
-        with suppress(OSError, pa.ArrowException):
-            return _opened(months, _mapped(path))
-    built = _built(workspace, months, progress or Progress())
-    for path in paths:
-        with suppress(OSError):
-            _keep(built, path)
-            built = _mapped(path)
-            break
-    return _opened(months, built)
+def _cache_key(months: Sequence[Manifest]) -> str:
+    """Hash everything that an index is made from, so that a cached index is never stale."""
+    hash_function = pl.Series(["another release of polars may hash this differently"]).hash().item()
+    data = [month.outputs[PARQUET].sha256 for month in months]
+    return digest([PACKAGE_HASH, _hash_lookup_tables(), hash_function, data])
 
 
-def _mapped(path: Path) -> pa.RecordBatch:
+@cache
+def _hash_lookup_tables() -> str:
+    return digest({name: sha256(lookups.FOLDER / f"{name}.csv") for name in lookups.NAMES})
+
+
+def _build(workspace: Workspace, months: Sequence[Manifest], progress: Progress) -> pa.RecordBatch:
+    """Build the index as a batch of one row, with one list each for the entries, the vocabulary and the postings."""
+    vintages = f"{months[0].vintage} and before" if len(months) > 1 else months[0].vintage
+    progress.say(f"Indexing the names of {vintages}. This is done once.")
+    entry_batches = []
+    word_batches = []
+    posting_batches = []
+    entry_count = 0
+    with progress.task("indexing", sum(month.rows for month in months)) as report:
+        for entries in _read_entries(workspace, months, report):
+            entry_batches.append(entries.to_struct().to_arrow(compat_level=pl.CompatLevel.oldest()))
+            word_batches.append(pl.concat([entries["legal"], entries["secondary"]]).str.split(" ").explode().unique())
+            posting_batches.append(_make_postings(entries.with_row_index("id", entry_count)))
+            entry_count += entries.height
+        postings = np.concatenate(posting_batches)
+        posting_batches.clear()  # frees a copy of the postings
+        postings.sort()
+    vocabulary = pl.concat(word_batches).drop_nulls().unique().sort().to_arrow(compat_level=pl.CompatLevel.oldest())
+    arrays = {"entries": pa.concat_arrays(entry_batches), "vocabulary": vocabulary, "postings": pa.array(postings)}
+    lists = {name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()}
+    return pa.record_batch(lists)
+
+
+def _read_entries(
+    workspace: Workspace, months: Sequence[Manifest], report: Callable[[int], None]
+) -> Iterator[pl.DataFrame]:
+    """Yield the entries in batches: the rows of the newest vintage, then the names that only earlier ones have."""
+    newest, *earlier = [catalog.scan_processed(workspace, month).select(SOURCE_COLUMNS) for month in months]
+    for start in range(0, months[0].rows, BATCH_ROWS):
+        rows = newest.slice(start, BATCH_ROWS).with_row_index("row", start)
+        yield _make_entries(rows.with_columns(month=pl.lit(0, pl.UInt16), is_former=False))
+        report(start)
+    if not earlier:
+        return
+
+    rows_read = months[0].rows
+    seen = _hash_names(newest, 0)
+    for month, table in enumerate(earlier, 1):
+        unseen = _hash_names(table, month).join(seen, "name_hash", "anti", maintain_order="left")
+        seen = pl.concat([seen, unseen])
+        latest_records = seen.join(unseen, "ein", "semi", maintain_order="left").unique("ein", keep="first")
+        rows = rows_at(table, unseen["row"]).join(latest_records.drop("name_hash").lazy(), "ein", maintain_order="left")
+        yield _make_entries(rows.with_columns(is_former=pl.col("month") < month))
+        rows_read += months[month].rows
+        report(rows_read)
+
+
+def _hash_names(table: pl.LazyFrame, month: int) -> pl.DataFrame:
+    """Return each row's `ein`, its location as `month` and `row`, and a hash of its EIN and names."""
+    name_hash = pl.struct("ein", "org_name_raw", "dba_name_raw").hash()
+    rows = table.with_row_index("row").select("ein", "row", month=pl.lit(month, pl.UInt16), name_hash=name_hash)
+    return rows.drop_nulls("ein").collect()
+
+
+def _make_entries(rows: pl.LazyFrame) -> pl.DataFrame:
+    """Convert processed rows to entries.
+
+    `month` (a position in `Index.months`) and `row` locate the organization's latest record. `is_former` means that
+    the latest record has another name than this entry.
+    """
+    entries = rows.select(
+        "ein",
+        "month",
+        "row",
+        "is_former",
+        former_name=pl.when("is_former").then("org_name_display"),
+        legal="org_name_display",
+        secondary="dba_name",
+        is_chapter=IS_CHAPTER,
+        is_school=pl.col("foundation_code").eq_missing(SCHOOL_FOUNDATION_CODE),
+        street_key=make_street_key(pl.col("org_addr_street")),
+        city="org_addr_city",
+        state="org_addr_state",
+        zip="org_addr_zip5",
+        revenue=pl.col("revenue_amount").cast(pl.Float32),
+    ).collect()
+    entries = entries.with_columns(normalize_names(entries[name]) for name in ("legal", "secondary", "city"))
+    word_count = pl.sum_horizontal(pl.col("legal", "secondary").str.count_matches(" ", literal=True) + 1)
+    return entries.with_columns(word_count=word_count.clip(0, 255).cast(pl.UInt8))
+
+
+def _make_postings(entries: pl.DataFrame) -> NDArray[np.uint64]:
+    terms = pl.concat([make_terms(entries, "legal"), make_terms(entries, "secondary")])
+    postings = (terms["term"].to_numpy() & ~ENTRY_MASK) | terms["id"].to_numpy()
+    return pl.Series(postings).unique().to_numpy()
+
+
+def _save(packed: pa.RecordBatch, path: Path) -> None:
+    """Write the index, and delete all but the newest few in its folder."""
+    with atomic(path) as temporary, pa.ipc.new_file(str(temporary), packed.schema) as file:
+        file.write_batch(packed)
+    oldest_first = sorted(path.parent.glob("*names_*.arrow*"), key=lambda cached: cached.stat().st_mtime)
+    for old in oldest_first[:-MAX_CACHED_INDEXES]:
+        with suppress(OSError):  # Windows cannot delete a file that another program has open
+            old.unlink()
+
+
+def _memory_map(path: Path) -> pa.RecordBatch:
     return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
 
 
-def _opened(months: Sequence[Manifest], stored: pa.RecordBatch) -> Index:
-    """The file has one row, with a list in each column."""
-    entries, vocabulary, postings = (column.values for column in stored.columns)
+def _unpack(months: Sequence[Manifest], packed: pa.RecordBatch) -> Index:
+    entries, vocabulary, postings = (column.values for column in packed.columns)
     return Index(months, pa.Table.from_struct_array(entries), vocabulary, postings.to_numpy())
 
 
-def _built(workspace: Workspace, months: Sequence[Manifest], progress: Progress) -> pa.RecordBatch:
-    tables, words, parts, count = [], [], [], 0
-    progress.say(f"Indexing the names of {months[0].vintage}{' and before' if months[1:] else ''}. This is done once.")
-    with progress.task("indexing", sum(month.rows for month in months)) as report:
-        for entries in entries_of(workspace, months, report):
-            tables.append(entries.to_struct().to_arrow(compat_level=pl.CompatLevel.oldest()))
-            words.append(pl.concat([entries["legal"], entries["secondary"]]).str.split(" ").explode().unique())
-            parts.append(_postings(entries.with_row_index("id", count)))
-            count += entries.height
-        postings = np.concatenate(parts)
-        parts.clear()
-        postings.sort()
-    vocabulary = pl.concat(words).drop_nulls().unique().sort().to_arrow(compat_level=pl.CompatLevel.oldest())
-    columns = {"entries": pa.concat_arrays(tables), "vocabulary": vocabulary, "postings": pa.array(postings)}
-    return pa.record_batch(
-        {name: pa.LargeListArray.from_arrays([0, len(each)], each) for name, each in columns.items()}
-    )
-
-
-def _postings(entries: pl.DataFrame) -> NDArray[np.uint64]:
-    terms = pl.concat(terms_of(entries, name) for name in ("legal", "secondary"))
-    return pl.Series((terms["term"].to_numpy() & ~ENTRY_MASK) | terms["id"].to_numpy()).unique().to_numpy()
-
-
-def _keep(built: pa.RecordBatch, path: Path) -> None:
-    with atomic(path) as draft, pa.ipc.new_file(str(draft), built.schema) as file:
-        file.write_batch(built)
-    for old in sorted(path.parent.glob("*names_*.arrow*"), key=lambda each: each.stat().st_mtime)[:-MOST_KEPT]:
-        with suppress(OSError):  # on Windows, while another program has it open
-            old.unlink()
+index_of = open_index  # OLD NAME

@@ -1,92 +1,117 @@
-"""Whether a row's name fits its EIN. A mistyped EIN is often someone else's."""
+"""Checking that a row's name fits its EIN, because a mistyped EIN often belongs to another organization."""
 
 from itertools import combinations
 
 import polars as pl
 
-from bmfkit.matching.compare import compared, conflicts, found, listed_names
+from bmfkit.matching.compare import compare_names, expand_listed_names, flag_conflicts, share_found
 from bmfkit.matching.index import IS_CHAPTER
-from bmfkit.matching.normalize import readings, spelled
+from bmfkit.matching.normalize import normalize_names, parse_names
 from bmfkit.transforms.identity.names import PARENT_AFFILIATIONS
 
-AGREES, SUGGESTED = "bmf_name_agrees", "bmf_suggested_ein"
-NAMED = ("org_name_display", "dba_name", "org_addr_city", "org_addr_state", "affiliation_code")
-#: How alike two names must be, from 0 to 1: to leave an EIN in peace, and to offer another.
-NO_DOUBT, WORTH_OFFERING = 0.4, 0.7
-BETTER = 0.1  # by which another EIN's name must fit
-OWN_WORD = 6  # a weight
-ROWS_AT_ONCE = 50_000
+NAME_AGREES = "bmf_name_agrees"
+SUGGESTED_EIN = "bmf_suggested_ein"
+#: The columns of a record that `measure_similarity` reads.
+NAME_COLUMNS = ("org_name_display", "dba_name", "org_addr_city", "org_addr_state", "affiliation_code")
+
+MIN_SIMILARITY_TO_AGREE = 0.4
+MIN_SIMILARITY_TO_SUGGEST = 0.7
+#: A suggested EIN's name must be this much more similar than the given EIN's name.
+MIN_IMPROVEMENT = 0.1
+#: A word of at least this weight can distinguish an organization from its siblings.
+DISTINCTIVE_WEIGHT = 6
+BATCH_ROWS = 50_000
 
 
-def name_checks(table: pl.LazyFrame | None, eins: pl.Series, names: pl.Series, alike: pl.Series) -> pl.DataFrame:
-    """AGREES and SUGGESTED, given each name's `likeness` to that of its EIN. Other EINs are sought in `table`."""
-    rows = pl.DataFrame({"given": eins, "name": names, "own": alike}).with_row_index("row")
-    doubtful = rows.filter(pl.col("own").fill_null(0) < 1 - BETTER).drop_nulls(["given", "name"])
-    offers = [] if table is None else [_offers(table, some) for some in doubtful.iter_slices(ROWS_AT_ONCE)]
-    rows = rows.join(
-        pl.concat([rows.clear().select("row", ein="given"), *offers]), "row", "left", maintain_order="left"
+def check_names(bmf: pl.LazyFrame | None, eins: pl.Series, names: pl.Series, similarity: pl.Series) -> pl.DataFrame:
+    """Return NAME_AGREES and SUGGESTED_EIN for each row.
+
+    `similarity` is that of each name to its EIN's record, from `measure_similarity`. Suggestions come from `bmf`.
+    """
+    rows = pl.DataFrame({"given_ein": eins, "name": names, "given_similarity": similarity}).with_row_index("row")
+    given_similarity = pl.col("given_similarity")
+    suggestions = [rows.clear().select("row", ein="given_ein")]
+    if bmf is not None:
+        improvable = rows.filter(given_similarity.fill_null(0) < 1 - MIN_IMPROVEMENT).drop_nulls(["given_ein", "name"])
+        suggestions += [_suggest_eins(bmf, batch) for batch in improvable.iter_slices(BATCH_ROWS)]
+    rows = rows.join(pl.concat(suggestions), "row", "left", maintain_order="left")
+    agrees = (given_similarity >= MIN_SIMILARITY_TO_AGREE) & pl.col("ein").is_null()
+    return rows.select(
+        pl.when(given_similarity.is_not_null()).then(agrees).alias(NAME_AGREES),
+        pl.col("ein").alias(SUGGESTED_EIN),
     )
-    agrees = (pl.col("own") >= NO_DOUBT) & (pl.col("ein").is_null() | pl.col("own").is_null())
-    return rows.select(agrees.alias(AGREES), pl.col("ein").alias(SUGGESTED))
 
 
-def likeness(names: pl.Series, listed: pl.DataFrame) -> pl.Series:
-    """Null without both names, and 0 if they differ as siblings do."""
-    rows = listed.select(
+def measure_similarity(names: pl.Series, records: pl.DataFrame) -> pl.Series:
+    """Return the similarity, from 0 to 1, of each name to the record in the same row. `records` has NAME_COLUMNS.
+
+    The similarity is null if either name is missing, and 0 if the names differ as the names of siblings do.
+    """
+    rows = records.select(
         name=names,
+        legal="org_name_display",
+        secondary="dba_name",
+        city="org_addr_city",
+        state="org_addr_state",
         is_chapter=IS_CHAPTER,
         is_parent=pl.col("affiliation_code").cast(pl.String).is_in(PARENT_AFFILIATIONS).fill_null(False),
-        **dict(zip(("legal", "secondary", "city", "state"), NAMED, strict=False)),
     )
-    bare = pl.col("name", "legal").str.to_uppercase().str.replace_all(r"\W+|\bINC\b", "").name.prefix("bare_")
-    rows = rows.with_row_index("row").with_columns(bare)
-    is_plainly_same = (pl.col("bare_name") == pl.col("bare_legal")) & (pl.col("bare_name") != "")
-    others = rows.filter(~is_plainly_same)
-    best = pl.concat(map(_likeness, (others.clear(), *others.iter_slices(ROWS_AT_ONCE))))
-    rows = rows.join(best, "row", "left", maintain_order="left")
-    return rows.select(pl.when(is_plainly_same).then(1.0).otherwise("likeness")).to_series()
+    # Most names differ only in case and punctuation, and can skip the full comparison.
+    bare_names = pl.col("name", "legal").str.to_uppercase().str.replace_all(r"\W+|\bINC\b", "").name.prefix("bare_")
+    rows = rows.with_row_index("row").with_columns(bare_names)
+    is_identical = (pl.col("bare_name") == pl.col("bare_legal")) & (pl.col("bare_name") != "")
+    results = [rows.clear().select("row").with_columns(similarity=pl.lit(0.0))]
+    results += [_compare_batch(batch) for batch in rows.filter(~is_identical).iter_slices(BATCH_ROWS)]
+    rows = rows.join(pl.concat(results), "row", "left", maintain_order="left")
+    return rows.select(pl.when(is_identical).then(1.0).otherwise("similarity")).to_series()
 
 
-def _likeness(rows: pl.DataFrame) -> pl.DataFrame:
-    if rows.is_empty():
-        return rows.select("row").with_columns(likeness=pl.lit(0.0))
-    entries = rows.select(
-        "row", "state", "is_chapter", "is_parent", *(spelled(rows[name]) for name in ("legal", "secondary", "city"))
+def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return each `row`'s best `similarity` over the variants of its typed name and its record's names."""
+    entries = rows.select("row", "state", "is_chapter", "is_parent")
+    entries = entries.with_columns(normalize_names(rows[name]) for name in ("legal", "secondary", "city"))
+    variants = parse_names(rows["name"])
+    variants = variants.with_columns(row=rows["row"].gather(variants["row"]))
+    pairs = compare_names(expand_listed_names(entries).join(variants, "row")).with_columns(**flag_conflicts())
+    similarity = pl.when(_are_siblings()).then(0).otherwise((share_found("typed") + share_found("listed")) / 2)
+    return pairs.group_by("row").agg(similarity=similarity.max())
+
+
+def _are_siblings() -> pl.Expr:
+    """Test whether two names look like those of related but different organizations."""
+    has_conflict = (pl.col("typed_number") & pl.col("listed_number")) | pl.col("other_direction") | pl.col("relative")
+    # Two chapters, or the libraries of two counties, share most of a name. Each side then has a distinctive word that
+    # the other side lacks. Next to a chapter's national name, an aside counts as such a word.
+    is_national_name = pl.col("is_chapter") & pl.col("secondary").is_not_null() & (pl.col("by") == "legal")
+    listed_is_distinct = (
+        (pl.col("listed_lack") >= DISTINCTIVE_WEIGHT)
+        | (pl.col("listed_place") > 0)
+        | is_national_name
+        | pl.col("is_parent")
     )
-    read = readings(rows["name"])
-    read = read.with_columns(rows["row"].gather(read["row"]))
-    pairs = compared(listed_names(entries).join(read, "row")).with_columns(**conflicts())
-    is_sibling = (pl.col("typed_number") & pl.col("listed_number")) | pl.col("other_direction") | pl.col("relative")
-    # Chapters, or two counties' libraries, have most of a name in common. A word of its own tells each apart.
-    is_national = pl.col("is_chapter") & pl.col("secondary").is_not_null() & (pl.col("by") == "legal")
-    has_own_word = (
-        (pl.col("listed_lack") >= OWN_WORD) | (pl.col("listed_place") > 0) | is_national | pl.col("is_parent")
-    )
-    lack = pl.col("typed_lack") + pl.when(pl.col("typed") != pl.col("unabridged"), is_national).then(
-        OWN_WORD
-    ).otherwise(0)
-    is_sibling |= has_own_word & (lack >= OWN_WORD)
-    alike = pl.when(is_sibling).then(0).otherwise((found("typed") + found("listed")) / 2)
-    return pairs.group_by("row").agg(likeness=alike.max())
+    has_aside = pl.col("typed") != pl.col("unabridged")
+    typed_is_distinct = (pl.col("typed_lack") >= DISTINCTIVE_WEIGHT) | (has_aside & is_national_name)
+    return has_conflict | (listed_is_distinct & typed_is_distinct)
 
 
-def _offers(table: pl.LazyFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """For each `row`, the one `ein` that is a digit or a swap from the `given` one, and whose name fits best."""
-    number = pl.col("given").str.replace("-", "").cast(pl.Int64)
-    rows = rows.with_columns(given=number)
-    near = rows.lazy().select("row", number=pl.concat_list(_slips())).explode("number")
-    listed = table.select("ein", *NAMED, number=pl.col("ein_raw").cast(pl.Int64, strict=False)).drop_nulls("ein")
-    pairs = near.join(listed, "number").join(rows.lazy(), "row").filter(pl.col("number") != pl.col("given")).collect()
-    pairs = pairs.with_columns(likeness=likeness(pairs["name"], pairs))
-    pairs = pairs.filter(pl.col("likeness") >= pl.max_horizontal(WORTH_OFFERING, pl.col("own") + BETTER))
-    best = pairs.filter(pl.col("likeness") == pl.col("likeness").max().over("row")).select("row", "ein").unique()
-    return best.unique("row", keep="none")
+def _suggest_eins(bmf: pl.LazyFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return, for each `row`, the `ein` one typo from `given_ein` whose name fits best. A tie gives no suggestion."""
+    rows = rows.with_columns(given_number=pl.col("given_ein").str.replace("-", "").cast(pl.Int64))
+    typos = rows.lazy().select("row", number=pl.concat_list(_make_typos(pl.col("given_number")))).explode("number")
+    records = bmf.select("ein", *NAME_COLUMNS, number=pl.col("ein_raw").cast(pl.Int64, strict=False)).drop_nulls("ein")
+    pairs = typos.join(records, "number").join(rows.lazy(), "row")
+    neighbors = pairs.filter(pl.col("number") != pl.col("given_number")).collect()
+
+    similarity = pl.col("similarity")
+    threshold = pl.max_horizontal(MIN_SIMILARITY_TO_SUGGEST, pl.col("given_similarity") + MIN_IMPROVEMENT)
+    neighbors = neighbors.with_columns(similarity=measure_similarity(neighbors["name"], neighbors))
+    best = neighbors.filter(similarity >= threshold).filter(similarity == similarity.max().over("row"))
+    return best.select("row", "ein").unique().unique("row", keep="none")
 
 
-def _slips() -> list[pl.Expr]:
-    """The numbers that a changed digit, or two swapped ones, make of `given`."""
-    given = pl.col("given")
-    digits = [given // 10**place % 10 for place in range(9)]
-    changed = [given + (new - digits[place]) * 10**place for place in range(9) for new in range(10)]
-    swapped = [given + (digits[b] - digits[a]) * (10**a - 10**b) for a, b in combinations(range(9), 2)]
+def _make_typos(number: pl.Expr) -> list[pl.Expr]:
+    """Return every nine-digit number that results from changing one digit of `number`, or from swapping any two."""
+    digits = [number // 10**place % 10 for place in range(9)]
+    changed = [number + (new - digits[place]) * 10**place for place in range(9) for new in range(10)]
+    swapped = [number + (digits[b] - digits[a]) * (10**a - 10**b) for a, b in combinations(range(9), 2)]
     return [*changed, *swapped]
