@@ -15,7 +15,8 @@ from servers import Irs, serving
 import bmfkit
 from bmfkit.grantees.rules import REMARKS, RULES
 
-pytestmark = pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+ignore_unusable_lists = pytest.mark.filterwarnings("ignore:Nobody can be cleared:bmfkit.BmfWarning")
+
 DAY = "2026-04-30"
 CHARITY = {"SUBSECTION": "03", "FOUNDATION": "15", "DEDUCTIBILITY": "1", "TAX_PERIOD": "202412", "FILING_REQ_CD": "01"}
 
@@ -83,7 +84,8 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def lists(tmp_path_factory):
-    root, rows = tmp_path_factory.mktemp("lists"), charities()
+    root = tmp_path_factory.mktemp("lists")
+    rows = charities()
     changes = {
         0: {"GROUP": "1234", "AFFILIATION": "6"},
         2: {"SUBSECTION": "06", "FOUNDATION": "00", "DEDUCTIBILITY": "2"},
@@ -118,15 +120,14 @@ def test_each_rule_decides_its_case(lists):
     assert "revoked as of 15 July 2020" in rows[10]["bmf_explanation"]
     assert rows[10]["bmf_revocation_due"] == dt.date(2026, 5, 15)
     assert rows[1]["bmf_grantee_class"] == "Public charity, 509(a)(1) and 170(b)(1)(A)(vi)"
-    assert (rows[24]["bmf_grantee_class"], rows[24]["bmf_daf_giving"]) == (
-        "Private foundation",
-        "Expenditure responsibility",
-    )
+    assert rows[24]["bmf_grantee_class"] == "Private foundation"
+    assert rows[24]["bmf_daf_giving"] == "Expenditure responsibility"
     assert rows[12]["bmf_foundation_giving"] == "Establish its type first"
-    assert (rows[20]["bmf_grantee_class"], rows[20]["bmf_daf_giving"][:11]) == (None, "Expenditure")
+    assert rows[20]["bmf_grantee_class"] is None
+    assert rows[20]["bmf_daf_giving"].startswith("Expenditure")
 
 
-def test_names_find_and_guard_eins(lists):
+def test_a_name_finds_a_missing_ein_and_catches_a_wrong_one(lists):
     table = pd.DataFrame(
         [
             (None, "Babamere Rescue", "WY"),
@@ -152,7 +153,8 @@ def test_names_find_and_guard_eins(lists):
 
 def test_an_ein_that_a_reviewer_rejected_does_not_come_back(lists):
     matched = bmfkit.match(pl.DataFrame({"name": ["Babamere Rescue", "Cocomere Rescue"], "state": "WY"}), root=lists)
-    reviewed = bmfkit.match(matched.with_columns(bmf_ein=pl.Series([None, ein(2)])), root=lists)
+    with pytest.warns(bmfkit.BmfWarning, match="from an earlier run"):
+        reviewed = bmfkit.match(matched.with_columns(bmf_ein=pl.Series([None, ein(2)])), root=lists)
     added = pl.concat([reviewed, pl.DataFrame({"name": ["Babamere Rescue"], "state": "WY"})], how="diagonal")
     assert bmfkit.check(added, as_of=DAY, root=lists)["bmf_standing"].to_list() == ["unknown", "good", "good"]
 
@@ -160,17 +162,19 @@ def test_an_ein_that_a_reviewer_rejected_does_not_come_back(lists):
 @pytest.mark.parametrize(
     ("day", "standing"), [("2026-04-13", "unknown"), ("2026-06-28", "good"), ("2026-06-29", "unknown")]
 )
-def test_nobody_is_cleared_on_old_news(lists, day, standing):
+@ignore_unusable_lists
+def test_nobody_is_good_if_the_lists_are_old(lists, day, standing):
     assert bmfkit.check(ein(1), as_of=day, root=lists)["bmf_standing"][0] == standing
 
 
-def test_nor_on_a_missing_or_failed_list(build):
+def test_nobody_is_good_if_a_list_is_missing_or_failed(build):
     build(charities())
     build_list("pub78", [donee(1)])
     with pytest.warns(bmfkit.BmfWarning, match="revocation list is missing. `bmfkit run --dataset revocations`"):
         assert bmfkit.check(ein(1), as_of=DAY)["bmf_reasons"].to_list() == [["lists_not_current"]]
     build_list("revocations", [revocation(20)], accept=[], strict=False)
-    assert bmfkit.check([ein(1), ein(20)], as_of=DAY)["bmf_standing"].to_list() == ["unknown", "revoked"]
+    with pytest.warns(bmfkit.BmfWarning, match="failed its checks"):
+        assert bmfkit.check([ein(1), ein(20)], as_of=DAY)["bmf_standing"].to_list() == ["unknown", "revoked"]
 
 
 @pytest.fixture
@@ -184,7 +188,8 @@ def two_months(build):
         build_list("revocations", [revocation(20), *more], month)
 
 
-def test_since_gives_only_what_matters(two_months, cli, root):
+@pytest.mark.slow
+def test_since_returns_only_the_rows_that_changed(two_months, cli, root):
     pl.DataFrame({"EIN": [ein(1), ein(2), ein(3), None], "Name": [None, None, None, "Pipimere Rescue"]}).write_csv(
         "g.csv"
     )
@@ -196,10 +201,12 @@ def test_since_gives_only_what_matters(two_months, cli, root):
     ]
     assert "revoked (was good)  07-0000012" in cli("check", "g.csv", "--as-of", DAY, "--since", "2026-03-31").stdout
     quiet = cli("check", "g.csv", "--as-of", DAY, "--since", "2026-04-20")
-    assert (quiet.stdout, quiet.stderr) == ("", "")
+    assert quiet.stdout == ""
+    assert quiet.stderr == ""
 
 
-def test_since_tells_of_a_revocation_whatever_the_standing(two_months, cli):
+@pytest.mark.slow
+def test_since_reports_a_new_revocation_even_if_the_standing_is_the_same(two_months):
     pl.DataFrame({"EIN": [ein(12), ein(1)], "Name": ["Something Else", None]}).write_csv("g.csv")
     found = bmfkit.check("g.csv", as_of=DAY, since="previous")
     assert found.select("bmf_previous_standing", "bmf_standing").rows() == [("review", "review")]
@@ -208,18 +215,22 @@ def test_since_tells_of_a_revocation_whatever_the_standing(two_months, cli):
     assert ein(12) in bmfkit.check("g.csv", as_of="2026-05-20", since="previous")["EIN"]
 
 
+@pytest.mark.slow
 def test_a_result_that_is_checked_again_loses_its_old_standing(two_months):
     march = bmfkit.check(pd.DataFrame({"ein": [ein(12)]}), as_of="2026-03-31")
     april = bmfkit.check(march, as_of=DAY)
-    assert (list(april.columns), april["bmf_standing"][0]) == (list(march.columns), "revoked")
+    assert list(april.columns) == list(march.columns)
+    assert april["bmf_standing"][0] == "revoked"
 
 
+@ignore_unusable_lists
 def test_the_name_of_a_revoked_organization_is_pointed_out(lists):
     (explanation,) = bmfkit.check(pl.DataFrame({"name": ["Gone Fund"], "state": "TX"}), root=lists)["bmf_explanation"]
     assert f"the revocation list has that name in TX, under {ein(21)}" in explanation
 
 
-def test_a_reissue_does_not_rewrite_the_past_and_a_failed_one_is_told_of(two_months):
+@pytest.mark.slow
+def test_a_reissue_does_not_change_past_results_and_a_failed_reissue_is_reported(two_months):
     def fetch(day, *lines):
         files = {"data-download-revocation.zip": (zipped(as_posted(lines)), f"Mon, {day} May 2026 04:00:00 GMT")}
         with serving(Irs, files=files, faults={}, gives_length=True) as irs:
@@ -237,9 +248,12 @@ def test_a_reissue_does_not_rewrite_the_past_and_a_failed_one_is_told_of(two_mon
         bmfkit.check(ein(3), as_of="2026-05-30")
 
 
-def test_a_departed_organization_is_spoken_of_in_the_past(two_months):
+@pytest.mark.slow
+def test_a_departed_organization_is_described_in_the_past_tense(two_months):
     page = str(bmfkit.show(ein(12), last_known=True))
-    assert "Revoked as of 15 January 2026" in page and "were deductible" in page and " are " not in page
+    assert "Revoked as of 15 January 2026" in page
+    assert "were deductible" in page
+    assert " are " not in page
     with pytest.raises(bmfkit.NotFoundError, match="revoked as of 15 January 2026"):
         bmfkit.show(ein(12))
     assert bmfkit.history(ein(12)).filter(event="revoked")["new"].to_list() == ["2026-01-15"]
@@ -247,7 +261,8 @@ def test_a_departed_organization_is_spoken_of_in_the_past(two_months):
     assert bmfkit.diff().removed["revocation_date"].to_list() == [dt.date(2026, 1, 15)]
 
 
-def test_a_workbook_is_coloured_recorded_and_brought_up_to_date(two_months, cli):
+@pytest.mark.slow
+def test_a_workbook_is_colored_recorded_and_updated(two_months, cli):
     book = openpyxl.Workbook()
     for row in (["EIN", "Amount"], [ein(1), 5], [ein(12), 6]):
         book.active.append(row)
@@ -260,11 +275,13 @@ def test_a_workbook_is_coloured_recorded_and_brought_up_to_date(two_months, cli)
         ("revoked", "00FFC7CE"),
     ]
     record = dict(april.worksheets[-1].values)
-    assert record["The BMF"].startswith("Revised 2026-04-14") and len(record["Publication 78, SHA-256"]) == 64
+    assert record["The BMF"].startswith("Revised 2026-04-14")
+    assert len(record["Publication 78, SHA-256"]) == 64
     assert april.active.max_column == openpyxl.load_workbook("march.xlsx").active.max_column
 
 
-def test_the_page_has_the_items_and_keeps_text_as_text(build, cli, root):
+@pytest.mark.slow
+def test_the_page_has_every_item_and_escapes_html(build, cli, root):
     build(edit(charities(), [0], NAME="<SCRIPT> FUND", FOUNDATION="24"))
     cli("check", ein(1), "--html", "one.html", "--as-of", DAY)
     page = (root / "one.html").read_text()
@@ -274,11 +291,26 @@ def test_the_page_has_the_items_and_keeps_text_as_text(build, cli, root):
     assert "one organization" in cli("check", ein(1), ein(2), "--html", "two.html", code=2).stderr
 
 
+def test_errors_name_the_keyword_argument(lists):
+    with pytest.raises(bmfkit.UsageError, match=r"^html= writes"):
+        bmfkit.check([ein(1), ein(2)], html="two.html", root=lists)
+    with pytest.raises(bmfkit.UsageError, match=r'^since="2026-05-01" is after'):
+        bmfkit.check(ein(1), as_of=DAY, since="2026-05-01", root=lists)
+
+
+def test_progress_is_shown_on_request(build, capsys):
+    build(charities())
+    with pytest.warns(bmfkit.BmfWarning, match="Nobody can be cleared"):
+        bmfkit.check(pl.DataFrame({"name": ["Babamere Rescue"]}), as_of=DAY, progress=True)
+    assert "Indexing the names of 2026-04" in capsys.readouterr().err
+
+
 def test_the_sample_can_be_checked_on_any_day(sample):
     assert bmfkit.check([70000002, 70000902])["bmf_standing"].to_list() == ["good", "revoked"]
 
 
-class TestTheLists:
+class TestBuildingTheLists:
+    @pytest.mark.slow
     def test_all_are_fetched_and_one_failure_stops_no_other(self, root):
         date = "Mon, 13 Apr 2026 04:00:00 GMT"
         files = {
@@ -296,11 +328,9 @@ class TestTheLists:
             files["data-download-pub78.zip"] = (zipped(as_posted([donee(1)])), date)
             irs.requests.clear()
             result = bmfkit.run(**options)
-        assert (result.status, result.others["pub78"].status, irs.requests) == (
-            "unchanged",
-            "built",
-            ["data-download-pub78.zip"],
-        )
+        assert result.status == "unchanged"
+        assert result.others["pub78"].status == "built"
+        assert irs.requests == ["data-download-pub78.zip"]
         assert bmfkit.overdue(10**5) == []
         assert bmfkit.sql("select count(*) from pub78 join bmf using (ein)").item() == 1
         assert "pub78 2026-04" in (root / "docs/quality-reports/index.html").read_text()
@@ -352,6 +382,7 @@ class TestTheLists:
             build_list("pub78", bytes(packed.replace(b"Casper", b"Jasper")), "2026-03")
 
 
+@pytest.mark.slow
 class TestOnRealFiles:
     def test_2014(self, real):
         bmfkit.run(source=real / "irs/2014-09", outputs="parquet")
@@ -364,6 +395,7 @@ class TestOnRealFiles:
             "not_deductible": 8_824,
         }
 
+    @ignore_unusable_lists
     def test_maryland(self, real):
         bmfkit.run(source=real / "maryland/2024-12_eo_md.csv.gz", outputs="parquet")
         bmfkit.run(source=real / "maryland/2024-10_revocations.txt", dataset="revocations", accept="row_floor")
@@ -371,9 +403,11 @@ class TestOnRealFiles:
         assert found["bmf_explanation"].str.contains("recognized again in").sum() == 406
         assert (found["bmf_standing"] == "review").sum() == 188
 
+    @ignore_unusable_lists
     def test_wyoming_revocations_are_seen_coming(self, real):
         for month in ("2025-04", "2025-09"):
             bmfkit.run(source=real / "wyoming" / month, outputs="parquet")
         found = bmfkit.check(bmfkit.load("2025-04", columns="ein"), as_of="2025-04-30")
         due = found.filter(bmf_revocation_due=dt.date(2025, 5, 15))
-        assert (due.height, due.join(bmfkit.load(columns="ein"), "ein", "anti").height) == (90, 81)
+        assert due.height == 90
+        assert due.join(bmfkit.load(columns="ein"), "ein", "anti").height == 81

@@ -1,0 +1,105 @@
+"""Which names are matched, and which are left for review."""
+
+import polars as pl
+import pytest
+from hypothesis import given, strategies as st
+from named_organizations import LISTED, build_workspace, ein
+
+import bmfkit
+
+# These workspaces cover only Wyoming, so a name that is not found comes with a warning.
+ignore_not_found = pytest.mark.filterwarnings("ignore:.* not found in 2026-04:bmfkit.BmfWarning")
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return build_workspace(tmp_path_factory.mktemp("names"))
+
+
+@pytest.mark.parametrize(
+    ("name", "city", "number"),
+    [
+        ("Saint Mary's Foodbank of Quillmoor", None, 1),
+        ("St Marys Food Bank of Quillmore, Inc. and Affiliates 083-EE097-NP-WAH", "Casper", 1),
+        ("St Marys Food Bank of Quillmoor Inc. d/b/a Full Plates", "Cody", 1),
+        ("Made-Up Order of the Sample, Lodge #21", "Cody", 4),
+        ("First Otterwick Church", "Cody", 6),
+        ("Fernmere Senior Housing 2", None, 9),
+        ("Briargate Clinic", "Cody", 10),
+        ("Briargate Clinic Inc. 23-020-100182293", "Cody", 10),
+        ("Briargate Clinic Sec 8 Proj WY99T866003", "Cody", 10),
+        ("Elkmoor YMCA", "Cody", 13),
+    ],
+)
+def test_a_name_as_people_type_it_is_matched(built, name, city, number):
+    found = bmfkit.match(pl.DataFrame({"name": [name], "city": [city], "state": "Wyoming"}), root=built)
+    assert found["bmf_match"].item() == "matched"
+    assert found["bmf_ein"].item() == ein(number)
+    assert found["bmf_candidates"].list.first().item() == ein(number)
+
+
+@ignore_not_found
+@pytest.mark.parametrize(
+    ("name", "city"),
+    [
+        ("Wrengate Memorial Hospital", "Casper"),
+        ("St Marys Food Bank of Quillmoor Foundation", "Casper"),
+        ("St Marys Food Bank of Quillmoor (Auxiliary)", "Casper"),
+        ("Made-Up Order of the Sample", None),
+        ("Made-Up Order of the Sample 13 Casper Lodge", "Casper"),
+        ("First Otterwick Church", None),
+        ("Second Otterwick Church", "Cody"),
+        ("University of Larkstead", "Laramie"),
+        ("Southwest Gullford Planning Council", "Cody"),
+        ("Fernmere Senior Housing III", "Casper"),
+        ("Fernmere Senior Housing", "Casper"),
+        ("Dunevale Health Association of Montana", "Cody"),
+        ("City of Dunevale", "Cody"),
+        ("Michael McSample", "Cody"),
+        ("Head Start", "Laramie"),
+        ("N/A", None),
+    ],
+)
+def test_a_sibling_or_a_tie_is_never_matched(built, name, city):
+    found = bmfkit.match(pl.DataFrame({"name": [name], "city": [city], "state": "WY"}), root=built)
+    assert found["bmf_match"][0] != "matched"
+    assert found["bmf_ein"][0] is None
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"Address": "1 Main St, Denver, Colorado 80202"},
+        {"Address": "1 Main St, Denver, CO 80202, USA"},
+        {"Address": "1 Main St Denver CO 80202"},
+        {"City": "Denver, CO"},
+        {"State": "Colo."},
+        {"State": "ON"},
+        {"ZIP": 2138},
+    ],
+)
+def test_a_place_outside_the_vintage_is_left_for_review(built, place):
+    found = bmfkit.match(pl.DataFrame({"name": ["Sample Legion Post 26"], **place}), root=built)
+    assert found["bmf_match"][0] == "review"
+    assert found["bmf_reason"].str.contains("not cover|not a known state")[0]
+
+
+@ignore_not_found
+def test_an_unmatchable_row_does_not_affect_the_others(built):
+    names = [None, " - ", LISTED[0][0], "Zzyzx", LISTED[0][0], "x " * 5000]
+    found = bmfkit.match(pl.DataFrame({"Grantee": names, "ST": ["WY", "WY", "TX", "?", None, "WY"]}), root=built)
+    assert found["bmf_match"].to_list() == ["not_found", "not_found", "review", "not_found", "matched", "not_found"]
+    assert found["bmf_reason"][:3].to_list() == ["no name", "no name", "2026-04 does not cover TX"]
+    assert bmfkit.match(pl.DataFrame(schema={"name": pl.String}), root=built).schema["bmf_candidates"] == pl.List(str)
+
+
+@pytest.mark.slow
+@ignore_not_found
+@given(st.lists(st.none() | st.text(max_size=30) | st.sampled_from([row[0] for row in LISTED]), min_size=1, max_size=6))
+def test_any_text_keeps_its_row_and_gets_the_same_result_in_any_order(built, names):
+    table = pl.DataFrame(
+        {"Name": names, "City": names[::-1], "Zip": names}, dict.fromkeys(["Name", "City", "Zip"], str)
+    )
+    found = bmfkit.match(table, "Name", root=built)
+    assert found.select(table.columns).equals(table)
+    assert bmfkit.match(table.reverse(), "Name", root=built).reverse().equals(found)
