@@ -12,7 +12,7 @@ from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, cite, note, warn
 from bmfkit.core.files import PathLike, write_text
 from bmfkit.core.progress import Progress, reporting
-from bmfkit.formats.excel_writer import GREEN, GREY, RED, YELLOW, WorkbookExtras
+from bmfkit.formats.excel_writer import GRAY, GREEN, RED, YELLOW, WorkbookExtras
 from bmfkit.grantees.facts import TITLES, IrsLists, identify_grantees
 from bmfkit.grantees.rules import ALARMS, GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN
 from bmfkit.grantees.standing import ADDED_COLUMNS, CLASS, DUE, REASONS, decide_standings
@@ -26,7 +26,7 @@ from bmfkit.workspace.paths import BMF, Workspace
 
 #: The columns that `since` adds, by the column whose earlier value each holds.
 PREVIOUS_COLUMNS = {STANDING: "bmf_previous_standing", CLASS: "bmf_previous_class"}
-COLORS = {STANDING: {GOOD: GREEN, NOT_DEDUCTIBLE: RED, REVIEW: YELLOW, REVOKED: RED, NOT_LISTED: YELLOW, UNKNOWN: GREY}}
+COLORS = {STANDING: {GOOD: GREEN, NOT_DEDUCTIBLE: RED, REVIEW: YELLOW, REVOKED: RED, NOT_LISTED: YELLOW, UNKNOWN: GRAY}}
 
 NOT_COVERED = (
     "Revocations announced only in the Internal Revenue Bulletin, sanctions lists, state registries, and anything "

@@ -46,7 +46,7 @@ class Destination:
         """Return whether the output will be a copy of the user's own workbook, with its formulas and formatting."""
         if not (self.is_workbook and user_list.sheets):
             return False
-        return all(sheet.member.kind == "xlsx" and sheet.header_number > 0 for sheet in user_list.sheets)
+        return all(sheet.location.kind == "xlsx" and sheet.header_number > 0 for sheet in user_list.sheets)
 
     def deliver(
         self,
@@ -88,7 +88,7 @@ def join_lists(table: pl.DataFrame) -> pl.DataFrame:
 def _copy_workbook(
     user_list: UserList, added: pl.DataFrame, path: Path, remark: str, replaced: Collection[str], extras: WorkbookExtras
 ) -> pl.DataFrame:
-    from bmfkit.formats.excel_editor import Addition, extend_workbook  # openpyxl is slow to import
+    from bmfkit.formats.excel_editor import AddedColumns, extend_workbook  # openpyxl is slow to import
 
     table: pl.DataFrame = user_list.table.drop(replaced)
     added = _rename_taken(added, [name.lower() for name in table.columns])  # an Excel table's headings ignore case
@@ -96,9 +96,9 @@ def _copy_workbook(
     additions = []
     start = 0
     for sheet, key in zip(user_list.sheets, user_list.key_columns, strict=True):
-        additions.append(Addition(sheet, key, cells.slice(start, sheet.rows.height), remark))
+        additions.append(AddedColumns(sheet, key, cells.slice(start, sheet.rows.height), remark))
         start += sheet.rows.height
-    extend_workbook(user_list.sheets[0].member.path, path, additions, extras)
+    extend_workbook(user_list.sheets[0].location.path, path, additions, extras)
     return table.hstack(added)
 
 

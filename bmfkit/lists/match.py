@@ -9,7 +9,7 @@ from bmfkit.core.errors import warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted
-from bmfkit.formats.excel_writer import GREEN, GREY, YELLOW, WorkbookExtras
+from bmfkit.formats.excel_writer import GRAY, GREEN, YELLOW, WorkbookExtras
 from bmfkit.lists.destination import Destination
 from bmfkit.lists.headings import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList, read_list
@@ -30,7 +30,7 @@ CANDIDATE_COLUMNS = {
     "org_addr_state": "state",
 }
 REVIEW_COLUMNS = CANDIDATE_COLUMNS | {"org_addr_zip5": "zip", "exempt_organization_type": "type", "revenue": "revenue"}
-COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GREY}}
+COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GRAY}}
 
 
 def match(

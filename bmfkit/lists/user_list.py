@@ -16,10 +16,10 @@ from typing_extensions import TypeVar
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import DataError, UsageError, note, warn
 from bmfkit.core.layout import EIN_CELL
-from bmfkit.formats.archive import Member
+from bmfkit.formats.archive import TableLocation
 from bmfkit.formats.cells import cell_as_text, column_as_text
-from bmfkit.formats.header import Expected, normal_name
-from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, tables_of
+from bmfkit.formats.header import HeaderSpec, normal_name
+from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
 from bmfkit.lists.headings import (
     EIN_HEADING,
     MATCHED_EIN,
@@ -61,7 +61,7 @@ class ColumnRequest:
     may_be_bare: bool = False
 
     @property
-    def header(self) -> Expected:
+    def header(self) -> HeaderSpec:
         """What the file readers look for to locate the header row."""
         names = set()
         patterns = []
@@ -73,7 +73,7 @@ class ColumnRequest:
                 names.add(normal_name(name))
         key_heading = re.compile("|".join(patterns)) if patterns else None
         key_value = EIN_CELL if "ein" in self.keys else None
-        return Expected(names, key_heading, key_value)
+        return HeaderSpec(names, key_heading, key_value)
 
     def find_columns(self, table: pl.DataFrame) -> dict[str, str]:
         """Map each role to its column, with a key first. Raise TableMismatch if the table has no key column."""
@@ -115,7 +115,7 @@ class UserList:
 
     @property
     def path(self) -> Path | None:
-        return self.sheets[0].member.path if self.sheets else None
+        return self.sheets[0].location.path if self.sheets else None
 
     def column(self, role: str) -> pl.Series:
         """Return the cells of one role, or nulls if the list has no such column."""
@@ -143,7 +143,7 @@ class UserList:
         tables = []
         for sheet, key in zip(self.sheets, self.key_columns, strict=True):
             table = pl.DataFrame({"row": sheet.numbers, "label": _first_text_column(sheet, key)})
-            tables.append(table.select(pl.lit(sheet.member.inner, pl.String).alias("sheet"), "row", "label"))
+            tables.append(table.select(pl.lit(sheet.location.inner, pl.String).alias("sheet"), "row", "label"))
         locations = pl.concat(tables)
         return locations if len(self.sheets) > 1 else locations.drop("sheet")
 
@@ -249,25 +249,24 @@ def _read_earlier_match(table: pl.DataFrame) -> pl.DataFrame:
 
 def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -> UserList:
     """Read the named sheets of a file, or else every table in it that has a key column, as one list."""
-    with tables_of(path) as (members, read):
+    with open_tables(path) as (locations, read):
         if not sheet_names:
-            own_members = [each for each in members if not str(each.inner).startswith((REVIEW_SHEET, RECORD_SHEET))]
-            members = own_members or members
-        read_sheet = partial(_read_sheet, read, request, skip_if_blank=len(members) > 1 and not sheet_names)
-        choice = choose_tables(members, read_sheet, sheet_names)
-    choice.tell()
+            own_locations = [each for each in locations if not str(each.inner).startswith((REVIEW_SHEET, RECORD_SHEET))]
+            locations = own_locations or locations
+        read_sheet = partial(_read_sheet, read, request, skip_if_blank=len(locations) > 1 and not sheet_names)
+        selection = choose_tables(locations, read_sheet, sheet_names)
+    selection.announce()
 
     sheets = []
     key_columns = []
     ein_columns = set()
     lists = []
-    for sheet, columns in choice.read.values():
+    for sheet, columns in selection.read.values():
         key = next(iter(columns.values()))
-        sheet.tell()
+        sheet.warn_about_problems()
         if f"{key} (2)" in sheet.rows.columns:
-            warn(
-                f"{sheet.member.name} has a second column named {key}, which was not used. Is another table beside it?"
-            )
+            name = sheet.location.name
+            warn(f"{name} has a second column named {key}, which was not used. Is another table beside it?")
         sheets.append(sheet)
         key_columns.append(key)
         if "ein" in columns:
@@ -284,10 +283,14 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -
 
 
 def _read_sheet(
-    read: Callable[[Member, Expected], SheetTable], request: ColumnRequest, member: Member, *, skip_if_blank: bool
+    read: Callable[[TableLocation, HeaderSpec], SheetTable],
+    request: ColumnRequest,
+    location: TableLocation,
+    *,
+    skip_if_blank: bool,
 ) -> tuple[SheetTable, dict[str, str]]:
     """Read one table of a file, and find the column of each role. Raise TableMismatch if it is not a list."""
-    sheet = read(member, request.header)
+    sheet = read(location, request.header)
     if request.may_be_bare and sheet.rows.width == 1 and not normal_eins(pl.Series(sheet.rows.columns)).has_nulls():
         sheet = _read_header_as_data(sheet)
     columns = request.find_columns(sheet.rows)
@@ -299,7 +302,7 @@ def _read_sheet(
     if skip_if_blank and not any(_has_values(role, key) for role, key in keys.items()):
         role, key = next(iter(keys.items()))
         label = ROLE_LABELS[role]
-        raise TableMismatch(f"no {label} in it", DataError(f"{member.name} has no {label} under {key.name}."))
+        raise TableMismatch(f"no {label} in it", DataError(f"{location.name} has no {label} under {key.name}."))
     return sheet, columns
 
 
@@ -330,7 +333,7 @@ def _stack_sheets(sheets: Sequence[SheetTable]) -> pl.DataFrame:
     tables = []
     for sheet in sheets:
         table = pl.DataFrame([column_as_text(column) if column.name in mixed else column for column in sheet.rows])
-        tables.append(table.select(pl.lit(sheet.member.inner).alias(sheet_column), pl.all()))
+        tables.append(table.select(pl.lit(sheet.location.inner).alias(sheet_column), pl.all()))
     return pl.concat(tables, how="diagonal_relaxed")
 
 

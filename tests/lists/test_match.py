@@ -20,7 +20,7 @@ def built(tmp_path_factory):
 @ignore_not_found
 def test_a_comma_in_a_list_of_one_column_does_not_move_the_header(built, root):
     (root / "names.csv").write_text("Grantee\nBriargate Clinic\nElkmoor YMCA, Inc.\nNobody\n")
-    with pytest.warns(bmfkit.BmfWarning, match="More cells than headings on line 3"):
+    with pytest.warns(bmfkit.BmfWarning, match="more cells than headings on line 3"):
         found = bmfkit.match("names.csv", root=built)
     assert found["Grantee"].to_list() == ["Briargate Clinic", "Elkmoor YMCA", "Nobody"]
 
