@@ -162,6 +162,8 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
     mine = eins.sample(min(100_000, eins.height), seed=0)
     named = typed_list(raw, 100_000, seed)
     names = typed_list(raw, 10_000, seed).drop("ein")
+    # The published figures are for Kentucky, but the real data may have only other states.
+    state = "KY" if "KY" in raw["STATE"] else raw["STATE"].drop_nulls().mode().min()
     query = "select org_kind, sum(revenue_amount) from bmf group by 1"
     text = "st marys food bank"
 
@@ -173,7 +175,7 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
     mine.write_csv(grantees)
     named.write_csv(with_names)
     names.write_csv(vendors)
-    spec.write_text('one_per = "address"\n[area]\nstate = "KY"\n[filters]\nsubsector = "ART"\n')
+    spec.write_text(f'one_per = "address"\n[area]\nstate = "{state}"\n[filters]\nsubsector = "ART"\n')
 
     cases = {
         "read_raw": (lambda: bmfkit.read_raw(source), None),
@@ -183,8 +185,8 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
         "load_checkpoint": (lambda: bmfkit.load_checkpoint("03_classification", root=built), None),
         "load everything": (bmfkit.load, None),
         "load one EIN": (lambda: bmfkit.load(ein=ein), ["export", "--ein", ein]),
-        "load one state": (lambda: bmfkit.load(state="KY"), None),
-        "export one state": (lambda: bmfkit.export(out, state="KY"), ["export", out, "--state", "KY"]),
+        "load one state": (lambda: bmfkit.load(state=state), None),
+        "export one state": (lambda: bmfkit.export(out, state=state), ["export", out, "--state", state]),
         "count": (lambda: bmfkit.count("state,subsector"), ["count", "--by", "state,subsector"]),
         "count by county": (lambda: bmfkit.count("county"), ["count", "--by", "county"]),
         "the 20 largest": (lambda: bmfkit.load(sort="revenue", limit=20), ["export", "--sort=revenue", "--limit=20"]),
