@@ -1,1 +1,1 @@
-"""The IRS's lists: where each is found, how it is read, its stages and its gates."""
+"""The IRS's lists. Each is declared as a `Dataset`: where it is found, how it is read, its stages and its gates."""

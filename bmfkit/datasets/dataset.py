@@ -1,9 +1,10 @@
-"""Sources that the user names: files, folders and URLs."""
+"""What a dataset declares, and how any dataset finds the files, folders and URLs that the user names."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import NotFoundError, UsageError
 from bmfkit.core.progress import Progress
 from bmfkit.core.vintage import vintage_in
@@ -19,72 +20,91 @@ from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.raw_copies import RawCopy
 from bmfkit.workspace.scope import Scope
 
-# What a dataset declares. The runner knows nothing else about it.
-
 
 @dataclass(frozen=True)
 class SourceRequest:
-    """A source, as the user asked for it."""
+    """The source that the user asked for."""
 
     month: str | None
-    sources: Sequence[str]
+    sources: Sequence[str]  # paths, URLs, or the name of a service, like "irs"
     states: Sequence[str]
     endpoints: Endpoints
     progress: Progress
-    hints: ReadOptions
+    read_options: ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    name: str  # starts its files' names
+    """Everything that the runner knows about a dataset. To add a dataset, declare one and list it in registry.py."""
+
+    #: The name that users type, which also starts the name of each of its files.
+    name: str
     title: str
+    #: Locates the requested source, without downloading it.
     find: Callable[[SourceRequest], Source]
+    #: Returns the bundled made-up sample, labeled with the given month.
     sample: Callable[[str | None], Source]
     reader: Callable[[Sequence[Path], ReadOptions], Reader]
     #: The reader's rule version for each layout. See `Stage`.
     reader_versions: Mapping[str, int]
     stages: Sequence[Stage]
+    #: What to measure for the gates and the report.
     survey: ProfileSpec
     gates: Sequence[Gate]
     #: The bundled lookup tables that the reader uses.
     reader_tables: Sequence[str] = ()
-    #: Whether a raw copy is of the states that were asked for.
+    #: Returns whether a stored raw copy can serve a request for these states.
     suits: Callable[[RawCopy, Sequence[str]], bool] = lambda copy, states: not states
-    #: The release that a source holds, given its month, its kind, and those of its files that are at hand.
+    #: Returns the IRS release that a source contains, given its month, its kind, and any of its files that are local.
     release_of: Callable[[str, str, Sequence[Path]], str] = lambda month, kind, files: month
+    #: Returns the part of the nation that a source covers.
     scope_of: Callable[[RawCopy, Reading, RawProfile], Scope] = lambda *_: Scope.of({}, from_national_source=True)
+    #: Whether the user's own transforms run on this dataset.
     takes_own_stages: bool = False
-    #: A vintage's folder in a bucket.
+    #: Returns the folder in a bucket that a vintage is published to.
     folder_of: Callable[[Manifest], str] = lambda manifest: manifest.dataset
 
 
-def given_source(wanted: SourceRequest, check: FileCheck) -> Source:
-    files = [file for source in wanted.sources for file in _offered(source, wanted, check)]
-    named = set(map(_month_of, files))
-    if not wanted.month and (len(named) > 1 or not all(named)):
-        raise UsageError("The source's name does not say which month it is. Give --year and --month.")
-    kind = "url" if any("://" in source for source in wanted.sources) else "local"
-    return Source(wanted.month or named.pop(), kind, files)
+def given_source(request: SourceRequest, check: FileCheck) -> Source:
+    """Locate the files, folders and URLs that the user named. `check` is run on each file that is downloaded."""
+    files = [file for location in request.sources for file in _files_at(location, request, check)]
+    kind = "url" if any("://" in location for location in request.sources) else "local"
+    if request.month:
+        return Source(request.month, kind, files)
+    months = {_month_of(file) for file in files}
+    if len(months) > 1 or "" in months:
+        raise UsageError(f"The source's name does not say which month it is. Give {year_and_month()}.")
+    return Source(months.pop(), kind, files)
+
+
+def year_and_month() -> str:
+    """Name the two arguments that choose a month, for a message."""
+    return f"{option('year')} and {option('month')}"
 
 
 def _month_of(file: SourceFile) -> str:
-    """The month is in the file's name or its folder's, or else in a web server's Last-Modified."""
-    posted = file.modified if file.location.startswith("http") else None  # S3 has only the day of an upload
-    return vintage_in(file.name) or vintage_in(Path(file.location).parent.name) or (posted or "")[:7]
+    """Return the month in a file's name, its folder's name, or a web server's Last-Modified. Return "" if none."""
+    if month := vintage_in(file.name) or vintage_in(Path(file.location).parent.name):
+        return month
+    if file.modified and file.location.startswith("http"):  # the date in S3 is only that of the upload
+        return file.modified[:7]
+    return ""
 
 
-def _offered(source: str, wanted: SourceRequest, check: FileCheck) -> list[SourceFile]:
-    if source.startswith(("http://", "https://")):
+def _files_at(location: str, request: SourceRequest, check: FileCheck) -> list[SourceFile]:
+    # The download modules are slow to import, and a local source does not need them.
+    if location.startswith(("http://", "https://")):
         from bmfkit.download.http import web_file
 
-        return [web_file(source, check, progress=wanted.progress)]
-    if not source.startswith("s3://"):
-        return [local_file(path) for path in list_files(source)]
+        return [web_file(location, check, progress=request.progress)]
+    if not location.startswith("s3://"):
+        return [local_file(path) for path in list_files(location)]
     from bmfkit.download import s3
 
-    is_public = source.startswith(f"s3://{wanted.endpoints.bucket}/")
+    # Try without credentials first. NCCS's public bucket never needs them.
+    is_public = location.startswith(f"s3://{request.endpoints.bucket}/")
     for anonymous in [True] if is_public else [True, False]:
-        filesystem = s3.connect(wanted.endpoints, anonymous=anonymous, reading=source)
-        if file := s3.s3_file(filesystem, source, check, progress=wanted.progress):
+        filesystem = s3.connect(request.endpoints, anonymous=anonymous, reading=location)
+        if file := s3.s3_file(filesystem, location, check, progress=request.progress):
             return [file]
-    raise NotFoundError(f"{source} is missing or refused. Give the key of one file.")
+    raise NotFoundError(f"{location} is missing or refused. Give the key of one file.")

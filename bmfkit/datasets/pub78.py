@@ -1,4 +1,4 @@
-"""Publication 78: who may receive deductible gifts."""
+"""Publication 78: the organizations that may receive tax-deductible gifts."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from bmfkit.transforms.stages import Stage
 
 FIELDS = ("EIN", "NAME", "CITY", "STATE", "COUNTRY", "CODES")
 RULES = {"EIN": matches("[0-9]{9}"), "STATE": matches("[A-Z]{2}")}
-MOST_CODES = 6
+MAX_CODES = 6  # in one row
 
 
 @transform
@@ -31,10 +31,10 @@ def transform_donee(recipe: Recipe) -> list[Column]:
 
 @code_transform
 def transform_donee_codes(recipe: Recipe) -> list[Column]:
-    """Label what kind of donee it is."""
+    """Clean and label the codes that say what kind of donee an organization is."""
     codes = recipe.keep(pl.col("CODES").str.to_uppercase().str.replace_all(" ", "").str.extract("^[A-Z0-9,]+$", 0))
-    each = [codes.str.split(",").list.get(at, null_on_oob=True) for at in range(MOST_CODES)]
-    labels = joined([recipe.look_up(code, "donee_code") for code in each])
+    each_code = [codes.str.split(",").list.get(position, null_on_oob=True) for position in range(MAX_CODES)]
+    labels = joined([recipe.look_up(code, "donee_code") for code in each_code])
     rule = joined_from(recipe.table("donee_code")["label"], "has each label from donee_code")
     return [
         Column("donee_codes", pl.String, codes, "Codes joined by commas, like PC or EO,LODGE.", NOT_BLANK, "CODES"),
@@ -43,24 +43,21 @@ def transform_donee_codes(recipe: Recipe) -> list[Column]:
 
 
 def code_counts(table: SplitTable, columns: object) -> dict[str, pl.LazyFrame]:
-    tally = (
-        table.having("donee_codes")
-        .group_by("donee_codes")
-        .len()
-        .select("len", code=pl.col("donee_codes").cast(pl.String).str.split(","))
-    )
-    return {"donee_code": tally.explode("code").drop_nulls().group_by("code").agg(rows=pl.sum("len"))}
+    """Count the rows that have each donee code."""
+    combinations = table.having("donee_codes").group_by("donee_codes").len()
+    codes = combinations.select("len", code=pl.col("donee_codes").cast(pl.String).str.split(",")).explode("code")
+    return {"donee_code": codes.drop_nulls().group_by("code").agg(rows=pl.sum("len"))}
 
 
 PUB78 = dataset_of(
     BarList(
-        "pub78", "Publication 78", "data-download-pub78.zip", FIELDS, {2012: 700_000, 2020: 900_000, 2026: 1_200_000}
+        name="pub78",
+        title="Publication 78",
+        zip_name="data-download-pub78.zip",
+        fields=FIELDS,
+        row_floors={2012: 700_000, 2020: 900_000, 2026: 1_200_000},
     ),
-    Stage(
-        "columns",
-        version=1,
-        transforms=[transform_ein, transform_donee, transform_donee_codes],
-    ),
+    Stage("columns", version=1, transforms=[transform_ein, transform_donee, transform_donee_codes]),
     replace(
         profile_spec_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY").str.to_uppercase() != "UNITED STATES",

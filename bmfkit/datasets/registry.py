@@ -11,7 +11,7 @@ ALL = "all"
 
 
 def datasets_named(text: str) -> list[str]:
-    """One, or with "all" every one."""
+    """Return the name of the dataset that the user typed, or every name for "all"."""
     name = text.strip().lower()
     if name not in (*DATASETS, ALL):
         raise unknown_value("dataset", text, [*DATASETS, ALL])
@@ -19,4 +19,5 @@ def datasets_named(text: str) -> list[str]:
 
 
 def every_gate() -> list[Gate]:
+    """Return the gates of all datasets. A shared gate appears once for each."""
     return [gate for dataset in DATASETS.values() for gate in dataset.gates]

@@ -1,4 +1,7 @@
-"""The automatic revocations: who lost exemption by missing three returns. A row stays after a reinstatement."""
+"""The automatic revocation list: organizations that lost their exemption by not filing for three years.
+
+An organization stays on the list after it is reinstated.
+"""
 
 import datetime as dt
 from dataclasses import replace
@@ -14,22 +17,19 @@ from bmfkit.transforms.identity.identifiers import transform_ein
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
 from bmfkit.transforms.stages import Stage
 
-FIELDS = (
-    *("EIN", "NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP", "COUNTRY", "SUBSECTION"),
-    *("REVOKED", "POSTED", "REINSTATED"),
-)
-RULES = {"EIN": matches("[0-9]{9}")} | dict.fromkeys(FIELDS[-3:], matches("[0-9]{2}-[A-Z]{3}-[0-9]{4}"))
-#: Returns due in these days of 2020 were put off to 15 July, but the list kept the old dates.
-PUT_OFF_FROM, PUT_OFF_TO = dt.date(2020, 4, 1), dt.date(2020, 7, 15)
-THIS_CENTURY = Rule("is from 1900 to 2199", lambda dates: dates.dt.year().is_between(1900, 2199))
+DATE_FIELDS = ("REVOKED", "POSTED", "REINSTATED")
+FIELDS = ("EIN", "NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP", "COUNTRY", "SUBSECTION", *DATE_FIELDS)
+RULES = {"EIN": matches("[0-9]{9}")} | dict.fromkeys(DATE_FIELDS, matches("[0-9]{2}-[A-Z]{3}-[0-9]{4}"))
+#: The IRS postponed the returns that were due in this period to July 15, but the list kept the original dates.
+POSTPONED_FROM = dt.date(2020, 4, 1)
+POSTPONED_TO = dt.date(2020, 7, 15)
+PLAUSIBLE_DATE = Rule("is from 1900 to 2199", lambda dates: dates.dt.year().is_between(1900, 2199))
 
 
-def day(field: str) -> pl.Expr:
-    return (
-        pl.col(field)
-        .str.extract("^[0-9]{1,2}-[A-Za-z]{3}-(?:19|2[01])[0-9]{2}$", 0)
-        .str.to_date("%d-%b-%Y", strict=False)
-    )
+def parse_date(field: str) -> pl.Expr:
+    """Parse a date such as 15-MAY-2020. Anything else gives null."""
+    text = pl.col(field).str.extract("^[0-9]{1,2}-[A-Za-z]{3}-(?:19|2[01])[0-9]{2}$", 0)
+    return text.str.to_date("%d-%b-%Y", strict=False)
 
 
 @transform
@@ -54,15 +54,19 @@ def transform_revoked(recipe: Recipe) -> list[Column]:
 @code_transform
 def transform_revocation_dates(recipe: Recipe) -> list[Column]:
     """Parse the dates."""
-    revoked, posted, reinstated = (recipe.keep(day(field)) for field in FIELDS[-3:])
-    effective = pl.when(revoked.is_between(PUT_OFF_FROM, PUT_OFF_TO)).then(PUT_OFF_TO).otherwise(revoked)
+    revoked, posted, reinstated = (recipe.keep(parse_date(field)) for field in DATE_FIELDS)
+    effective = pl.when(revoked.is_between(POSTPONED_FROM, POSTPONED_TO)).then(POSTPONED_TO).otherwise(revoked)
     return [
-        Column("revocation_date", pl.Date, revoked, "When exemption ended, as listed.", THIS_CENTURY, "REVOKED"),
+        Column("revocation_date", pl.Date, revoked, "When exemption ended, as listed.", PLAUSIBLE_DATE, "REVOKED"),
         Column(
-            "effective_date", pl.Date, effective, "The same, but 15 July for 1 April to 14 July 2020.", THIS_CENTURY
+            "effective_date", pl.Date, effective, "The same, but 15 July for 1 April to 14 July 2020.", PLAUSIBLE_DATE
         ),
-        Column("posting_date", pl.Date, posted, "When the IRS posted it, which ends reliance.", THIS_CENTURY, "POSTED"),
-        Column("reinstatement_date", pl.Date, reinstated, "From when it is exempt again.", THIS_CENTURY, "REINSTATED"),
+        Column(
+            "posting_date", pl.Date, posted, "When the IRS posted it, which ends reliance.", PLAUSIBLE_DATE, "POSTED"
+        ),
+        Column(
+            "reinstatement_date", pl.Date, reinstated, "From when it is exempt again.", PLAUSIBLE_DATE, "REINSTATED"
+        ),
         Column(
             "is_reinstated",
             pl.Boolean,
@@ -72,36 +76,36 @@ def transform_revocation_dates(recipe: Recipe) -> list[Column]:
     ]
 
 
-@gate("warning", "The file may be of another month. Check --year and --month, or its name.", 3)
-def postings_fit_month(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """The newest posting is not after the vintage's month, and at most this many months before it."""
-    if not (newest := max(evidence.raw.get("newest_by_area", {}).values(), default=None)):
+@gate("warning", "The file may be from another month. Check the month that you gave, or the file's name.", tolerance=3)
+def postings_fit_month(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """The newest posting is not after the vintage's month, and is at most this many months before it."""
+    newest = max(measured.raw.get("newest_by_area", {}).values(), default=None)
+    if not newest:
         return None
-    age = month_number(str(evidence.vintage)) - month_number(newest)
+    age = month_number(str(measured.vintage)) - month_number(newest)
     return GateOutcome(
-        not 0 <= age <= tolerance, abs(age), f"The newest posting is of {newest}", "one of the last few months"
+        failed=not 0 <= age <= tolerance,
+        count=abs(age),
+        seen=f"The newest posting is from {newest}",
+        expected="one from the last few months",
     )
 
 
 REVOCATIONS = dataset_of(
     BarList(
-        "revocations",
-        "The revocation list",
-        "data-download-revocation.zip",
-        FIELDS,
-        {2011: 250_000, 2016: 500_000, 2022: 800_000, 2026: 1_050_000},
+        name="revocations",
+        title="The revocation list",
+        zip_name="data-download-revocation.zip",
+        fields=FIELDS,
+        row_floors={2011: 250_000, 2016: 500_000, 2022: 800_000, 2026: 1_050_000},
     ),
-    Stage(
-        "columns",
-        version=1,
-        transforms=[transform_ein, transform_revoked, transform_revocation_dates],
-    ),
+    Stage("columns", version=1, transforms=[transform_ein, transform_revoked, transform_revocation_dates]),
     replace(
         profile_spec_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY") != "US",
-        dated_by=lambda vintage: day("POSTED").dt.year() * 100 + day("POSTED").dt.month(),
+        dated_by=lambda vintage: parse_date("POSTED").dt.year() * 100 + parse_date("POSTED").dt.month(),
         breakdowns={"state": pl.col("state")},
     ),
-    # A lost line would clear a revoked organization.
+    # No malformed line is tolerated, because a lost line would make a revoked organization look clear.
     [replace(content_gates.malformed_lines, tolerance=0), postings_fit_month],
 )

@@ -1,182 +1,235 @@
-"""Gates that compare a vintage with those that passed, on the states that both cover."""
+"""Gates that compare a vintage with other builds, in the states that both cover. gate.py shows how to add a gate."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from bmfkit.core.layout import Layout
 from bmfkit.core.vintage import month_number
 from bmfkit.core.wording import counted, listed
-from bmfkit.quality.gate import GateInput, GateOutcome, gate, share
+from bmfkit.quality.gate import GateInput, GateOutcome, gate, percent
 from bmfkit.quality.measurements import Baseline, Row
 from bmfkit.workspace.scope import SIZEABLE_ROWS
 
-LONGEST_GAP_IN_MONTHS = 6
-STATES_LIKE_A_NATION = 10  # one state can honestly lose 11% in a month; this many together cannot
-LEAST_VALUES = 20  # fewer could halve by chance
-MOST_LOST_IN_A_REISSUE = 0.02
+MAX_GAP_IN_MONTHS = 6
+#: One state can really lose 11% of its rows in a month, but this many states together cannot.
+MIN_STATES_FOR_A_TOTAL = 10
+#: A column with fewer values than this could lose half of them by chance.
+MIN_FILLED_VALUES = 20
+REISSUE_TOLERANCE = 0.02
 TRUNCATED = "The source is probably truncated. Get it again."
 
 
-def _is_comparable(evidence: GateInput, earlier: Baseline) -> bool:
-    """Legacy files and long gaps have large honest changes, so they only warn."""
-    gap = month_number(str(evidence.release)) - month_number(earlier.release)
-    return gap <= LONGEST_GAP_IN_MONTHS and Layout.LEGACY not in (evidence.reading["layout"], earlier.layout)
+@gate("error", "A state's file is probably missing. Add it to the source.")
+def lost_states(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """At most this many of the previous vintage's states are missing, unless you asked the IRS for certain states.
+    If half or more are missing and no file is empty, the source is assumed to be a subset, and the gate only warns.
+    """
+    if measured.source_kind == "irs":  # the IRS gives the nation, or exactly the states that were asked for
+        return None
+    # A vintage with only some of these states says nothing about the other states, so look further back.
+    earlier = next((each for each in measured.earlier if not measured.scope.is_wider_than(each.scope)), None)
+    if not earlier:
+        return None
+    lost = [area for area in earlier.scope.areas if area not in measured.scope.areas]
+    has_empty_file = any(file["rows"] == 0 for file in measured.reading["files"])
+    is_subset = len(lost) * 2 >= len(earlier.scope.areas) and not has_empty_file
+    is_too_many = len(lost) > tolerance
+    return GateOutcome(
+        failed=is_too_many and not is_subset and _is_comparable(measured, earlier),
+        warns=is_too_many,
+        count=len(lost),
+        seen=f"{earlier.vintage} has {listed(lost, most=30)}, and this does not" if lost else "No state is gone",
+        expected=f"every state of {earlier.vintage}",
+        examples=[{"state": area, "before": earlier.rows_by_area.get(area, 0)} for area in lost],
+    )
 
 
-def total(by_area: Mapping[str, int], areas: Iterable[str]) -> int:
-    return sum(by_area.get(area, 0) for area in areas)
-
-
-@gate("error", TRUNCATED, 0.05)
-def nation_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
+@gate("error", TRUNCATED, tolerance=0.05)
+def nation_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """The nation, or ten or more states together, lose at most this share of their rows."""
-    for earlier in evidence.earlier:
-        shared = evidence.scope.shared_with(earlier.scope)
-        if len(shared) >= STATES_LIKE_A_NATION and (before := total(earlier.rows_by_area, shared)):
-            now = total(evidence.raw["rows_by_area"], shared)
-            shrank = before - now > tolerance * before
-            seen = f"{counted(now, 'row')} against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})"
-            failed = shrank and _is_comparable(evidence, earlier)
-            return GateOutcome(
-                failed, max(before - now, 0), seen, f"a loss of at most {share(tolerance)}", warns=shrank
-            )
+    for earlier in measured.earlier:
+        shared = measured.scope.shared_with(earlier.scope)
+        before = sum_areas(earlier.rows_by_area, shared)
+        if len(shared) < MIN_STATES_FOR_A_TOTAL or not before:
+            continue
+        now = sum_areas(measured.raw["rows_by_area"], shared)
+        has_shrunk = before - now > tolerance * before
+        return GateOutcome(
+            failed=has_shrunk and _is_comparable(measured, earlier),
+            warns=has_shrunk,
+            count=max(before - now, 0),
+            seen=f"{counted(now, 'row')} against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})",
+            expected=f"a loss of at most {percent(tolerance)}",
+        )
     return None
 
 
-@gate("error", TRUNCATED, 0.2)
-def state_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """No state of 1,000 rows or more loses over this share of them, or its highest EINs, as a cut file does."""
-    if not evidence.earlier:
+@gate("error", TRUNCATED, tolerance=0.2)
+def state_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """Each state of 1,000 rows or more loses at most this share of them, and keeps some of its highest EINs."""
+    if not measured.earlier:
         return None
     shrunk: list[Row] = []
     failed = False
-    for area in evidence.scope.areas:
-        if earlier := next((each for each in evidence.earlier if area in each.scope.areas), None):
-            before, now = earlier.rows_by_area.get(area, 0), evidence.raw["rows_by_area"].get(area, 0)
-            is_cut = now < before and _lacks_top_eins(evidence, earlier, area)
-            if before >= SIZEABLE_ROWS and (is_cut or before - now > tolerance * before):
-                shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage, "cut": is_cut})
-                failed |= _is_comparable(evidence, earlier)
-    losses = ", ".join(
-        f"{row['state']} lost {1 - row['rows'] / row['before']:.0%} since {row['in']}"
-        + (", with all its highest EINs" if row["cut"] else "")
-        for row in shrunk[:8]
+    for area in measured.scope.areas:
+        earlier = next((each for each in measured.earlier if area in each.scope.areas), None)
+        if not earlier:
+            continue
+        before = earlier.rows_by_area.get(area, 0)
+        now = measured.raw["rows_by_area"].get(area, 0)
+        is_cut = now < before and _lacks_top_eins(measured, earlier, area)
+        has_shrunk = before - now > tolerance * before
+        if before >= SIZEABLE_ROWS and (is_cut or has_shrunk):
+            shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage, "cut": is_cut})
+            failed |= _is_comparable(measured, earlier)
+    return GateOutcome(
+        failed=failed,
+        warns=bool(shrunk),
+        count=len(shrunk),
+        seen=", ".join(map(_describe_state_loss, shrunk[:8])) or "No state shrank that much",
+        expected=f"a loss of at most {percent(tolerance)}, spread over the EINs",
+        examples=shrunk,
     )
-    expected = f"a loss of at most {share(tolerance)}, spread over the EINs"
-    return GateOutcome(failed, len(shrunk), losses or "No state shrank that much", expected, shrunk, bool(shrunk))
 
 
-def _lacks_top_eins(evidence: GateInput, earlier: Baseline, area: str) -> bool:
-    """The IRS sorts by EIN, so a cut takes the highest. No honest month loses the whole of the top hundredth."""
-    before, now = earlier.top_eins_by_area.get(area), evidence.raw.get("top_eins_by_area", {}).get(area)
-    return bool(before and now and now[-1] < before[0])
+def _lacks_top_eins(measured: GateInput, earlier: Baseline, area: str) -> bool:
+    """Check whether an area has lost all of the highest 1% of its EINs.
 
-
-@gate("error", "A state's file is probably missing. Get it, or ask for a few states with --state.")
-def lost_states(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """At most this many of the last vintage's states are gone, unless `--state` chose these.
-    If half or more are gone and no file is empty, it is taken for a slice, and only warns.
+    No real month does that, but a truncated file does, because the IRS sorts by EIN.
     """
-    # An earlier slice of these states says nothing of the others, so the one before it is asked.
-    earlier = next((each for each in evidence.earlier if not evidence.scope.is_wider_than(each.scope)), None)
-    if not earlier or evidence.source_kind == "irs":  # from the IRS come the nation, or the states that were asked for
+    before = earlier.top_eins_by_area.get(area)
+    now = measured.raw.get("top_eins_by_area", {}).get(area)
+    if not before or not now:
+        return False
+    return now[-1] < before[0]
+
+
+def _describe_state_loss(loss: Row) -> str:
+    text = f"{loss['state']} lost {1 - loss['rows'] / loss['before']:.0%} since {loss['in']}"
+    return f"{text}, with all its highest EINs" if loss["cut"] else text
+
+
+@gate("error", TRUNCATED, tolerance=REISSUE_TOLERANCE)
+def reissue_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """A new source for a vintage that already passed loses at most this share of any state's rows, or one row."""
+    if not measured.replaced:
         return None
-    lost = [area for area in earlier.scope.areas if area not in evidence.scope.areas]
-    is_slice = len(lost) * 2 >= len(earlier.scope.areas) and all(file["rows"] for file in evidence.reading["files"])
-    seen = f"{earlier.vintage} has {listed(lost, most=30)}, and this does not" if lost else "No state is gone"
-    examples: list[Row] = [{"state": area, "before": earlier.rows_by_area.get(area, 0)} for area in lost]
-    is_too_many = len(lost) > tolerance
-    failed = is_too_many and not is_slice and _is_comparable(evidence, earlier)
-    return GateOutcome(failed, len(lost), seen, f"every state of {earlier.vintage}", examples, is_too_many)
+    shared = measured.scope.shared_with(measured.replaced.scope)
+    shrunk = shrunk_areas(measured.replaced.rows_by_area, measured.raw["rows_by_area"], shared, tolerance)
+    losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} for {row['before']:,}" for row in shrunk)
+    return GateOutcome(
+        failed=bool(shrunk),
+        count=len(shrunk),
+        seen=f"Against the build that it replaces, {losses or 'no state shrank that much'}",
+        expected=f"a loss of at most {percent(tolerance)}",
+        examples=shrunk,
+    )
 
 
 def shrunk_areas(
-    before: Mapping[str, int], now: Mapping[str, int], areas: Iterable[str], tolerance: float = MOST_LOST_IN_A_REISSUE
+    before: Mapping[str, int], now: Mapping[str, int], areas: Iterable[str], tolerance: float = REISSUE_TOLERANCE
 ) -> list[Row]:
-    """Those that lose more than one release can between two issues."""
+    """Return the areas that lost more rows than a corrected file of the same release plausibly would."""
     rows: list[Row] = [{"state": area, "rows": now.get(area, 0), "before": before.get(area, 0)} for area in areas]
     return [row for row in rows if row["before"] - row["rows"] > max(1, tolerance * row["before"])]
 
 
-@gate("error", TRUNCATED, MOST_LOST_IN_A_REISSUE)
-def reissue_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """New content for a vintage that passed loses at most this share of any state's rows, or one row."""
-    if not (replaced := evidence.replaced):
+@gate("error", "The source has lost the column's values. Get the source again.", tolerance=0.5)
+def column_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """Each column loses at most this share of its filled values, overall and in each state of 1,000 rows or more."""
+    baselines = [baseline for baseline in measured.previous_and_replaced if baseline.filled_by_area]
+    if not baselines:
         return None
-    shared = evidence.scope.shared_with(replaced.scope)
-    shrunk = shrunk_areas(replaced.rows_by_area, evidence.raw["rows_by_area"], shared, tolerance)
-    losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} for {row['before']:,}" for row in shrunk)
-    seen = f"Against the build that it replaces, {losses or 'no state shrank that much'}"
-    return GateOutcome(bool(shrunk), len(shrunk), seen, f"a loss of at most {share(tolerance)}", shrunk)
+    first_losses: dict[str, Row] = {}
+    failed = False
+    for baseline in baselines:
+        for loss in _column_losses(measured, baseline, tolerance):
+            first_losses.setdefault(loss["column"], loss)
+            failed |= _is_comparable(measured, baseline)
+    losses = list(first_losses.values())
+    return GateOutcome(
+        failed=failed,
+        warns=bool(losses),
+        count=len(losses),
+        seen=listed(map(_describe_completeness, losses)) or "No column lost that many values",
+        expected=f"a loss of at most {percent(tolerance)} of a column's values",
+        examples=losses,
+    )
 
 
-def _filled_shares(evidence: GateInput, other: Baseline, areas: Sequence[str]) -> list[Row]:
-    def filled(by_area: Mapping[str, int], rows_by_area: Mapping[str, int]) -> float:
-        return round(total(by_area, areas) / max(total(rows_by_area, areas), 1), 4)
+def _column_losses(measured: GateInput, baseline: Baseline, tolerance: float) -> list[Row]:
+    """Return the columns that lost too many values: first in all shared areas together, then in each large area."""
+    shared = measured.scope.shared_with(baseline.scope)
+    each_large_area = [[area] for area in shared if baseline.rows_by_area.get(area, 0) >= SIZEABLE_ROWS]
+    losses = []
+    for areas in [shared, *each_large_area]:
+        for change in _compare_completeness(measured, baseline, areas):
+            had_enough = sum_areas(baseline.filled_by_area[change["column"]], areas) >= MIN_FILLED_VALUES
+            if had_enough and change["now"] < (1 - tolerance) * change["before"]:
+                losses.append(change | {"state": listed(areas, most=3), "in": baseline.vintage})
+    return losses
+
+
+@gate("warning", "Check whether the IRS has changed the column.", tolerance=0.1)
+def completeness_shift(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """The share of rows in which each column is filled changes by at most this much."""
+    changes = completeness_changes(measured)
+    if not changes:
+        return None
+    moved = [change for change in changes if abs(change["now"] - change["before"]) > tolerance]
+    return GateOutcome(
+        failed=bool(moved),
+        count=len(moved),
+        seen=listed(map(_describe_completeness, moved)) or "No column moved that much",
+        expected=f"at most {tolerance * 100:g} points",
+        examples=moved,
+    )
+
+
+def completeness_changes(measured: GateInput) -> list[Row]:
+    """Return the share of rows in which each raw field is filled, in the previous vintage and now."""
+    if not measured.previous:
+        return []
+    return _compare_completeness(measured, measured.previous, measured.scope.shared_with(measured.previous.scope))
+
+
+def _compare_completeness(measured: GateInput, baseline: Baseline, areas: Sequence[str]) -> list[Row]:
+    def filled_share(filled_by_area: Mapping[str, int], rows_by_area: Mapping[str, int]) -> float:
+        return round(sum_areas(filled_by_area, areas) / max(sum_areas(rows_by_area, areas), 1), 4)
 
     return [
         {
             "column": name,
-            "before": filled(other.filled_by_area[name], other.rows_by_area),
-            "now": filled(evidence.raw["filled_by_area"][name], evidence.raw["rows_by_area"]),
+            "before": filled_share(baseline.filled_by_area[name], baseline.rows_by_area),
+            "now": filled_share(measured.raw["filled_by_area"][name], measured.raw["rows_by_area"]),
         }
-        for name in evidence.reading["fields"]
-        if name in other.filled_by_area
+        for name in measured.reading["fields"]
+        if name in baseline.filled_by_area
     ]
 
 
-def completeness_changes(evidence: GateInput) -> list[Row]:
-    """The share of each field that is filled, before and now."""
-    if not evidence.earlier:
-        return []
-    return _filled_shares(evidence, evidence.earlier[0], evidence.scope.shared_with(evidence.earlier[0].scope))
-
-
-@gate("error", "The source has lost the column's values. Get it again.", 0.5)
-def column_shrinks(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """No column loses over this share of its filled values, in all or in a state of 1,000 rows."""
-    others = [each for each in (*evidence.earlier[:1], evidence.replaced) if each and each.filled_by_area]
-    if not others:
-        return None
-    emptied: dict[str, Row] = {}
-    failed = False
-    for other in others:
-        shared = evidence.scope.shared_with(other.scope)
-        for areas in (shared, *([area] for area in shared if other.rows_by_area.get(area, 0) >= SIZEABLE_ROWS)):
-            for row in _filled_shares(evidence, other, areas):
-                had_enough = total(other.filled_by_area[row["column"]], areas) >= LEAST_VALUES
-                if had_enough and row["now"] < (1 - tolerance) * row["before"]:
-                    emptied.setdefault(row["column"], row | {"state": listed(areas, most=3), "in": other.vintage})
-                    failed |= _is_comparable(evidence, other)
-    seen = listed(map(_went, emptied.values())) or "No column lost that many values"
-    expected = f"a loss of at most {share(tolerance)} of a column's values"
-    return GateOutcome(failed, len(emptied), seen, expected, list(emptied.values()), bool(emptied))
-
-
-def _went(change: Row) -> str:
+def _describe_completeness(change: Row) -> str:
     return f"{change['column']} went from {change['before']:.0%} to {change['now']:.0%} filled"
 
 
-@gate("warning", "Check whether the IRS has changed the column.", 0.1)
-def completeness_shift(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """The filled share of each column moves by at most this much."""
-    if not (changes := completeness_changes(evidence)):
-        return None
-    moved = [change for change in changes if abs(change["now"] - change["before"]) > tolerance]
-    seen = listed(map(_went, moved))
-    return GateOutcome(
-        bool(moved), len(moved), seen or "No column moved that much", f"at most {tolerance * 100:g} points", moved
-    )
-
-
-@gate("warning", "The IRS skips some months, and NCCS's mirror then repeats the last.")
-def repeated_release(evidence: GateInput, tolerance: float) -> GateOutcome | None:
+@gate("warning", "The IRS skips some months, and NCCS's mirror then repeats the previous release.")
+def repeated_release(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """The source differs from the previous vintage's."""
-    if not evidence.earlier:
+    if not measured.previous:
         return None
-    earlier = evidence.earlier[0]
-    is_same = earlier.source_sha256 == evidence.source_sha256
-    seen = f"The source {'is identical to' if is_same else 'differs from'} that of {earlier.vintage}"
-    return GateOutcome(is_same, int(is_same), seen, "a new release")
+    is_same = measured.previous.source_sha256 == measured.source_sha256
+    seen = f"The source {'is identical to' if is_same else 'differs from'} that of {measured.previous.vintage}"
+    return GateOutcome(failed=is_same, count=int(is_same), seen=seen, expected="a new release")
+
+
+def _is_comparable(measured: GateInput, baseline: Baseline) -> bool:
+    """Check whether a loss should fail. Large changes are normal in legacy files and across long gaps."""
+    gap = month_number(str(measured.release)) - month_number(baseline.release)
+    return gap <= MAX_GAP_IN_MONTHS and Layout.LEGACY not in (measured.reading["layout"], baseline.layout)
+
+
+def sum_areas(by_area: Mapping[str, int], areas: Iterable[str]) -> int:
+    """Add up the counts of these areas."""
+    return sum(by_area.get(area, 0) for area in areas)
 
 
 GATES = [

@@ -1,4 +1,4 @@
-"""A built vintage's verdict: what it is compared with, what it has been allowed, and judging it again."""
+"""Running the gates under the user's policy, choosing what to compare a vintage with, and storing the verdict."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from bmfkit.core.errors import UsageError, unknown_value, warn
 from bmfkit.core.files import digest
-from bmfkit.quality import change_gates
-from bmfkit.quality.gate import Gate, GateInput, GateOutcome, baseline_of, gate_input_of
+from bmfkit.quality.change_gates import completeness_changes, sum_areas
+from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate_input_of
 from bmfkit.quality.measurements import Baseline
 from bmfkit.quality.report import Check, Report, Status
 from bmfkit.workspace import catalog, documents, swap
@@ -15,66 +15,71 @@ from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import REPORT, Workspace
 from bmfkit.workspace.swap import PendingFile, write_pending_document
 
-# Running the gates under the user's tolerances.
-
-
-MOST_EXAMPLES = 10
+MAX_EXAMPLES = 10
 
 
 @dataclass(frozen=True)
 class Policy:
+    """The gates whose failures the user accepts, and the tolerances that the user has changed."""
+
     accept: Sequence[str] = field(default_factory=list)
     tolerances: Mapping[str, float] = field(default_factory=dict)
 
     def check_against(self, gates: Iterable[Gate]) -> None:
+        """Raise UsageError if the policy names an unknown or fatal gate, or has an impossible tolerance."""
         known = {gate.name: gate for gate in gates}
         for name in (*self.accept, *self.tolerances):
             if name not in known:
                 raise unknown_value("gate", name, known)
             if known[name].severity == "fatal":
                 raise UsageError(
-                    f"The gate {name} cannot be accepted or loosened: nothing right could come of the run."
+                    f"The gate {name} cannot be accepted or loosened, because a run that fails it has no usable result."
                 )
         for name, tolerance in self.tolerances.items():
             if not 0 <= tolerance < math.inf:
                 raise UsageError(f"The tolerance of {name} must be a number from zero up, like 0.05 for 5%.")
 
     def of_only(self, gates: Iterable[Gate]) -> "Policy":
+        """Return the part of the policy that is about these gates."""
         names = {gate.name for gate in gates}
         tolerances = {name: value for name, value in self.tolerances.items() if name in names}
         return Policy([name for name in self.accept if name in names], tolerances)
 
     def over(self, other: "Policy") -> "Policy":
+        """Combine two policies. Where both set a tolerance, this policy's is used."""
         return Policy(sorted({*other.accept, *self.accept}), {**other.tolerances, **self.tolerances})
 
 
-def run_gates(gates: Sequence[Gate], evidence: GateInput, policy: Policy) -> Report:
+def run_gates(gates: Sequence[Gate], measured: GateInput, policy: Policy) -> Report:
+    """Run each gate on the measurements, and return the report."""
     checks = []
     for gate in gates:
         tolerance = policy.tolerances.get(gate.name, gate.tolerance)
-        if found := gate.test(evidence, tolerance):
-            check = Check(
-                name=gate.name,
-                severity=gate.severity,
-                status=_status(gate, found, policy),
-                tolerance=tolerance,
-                count=found.count,
-                seen=found.seen,
-                expected=found.expected,
-                advice=gate.advice,
-                examples=found.examples[:MOST_EXAMPLES],
-            )
-            checks.append(check)
+        outcome = gate.test(measured, tolerance)
+        if outcome is None:
+            continue
+        check = Check(
+            name=gate.name,
+            severity=gate.severity,
+            status=_status(gate, outcome, policy),
+            tolerance=tolerance,
+            count=outcome.count,
+            seen=outcome.seen,
+            expected=outcome.expected,
+            advice=gate.advice,
+            examples=outcome.examples[:MAX_EXAMPLES],
+        )
+        checks.append(check)
     return Report(
-        vintage=evidence.vintage,
+        vintage=measured.vintage,
         checks=checks,
-        scope="a made-up sample" if evidence.source_kind == "sample" else str(evidence.scope),
-        reading=evidence.reading,
-        pre_validation=evidence.raw,
-        post_validation=evidence.table,
-        change=_change(evidence),
-        replaced=evidence.replaced,
-        not_run=[gate.name for gate in gates if gate.needs_table and not evidence.table],
+        scope="a made-up sample" if measured.source_kind == "sample" else str(measured.scope),
+        reading=measured.reading,
+        pre_validation=measured.raw,
+        post_validation=measured.table,
+        change=_change_from_previous(measured),
+        replaced=measured.replaced,
+        not_run=[gate.name for gate in gates if gate.needs_table and not measured.table],
     )
 
 
@@ -83,58 +88,94 @@ def _status(gate: Gate, outcome: GateOutcome, policy: Policy) -> Status:
         return "passed"
     if gate.name in policy.accept:
         return "accepted"
-    return "failed" if outcome.failed and gate.severity != "warning" else "warned"
+    if outcome.failed and gate.severity != "warning":
+        return "failed"
+    return "warned"
 
 
-def _change(evidence: GateInput) -> dict[str, object] | None:
-    if not evidence.earlier:
+def _change_from_previous(measured: GateInput) -> dict[str, object] | None:
+    previous = measured.previous
+    if not previous:
         return None
-    earlier = evidence.earlier[0]
-    before, now = earlier.rows_by_area, evidence.raw["rows_by_area"]
-    shared = evidence.scope.shared_with(earlier.scope)
+    before = previous.rows_by_area
+    now = measured.raw["rows_by_area"]
+    shared = measured.scope.shared_with(previous.scope)
     return {
-        "previous": earlier.vintage,
-        "before": change_gates.total(before, shared),
-        "now": change_gates.total(now, shared),
+        "previous": previous.vintage,
+        "before": sum_areas(before, shared),
+        "now": sum_areas(now, shared),
         "states": [{"state": area, "before": before.get(area, 0), "now": now.get(area, 0)} for area in shared],
-        "completeness": change_gates.completeness_changes(evidence),
-        "derived_completeness": earlier.completeness if earlier.scope == evidence.scope else {},
+        "completeness": completeness_changes(measured),
+        "derived_completeness": previous.completeness if previous.scope == measured.scope else {},
     }
 
 
-def with_earlier(workspace: Workspace, evidence: GateInput, held: Sequence[Manifest]) -> GateInput:
-    nearest = _baselines(held, (str(evidence.release), str(evidence.vintage)), evidence.scope.areas)
-    return replace(evidence, earlier=[baseline_of(each, Report.stored_with(each, workspace)) for each in nearest])
+def with_earlier(workspace: Workspace, measured: GateInput, manifests: Sequence[Manifest]) -> GateInput:
+    """Add the earlier vintages to compare with, chosen from the dataset's `manifests` (oldest first)."""
+    order = (str(measured.release), str(measured.vintage))
+    earlier = _earlier_vintages(manifests, order, measured.scope.areas)
+    return replace(measured, earlier=[_baseline_of(each, Report.stored_with(each, workspace)) for each in earlier])
 
 
-def _baselines(held: Sequence[Manifest], order: tuple[str, str], areas: Sequence[str]) -> list[Manifest]:
-    """The earlier vintages that passed and share a state, nearest first, less those that a nearer one covers."""
-    nearest: list[Manifest] = []
-    for each in reversed(held):
-        is_relevant = each.is_trusted and each.order < order and set(each.scope.areas) & set(areas)
-        if is_relevant and not any(nearer.scope.covers(each.scope.areas) for nearer in nearest):
-            nearest.append(each)
-    return nearest
+def _earlier_vintages(manifests: Sequence[Manifest], order: tuple[str, str], areas: Sequence[str]) -> list[Manifest]:
+    """Return the vintages before `order` that passed and have any of these areas, nearest first.
+
+    A vintage is left out if a nearer vintage covers all of its areas.
+    """
+    chosen: list[Manifest] = []
+    for manifest in reversed(manifests):
+        if not manifest.is_trusted or manifest.order >= order:
+            continue
+        shares_an_area = not set(manifest.scope.areas).isdisjoint(areas)
+        is_covered = any(nearer.scope.covers(manifest.scope.areas) for nearer in chosen)
+        if shares_an_area and not is_covered:
+            chosen.append(manifest)
+    return chosen
 
 
-def _comparison_key(held: Sequence[Manifest], manifest: Manifest) -> str:
-    """Changes whenever the vintage has something else to be compared with."""
-    earlier = _baselines(held, manifest.order, manifest.scope.areas)
-    return digest([manifest.vintage, *((each.vintage, each.source.sha256) for each in earlier)])
+def _baseline_of(manifest: Manifest, report: Report | None) -> Baseline:
+    baseline = Baseline(
+        vintage=manifest.vintage,
+        release=manifest.release,
+        layout=manifest.layout,
+        scope=manifest.scope,
+        source_sha256=manifest.source.sha256,
+        rows_by_area=manifest.rows_by_area,
+    )
+    if report and report.pre_validation:
+        raw = report.pre_validation
+        baseline = replace(
+            baseline,
+            filled_by_area={name: raw["filled_by_area"][name] for name in manifest.fields},
+            newest_by_area=raw.get("newest_by_area", {}),
+            top_eins_by_area=raw.get("top_eins_by_area", {}),
+        )
+    if report and report.post_validation:
+        table = report.post_validation
+        completeness = {name: column["completeness"] for name, column in table["columns"].items()}
+        baseline = replace(baseline, completeness=completeness, unknown_codes=table["unknown_codes"])
+    return baseline
 
 
 def replaced_build(workspace: Workspace, existing: Manifest, *, is_reissue: bool) -> Baseline | None:
-    """The last build of a vintage that passed with other content. It is kept, so that a rerun clears nothing."""
+    """Return the build of the same vintage that a new build is compared with.
+
+    That is the last build that passed with a different source. Each report carries it forward, so that rerunning the
+    same source cannot clear a failure.
+    """
     report = Report.stored_with(existing, workspace)
     older = report.replaced if report else None
-    # Small losses must not add up unseen, so a larger, older build stays the measure until a loss is accepted.
-    was_larger = older and older.scope == existing.scope and sum(older.rows_by_area.values()) > existing.rows
-    is_the_measure = is_reissue and existing.is_trusted and (existing.accepted or not was_larger)
-    return baseline_of(existing, report) if is_the_measure else older
+    if not is_reissue or not existing.is_trusted:
+        return older
+    # Small losses must not add up unnoticed, so a larger older build stays the baseline until a loss is accepted.
+    older_was_larger = older and older.scope == existing.scope and sum(older.rows_by_area.values()) > existing.rows
+    if older_was_larger and not existing.accepted:
+        return older
+    return _baseline_of(existing, report)
 
 
 def allowed(workspace: Workspace, built: Manifest | None, gates: Sequence[Gate]) -> Policy:
-    """What a vintage's input has been allowed, and stays allowed."""
+    """Return what the user has accepted or loosened for a built vintage. That holds until its source changes."""
     if not built:
         return Policy()
     if built.tolerances is not None:
@@ -145,36 +186,50 @@ def allowed(workspace: Workspace, built: Manifest | None, gates: Sequence[Gate])
 
 
 def store_verdict(
-    workspace: Workspace, manifest: Manifest, report: Report, drafts: Mapping[str, PendingFile]
+    workspace: Workspace, manifest: Manifest, report: Report, pending: Mapping[str, PendingFile]
 ) -> Manifest:
-    """Swap in the drafts and the report, unless nothing would change."""
+    """Commit the pending files, the report and the updated manifest, unless nothing would change."""
     paths = manifest.paths(workspace)
     if report != Report.stored_with(manifest, workspace):
-        drafts = {**drafts, REPORT: write_pending_document(paths, REPORT, documents.encode(report.to_dict()))}
+        pending = {**pending, REPORT: write_pending_document(paths, REPORT, documents.encode(report.to_dict()))}
+    newly_accepted = [check.name for check in report.with_status("accepted")]
     manifest = replace(
         manifest,
         verdict=report.verdict,
-        accepted=sorted({*manifest.accepted, *(check.name for check in report.with_status("accepted"))}),
+        accepted=sorted({*manifest.accepted, *newly_accepted}),
         compared_with=_comparison_key(catalog.manifests(workspace, manifest.dataset), manifest),
-        outputs=manifest.outputs | {name: draft.file for name, draft in drafts.items()},
+        outputs=manifest.outputs | {name: each.file for name, each in pending.items()},
     )
-    if drafts or manifest != catalog.find(paths):
-        swap.commit(workspace, manifest, {name: draft.path for name, draft in drafts.items()})
+    if pending or manifest != catalog.find(paths):
+        swap.commit(workspace, manifest, {name: each.path for name, each in pending.items()})
     return manifest
 
 
+def _comparison_key(manifests: Sequence[Manifest], manifest: Manifest) -> str:
+    """Hash the vintages that this vintage is compared with, so that a change in them can be noticed."""
+    earlier = _earlier_vintages(manifests, manifest.order, manifest.scope.areas)
+    return digest([manifest.vintage, *((each.vintage, each.source.sha256) for each in earlier)])
+
+
 def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], usual: Policy) -> None:
-    """Judge each vintage from `since` on that has something new to be compared with, as when a month comes late."""
-    held = catalog.manifests(workspace, since.dataset)
-    for position, manifest in enumerate(held):
-        if manifest.order < since.order or manifest.compared_with == _comparison_key(held, manifest):
+    """Rerun the gates for each vintage from `since` on whose earlier vintages have changed.
+
+    That happens when a month arrives late, or is replaced or removed. `usual` is the policy in the settings.
+    """
+    manifests = catalog.manifests(workspace, since.dataset)
+    for position, manifest in enumerate(manifests):
+        if manifest.order < since.order or manifest.compared_with == _comparison_key(manifests, manifest):
             continue
-        if swap.obstacle(manifest.paths(workspace)) or not (before := Report.stored_with(manifest, workspace)):
-            warn(f"{manifest.vintage} could not be judged again. Run `{manifest.paths(workspace).rebuild_command}`.")
+        paths = manifest.paths(workspace)
+        old_report = None if swap.obstacle(paths) else Report.stored_with(manifest, workspace)
+        if not old_report:
+            warn(f"{manifest.vintage} could not be judged again. Run `{paths.rebuild_command}`.")
             continue
-        own = allowed(workspace, manifest, gates)
-        report = run_gates(gates, with_earlier(workspace, gate_input_of(manifest, before), held), own.over(usual))
-        held[position] = store_verdict(workspace, replace(manifest, tolerances=dict(own.tolerances)), report, {})
-        if before.passed and not report.passed:
-            failed = "; ".join(f"{check.name}: {check.seen}" for check in report.with_status("failed"))
-            warn(f"{manifest.vintage} was judged again, and now fails ({failed}). Answers pass over it.")
+        own_policy = allowed(workspace, manifest, gates)
+        measured = with_earlier(workspace, gate_input_of(manifest, old_report), manifests)
+        report = run_gates(gates, measured, own_policy.over(usual))
+        updated = replace(manifest, tolerances=dict(own_policy.tolerances))
+        manifests[position] = store_verdict(workspace, updated, report, {})  # later vintages must see the new verdict
+        if old_report.passed and not report.passed:
+            failures = "; ".join(f"{check.name}: {check.seen}" for check in report.with_status("failed"))
+            warn(f"{manifest.vintage} was judged again, and now fails ({failures}). Queries skip it by default.")

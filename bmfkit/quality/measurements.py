@@ -1,4 +1,8 @@
-"""What is measured about a table. It is plain data, so the gates can judge it again without reading the table."""
+"""The measurements of a table. They are plain data, so gates can judge them again without reading the table.
+
+Reports store all of these types as JSON, so a field must never be renamed. A `NotRequired` field is missing from some
+stored reports. An "area" is a state, DC, Puerto Rico, or XX for everywhere else.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
@@ -6,67 +10,81 @@ from typing import Any, NotRequired, TypedDict
 from bmfkit.workspace.scope import Scope
 
 Row = dict[str, Any]
+#: The number of examples that a finding keeps.
 EXAMPLES = 5
 
 
 class Finding(TypedDict):
+    """How many times something occurred, with a few examples."""
+
     count: int
     examples: list[Row]
 
 
 class Reading(TypedDict):
-    """The account of a source: `lines_read` equals `rows` plus the lines excluded."""
+    """What was read from a source. `lines_read` equals `rows` plus the excluded lines."""
 
     layout: str
-    fields: list[str]
+    fields: list[str]  # the raw fields that every file has
     files: list[Row]
     lines_read: int
     rows: int
     excluded: dict[str, Finding]  # by reason
-    passed_over: NotRequired[list[Row]]  # sheets and packed files
+    passed_over: NotRequired[list[Row]]  # the sheets, and files in a zip, that were skipped
 
 
 class RawProfile(TypedDict):
+    """The measurements taken before the transforms."""
+
     rows: int
     null_counts: dict[str, int]
     rows_by_area: dict[str, int]
-    filled_by_area: dict[str, dict[str, int]]  # by field
+    filled_by_area: dict[str, dict[str, int]]  # by field, then by area
     duplicate_eins: Finding
     schema_failures: Finding
-    findings: NotRequired[dict[str, Finding]]
-    newest_by_area: NotRequired[dict[str, str]]  # the latest month that the rows themselves mention
-    top_eins_by_area: NotRequired[dict[str, list[int]]]  # where the highest hundredth of the EINs starts and ends
+    findings: NotRequired[dict[str, Finding]]  # the results of `ProfileSpec.raw_row_checks`
+    newest_by_area: NotRequired[dict[str, str]]  # the latest month that any row mentions
+    top_eins_by_area: NotRequired[dict[str, list[int]]]  # the first and the last of the highest 1% of the EINs
 
 
 class ColumnProfile(TypedDict):
+    """The measurements of one derived column."""
+
     nulls: int
-    completeness: float
+    completeness: float  # the share of rows that are not null
     distinct: int
     samples: list[str]
 
 
 class UnknownCode(TypedDict):
+    """A code that occurs in the data but not in its lookup table."""
+
     table: str
     code: str
     rows: int
-    known_undefined: bool  # it has long been in the files, and the IRS has never defined it
+    known_undefined: bool  # the code has been in the files for years, and the IRS has never defined it
 
 
 class TableProfile(TypedDict):
+    """The measurements taken after the transforms."""
+
     rows: int
     columns: dict[str, ColumnProfile]
     schema_failures: Finding
-    lost: dict[str, Finding]  # by field: filled, but parsed to null
-    lost_by_area: dict[str, dict[str, int]]
-    findings: dict[str, Finding]
+    lost: dict[str, Finding]  # by raw field: the values that were filled, but parsed to null
+    lost_by_area: dict[str, dict[str, int]]  # the same counts by field, then by area
+    findings: dict[str, Finding]  # the results of `ProfileSpec.row_checks`
     unknown_codes: list[UnknownCode]
-    amounts: dict[str, dict[str, int | None]]
-    counts: dict[str, list[Row]]  # rows by type, subsector, state, size and ruling year
+    amounts: dict[str, dict[str, int | None]]  # the `total` and the `largest` value of each amount
+    counts: dict[str, list[Row]]  # the results of `ProfileSpec.breakdowns`
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """A build that passed, as far as gates compare with it."""
+    """The measurements of another build that gates compare with.
+
+    A report keeps the baseline of the build that it replaced, because that build's own files are gone.
+    """
 
     vintage: str
     release: str
@@ -74,7 +92,7 @@ class Baseline:
     scope: Scope
     source_sha256: str
     rows_by_area: dict[str, int]
-    #: These are empty if its report has been lost.
+    #: The remaining fields come from the build's report, and are empty if the report has been lost.
     filled_by_area: dict[str, dict[str, int]] = field(default_factory=dict)
     newest_by_area: dict[str, str] = field(default_factory=dict)
     top_eins_by_area: dict[str, list[int]] = field(default_factory=dict)

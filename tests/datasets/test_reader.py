@@ -89,7 +89,7 @@ def read(root, content, **options):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_file_as_people_save_it_reads_like_the_clean_one(root, form):
+def test_a_resaved_file_reads_like_the_original(root, form):
     assert_frame_equal(read(root, FORMS[form]).select(IRS_COLUMNS), CLEAN)
 
 
@@ -126,10 +126,11 @@ def test_the_legacy_layout_gives_the_same_organization(root, frcd):
     raw = read(root, as_bytes(as_legacy(CLEAN).with_columns(frcd, ZIP=pl.lit("junk")).rename(str.lower)))
     same = ["EIN", "NAME", "STREET", "SUBSECTION", "NTEE_CD", "FILING_REQ_CD", "PF_FILING_REQ_CD", "REVENUE_AMT"]
     assert_frame_equal(raw.select(same), CLEAN.select(same))
-    assert (raw["ZIP"][3], raw["STATUS"].count()) == ("02138", 0)
+    assert raw["ZIP"][3] == "02138"
+    assert raw["STATUS"].count() == 0
 
 
-def test_other_legacy_forms(root):
+def test_legacy_filing_codes_tax_periods_and_activities_are_converted(root):
     legacy = as_legacy(CLEAN[:2]).with_columns(
         FRCD=pl.Series(["2", "13"]), TAXPER=pl.lit("8906"), ACTIV1=1, ACTIV2=29, ACTIV3=0
     )
@@ -139,7 +140,7 @@ def test_other_legacy_forms(root):
 
 def test_missing_columns_are_named_or_left_null(root):
     content = as_bytes(CLEAN.drop("ZIP", "RULING"))
-    with pytest.raises(bmfkit.DataError, match="ZIP, RULING"):
+    with pytest.raises(bmfkit.DataError, match=r"ZIP, RULING.*columns=.*strict=False"):
         read(root, content)
     assert read(root, content, strict=False)["ZIP"].null_count() == CLEAN.height
 
@@ -203,6 +204,7 @@ damages = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(damages=damages)
 def test_random_damage_never_drops_merges_or_pads_a_row(root, damages):
@@ -223,4 +225,11 @@ def test_random_damage_never_drops_merges_or_pads_a_row(root, damages):
     for number, row in zip(numbers, kept.rows(named=True), strict=True):
         fields = next(csv.reader([lines[number]], strict=True))
         assert len(fields) == len(IRS_COLUMNS)
-        assert (row["NAME"], row["SORT_NAME"]) == (fields[1].strip() or None, fields[-1].strip() or None)
+        assert row["NAME"] == (fields[1].strip() or None)
+        assert row["SORT_NAME"] == (fields[-1].strip() or None)
+
+
+@pytest.mark.parametrize("vintage", ["1995-08", "1996-06"])
+def test_the_two_digit_years_of_old_rulings_are_read(build, vintage):
+    build(as_legacy(edit(edit(organizations(3), range(3), RULING="9412"), [1], RULING="312")), vintage)
+    assert bmfkit.load()["ruling_date"].cast(pl.String).to_list() == ["1994-12-01", "1903-12-01", "1994-12-01"]

@@ -1,4 +1,4 @@
-"""The BMF, as the runner sees it."""
+"""The BMF declared as a `Dataset`, which ties together its sources, reader, stages and gates."""
 
 from bmfkit.core.layout import LEGACY_CHARITIES_ONLY, Layout
 from bmfkit.datasets.bmf import reader, sources
@@ -11,7 +11,9 @@ from bmfkit.workspace.scope import Scope
 
 
 def scope_of(copy: RawCopy, reading: Reading, raw: RawProfile) -> Scope:
-    scope = Scope.of(raw["rows_by_area"], from_national_source=copy.kind == "nccs" or sources.is_the_nation(copy.names))
+    """Work out which states a source covers, and whether it lists only charities."""
+    is_national = copy.kind == "nccs" or sources.is_the_nation(copy.names)
+    scope = Scope.of(raw["rows_by_area"], from_national_source=is_national)
     only_charities = reading["layout"] == Layout.LEGACY and copy.vintage in LEGACY_CHARITIES_ONLY
     return Scope(scope.national, scope.areas, only_charities)
 

@@ -1,4 +1,4 @@
-"""The BMF's gates: its own, among those that any list has."""
+"""What is measured in the BMF, and the gates that judge it. quality/gate.py shows how to add a gate."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,8 +11,8 @@ from bmfkit.core.vintage import month_number, month_of
 from bmfkit.core.wording import counted
 from bmfkit.lookups import NAMES, Lookups, bundled
 from bmfkit.quality import change_gates, content_gates
-from bmfkit.quality.content_gates import above_floor, few_rows, within_share
-from bmfkit.quality.gate import GateInput, GateOutcome, gate, share
+from bmfkit.quality.content_gates import above_floor, row_check_gate, within_share
+from bmfkit.quality.gate import GateInput, GateOutcome, gate, percent
 from bmfkit.quality.measure import ProfileSpec, RowCheck
 from bmfkit.quality.measurements import Baseline, Row
 from bmfkit.transforms.activity import activity_slots, ntee_stem
@@ -21,10 +21,16 @@ from bmfkit.transforms.columns import Column, Rule, matches
 from bmfkit.transforms.numbers import is_canonical
 from bmfkit.workspace.scope import SIZEABLE_ROWS, states
 
-# What is measured about the BMF, beyond what is measured about any list.
+GET_AGAIN = "Get the source again."
+WRONG_MONTH = "The file is probably from another month. Check the month that you gave, or the file's name."
+AS_FILED = "These rows were kept as the IRS has them."
+RARELY_FILLED = ("SORT_NAME",)
+#: The smallest state had thousands of rows even in 1989, and Puerto Rico had several hundred.
+MIN_ROWS_IN_A_STATE = 200
 
 
 def raw_columns() -> list[Column]:
+    """Declare the raw fields, with the rules that pandera checks before the transforms."""
     rules = {name: Rule(f"is {counted(width, 'digit')}", partial(is_canonical, name)) for name, width in WIDTHS.items()}
     rules |= {name: Rule("is a whole number", partial(is_canonical, name)) for name in AMOUNTS}
     rules["ZIP"] = matches("[0-9]{5}(-[0-9]{4})?")
@@ -32,65 +38,78 @@ def raw_columns() -> list[Column]:
 
 
 def past_ruling(vintage: str | None) -> pl.Expr:
+    """Return the month of each row's ruling, or null if it is later than the vintage."""
     ruling = pl.col("RULING")
-    return pl.when(ruling <= (month_of(vintage).replace("-", "") if vintage else "999999")).then(ruling)
+    latest = _as_ruling_month(vintage) if vintage else "999999"
+    return pl.when(ruling <= latest).then(ruling)
+
+
+def _as_ruling_month(vintage: str) -> str:
+    return month_of(vintage).replace("-", "")
 
 
 def raw_row_checks(vintage: str | None) -> dict[str, RowCheck]:
-    """A file dates itself: no ruling in it is later than its release."""
+    """Look for rulings later than the vintage. A release cannot have any, so they reveal a mislabeled file."""
     if not vintage:
         return {}
-    ruling, latest = pl.col("RULING"), month_of(vintage).replace("-", "")
-    is_later = pl.when(ruling > latest).then(ruling.str.contains("^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])$"))
+    ruling = pl.col("RULING")
+    is_a_month = ruling.str.contains("^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])$")
+    is_later = pl.when(ruling > _as_ruling_month(vintage)).then(is_a_month)
     return {"later_rulings": RowCheck(is_later, ["RULING"])}
 
 
 def row_checks(lookups: Lookups) -> dict[str, RowCheck]:
-    off_band = _is_off_band(lookups, "asset") | _is_off_band(lookups, "income")
+    """Return the conditions to count after the transforms. Each has a `row_check_gate` of the same name in `GATES`."""
+    is_outside_band = _is_outside_band(lookups, "asset") | _is_outside_band(lookups, "income")
     return {
         "unusable_eins": RowCheck(pl.col("ein").is_null()),
-        "band_mismatch": RowCheck(off_band, ["ASSET_CD", "ASSET_AMT", "INCOME_CD", "INCOME_AMT"]),
+        "band_mismatch": RowCheck(is_outside_band, ["ASSET_CD", "ASSET_AMT", "INCOME_CD", "INCOME_AMT"]),
         "zip_state_mismatch": RowCheck(_has_another_states_zip(lookups), ["CITY", "ZIP"]),
         "negative_assets": RowCheck(pl.col("asset_amount") < 0, ["ASSET_AMT"]),
     }
 
 
-def _is_off_band(lookups: Lookups, kind: str) -> pl.Expr:
+def _is_outside_band(lookups: Lookups, kind: str) -> pl.Expr:
+    """Check whether the asset or income amount is outside the range that its code stands for."""
     bands = lookups[f"{kind}_code"].select(pl.col("code", "lowest", "highest").cast(pl.Int64, strict=False))
-    code, amount = pl.col(f"{kind}_code"), pl.col(f"{kind}_amount").abs()  # the IRS bands a loss by its size
-    lowest, highest = (code.replace_strict(bands["code"], bands[end], default=None) for end in ("lowest", "highest"))
+    code = pl.col(f"{kind}_code")
+    lowest = code.replace_strict(bands["code"], bands["lowest"], default=None)
+    highest = code.replace_strict(bands["code"], bands["highest"], default=None)
+    amount = pl.col(f"{kind}_amount").abs()  # the IRS codes a loss by its absolute value
     return (amount < lowest) | (amount > highest)
 
 
 def _has_another_states_zip(lookups: Lookups) -> pl.Expr:
+    """Check whether the ZIP code's first three digits are known, but do not belong to the row's state."""
     table = lookups["zip_prefix"]
     prefix = pl.col("org_addr_zip5").str.head(3)
-    is_a_pair = (prefix + pl.col("org_addr_state")).is_in((table["prefix"] + table["state"]).implode())
-    return pl.when(~is_a_pair).then(prefix.is_in(table["prefix"].implode()))
+    is_in_state = (prefix + pl.col("org_addr_state")).is_in((table["prefix"] + table["state"]).implode())
+    return pl.when(~is_in_state).then(prefix.is_in(table["prefix"].implode()))
 
 
 def code_counts(table: SplitTable, columns: Sequence[Column]) -> dict[str, pl.LazyFrame]:
+    """Count the rows that have each code, with the codes spelled as their lookup tables spell them."""
+
     def text(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.String)
 
-    def tally(by: list[str], codes: list[pl.Expr]) -> pl.LazyFrame:
-        unpacked = (
-            table.select(by).group_by(by).len().select("len", code=pl.concat_list(codes)).explode("code").drop_nulls()
-        )
-        return unpacked.group_by("code").agg(rows=pl.col("len").sum())
+    def count(sources: list[str], codes: list[pl.Expr]) -> pl.LazyFrame:
+        # Grouping first means that the codes are unpacked once for each distinct value, not for each row.
+        distinct = table.select(sources).group_by(sources).len()
+        unpacked = distinct.select("len", code=pl.concat_list(codes)).explode("code").drop_nulls()
+        return unpacked.group_by("code").agg(rows=pl.sum("len"))
 
+    counts = {}
+    for column in columns:
+        if column.codes in NAMES and column.parses in WIDTHS:
+            padded = text(column.name).str.zfill(WIDTHS[column.parses])
+            counts[column.codes] = count([column.name], [padded])
     subsection = text("subsection_code").str.zfill(2)
     pairs = [subsection + "/" + digit for digit in classification_slots(text("classification_code"))]
-    return {
-        **{
-            str(c.codes): tally([c.name], [text(c.name).str.zfill(WIDTHS[str(c.parses)])])
-            for c in columns
-            if c.codes in NAMES and c.parses in WIDTHS
-        },
-        "subsection_classification_code": tally(["subsection_code", "classification_code"], pairs),
-        "activity_code": tally(["activity_code"], activity_slots(text("activity_code"))),
-        "ntee_code": tally(["ntee_code_raw"], [ntee_stem(text("ntee_code_raw"))]),
-    }
+    counts["subsection_classification_code"] = count(["subsection_code", "classification_code"], pairs)
+    counts["activity_code"] = count(["activity_code"], activity_slots(text("activity_code")))
+    counts["ntee_code"] = count(["ntee_code_raw"], [ntee_stem(text("ntee_code_raw"))])
+    return counts
 
 
 PROFILE_SPEC = ProfileSpec(
@@ -111,105 +130,132 @@ PROFILE_SPEC = ProfileSpec(
 )
 
 
-GET_AGAIN = "Get the source again."
-WRONG_MONTH = "The file is probably of another month. Check --year and --month, or its name."
-AS_FILED = "This is how the IRS has them, and they were kept."
-RARELY_FILLED = ("SORT_NAME",)
-LEAST_ROWS_IN_A_STATE = 200  # the smallest had some thousands even in 1989; Puerto Rico, several hundred
+@gate("error", "The columns may have other headings in this file.")
+def required_fields(measured: GateInput, tolerance: float) -> GateOutcome:
+    """The source has every column that its layout requires."""
+    required = required_columns(measured.reading["layout"])
+    missing = [name for name in required if name not in measured.reading["fields"]]
+    return GateOutcome(
+        failed=bool(missing),
+        count=len(missing),
+        seen=f"Missing columns: {', '.join(missing)}" if missing else "No column is missing",
+        expected=f"all {len(required)} required columns",
+    )
 
 
-@gate("error", 'Name a renamed one with --column "HEADING=NAME", or carry on with nulls: --no-strict.')
-def required_fields(evidence: GateInput, tolerance: float) -> GateOutcome:
-    """Every column of the layout is there."""
-    required = required_columns(evidence.reading["layout"])
-    missing = [name for name in required if name not in evidence.reading["fields"]]
-    seen = f"Missing columns: {', '.join(missing)}" if missing else "No column is missing"
-    return GateOutcome(bool(missing), len(missing), seen, f"all {len(required)} required columns")
-
-
-@gate("error", "The source has lost the column's values. " + GET_AGAIN, 0.1)
-def blank_fields(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """In each state of 1,000 rows or more, the columns that the IRS mostly fills are filled in at least this share."""
-    sizeable = {area: rows for area, rows in evidence.raw["rows_by_area"].items() if rows >= SIZEABLE_ROWS}
-    if evidence.reading["layout"] == Layout.LEGACY or not sizeable:
+@gate("error", f"The source has lost the column's values. {GET_AGAIN}", tolerance=0.1)
+def blank_fields(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """In each state of 1,000 rows or more, every column but `SORT_NAME` is filled in at least this share of rows."""
+    large_areas = {area: rows for area, rows in measured.raw["rows_by_area"].items() if rows >= SIZEABLE_ROWS}
+    if measured.reading["layout"] == Layout.LEGACY or not large_areas:
         return None
-    blank: list[Row] = [
-        {"column": name, "state": area, "filled": filled[area], "rows": rows}
-        for name, filled in evidence.raw["filled_by_area"].items()
-        for area, rows in sizeable.items()
-        if name in evidence.reading["fields"] and name not in RARELY_FILLED and filled[area] < tolerance * rows
-    ]
+    blank: list[Row] = []
+    for name, filled in measured.raw["filled_by_area"].items():
+        if name in RARELY_FILLED or name not in measured.reading["fields"]:
+            continue
+        for area, rows in large_areas.items():
+            if filled[area] < tolerance * rows:
+                blank.append({"column": name, "state": area, "filled": filled[area], "rows": rows})
     names = list(dict.fromkeys(example["column"] for example in blank))
-    seen = f"Blank in a whole state or more: {', '.join(names)}" if names else "No column is blank"
-    return GateOutcome(bool(names), len(names), seen, f"at least {share(tolerance)} filled", blank)
+    return GateOutcome(
+        failed=bool(names),
+        count=len(names),
+        seen=f"Blank in a whole state or more: {', '.join(names)}" if names else "No column is blank",
+        expected=f"at least {percent(tolerance)} filled",
+        examples=blank,
+    )
 
 
-@gate("error", "A file is missing or cut short; Puerto Rico is in eo4.csv. " + GET_AGAIN)
-def national_coverage(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """A national source has every state, DC and Puerto Rico, bar this many."""
-    if not evidence.scope.national:
+@gate("error", f"A file is missing or truncated. Puerto Rico is in eo4.csv. {GET_AGAIN}")
+def national_coverage(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """A national source includes every state, DC and Puerto Rico. The tolerance is how many may be missing."""
+    if not measured.scope.national:
         return None
-    rows = evidence.raw["rows_by_area"]
-    least = min(LEAST_ROWS_IN_A_STATE, max(1, evidence.raw["rows"] // 10_000))
-    lacking: list[Row] = [{"state": area, "rows": rows.get(area, 0)} for area in states() if rows.get(area, 0) < least]
-    seen = f"Absent, or nearly: {', '.join(row['state'] for row in lacking)}" if lacking else "Every state is there"
-    return GateOutcome(len(lacking) > tolerance, len(lacking), seen, "every state, DC and Puerto Rico", lacking)
+    rows = measured.raw["rows_by_area"]
+    # The minimum is lower for a small source, so that only the states that it really lacks are named.
+    minimum = min(MIN_ROWS_IN_A_STATE, max(1, measured.raw["rows"] // 10_000))
+    missing = [area for area in states() if rows.get(area, 0) < minimum]
+    return GateOutcome(
+        failed=len(missing) > tolerance,
+        count=len(missing),
+        seen=f"Absent, or nearly: {', '.join(missing)}" if missing else "Every state is there",
+        expected="every state, DC and Puerto Rico",
+        examples=[{"state": area, "rows": rows.get(area, 0)} for area in missing],
+    )
 
 
-@gate("error", "The source is probably truncated. " + GET_AGAIN)
-def national_row_floor(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """A national source is at most this share under the row floor for its year."""
-    if not evidence.scope.national:
+@gate("error", f"The source is probably truncated. {GET_AGAIN}")
+def national_row_floor(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """A national source has the minimum number of rows for its year, or falls short by at most this share."""
+    if not measured.scope.national:
         return None
     floors = {int(year): int(rows) for year, rows in bundled("national_row_floor").rows()}
-    unknown_year = min(floors) if evidence.reading["layout"] == Layout.LEGACY else max(floors)
-    year = int(evidence.vintage[:4]) if evidence.vintage else unknown_year
-    return above_floor(evidence.raw["rows"], floors, year, tolerance)
+    if measured.vintage:
+        year = int(measured.vintage[:4])
+    elif measured.reading["layout"] == Layout.LEGACY:
+        year = min(floors)
+    else:
+        year = max(floors)
+    return above_floor(measured.raw["rows"], floors, year, tolerance)
 
 
-@gate("error", WRONG_MONTH, 1e-4)
-def later_rulings(evidence: GateInput, tolerance: float) -> GateOutcome | None:
+@gate("error", WRONG_MONTH, tolerance=1e-4)
+def later_rulings(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """At most this share of the rows have a ruling dated after the vintage's month."""
-    if not (found := evidence.raw.get("findings", {}).get("later_rulings")):
+    finding = measured.raw.get("findings", {}).get("later_rulings")
+    if not finding:
         return None
-    what = (f"ruling is dated after {evidence.vintage}", f"rulings are dated after {evidence.vintage}")
-    return within_share(found, evidence.raw["rows"], tolerance, *what)
+    dated = f"dated after {measured.vintage}"
+    return within_share(finding, measured.raw["rows"], tolerance, f"ruling is {dated}", f"rulings are {dated}")
 
 
 @gate("error", WRONG_MONTH)
-def rulings_in_order(evidence: GateInput, tolerance: float) -> GateOutcome | None:
-    """The newest ruling is at most this many months before the last vintage's, and no reissue is the next release."""
-    for other in filter(None, (*evidence.earlier[:1], evidence.replaced)):
-        if not (dates := _newest_rulings(evidence, other)):
+def rulings_in_order(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """The newest ruling is at most this many months older than the previous vintage's newest. A new source for a
+    vintage that is already built does not have the rulings of the next release.
+    """
+    if not measured.previous_and_replaced:
+        return None
+    for baseline in measured.previous_and_replaced:
+        newest = _newest_rulings(measured, baseline)
+        if not newest:
             continue
-        before, now = dates
-        is_old = other is not evidence.replaced and month_number(before) - month_number(now) > tolerance
-        is_next_release = other is evidence.replaced and before < str(evidence.release) <= now
-        if is_old or is_next_release:
-            seen = f"The newest ruling is of {now}, and {other.vintage} as built has one of {before}"
-            return GateOutcome(True, 1, seen, "each release's newest to be of the month before it")
-    return (
-        GateOutcome(False, 0, "The rulings fit the month", "no older ones than before")
-        if evidence.earlier or evidence.replaced
-        else None
-    )
+        before, now = newest
+        if baseline is measured.replaced:
+            is_misdated = before < str(measured.release) <= now  # the new source is really the next release
+        else:
+            is_misdated = month_number(before) - month_number(now) > tolerance
+        if is_misdated:
+            return GateOutcome(
+                failed=True,
+                count=1,
+                seen=f"The newest ruling is of {now}, and the stored {baseline.vintage} has one of {before}",
+                expected="a release's newest ruling to be from the month before the release",
+            )
+    return GateOutcome(failed=False, count=0, seen="The rulings fit the month", expected="none older than before")
 
 
-def _newest_rulings(evidence: GateInput, other: Baseline) -> tuple[str, str] | None:
-    """The other's and this one's, if the other dates itself, as any real file of a state or more does."""
-    shared = evidence.scope.shared_with(other.scope)
-    before, now = (
-        max((newest[area] for area in shared if area in newest), default=None)
-        for newest in (other.newest_by_area, evidence.raw.get("newest_by_area", {}))
-    )
-    is_sizeable = change_gates.total(other.rows_by_area, shared) >= SIZEABLE_ROWS
-    return (
-        (before, now)
-        if before and now and is_sizeable and month_number(other.release) - month_number(before) <= 2
-        else None
-    )
+def _newest_rulings(measured: GateInput, baseline: Baseline) -> tuple[str, str] | None:
+    """Return the months of the newest rulings in the baseline and in this vintage, in the states that both cover.
+
+    Returns None unless the baseline is large and has a ruling from just before its release, as every real file of a
+    state or more does. Otherwise its rulings say nothing about its month.
+    """
+    shared = measured.scope.shared_with(baseline.scope)
+    before = _newest_in(baseline.newest_by_area, shared)
+    now = _newest_in(measured.raw.get("newest_by_area", {}), shared)
+    if not before or not now:
+        return None
+    is_large = change_gates.sum_areas(baseline.rows_by_area, shared) >= SIZEABLE_ROWS
+    has_recent_ruling = month_number(baseline.release) - month_number(before) <= 2
+    return (before, now) if is_large and has_recent_ruling else None
 
 
+def _newest_in(newest_by_area: dict[str, str], areas: Sequence[str]) -> str | None:
+    return max((newest_by_area[area] for area in areas if area in newest_by_area), default=None)
+
+
+#: In the order that a report lists them.
 GATES = [
     content_gates.has_rows,
     required_fields,
@@ -223,13 +269,19 @@ GATES = [
     content_gates.duplicate_eins,
     content_gates.raw_schema,
     content_gates.rows_preserved,
-    few_rows("unusable_eins", "error", "no usable EIN", "A spreadsheet may have rounded them. Get the original.", 1e-4),
+    row_check_gate(
+        "unusable_eins",
+        "error",
+        "no usable EIN",
+        "A spreadsheet may have rounded the EINs. Get the original file.",
+        1e-4,
+    ),
     content_gates.unparsed_values,
     content_gates.processed_schema,
     content_gates.new_codes,
-    few_rows("band_mismatch", "warning", "a band that contradicts its amount", AS_FILED),
-    few_rows("zip_state_mismatch", "warning", "a ZIP from another state", AS_FILED),
-    few_rows("negative_assets", "warning", "negative assets", AS_FILED),
+    row_check_gate("band_mismatch", "warning", "a band that contradicts its amount", AS_FILED),
+    row_check_gate("zip_state_mismatch", "warning", "a ZIP from another state", AS_FILED),
+    row_check_gate("negative_assets", "warning", "negative assets", AS_FILED),
     rulings_in_order,
     *change_gates.GATES,
 ]
