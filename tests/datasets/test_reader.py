@@ -73,7 +73,6 @@ FORMS = {
     "joined with headers": "\n".join([*LINES[:9], LINES[0], *LINES[9:], ""]).encode(),
     "gzip": gzip.compress(TEXT.encode()),
     "zip": zipped(**{"a.csv": as_bytes(CLEAN[:9]), "b.csv": as_bytes(CLEAN[9:]), "README.txt": "Hello"}),
-    "xlsx": workbook(NUMBERS),
     "parquet": parquet(NUMBERS.cast({"TAX_PERIOD": pl.Float64})),
 }
 
@@ -91,6 +90,11 @@ def read(root, content, **options):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_resaved_file_reads_like_the_original(root, form):
     assert_frame_equal(read(root, FORMS[form]).select(IRS_COLUMNS), CLEAN)
+
+
+def test_a_workbook_reads_like_the_original_and_warns_of_its_other_sheet(root):
+    with pytest.warns(bmfkit.BmfWarning, match=r"'Sheet' \(no column EIN\)"):
+        assert_frame_equal(read(root, workbook(NUMBERS)).select(IRS_COLUMNS), CLEAN)
 
 
 @pytest.mark.parametrize("form", ["R", "CR", "Windows-1252", "UTF-16 with tabs", "joined with headers", "all quoted"])
