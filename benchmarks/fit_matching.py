@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 
 import bmfkit
 from bmfkit.lookups import FOLDER
-from bmfkit.matching.index import index_of
-from bmfkit.matching.normalize import places, readings
-from bmfkit.matching.score import evidence, facts, pairs_of
+from bmfkit.matching.index import open_index
+from bmfkit.matching.normalize import parse_addresses, parse_names
+from bmfkit.matching.score import flag_pairs, make_features, make_pairs
 from bmfkit.workspace import catalog
 from bmfkit.workspace.paths import Workspace
 
@@ -48,9 +48,9 @@ def fit_points(pairs: pl.DataFrame, rows: pl.DataFrame) -> np.ndarray:
     pairs = pairs.hstack(rows.select("answer", "has_left")[pairs["row"]])
     pairs = pairs.with_columns(is_right=pl.col("ein").eq_missing(pl.col("answer")))
     pairs = pairs.filter(~(pl.col("is_right") & pl.col("has_left")))
-    features = pairs.select(**evidence()).to_numpy().astype(float)
+    features = pairs.select(**make_features()).to_numpy().astype(float)
     weights = rows["weight"].to_numpy()
-    points = np.array([-1.0 if name.endswith("_lack") else 0 for name in evidence()])
+    points = np.array([-1.0 if name.endswith("_lack") else 0 for name in make_features()])
     # A candidate is scored by its best-matching spelling, which itself depends on the points, so the fit is repeated.
     for _ in range(4):
         best = pairs.with_row_index().with_columns(points=features @ points).sort("points", "index", descending=True)
@@ -79,11 +79,13 @@ def loss_and_gradient(points, features, row, is_right, weights):
 
 def fit(root: str) -> None:
     workspace = Workspace.at(root)
-    index = index_of(workspace, [catalog.select_vintage(workspace)])
+    index = open_index(workspace, [catalog.select_vintage(workspace)])
     rows = training_rows(bmfkit.load(root=root))
-    pairs = pairs_of(index, readings(rows["name"]), places(rows)).with_columns(**facts())
+    pairs = make_pairs(index, parse_names(rows["name"]), parse_addresses(rows)).with_columns(**flag_pairs())
     points = fit_points(pairs, rows)
-    pl.DataFrame({"evidence": list(evidence()), "points": points.round(2)}).write_csv(FOLDER / "match_evidence.csv")
+    pl.DataFrame({"evidence": list(make_features()), "points": points.round(2)}).write_csv(
+        FOLDER / "match_evidence.csv"
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from .core.errors import (
 )
 from .core.progress import Progress as Progress
 from .datasets.bmf.reader import read_raw as read_raw
-from .datasets.bmf.sources import remote_vintages as remote_vintages
 from .download.source import Endpoints as Endpoints
 from .grantees.check import check as check
 from .lists.enrich import enrich as enrich
@@ -21,6 +20,7 @@ from .operations.preview import preview as preview
 from .operations.status import (
     load_checkpoint as load_checkpoint,
     overdue as overdue,
+    remote_vintages as remote_vintages,
     runs as runs,
     status as status,
     vintages as vintages,
@@ -30,14 +30,15 @@ from .pipeline.run import RunResult as RunResult, run as run
 from .quality.report import Check as Check, Report as Report
 from .query.cohort import cohort as cohort, cohort_steps as cohort_steps
 from .query.count import count as count
-from .query.export import export as export
 from .query.geography import add_geography as add_geography
 from .query.load import load as load, scan as scan
+from .query.output import export as export
 from .query.reference import dictionary as dictionary, export_lookups as export_lookups, lookup as lookup
 from .query.search import search as search
 from .query.show import Organization as Organization, explain as explain, show as show
 from .timeline.births_and_exits import births_and_exits as births_and_exits
-from .timeline.diff import Diff as Diff, diff as diff
+from .timeline.diff import diff as diff
+from .timeline.diff_result import Diff as Diff
 from .timeline.history import history as history
 from .timeline.panel import panel as panel
 from .timeline.sql import sql as sql

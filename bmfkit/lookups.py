@@ -140,9 +140,9 @@ def load_lookups(source: LookupSource = None) -> Lookups:
 
 def _read_tables(path: Path) -> dict[str, pl.DataFrame]:
     # Imported here, so that importing bmfkit.transforms does not load the file readers.
-    from bmfkit.formats.tables import read_named
+    from bmfkit.formats.tables import read_named_tables
 
-    return read_named(path, {name: bundled(name).columns for name in NAMES}, "lookup table")
+    return read_named_tables(path, {name: bundled(name).columns for name in NAMES}, "lookup table")
 
 
 def _as_override(name: str, table: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import polars as pl
 
 import bmfkit
 from bmfkit.lookups import FOLDER
-from bmfkit.matching.normalize import spelled
+from bmfkit.matching.normalize import normalize_names
 
 MINIMUM_SHARE = 1e-4
 
@@ -19,7 +19,9 @@ if __name__ == "__main__":
     data = Path(os.environ["BMFKIT_REAL_DATA"])
     lines = pl.read_lines(data / "pub78/2014-10_national.txt.gz").to_series()
     others = bmfkit.read_raw(data / "irs/2026-04")
-    names = spelled(pl.concat([lines.str.extract(r"\|([^|]*)"), others["NAME"], others["SORT_NAME"]]).drop_nulls())
+    names = normalize_names(
+        pl.concat([lines.str.extract(r"\|([^|]*)"), others["NAME"], others["SORT_NAME"]]).drop_nulls()
+    )
     counts = names.str.split(" ").list.unique().explode().alias("word").value_counts()
     common = counts.filter(pl.col("count") >= MINIMUM_SHARE * len(names)).sort("word")
     common.select("word", weight=(len(names) / pl.col("count")).log().round(1)).write_csv(FOLDER / "word_weight.csv")

@@ -37,7 +37,7 @@ VINTAGE_OPTIONS = {"last_known": shared.LastKnown, "vintage": shared.Vintage, "a
 
 
 @app.command()
-@shared._bundle("options", LIST_OPTIONS | VINTAGE_OPTIONS)
+@shared.option_group("options", LIST_OPTIONS | VINTAGE_OPTIONS)
 def enrich(
     options: dict[str, Any],
     file: YourTable,
@@ -62,7 +62,7 @@ def enrich(
 
 
 @app.command()
-@shared._bundle("options", LIST_OPTIONS | VINTAGE_OPTIONS | shared.PLACE)
+@shared.option_group("options", LIST_OPTIONS | VINTAGE_OPTIONS | shared.PLACE)
 def match(options: dict[str, Any], file: YourTable, format: shared.OutputFormat = Format.CSV) -> None:
     """Find the EIN of each name in your own table.
 
@@ -74,7 +74,7 @@ def match(options: dict[str, Any], file: YourTable, format: shared.OutputFormat 
 
 
 @app.command()
-@shared._bundle("options", LIST_OPTIONS | shared.PLACE)
+@shared.option_group("options", LIST_OPTIONS | shared.PLACE)
 def check(
     options: dict[str, Any],
     grantees: Annotated[list[str], Argument(help="Your table, or one or more EINs.")],

@@ -23,7 +23,7 @@ app = typer.Typer()
 
 
 #: The options that `run` and `backfill` share. They become the fields of `BuildOptions`.
-with_build_options = shared._bundle(
+with_build_options = shared.option_group(
     "build",
     {
         "dataset": shared.Datasets,
@@ -174,14 +174,16 @@ def status(
 @with_endpoints
 def list_vintages(
     endpoints: dict[str, Any],
-    remote: Annotated[bool, Option("--remote", help="List the BMF's at the IRS and NCCS.")] = False,
+    remote: Annotated[
+        bool, Option("--remote", help="List the months that the IRS and NCCS have. Default: the BMF's.")
+    ] = False,
     dataset: shared.Datasets = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """List the vintages that have been built."""
     if remote:
-        table = bmfkit.remote_vintages(root, bmfkit.Endpoints(**endpoints))
+        table = _list_remote(dataset or "bmf", root, bmfkit.Endpoints(**endpoints))
     else:
         table = bmfkit.vintages(root, dataset=cast("DatasetName", dataset or "all"))
     emit(table, format)
@@ -192,6 +194,20 @@ def list_vintages(
             f"{counted(outdated, 'vintage was', 'vintages were')} built under other rules than today's. "
             "To bring all up to date: `bmfkit backfill --source workspace`. Add --dry-run to see why."
         )
+
+
+def _list_remote(dataset: str, root: Path | None, endpoints: "bmfkit.Endpoints") -> "pl.DataFrame":
+    import polars as pl
+
+    from bmfkit.datasets.registry import datasets_named
+
+    tables = {
+        name: bmfkit.remote_vintages(root, endpoints, dataset=cast("DatasetName", name))
+        for name in datasets_named(dataset)
+    }
+    if len(tables) == 1:
+        return tables.popitem()[1]
+    return pl.concat(table.with_columns(dataset=pl.lit(name)) for name, table in tables.items())
 
 
 @app.command()

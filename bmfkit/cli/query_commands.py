@@ -45,7 +45,7 @@ def export(
 
     The 20 largest hospitals: bmfkit export --subsector HOS --sort revenue --limit 20 --format table
     """
-    from bmfkit.query.load import BRIEF, dataset_name
+    from bmfkit.query.load import BRIEF_COLUMNS, dataset_name
 
     if file and output and file != output:
         raise UsageError(f"There are two files to write, {file} and --output {output}. Give one.")
@@ -54,7 +54,7 @@ def export(
         raise UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
     check_format_fits(target, format, default=Format.CSV)
     if format == Format.TABLE and not columns and dataset_name(dataset) == "bmf":
-        columns = BRIEF
+        columns = BRIEF_COLUMNS
 
     query: dict[str, Any] = {"root": root, "dataset": dataset, "as_of": as_of, "sort": sort, "limit": limit, **filters}
     if target:

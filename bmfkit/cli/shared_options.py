@@ -126,7 +126,7 @@ PLACE = {
 }
 
 
-def _bundle(parameter: str, options: Mapping[str, Any]) -> Callable[[Command], Command]:
+def option_group(parameter: str, options: Mapping[str, Any]) -> Callable[[Command], Command]:
     """Return a decorator that adds these options to a command.
 
     The command receives the options that were given as one dict, in its argument named `parameter`.
@@ -152,9 +152,8 @@ def _bundle(parameter: str, options: Mapping[str, Any]) -> Callable[[Command], C
     return decorate
 
 
-with_filters = _bundle("filters", FILTERS)
-with_place = _bundle("place", PLACE)
-with_endpoints = _bundle("endpoints", ENDPOINTS)
+with_filters = option_group("filters", FILTERS)
+with_endpoints = option_group("endpoints", ENDPOINTS)
 
 
 def check_format_fits(output: Path | None, format: Format, default: Format = Format.TABLE) -> None:

@@ -1,8 +1,14 @@
 """Reading the arguments of public calls, and naming them in messages."""
 
-from collections.abc import Iterable, Iterator
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+Options = TypeVar("Options")
+Result = TypeVar("Result")
 
 # A global and not a context variable, because downloads and backfills raise their errors on other threads.
 _is_command = False
@@ -54,3 +60,18 @@ def option(keyword: str, value: str | bool | None = None, *, flag: str | None = 
         return flag or f"--no-{name}"
     flag = flag or f"--{name}"
     return f"{flag} {value}" if isinstance(value, str) else flag
+
+
+def takes_options(kind: Callable[P, Options]) -> Callable[[Callable[[Options], Result]], Callable[P, Result]]:
+    """Give a public call the fields of an options class as its arguments, so that each option is declared once."""
+
+    def decorate(function: Callable[[Options], Result]) -> Callable[P, Result]:
+        @functools.wraps(function)
+        def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
+            return function(kind(*arguments, **keywords))
+
+        returns = inspect.signature(function).return_annotation
+        vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returns)
+        return call
+
+    return decorate

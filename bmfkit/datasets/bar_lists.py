@@ -16,7 +16,7 @@ from bmfkit.core.unstable import lines_of
 from bmfkit.core.vintage import SAMPLE_VINTAGE
 from bmfkit.datasets.dataset import Dataset, SourceRequest, given_source, year_and_month
 from bmfkit.download.source import Source, local_file
-from bmfkit.formats.archive import Member, members, text_blocks
+from bmfkit.formats.archive import TableLocation, list_tables, text_blocks
 from bmfkit.formats.csv_reader import LINE, MALFORMED, MAX_MALFORMED_LINES, REPEATED_HEADER, Exclusion
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.quality import change_gates, content_gates
@@ -59,7 +59,7 @@ def dataset_of(bar_list: BarList, stage: Stage, spec: ProfileSpec, own_gates: Se
         reader=partial(BarReader, bar_list),
         reader_versions={LAYOUT: READER_VERSION},
         stages=[stage],
-        survey=spec,
+        profile_spec=spec,
         gates=[
             content_gates.has_rows,
             _row_floor_gate(bar_list.row_floors),
@@ -122,9 +122,9 @@ def _find(bar_list: BarList, request: SourceRequest) -> Source:
     return Source(month, "irs", [file], file.modified[:10])
 
 
-def _checked_members(bar_list: BarList, path: Path) -> list[Member]:
+def _checked_members(bar_list: BarList, path: Path) -> list[TableLocation]:
     """Return the readable members of a file or zip. Raise DataError unless each starts like this list."""
-    readable = [member for member in members(path) if not member.obstacle]
+    readable = [member for member in list_tables(path) if not member.skip_reason]
     for member in readable:
         widths = _first_line_widths(member)
         if widths and len(bar_list.fields) not in widths:
@@ -135,7 +135,7 @@ def _checked_members(bar_list: BarList, path: Path) -> list[Member]:
     return readable
 
 
-def _first_line_widths(member: Member) -> list[int]:
+def _first_line_widths(member: TableLocation) -> list[int]:
     """Return the number of bar-separated fields in each of the first lines."""
     if member.kind in ("xlsx", "parquet"):
         return [1]  # these are not text, so they have no bars

@@ -49,12 +49,12 @@ class Dataset:
     reader_versions: Mapping[str, int]
     stages: Sequence[Stage]
     #: What to measure for the gates and the report.
-    survey: ProfileSpec
+    profile_spec: ProfileSpec
     gates: Sequence[Gate]
     #: The bundled lookup tables that the reader uses.
     reader_tables: Sequence[str] = ()
     #: Returns whether a stored raw copy can serve a request for these states.
-    suits: Callable[[RawCopy, Sequence[str]], bool] = lambda copy, states: not states
+    copy_has_states: Callable[[RawCopy, Sequence[str]], bool] = lambda copy, states: not states
     #: Returns the IRS release that a source contains, given its month, its kind, and any of its files that are local.
     release_of: Callable[[str, str, Sequence[Path]], str] = lambda month, kind, files: month
     #: Returns the part of the nation that a source covers.

@@ -79,11 +79,8 @@ class Endpoints:
             return replace(merged, lists_url=_Default(merged.irs_url))
         return merged
 
-    over = with_settings  # OLD NAME
-
 
 ENDPOINT_NAMES = [endpoint.name for endpoint in fields(Endpoints)]
-NAMES = ENDPOINT_NAMES  # OLD NAME
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,6 @@ class TableLocation:
     kind: Literal["text", "gzip", "zip", "xlsx", "parquet"]
     inner: str | None = None  # the name of the sheet, or of the file inside the zip
     skip_reason: str | None = None  # if set, the table is read only when the user asks for it by name
-    obstacle = property(lambda self: self.skip_reason)  # OLD NAME
 
     @property
     def name(self) -> str:
@@ -313,7 +312,3 @@ def _group_into_blocks(name: str, chunks: Iterable[bytes], block_bytes: int) -> 
             pending.append(chunk)
     if last := b"".join(pending):
         yield last
-
-
-Member = TableLocation  # OLD NAME
-members = list_tables  # OLD NAME

@@ -333,6 +333,3 @@ def _drop_lines(block: bytes, count: int) -> bytes:
 
 def _join_lines(lines: pl.Series) -> bytes:
     return lines.to_frame().write_csv(include_header=False, quote_style="never").encode()
-
-
-Records = CsvReader  # OLD NAME

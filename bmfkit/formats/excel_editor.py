@@ -286,6 +286,3 @@ def _count_fragile_contents(path: Path) -> Counter[str]:
                 shapes += sum(drawing.count(tag) for tag in SHAPE_TAGS)
     counts["shapes and text boxes"] = shapes
     return counts
-
-
-Addition = AddedColumns  # OLD NAME

@@ -30,7 +30,6 @@ GREEN = "C6EFCE"
 YELLOW = "FFEB9C"
 RED = "FFC7CE"
 GRAY = "E0E0E0"
-GREY = GRAY  # OLD NAME
 
 
 @dataclass(frozen=True)
@@ -132,6 +131,3 @@ def was_last_saved_by_bmfkit(path: Path) -> bool:
     """Return whether a workbook is still as bmfkit wrote it, and so can be overwritten without losing anyone's work."""
     with open_workbook(path) as workbook:
         return bool(workbook.values.properties.lastModifiedBy == SIGNATURE)
-
-
-is_as_written = was_last_saved_by_bmfkit  # OLD NAME

@@ -176,6 +176,3 @@ def _headers_above_keys(
     # No heading is recognized. A row below a title's key can be the header only if it is fuller than that title.
     full_above = [index for index in above if index in full_rows]
     return [index for index in full_above if index < first_with_key or filled[index] > filled[first_with_key]]
-
-
-Expected = HeaderSpec  # OLD NAME

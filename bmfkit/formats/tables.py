@@ -73,7 +73,6 @@ class TableSelection(Generic[T]):
 
     read: Mapping[TableLocation, T]
     skipped: Mapping[TableLocation, str]
-    passed_over = property(lambda self: self.skipped)  # OLD NAME
 
     def announce(self) -> None:
         """Tell the user which tables were read, if there was more than one to choose from."""
@@ -84,8 +83,6 @@ class TableSelection(Generic[T]):
             warn(f"{message} Skipped {_describe_skipped(self.skipped)}.")
         elif len(names) > 1:
             note(message)
-
-    tell = announce  # OLD NAME
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,6 @@ class SheetTable:
     uncomputed: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: Other signs that the table may have been misread, as sentences for the user.
     problems: Sequence[str] = ()
-    member = property(lambda self: self.location)  # OLD NAME
 
     def warn_about_problems(self) -> None:
         """Warn the user. Call this only for a table that is going to be used."""
@@ -109,8 +105,6 @@ class SheetTable:
             warn(f"{self.location.name}: {problem}")
         if self.uncomputed:
             warn(f"{self.describe_uncomputed(list(self.uncomputed))} Until then, they are read as blank.")
-
-    tell = warn_about_problems  # OLD NAME
 
     def describe_uncomputed(self, columns: Sequence[str]) -> str:
         cells = [cell for name in columns for cell in self.uncomputed[name]]
@@ -350,8 +344,3 @@ def _table_name(file_or_sheet: str) -> str:
 
 def _resembles_known_name(name: str, columns: Mapping[str, Sequence[str]]) -> bool:
     return bool(difflib.get_close_matches(name, columns, cutoff=0.8))
-
-
-Choice = TableSelection  # OLD NAME
-tables_of = open_tables  # OLD NAME
-read_named = read_named_tables  # OLD NAME

@@ -19,8 +19,8 @@ from bmfkit.grantees.standing import ADDED_COLUMNS, CLASS, DUE, REASONS, decide_
 from bmfkit.lists.destination import Destination
 from bmfkit.lists.headings import STANDING
 from bmfkit.lists.user_list import RECORD_SHEET, ColumnRequest, FrameT, read_list
-from bmfkit.query.filters import normal_eins
 from bmfkit.query.output import check_page
+from bmfkit.query.records import normalize_eins
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import BMF, Workspace
 
@@ -133,7 +133,7 @@ def _eins_to_table(source: Any) -> Any:
     if isinstance(source, str):
         if Path(source).expanduser().exists():
             return source
-        if not normal_eins(pl.Series([source])).count():
+        if not normalize_eins(pl.Series([source])).count():
             raise UsageError(f"{source!r} is neither a file nor an EIN. Write an EIN like 04-2104327.")
         return pl.DataFrame({"ein": [source]})
     if isinstance(source, pl.Series):

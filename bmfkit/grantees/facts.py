@@ -19,7 +19,7 @@ from bmfkit.matching.index import IS_CHAPTER, open_index
 from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN, check_names, measure_similarity
 from bmfkit.matching.normalize import ADDRESS_PARTS, normalize_names, parse_addresses, state_names
 from bmfkit.quality import site
-from bmfkit.query.records import is_open, latest_revocations, records_beside
+from bmfkit.query.records import latest_revocations, records_in_order, revocation_stands
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace, dataset_option
@@ -242,7 +242,7 @@ def gather_facts(irs: IrsLists, grantees: pl.DataFrame) -> pl.DataFrame:
         *_check_names(irs, table),
         listed_name=pl.coalesce("org_name_display", "pub78_org_name", "revoked_org_name"),
         was_revoked=was_revoked,
-        is_open=is_open(),
+        is_open=revocation_stands(),
         is_listed_since=pl.any_horizontal(listed_since_posting),
         has_bmf=pl.lit(bmf is not None),
         has_pub78=pl.lit(irs.lists[PUB78] is not None),
@@ -258,7 +258,7 @@ def _look_up(irs: IrsLists, dataset: str, eins: pl.Series, columns: Mapping[str,
     manifest = irs.lists[dataset]
     if not manifest:
         return pl.DataFrame(schema=columns).clear(len(eins)).with_columns(pl.lit(False).alias(f"in_{dataset}"))
-    records = records_beside(irs.workspace, manifest, eins, list(columns), False)
+    records = records_in_order(irs.workspace, manifest, eins, list(columns), False)
     return records.select(*columns, pl.col("bmf_vintage").is_not_null().alias(f"in_{dataset}"))
 
 

@@ -14,7 +14,7 @@ from bmfkit.grantees.rules import (
     look_up_class,
 )
 from bmfkit.lists.headings import STANDING
-from bmfkit.query.records import in_words, revocation_story
+from bmfkit.query.records import date_in_words, describe_revocation
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS
 
 REASONS = "bmf_reasons"
@@ -121,7 +121,7 @@ def _explain(irs: IrsLists, parent_standing: pl.Expr) -> pl.Expr:
         _say(
             "By that BMF, a third missed return {} due on {}, which ends the exemption: ask whether it has filed.",
             due_words,
-            in_words(pl.col("due")),
+            date_in_words(pl.col("due")),
             when=pl.col("due").is_not_null(),
         ),
     ]
@@ -143,6 +143,6 @@ def _quote_lists(irs: IrsLists) -> list[pl.Expr]:
         PUB78: pl.when("in_pub78")
         .then(" lists it as " + pl.col("pub78_donee_codes").fill_null("a donee"))
         .otherwise(pl.lit(" does not list it")),
-        REVOCATIONS: (" has it " + revocation_story()).fill_null(" has no revocation for it"),
+        REVOCATIONS: (" has it " + describe_revocation()).fill_null(" has no revocation for it"),
     }
     return [pl.when(pl.lit(bool(irs.lists[name]))).then(irs.title_of(name) + words) for name, words in clauses.items()]

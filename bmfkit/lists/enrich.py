@@ -16,7 +16,7 @@ from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN,
 from bmfkit.query.fields import select
 from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.query.load import scope_note
-from bmfkit.query.records import DATES, records_beside
+from bmfkit.query.records import VINTAGE_COLUMNS, records_in_order
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -93,7 +93,7 @@ def enrich(
     earlier: dict[str, str] = {}
     if destination.copies_workbook(user_list):
         bmf = catalog.scan_processed(workspace, manifest)
-        addable = [*bmf.collect_schema(), *PLACE_COLUMNS, *DATES, NAME_AGREES, SUGGESTED_EIN]
+        addable = [*bmf.collect_schema(), *PLACE_COLUMNS, *VINTAGE_COLUMNS, NAME_AGREES, SUGGESTED_EIN]
         earlier = user_list.find_added_columns(MATCH, addable)
         columns = _choose_workbook_columns(bmf, columns, earlier.values())
         last_known = last_known or "bmf_vintage" in earlier.values()
@@ -118,7 +118,7 @@ def _make_columns(
     workspace: Workspace, manifest: Manifest, user_list: UserList, columns: str | Sequence[str] | None, last_known: bool
 ) -> pl.DataFrame:
     """Return the columns to add to the user's list."""
-    records = records_beside(workspace, manifest, user_list.eins, columns, last_known)
+    records = records_in_order(workspace, manifest, user_list.eins, columns, last_known)
     outcomes = {
         "invalid_ein": pl.col("_ein").is_null(),
         "not_found": pl.col("bmf_vintage").is_null(),
@@ -127,12 +127,12 @@ def _make_columns(
     added = records.select(first_true(outcomes, default="last_known").alias(MATCH))
     if "name" in user_list.cells:
         names = user_list.cells["name"]
-        listed_names = records_beside(workspace, manifest, user_list.eins, NAME_COLUMNS, last_known)
+        listed_names = records_in_order(workspace, manifest, user_list.eins, NAME_COLUMNS, last_known)
         bmf = catalog.scan_processed(workspace, manifest)
         added = added.hstack(check_names(bmf, user_list.eins, names, measure_similarity(names, listed_names)))
     if last_known:
-        added = added.hstack(records.select(DATES))
-    return added.hstack(records.drop("_ein", *DATES).get_columns())
+        added = added.hstack(records.select(VINTAGE_COLUMNS))
+    return added.hstack(records.drop("_ein", *VINTAGE_COLUMNS).get_columns())
 
 
 def _warn_about_scope(manifest: Manifest, outcomes: pl.Series) -> None:

@@ -14,7 +14,7 @@ from bmfkit.core.wording import listed
 from bmfkit.formats.header import BYTE_ORDER_MARK, normal_name
 from bmfkit.formats.tables import TableMismatch
 from bmfkit.lookups import bundled
-from bmfkit.query.filters import normal_eins
+from bmfkit.query.records import normalize_eins
 
 MATCH = "bmf_match"
 STANDING = "bmf_standing"
@@ -77,7 +77,7 @@ def find_ein_column(table: pl.DataFrame, name: str | None) -> str:
     if len(fits) == 1:
         return fits[0]
     # A table may have the EIN in two formats, or a column such as "EIN checked?". Use a column that has every EIN.
-    eins = {heading: normal_eins(table[heading]) for heading in fits}
+    eins = {heading: normalize_eins(table[heading]) for heading in fits}
     for heading in fits:
         if all((other.is_null() | other.eq_missing(eins[heading])).all() for other in eins.values()):
             return heading
@@ -144,6 +144,6 @@ def _has_words(column: pl.Series) -> bool:
 def _is_full_of_eins(column: pl.Series) -> bool:
     if column.dtype.is_temporal() or column.dtype == pl.Binary:
         return False
-    eins = normal_eins(column.drop_nulls().head(SAMPLED_CELLS))
+    eins = normalize_eins(column.drop_nulls().head(SAMPLED_CELLS))
     # No real EIN starts with 00, but any small number does once it is padded.
     return eins.str.contains("^(?:0[1-9]|[1-9])").sum() > 0.7 * len(eins)

@@ -16,7 +16,7 @@ from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList
 from bmfkit.matching.index import open_index
 from bmfkit.matching.score import MATCHED, NOT_FOUND, REVIEW, match_names
 from bmfkit.query.load import scope_note
-from bmfkit.query.records import DATES, months_searched, records_beside
+from bmfkit.query.records import VINTAGE_COLUMNS, months_searched, records_in_order
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -104,14 +104,14 @@ def match(
 def _make_columns(workspace: Workspace, manifest: Manifest, matches: pl.DataFrame, last_known: bool) -> pl.DataFrame:
     """Return the columns to add to the user's list."""
     best_eins = matches["candidates"].list.first()
-    records = records_beside(workspace, manifest, best_eins, list(CANDIDATE_COLUMNS), last_known)
+    records = records_in_order(workspace, manifest, best_eins, list(CANDIDATE_COLUMNS), last_known)
     added = matches.select(
         pl.col("match").alias(MATCH),
         pl.when(match=MATCHED).then(best_eins).alias(MATCHED_EIN),
         pl.col("score", "reason", "candidates").name.prefix("bmf_"),
         *(records[column].alias(f"bmf_candidate_{short}") for column, short in CANDIDATE_COLUMNS.items()),
     )
-    return added.hstack(records.select(DATES)) if last_known else added
+    return added.hstack(records.select(VINTAGE_COLUMNS)) if last_known else added
 
 
 def _make_review_sheet(
@@ -123,7 +123,7 @@ def _make_review_sheet(
     lines = user_rows.hstack(matches).filter(match=REVIEW)
     lines = lines.with_columns(rank=pl.int_ranges(1, pl.col("scores").list.len() + 1))
     lines = lines.explode("rank", "candidates", "scores")
-    records = records_beside(workspace, manifest, lines["candidates"], list(REVIEW_COLUMNS), last_known)
+    records = records_in_order(workspace, manifest, lines["candidates"], list(REVIEW_COLUMNS), last_known)
     shown = [*REVIEW_COLUMNS, "bmf_vintage"] if last_known else list(REVIEW_COLUMNS)
     return lines.select(
         *user_rows.columns,

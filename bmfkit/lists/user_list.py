@@ -29,7 +29,7 @@ from bmfkit.lists.headings import (
     find_ein_column,
     role_of,
 )
-from bmfkit.query.filters import normal_eins
+from bmfkit.query.records import normalize_eins
 
 #: Names each row's sheet, when several sheets are read.
 SHEET_COLUMN = "bmf_sheet"
@@ -147,8 +147,6 @@ class UserList:
         locations = pl.concat(tables)
         return locations if len(self.sheets) > 1 else locations.drop("sheet")
 
-    places = locate_rows  # OLD NAME
-
     def find_added_columns(self, first: str, others: Collection[str]) -> dict[str, str]:
         """Find the columns that an earlier run added: `first`, and the run of one or more `others` that follows it.
 
@@ -217,7 +215,7 @@ def _read_table(table: pl.DataFrame, columns: Mapping[str, str]) -> UserList:
         sources = [f"the {ROLE_LABELS[role]} from {name!r}" for role, name in columns.items()]
         note(f"Read {', '.join(sources)}.")
     cells = pl.DataFrame({role: column_as_text(table[name]) for role, name in columns.items()})
-    eins = normal_eins(table[columns["ein"]]) if "ein" in columns else _nulls(table.height).alias("ein")
+    eins = normalize_eins(table[columns["ein"]]) if "ein" in columns else _nulls(table.height).alias("ein")
     earlier_match = _read_earlier_match(table)
     return UserList(table, cells, eins.fill_null(earlier_match["ein"]), earlier_match)
 
@@ -234,7 +232,7 @@ def _read_earlier_match(table: pl.DataFrame) -> pl.DataFrame:
         suffix = column.removeprefix("bmf_reason")
         if not re.fullmatch("bmf_reason(_bmf)*", column) or MATCHED_EIN + suffix not in table:
             continue
-        eins = normal_eins(table[MATCHED_EIN + suffix])
+        eins = normalize_eins(table[MATCHED_EIN + suffix])
         # The candidates are a list in a frame and joined by commas in a file. Both forms are searched as text.
         candidates = table.get_column(f"bmf_candidates{suffix}", default=_nulls(table.height))
         candidates = pl.Series([str(cell) for cell in candidates.to_list()], dtype=pl.String)
@@ -291,7 +289,7 @@ def _read_sheet(
 ) -> tuple[SheetTable, dict[str, str]]:
     """Read one table of a file, and find the column of each role. Raise TableMismatch if it is not a list."""
     sheet = read(location, request.header)
-    if request.may_be_bare and sheet.rows.width == 1 and not normal_eins(pl.Series(sheet.rows.columns)).has_nulls():
+    if request.may_be_bare and sheet.rows.width == 1 and not normalize_eins(pl.Series(sheet.rows.columns)).has_nulls():
         sheet = _read_header_as_data(sheet)
     columns = request.find_columns(sheet.rows)
     keys = {role: sheet.rows[columns[role]] for role in request.keys if role in columns}
@@ -307,7 +305,7 @@ def _read_sheet(
 
 
 def _has_values(role: str, column: pl.Series) -> bool:
-    values = normal_eins(column) if role == "ein" else column
+    values = normalize_eins(column) if role == "ein" else column
     return values.count() > 0
 
 

@@ -134,6 +134,3 @@ def _make_single_edits(words: pl.DataFrame) -> pl.DataFrame:
     replaced_or_deleted = with_letters.select("word", correction=head + pl.col("letter") + tail.str.slice(1))
     swapped = splits.select("word", correction=head + tail.str.head(2).str.reverse() + tail.str.slice(2))
     return pl.concat([inserted, replaced_or_deleted, swapped]).collect()
-
-
-candidates = find_candidates  # OLD NAME

@@ -235,8 +235,3 @@ def _sum_by_pair(words: pl.DataFrame, unshared_words: pl.DataFrame) -> pl.DataFr
     totals = words.group_by("pair").agg(pl.sum("weight"))
     totals = totals.join(missing.with_columns(pl.col("only").list.join(" ")), "pair", "left")
     return totals.with_columns(pl.col("lack", "place").fill_null(0), pl.col("only").fill_null(""))
-
-
-listed_names = expand_listed_names  # OLD NAME
-compared = compare_names  # OLD NAME
-found = share_found  # OLD NAME

@@ -234,6 +234,3 @@ def _memory_map(path: Path) -> pa.RecordBatch:
 def _unpack(months: Sequence[Manifest], packed: pa.RecordBatch) -> Index:
     entries, vocabulary, postings = (column.values for column in packed.columns)
     return Index(months, pa.Table.from_struct_array(entries), vocabulary, postings.to_numpy())
-
-
-index_of = open_index  # OLD NAME

@@ -223,8 +223,3 @@ def is_government(name: pl.Expr) -> pl.Expr:
     """Test whether a normalized name looks like the name of a government body."""
     place_kind = "^(?:CITY|TOWN|VILLAGE|COUNTY|STATE|BOROUGH) | (?:COUNTY|CITY)$"
     return name.str.contains(f"{word_pattern('government')}|{place_kind}")
-
-
-spelled = normalize_names  # OLD NAME
-readings = parse_names  # OLD NAME
-places = parse_addresses  # OLD NAME

@@ -323,8 +323,3 @@ def _describe_agreement() -> pl.Expr:
         }
     )
     return pl.concat_str(degree + " " + which_name, place, separator=", ", ignore_nulls=True)
-
-
-pairs_of = make_pairs  # OLD NAME
-facts = flag_pairs  # OLD NAME
-evidence = make_features  # OLD NAME

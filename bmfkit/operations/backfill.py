@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from bmfkit.core.arguments import option
+from bmfkit.core.arguments import option, takes_options
 from bmfkit.core.errors import BmfError, NotFoundError, TransferError, UsageError
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
@@ -24,7 +24,7 @@ from bmfkit.formats.archive import is_data_name
 from bmfkit.pipeline.execute import Build, execute
 from bmfkit.pipeline.judge import judge, must_reject
 from bmfkit.pipeline.locate import locate, stored_source
-from bmfkit.pipeline.options import BuildOptions, RunContext, RunOptions, takes_options
+from bmfkit.pipeline.options import BuildOptions, RunContext, RunOptions
 from bmfkit.pipeline.plan import Action, Plan, make_plan
 from bmfkit.pipeline.run import check_plan, judge_and_commit, recording
 from bmfkit.quality import site
@@ -218,7 +218,7 @@ def _stored_and_mirrored_months(context: RunContext) -> list[Month]:
     """Add NCCS's months to the stored ones, except where the workspace already has that file or its whole release."""
     months = _stored_months(context)
     national = {manifest.release for manifest in catalog.manifests(context.workspace) if manifest.scope.national}
-    for name in bmf_sources.available(context.endpoints):
+    for name in bmf_sources.nccs_months(context.endpoints):
         release = bmf_sources.release_of(name, "nccs", ())
         same_name = [month for month in months if month.name == name]
         has_the_file = any(month.stored and month.stored.kind == "nccs" for month in same_name)

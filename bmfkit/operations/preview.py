@@ -13,6 +13,7 @@ from bmfkit.pipeline.execute import read_source
 from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.pipeline.plan import make_plan
 from bmfkit.pipeline.stages import prepare_stages, run_stages
+from bmfkit.transforms.user_stages import reporting_exits
 from bmfkit.workspace import catalog, raw_copies
 from bmfkit.workspace.checkpoints import RAW, CheckpointStore, combine_checkpoints
 from bmfkit.workspace.manifest import Manifest
@@ -70,7 +71,7 @@ def preview(vintage: str | None = None, *, lookups: LookupSource = None, root: P
 def _rebuild(context: RunContext, manifest: Manifest, scratch: Path) -> pl.LazyFrame:
     """Read the fresh checkpoints where they are, and compute the others in `scratch`."""
     copy = raw_copies.built_from(context.workspace, manifest)
-    stages = prepare_stages(context.stages, context.dataset.survey.raw_columns, context.lookups)
+    stages = prepare_stages(context.stages, context.dataset.profile_spec.raw_columns, context.lookups)
     store = CheckpointStore(manifest.paths(context.workspace), scratch)
     plan = make_plan(context, copy)
     raw = plan.checkpoints[RAW].reuse
@@ -78,7 +79,8 @@ def _rebuild(context: RunContext, manifest: Manifest, scratch: Path) -> pl.LazyF
         if damage := copy.damage(store.paths, thorough=True):
             raise DataError(f"{manifest.vintage} cannot be previewed without its raw copy: {damage}.")
         raw = read_source(plan, copy, store)
-    checkpoints = run_stages(stages, raw, store, plan.checkpoints, Phases())
+    with reporting_exits(context.user_stages):
+        checkpoints = run_stages(stages, raw, store, plan.checkpoints, Phases())
     names = [column.name for stage in stages.values() for column in stage.columns]
     return as_strings(combine_checkpoints(list(checkpoints.values())).select(names))
 

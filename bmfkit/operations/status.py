@@ -7,11 +7,16 @@ from typing import Literal
 
 import polars as pl
 
-from bmfkit.core.errors import BmfError, warn
+from bmfkit.core.errors import BmfError, NotFoundError, TransferError, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import as_strings
-from bmfkit.core.vintage import is_future, parse_vintage
+from bmfkit.core.progress import Progress
+from bmfkit.core.vintage import is_future, month_of, parse_vintage
+from bmfkit.datasets.bmf.sources import nccs_months
+from bmfkit.datasets.dataset import SourceRequest
 from bmfkit.datasets.registry import DATASETS, datasets_named
+from bmfkit.download.source import Endpoints
+from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import LookupSource
 from bmfkit.pipeline.locate import current_source
 from bmfkit.pipeline.options import RunContext, RunOptions
@@ -202,6 +207,65 @@ def _vintage_rows(workspace: Workspace, dataset: str) -> Iterator[dict[str, obje
             "is_outdated": bool(context.why_outdated(manifest)) if context else None,
             "dataset": dataset,
         }
+
+
+def remote_vintages(
+    root: PathLike | None = None, endpoints: Endpoints | None = None, *, dataset: DatasetName = BMF
+) -> pl.DataFrame:
+    """List the months that can be downloaded, and whether the workspace has built them.
+
+    This asks the IRS and, for the BMF, NCCS's bucket, but downloads no data. If only one of them can be reached, it
+    lists that one's months and gives a warning.
+
+    Args:
+        root: The workspace folder.
+        endpoints: Other addresses for the IRS and for NCCS's bucket.
+        dataset: The dataset to list. The IRS has only its current release of each.
+
+    Returns:
+        A row for each month at each source, oldest first, with the columns `vintage`, `source` ("irs" or "nccs") and
+        `is_built`.
+
+    Raises:
+        TransferError: Neither source can be reached.
+        NotFoundError: The IRS's files are not at their address, and the bucket cannot be reached either.
+
+    Example:
+        >>> remote = bmfkit.remote_vintages()  # doctest: +SKIP
+        >>> remote.filter(~pl.col("is_built"))  # doctest: +SKIP
+
+        To list the months that the workspace already has, without using the network:
+
+        >>> sorted(bmfkit.vintages()["vintage"])
+        ['2026-03', '2026-04']
+    """
+    context = RunContext.of(RunOptions(root=root, endpoints=endpoints, lookups="bundled"), dataset)
+    services = ("irs", "nccs") if dataset == BMF else ("irs",)
+    offered: list[tuple[str, str]] = []
+    failures = []
+    for service in services:
+        try:
+            offered += [(month, service) for month in _months_at(service, context)]
+        except (TransferError, NotFoundError) as error:
+            failures.append(error)
+    if len(failures) == len(services):
+        raise failures[0]
+    for failure in failures:
+        warn(f"The list is incomplete. {failure}")
+    manifests = catalog.manifests(context.workspace, dataset)
+    built = {(month_of(manifest.vintage), manifest.release) for manifest in manifests}
+    rows = []
+    for month, service in sorted(offered):
+        release = context.dataset.release_of(month, service, ())
+        rows.append((month, service, (month, release) in built))
+    return pl.DataFrame(rows, {"vintage": pl.String, "source": pl.String, "is_built": pl.Boolean}, orient="row")
+
+
+def _months_at(service: str, context: RunContext) -> list[str]:
+    if service == "nccs":
+        return nccs_months(context.endpoints)
+    request = SourceRequest(None, ["irs"], [], context.endpoints, Progress(), ReadOptions())
+    return [context.dataset.find(request).vintage]
 
 
 def runs(root: PathLike | None = None) -> pl.DataFrame:

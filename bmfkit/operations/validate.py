@@ -17,9 +17,9 @@ from bmfkit.core.vintage import vintage_in
 from bmfkit.datasets.bmf.gates import GATES, PROFILE_SPEC
 from bmfkit.datasets.bmf.reader import RawReader, in_irs_spelling
 from bmfkit.datasets.bmf.sources import is_the_nation
-from bmfkit.formats.archive import list_files, members
-from bmfkit.formats.csv_reader import EmptyTable, Records
-from bmfkit.formats.header import Expected, normal_name
+from bmfkit.formats.archive import list_files, list_tables
+from bmfkit.formats.csv_reader import CsvReader, EmptyTable
+from bmfkit.formats.header import HeaderSpec, normal_name
 from bmfkit.formats.tables import ReadOptions, read_table
 from bmfkit.lookups import Lookups, LookupSource
 from bmfkit.pipeline.stages import CheckpointPlan, number_stages, prepare_stages, run_stages
@@ -29,7 +29,7 @@ from bmfkit.quality.measure import measure_raw, measure_table
 from bmfkit.quality.measurements import Reading, Row
 from bmfkit.quality.report import Check, Report
 from bmfkit.quality.schemas import schema_of
-from bmfkit.quality.source_reader import spool
+from bmfkit.quality.source_reader import write_raw_rows
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.dictionary import FILED_COLUMNS, as_filed
 from bmfkit.transforms.stages import STAGES, all_columns, transform
@@ -123,7 +123,7 @@ def validate(
             if _is_processed_file(files[0]):
                 processed = pl.concat(read_table(file) for file in files)
                 return replace(_validate_frame(processed.lazy(), tables, policy), vintage=vintage)
-            checksum, reading, _ = spool(RawReader(files, ReadOptions.of(sheet, columns)), store.path(RAW))
+            checksum, reading, _ = write_raw_rows(RawReader(files, ReadOptions.of(sheet, columns)), store.path(RAW))
         except DataError as error:
             return Report.of_unreadable(vintage, str(error), (gate.name for gate in GATES))
         raw = store.record(RAW, checksum, Fingerprint("", "", "", {}, pl.__version__), version="")
@@ -134,9 +134,9 @@ def validate(
 
 
 def _is_processed_file(path: Path) -> bool:
-    expected = Expected({"EIN", *map(normal_name, FILED_COLUMNS.values())})
+    expected = HeaderSpec({"EIN", *map(normal_name, FILED_COLUMNS.values())})
     try:
-        header = Records(members(path)[0], expected, peek=True).header
+        header = CsvReader(list_tables(path)[0], expected, peek=True).header
     except EmptyTable:
         return False
     return "ORG_NAME_RAW" in map(normal_name, header.names)
@@ -150,7 +150,7 @@ def _validate_frame(frame: pl.LazyFrame, lookups: Lookups, policy: Policy) -> Re
     if is_raw:
         fields = [name for name in IRS_COLUMNS if name in schema]
         raw = frame.select(name if name in fields else pl.lit(None).alias(name) for name in IRS_COLUMNS)
-        table = transform(in_irs_spelling(raw.collect())[0], lookups)
+        table = transform(in_irs_spelling(raw.collect()), lookups)
     elif problems := _type_problems(frame, columns):
         return _report_of_type_problems(problems)
     else:
@@ -225,7 +225,7 @@ def _report(
     vintage: str | None = None,
     is_national: bool = False,
 ) -> Report:
-    raw = measure_raw(table.select(IRS_COLUMNS), PROFILE_SPEC, vintage, ())
+    raw = measure_raw(table.select(IRS_COLUMNS), PROFILE_SPEC, vintage)
     scope = Scope.of(raw["rows_by_area"], from_national_source=is_national)
     measured = measure_table(table, all_columns(lookups), PROFILE_SPEC, lookups)
     return run_gates(GATES, GateInput(reading, raw, scope, vintage, table=measured), policy)

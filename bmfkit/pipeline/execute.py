@@ -17,10 +17,10 @@ from bmfkit.quality.gate import GateInput, gate_input_of
 from bmfkit.quality.measure import data_dictionary, measure_raw, measure_table
 from bmfkit.quality.measurements import Reading
 from bmfkit.quality.report import Report
-from bmfkit.quality.source_reader import spool
+from bmfkit.quality.source_reader import write_raw_rows
 from bmfkit.transforms import dictionary
 from bmfkit.transforms.columns import ColumnEntry
-from bmfkit.transforms.user_stages import UserStage
+from bmfkit.transforms.user_stages import UserStage, reporting_exits
 from bmfkit.workspace import raw_copies
 from bmfkit.workspace.checkpoints import RAW, Checkpoint, CheckpointStore, ReadSummary, combine_checkpoints
 from bmfkit.workspace.paths import CSV, DICTIONARY, EXCLUSIONS, INTERMEDIATE, PARQUET
@@ -46,18 +46,19 @@ def execute(plan: Plan, phases: Phases) -> Build:
     if plan.action is Action.UP_TO_DATE:
         return _reuse_everything(plan, copy, phases)
     context = plan.context
-    stages = prepare_stages(context.stages, context.dataset.survey.raw_columns, context.lookups)
+    stages = prepare_stages(context.stages, context.dataset.profile_spec.raw_columns, context.lookups)
     store = context.checkpoint_store(plan.paths.vintage)
 
     build = _pre_validate(plan, copy, store, phases)
     if fails_alone(plan, build.measured):
         return build
-    build.checkpoints = run_stages(stages, build.checkpoints[RAW], store, plan.checkpoints, phases)
-    rows_by_step = {name: checkpoint.metadata.rows for name, checkpoint in build.checkpoints.items()}
-    build.measured = replace(build.measured, rows_by_step=rows_by_step)
-    if context.options.stop_after:
-        return build
-    _post_validate(build, stages, phases)
+    with reporting_exits(context.user_stages):
+        build.checkpoints = run_stages(stages, build.checkpoints[RAW], store, plan.checkpoints, phases)
+        rows_by_step = {name: checkpoint.metadata.rows for name, checkpoint in build.checkpoints.items()}
+        build.measured = replace(build.measured, rows_by_step=rows_by_step)
+        if context.options.stop_after:
+            return build
+        _post_validate(build, stages, phases)
     if not fails_alone(plan, build.measured):
         _write_outputs(build, stages, phases)
     return build
@@ -129,7 +130,7 @@ def read_source(plan: Plan, copy: RawCopy, store: CheckpointStore) -> Checkpoint
     """Stream the copy's files into the raw checkpoint, accounting for every line."""
     dataset = plan.context.dataset
     reader = dataset.reader(copy.paths(plan.context.workspace), plan.read_options)
-    checksum, reading, exclusions = spool(reader, store.path(RAW))
+    checksum, reading, exclusions = write_raw_rows(reader, store.path(RAW))
     summary = ReadSummary(copy, dict(reading), exclusions.write_ipc(None, compression="zstd").getvalue())
     version = str(dataset.reader_versions[reading["layout"]])
     return store.record(RAW, checksum, plan.raw_fingerprint, version, notes=summary)
@@ -149,7 +150,7 @@ def _pre_validate(plan: Plan, copy: RawCopy, store: CheckpointStore, phases: Pha
             measured = gate_input_of(plan.existing, plan.reusable_report)
         else:
             reading = cast(Reading, raw.read_summary.reading)
-            profile = measure_raw(raw.scan(), dataset.survey, plan.paths.vintage, ())
+            profile = measure_raw(raw.scan(), dataset.profile_spec, plan.paths.vintage)
             scope = dataset.scope_of(copy, reading, profile)
             measured = GateInput(reading, profile, scope, plan.paths.vintage, plan.release, copy.kind, copy.sha256)
         phase.rows_read = measured.reading["lines_read"]
@@ -180,7 +181,7 @@ def _post_validate(build: Build, stages: dict[str, PreparedStage], phases: Phase
         table = combine_checkpoints(list(build.checkpoints.values()))
         if missing := sorted({column.name for column in columns}.difference(table.schema)):
             raise DataError(f"The checkpoints are too old to reuse: they lack {listed(missing)}. Run without them.")
-        profile = measure_table(table, columns, plan.context.dataset.survey, plan.context.lookups)
+        profile = measure_table(table, columns, plan.context.dataset.profile_spec, plan.context.lookups)
         build.measured = replace(build.measured, table=profile)
 
         user_stages = [prepared for prepared in stages.values() if isinstance(prepared.stage, UserStage)]

@@ -10,7 +10,7 @@ from bmfkit.pipeline.plan import Plan
 from bmfkit.quality import evaluate, site
 from bmfkit.quality.gate import GateInput
 from bmfkit.quality.report import UNREADABLE, Attempt, Report
-from bmfkit.quality.source_reader import EXCLUSIONS as EXCLUSIONS_SCHEMA
+from bmfkit.quality.source_reader import EXCLUSIONS_SCHEMA
 from bmfkit.workspace import catalog, documents, migrations, raw_copies, run_log
 from bmfkit.workspace.paths import EXCLUSIONS, MANIFEST, PAGE, REPORT
 from bmfkit.workspace.raw_copies import RawCopy
@@ -26,7 +26,7 @@ def judge(plan: Plan, measured: GateInput) -> Report:
         if plan.existing and manifest.vintage == plan.paths.vintage:
             replaced = evaluate.replaced_build(workspace, manifest, is_reissue=not plan.is_same_input)
             measured = replace(measured, replaced=replaced)
-    measured = evaluate.with_earlier(workspace, measured, manifests)
+    measured = evaluate.with_earlier_vintages(workspace, measured, manifests)
     return evaluate.run_gates(plan.context.dataset.gates, measured, plan.policy)
 
 

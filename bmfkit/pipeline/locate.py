@@ -31,7 +31,7 @@ def locate(context: RunContext, progress: Progress) -> Source | RawCopy:
         return context.dataset.sample(month)
     stored = stored_source(context, month) if month and not options.source else None
     if isinstance(stored, RawCopy) and stored.locations and stored.damage(context.paths(stored.vintage)):
-        # Look for a lost or changed copy where it came from. An older copy is never used in its place.
+        # Look for a lost copy where it came from. An older copy is never used in its place.
         origin = stored.locations if stored.kind in ("local", "url", "sample") else [stored.kind]
         with suppress(BmfError):  # if the run does need the copy, it will report the damage
             return context.dataset.find(replace(request, sources=origin))
@@ -49,7 +49,9 @@ def stored_source(context: RunContext, vintage: str) -> Source | RawCopy | None:
     """Return the workspace's copy of a month, or else any files that a user has put into its raw folder."""
     paths = context.paths(vintage)
     states = as_list(context.options.state, split=True)
-    if copy := raw_copies.latest(paths, catalog.find(paths), lambda copy: context.dataset.suits(copy, states)):
+    if copy := raw_copies.latest(
+        paths, catalog.find(paths), lambda copy: context.dataset.copy_has_states(copy, states)
+    ):
         return copy
     files = [] if states else raw_copies.placed_by_hand(paths)
     return Source(vintage, "local", [local_file(file) for file in files]) if files else None

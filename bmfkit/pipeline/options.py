@@ -1,10 +1,8 @@
 """The options of a run, and the context that combines them with the workspace's settings."""
 
-import functools
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, unknown_value
@@ -24,9 +22,6 @@ from bmfkit.workspace.manifest import Manifest, Rules
 from bmfkit.workspace.paths import BMF, CSV, INTERMEDIATE, PARQUET, DatasetName, VintagePaths, Workspace
 from bmfkit.workspace.settings import read_settings, workspace_lookups
 
-P = ParamSpec("P")
-Options = TypeVar("Options")
-Result = TypeVar("Result")
 OutputName = Literal["parquet", "csv", "intermediate"]
 OUTPUT_FILES = {"parquet": PARQUET, "csv": CSV, "intermediate": INTERMEDIATE}
 
@@ -72,6 +67,11 @@ class RunOptions(BuildOptions):
     checkpoint_dir: PathLike | None = None
     publish: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.sample and (self.source or self.state or self.publish):
+            others = f"{option('source')}, {option('state')} or {option('publish')}"
+            raise UsageError(f"The sample is made up, so it takes no {others}.")
+
     @property
     def vintage(self) -> str | None:
         """The month that was asked for, like "2026-04"."""
@@ -92,21 +92,6 @@ class RunOptions(BuildOptions):
     @property
     def read_options(self) -> ReadOptions:
         return ReadOptions.of(self.sheet, self.columns)
-
-
-def takes_options(kind: Callable[P, Options]) -> Callable[[Callable[[Options], Result]], Callable[P, Result]]:
-    """Give a public call the fields of an options class as its arguments, so that each option is declared once."""
-
-    def decorate(function: Callable[[Options], Result]) -> Callable[P, Result]:
-        @functools.wraps(function)
-        def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
-            return function(kind(*arguments, **keywords))
-
-        returns = inspect.signature(function).return_annotation
-        vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returns)
-        return call
-
-    return decorate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +124,7 @@ class RunContext:
             options=replace(options, progress=None),
             workspace=workspace,
             dataset_name=dataset_name,
-            endpoints=(options.endpoints or Endpoints()).over(settings.endpoints),
+            endpoints=(options.endpoints or Endpoints()).with_settings(settings.endpoints),
             lookups=workspace_lookups(workspace, options.lookups),
             user_stages=[UserStage.read(workspace.resolve(path)) for path in as_list(settings.transforms)],
             outputs=[OUTPUT_FILES[name] for name in outputs or OUTPUT_FILES],
@@ -168,10 +153,6 @@ class RunContext:
             raise UsageError(f"{publish} needs a whole run, so it cannot go with {stop}.")
         if options.publish and not (options.publish.startswith("s3://") and options.publish[5:].strip("/")):
             raise UsageError(f"{publish} takes s3://bucket or s3://bucket/prefix.")
-        if options.sample and (options.source or options.state or options.publish):
-            raise UsageError(
-                f"The sample is made up, so it takes no {option('source')}, {option('state')} or {publish}."
-            )
 
     @property
     def dataset(self) -> Dataset:

@@ -57,7 +57,7 @@ class Plan:
     @property
     def input_policy(self) -> Policy:
         """The gates accepted and the tolerances set for this input, by this run or by an earlier one."""
-        policy = self.context.options.policy.of_only(self.context.dataset.gates)
+        policy = self.context.options.policy.limited_to(self.context.dataset.gates)
         if self.existing and self.is_same_input:
             return policy.over(Policy(self.existing.accepted, self.existing.tolerances))
         return policy
@@ -76,7 +76,7 @@ class Plan:
     def build_hash(self) -> str:
         """A hash of the input and of all the code that makes the outputs."""
         stages = [stage.code for stage in self.context.stages.values()]
-        tables = [self.context.table_digest(table) for table in measure.TABLES]
+        tables = [self.context.table_digest(table) for table in measure.LOOKUP_TABLES]
         return digest([self.raw_fingerprint.key, PACKAGE_HASH, stages, tables])
 
 

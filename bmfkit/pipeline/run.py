@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from bmfkit.core.arguments import option
+from bmfkit.core.arguments import option, takes_options
 from bmfkit.core.errors import BmfError, UsageError, warn
 from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted
@@ -16,7 +16,7 @@ from bmfkit.pipeline.commit import commit
 from bmfkit.pipeline.execute import Build, execute, planned_phases
 from bmfkit.pipeline.judge import judge, must_reject, refuse_unsafe_replacement, reject
 from bmfkit.pipeline.locate import current_source, locate
-from bmfkit.pipeline.options import RunContext, RunOptions, takes_options
+from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.pipeline.plan import Action, Plan, make_plan
 from bmfkit.pipeline.stages import prepare_stages
 from bmfkit.quality import site
@@ -191,7 +191,7 @@ def check_plan(plan: Plan) -> None:
     if plan.input_hash != NOT_FETCHED:
         refuse_unsafe_replacement(plan)
     if plan.action is not Action.UP_TO_DATE:
-        prepare_stages(plan.context.stages, plan.context.dataset.survey.raw_columns, plan.context.lookups)
+        prepare_stages(plan.context.stages, plan.context.dataset.profile_spec.raw_columns, plan.context.lookups)
 
 
 def _in_sample_folder(options: RunOptions) -> RunOptions:

@@ -115,7 +115,7 @@ def reissue_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None
         return None
     shared = measured.scope.shared_with(measured.replaced.scope)
     shrunk = shrunk_areas(measured.replaced.rows_by_area, measured.raw["rows_by_area"], shared, tolerance)
-    losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} for {row['before']:,}" for row in shrunk)
+    losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} instead of {row['before']:,}" for row in shrunk)
     return GateOutcome(
         failed=bool(shrunk),
         count=len(shrunk),

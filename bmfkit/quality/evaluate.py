@@ -39,7 +39,7 @@ class Policy:
             if not 0 <= tolerance < math.inf:
                 raise UsageError(f"The tolerance of {name} must be a number from zero up, like 0.05 for 5%.")
 
-    def of_only(self, gates: Iterable[Gate]) -> "Policy":
+    def limited_to(self, gates: Iterable[Gate]) -> "Policy":
         """Return the part of the policy that is about these gates."""
         names = {gate.name for gate in gates}
         tolerances = {name: value for name, value in self.tolerances.items() if name in names}
@@ -110,7 +110,7 @@ def _change_from_previous(measured: GateInput) -> dict[str, object] | None:
     }
 
 
-def with_earlier(workspace: Workspace, measured: GateInput, manifests: Sequence[Manifest]) -> GateInput:
+def with_earlier_vintages(workspace: Workspace, measured: GateInput, manifests: Sequence[Manifest]) -> GateInput:
     """Add the earlier vintages to compare with, chosen from the dataset's `manifests` (oldest first)."""
     order = (str(measured.release), str(measured.vintage))
     earlier = _earlier_vintages(manifests, order, measured.scope.areas)
@@ -174,17 +174,6 @@ def replaced_build(workspace: Workspace, existing: Manifest, *, is_reissue: bool
     return _baseline_of(existing, report)
 
 
-def allowed(workspace: Workspace, built: Manifest | None, gates: Sequence[Gate]) -> Policy:
-    """Return what the user has accepted or loosened for a built vintage. That holds until its source changes."""
-    if not built:
-        return Policy()
-    if built.tolerances is not None:
-        return Policy(built.accepted, built.tolerances)
-    report, usual = Report.stored_with(built, workspace), {gate.name: gate.tolerance for gate in gates}
-    unusual = [check for check in (report.checks if report else []) if check.tolerance != usual.get(check.name)]
-    return Policy(built.accepted, {check.name: check.tolerance for check in unusual})
-
-
 def store_verdict(
     workspace: Workspace, manifest: Manifest, report: Report, pending: Mapping[str, PendingFile]
 ) -> Manifest:
@@ -225,10 +214,10 @@ def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], us
         if not old_report:
             warn(f"{manifest.vintage} could not be judged again. Run `{paths.rebuild_command}`.")
             continue
-        own_policy = allowed(workspace, manifest, gates)
-        measured = with_earlier(workspace, gate_input_of(manifest, old_report), manifests)
+        own_policy = Policy(manifest.accepted, manifest.tolerances)
+        measured = with_earlier_vintages(workspace, gate_input_of(manifest, old_report), manifests)
         report = run_gates(gates, measured, own_policy.over(usual))
-        updated = replace(manifest, tolerances=dict(own_policy.tolerances))
+        updated = manifest
         manifests[position] = store_verdict(workspace, updated, report, {})  # later vintages must see the new verdict
         if old_report.passed and not report.passed:
             failures = "; ".join(f"{check.name}: {check.seen}" for check in report.with_status("failed"))

@@ -4,7 +4,7 @@ The whole table is never in memory. Each step reads only the columns that it nee
 time. Example rows are fetched only for the counts that are not zero.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -19,7 +19,7 @@ from bmfkit.transforms.text import only
 from bmfkit.workspace.scope import ELSEWHERE, area_of, states
 
 #: The lookup tables that measuring reads and no stage does.
-TABLES = ("undefined_code",)
+LOOKUP_TABLES = ("undefined_code",)
 #: The data dictionary shows this many values of each column, taken from the first rows.
 SAMPLE_VALUES = 3
 SAMPLE_ROWS = 2000
@@ -55,8 +55,8 @@ class ProfileSpec:
     code_counts: Callable[[SplitTable, Sequence[Column]], dict[str, pl.LazyFrame]] = lambda table, columns: {}
 
 
-def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None, sound: Collection[str] = ()) -> RawProfile:
-    """Measure the raw rows, and validate them with pandera. `sound` is ignored."""
+def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None) -> RawProfile:
+    """Measure the raw rows, and validate them with pandera."""
     table = SplitTable(raw)
     areas = _evaluate(table, area_of(pl.col("STATE")).cast(pl.Enum([*states(), ELSEWHERE])))
     rows_by_area = _count_areas(areas)

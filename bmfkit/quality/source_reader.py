@@ -17,7 +17,7 @@ from bmfkit.quality.measurements import EXAMPLES, Finding, Reading, Row
 #: The reason for excluding a row that occurs twice, as when a source has both eo_pr.csv and eo4.csv.
 EXACT_REPEAT = "exact repeat"
 #: The columns of the exclusions file.
-EXCLUSIONS = pl.Schema(
+EXCLUSIONS_SCHEMA = pl.Schema(
     {"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String}
 )
 
@@ -43,7 +43,6 @@ class Reader(ABC):
         self.accounts: list[FileAccount] = []
         self.exclusions: list[Exclusion] = []
         self.passed_over: list[Row] = []  # the sheets, and files in a zip, that were skipped
-        self.sound_fields: set[str] = set()  # always empty
         self._line_numbers: list[pl.DataFrame] = []
 
     @abstractmethod
@@ -73,13 +72,13 @@ class Reader(ABC):
         return found.select(pl.col("file").replace_strict(names, return_dtype=pl.String), pl.col("line").cast(pl.Int64))
 
 
-def spool(reader: Reader, path: Path) -> tuple[str, Reading, pl.DataFrame]:
+def write_raw_rows(reader: Reader, path: Path) -> tuple[str, Reading, pl.DataFrame]:
     """Stream a reader's rows into a parquet file, leaving out exact repeats.
 
     Returns the file's checksum, the summary of what was read, and a row for each excluded line.
     """
     checksum = stream_batches(partial(write_checkpoint, path), reader.batches, reader.schema)
-    exclusions = pl.DataFrame(reader.exclusions, EXCLUSIONS, orient="row")
+    exclusions = pl.DataFrame(reader.exclusions, EXCLUSIONS_SCHEMA, orient="row")
     repeats = _exact_repeats(scan_file(path), reader.fields)
     if repeats.height:  # repeats are rare, so a second pass costs less than looking for them while streaming
         kept = scan_file(path).with_row_index("row").filter(~pl.col("row").is_in(repeats["row"].implode()))

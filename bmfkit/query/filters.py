@@ -11,9 +11,9 @@ from bmfkit.core.errors import UsageError, unknown_value
 from bmfkit.lookups import bundled, state_code
 from bmfkit.query import geography
 from bmfkit.query.fields import FIELDS
-from bmfkit.query.filter_spec import Filters as Filters, whole_as_int
+from bmfkit.query.filter_spec import whole_as_int
 from bmfkit.query.place_names import in_cities
-from bmfkit.query.records import normal_eins as normal_eins, parse_eins as parse_eins
+from bmfkit.query.records import parse_eins
 from bmfkit.transforms.activity import ntee_letter
 from bmfkit.transforms.classification import KINDS
 

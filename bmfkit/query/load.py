@@ -27,7 +27,7 @@ from bmfkit.workspace.scope import areas_of
 DatasetName: TypeAlias = Literal["bmf", "pub78", "revocations"]
 
 #: The default columns wherever organizations are listed for a person to read.
-BRIEF = [
+BRIEF_COLUMNS = [
     "ein",
     "org_name_display",
     "dba_name",

@@ -13,7 +13,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import BmfError, UsageError
 from bmfkit.core.files import PathLike
 from bmfkit.datasets.registry import DATASETS
-from bmfkit.formats.archive import members
+from bmfkit.formats.archive import list_tables
 from bmfkit.formats.write import check_format, write_table
 from bmfkit.lookups import NAMES
 from bmfkit.query.fields import select
@@ -203,17 +203,17 @@ def _check_not_protected(workspace: Workspace, target: Path, inputs: Sequence[Pa
 
 def _is_workbook_saved_by_user(target: Path) -> bool:
     with suppress(BmfError):
-        if members(target)[0].kind == "xlsx":
-            from bmfkit.formats.excel_writer import is_as_written
+        if list_tables(target)[0].kind == "xlsx":
+            from bmfkit.formats.excel_writer import was_last_saved_by_bmfkit
 
-            return not is_as_written(target)
+            return not was_last_saved_by_bmfkit(target)
     return False
 
 
 def _holds_lookups(workspace: Workspace, target: Path) -> bool:
     """Say whether the file is a workbook of lookups, or a table that the settings or the user's transforms read."""
     with suppress(BmfError):
-        if any(member.kind == "xlsx" and member.inner in NAMES for member in members(target)):
+        if any(member.kind == "xlsx" and member.inner in NAMES for member in list_tables(target)):
             return True
     in_use = set()
     with suppress(BmfError):

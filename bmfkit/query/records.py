@@ -18,7 +18,7 @@ from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
 
 #: The columns that say which vintage a record was found in.
-DATES = ("bmf_vintage", "bmf_release_date")
+VINTAGE_COLUMNS = ("bmf_vintage", "bmf_release_date")
 REVOCATION_SCHEMA = {
     "ein": pl.String(),
     "org_name": pl.String(),
@@ -33,7 +33,7 @@ REVOCATION_SCHEMA = {
 }
 
 
-def normal_eins(values: pl.Series) -> pl.Series:
+def normalize_eins(values: pl.Series) -> pl.Series:
     """Format EINs of any type or spelling like 04-2104327. A value that is not an EIN becomes null."""
     if values.dtype == pl.Float32:
         is_rounded = values.abs().fill_null(0) > LARGEST_EXACT_FLOAT32
@@ -46,7 +46,7 @@ def normal_eins(values: pl.Series) -> pl.Series:
 
 def parse_eins(values: Sequence[object]) -> list[str]:
     """Format EINs like 04-2104327. A value that is not an EIN is an error."""
-    eins = normal_eins(pl.Series([str(value) for value in values], dtype=pl.String))
+    eins = normalize_eins(pl.Series([str(value) for value in values], dtype=pl.String))
     if eins.has_nulls():
         first_invalid = values[eins.is_null().arg_true()[0]]
         raise UsageError(f"{clipped(repr(first_invalid))} is not an EIN. Write it like 04-2104327 or 042104327.")
@@ -98,7 +98,7 @@ def find_records(
     return pl.concat(found, how="diagonal_relaxed")
 
 
-def records_beside(
+def records_in_order(
     workspace: Workspace, manifest: Manifest, eins: pl.Series, columns: Names, last_known: bool
 ) -> pl.DataFrame:
     """Return a record for each of `eins`, in their order. For an EIN that is not found, only `_ein` is filled."""
@@ -133,14 +133,14 @@ def latest_revocations(
     return revocations_of(workspace, revocations, eins, day).unique("ein", keep="last", maintain_order=True)
 
 
-def is_open() -> pl.Expr:
+def revocation_stands() -> pl.Expr:
     """Say whether a revocation still stands, or False for no revocation. The frame needs the BMF's `ruling_date`."""
     return (~pl.col("is_reinstated") & ~_is_recognized_again()).fill_null(False)
 
 
-def revocation_story() -> pl.Expr:
+def describe_revocation() -> pl.Expr:
     """Describe a revocation in words, or null for no revocation. The frame needs the BMF's `ruling_date`."""
-    reinstated = in_words(pl.col("reinstatement_date"))
+    reinstated = date_in_words(pl.col("reinstatement_date"))
     outcome = (
         pl.when("is_reinstated")
         .then(pl.format("and reinstated as of {}", reinstated))
@@ -151,12 +151,12 @@ def revocation_story() -> pl.Expr:
         .when(~pl.col("is_reinstated"))
         .then(pl.lit("and not reinstated"))
     )
-    effective = in_words(pl.col("effective_date"))
-    posted = in_words(pl.col("posting_date"))
+    effective = date_in_words(pl.col("effective_date"))
+    posted = date_in_words(pl.col("posting_date"))
     return pl.format("revoked as of {} (posted {}), {}", effective, posted, outcome)
 
 
-def in_words(date: pl.Expr) -> pl.Expr:
+def date_in_words(date: pl.Expr) -> pl.Expr:
     """Format a date like 15 May 2017."""
     return date.dt.strftime("%-d %B %Y").fill_null("an unknown date")
 

@@ -15,13 +15,13 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.layout import EIN_CELL
 from bmfkit.core.parquet import aligned, rows_at
 from bmfkit.core.progress import Progress, reporting
-from bmfkit.matching.candidates import candidates
-from bmfkit.matching.compare import compared, found, listed_names
-from bmfkit.matching.index import Index, index_of
-from bmfkit.matching.normalize import places, spelled
+from bmfkit.matching.candidates import find_candidates
+from bmfkit.matching.compare import compare_names, expand_listed_names, share_found
+from bmfkit.matching.index import Index, open_index
+from bmfkit.matching.normalize import normalize_names, parse_addresses
 from bmfkit.query.fields import added_name, select
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.load import BRIEF, areas_asked, checked_conditions, scope_note
+from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions, scope_note
 from bmfkit.query.records import months_searched
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -80,15 +80,15 @@ def search(
     tables = [catalog.scan_processed(workspace, month) for month in months]
     if last_known:
         tables = aligned(tables[::-1])[::-1]  # `aligned` takes the oldest first
-    shown = [select(table, columns or BRIEF) for table in tables]
+    shown = [select(table, columns or BRIEF_COLUMNS) for table in tables]
     conditions = checked_conditions(tables[0], filters, manifest)
 
     with reporting(progress) as reporter:
-        index = index_of(workspace, months, reporter)
-    query = places(pl.DataFrame({"name": [text]})).with_columns(typed).with_row_index("id")
+        index = open_index(workspace, months, reporter)
+    query = parse_addresses(pl.DataFrame({"name": [text]})).with_columns(typed).with_row_index("id")
     allowed = _passing_entries(index, tables, conditions) if conditions else None
     limit = min(limit, index.entries.num_rows)
-    chosen = candidates(index, query, max(LEAST_CANDIDATES, 2 * limit), among=allowed)
+    chosen = find_candidates(index, query, max(LEAST_CANDIDATES, 2 * limit), among=allowed)
     best = _best_first(index.entries_at(chosen["entry"]), typed[0]).head(limit)
     if best.is_empty() and not manifest.scope.national:
         warn(f"No name in {manifest.vintage} is close to that.{scope_note(manifest)}")
@@ -97,7 +97,7 @@ def search(
 
 def _normalized(text: str) -> pl.Series:
     """Check the text, and return it in the form that the index holds, as a Series of one value."""
-    typed = spelled(pl.Series("typed", [text[:MOST_CHARACTERS]]))
+    typed = normalize_names(pl.Series("typed", [text[:MOST_CHARACTERS]]))
     words = set((typed[0] or "").split())
     if not words or len(words) > MOST_WORDS or len(text) > MOST_CHARACTERS:
         raise UsageError(f"Search for a name of 1 to {MOST_WORDS} words.")
@@ -124,10 +124,10 @@ def _best_first(entries: pl.DataFrame, typed: str) -> pl.DataFrame:
     The score depends mostly on how much of the text is in the name, then on how little else the name has, and least on
     word order. A name other than the current legal name loses a little, which breaks ties.
     """
-    pairs = compared(listed_names(entries).with_columns(typed=pl.lit(typed), place=pl.lit("")))
+    pairs = compare_names(expand_listed_names(entries).with_columns(typed=pl.lit(typed), place=pl.lit("")))
     same_order = pl.Series([fuzz.ratio(typed, name) / 100 for name in pairs["listed"]], dtype=pl.Float64)
     penalties = pl.sum_horizontal(pl.col("secondary").is_not_null(), pl.col("by") != "legal", "is_former")
-    score = found("typed") * (0.68 + 0.3 * found("listed") + 0.02 * same_order) * (1 - 0.005 * penalties)
+    score = share_found("typed") * (0.68 + 0.3 * share_found("listed") + 0.02 * same_order) * (1 - 0.005 * penalties)
     scored = pairs.with_columns(score=score.round(3)).filter(pl.col("score") >= LEAST_SCORE)
     scored = scored.sort("score", "revenue", "entry", descending=[True, True, False], nulls_last=True)
     return scored.unique(["month", "row"], keep="first", maintain_order=True)

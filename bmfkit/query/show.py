@@ -14,7 +14,14 @@ from bmfkit.core.files import PathLike
 from bmfkit.quality.report import Report
 from bmfkit.query.fields import AMOUNTS
 from bmfkit.query.load import scope_note
-from bmfkit.query.records import DATES, find_records, is_open, parse_eins, revocation_story, revocations_of
+from bmfkit.query.records import (
+    VINTAGE_COLUMNS,
+    describe_revocation,
+    find_records,
+    parse_eins,
+    revocation_stands,
+    revocations_of,
+)
 from bmfkit.transforms.dictionary import as_filed, described
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -187,7 +194,7 @@ def _latest_revocation(
         return None, False
     is_newer = (pl.col("posting_date") > catalog.parse_date(manifest.release_date)).fill_null(False)
     latest = rows.tail(1).with_columns(ruling_date=pl.lit(ruling_date, pl.Date))
-    story, is_revoked = latest.select(story=revocation_story(), is_revoked=is_open() & is_newer).row(0)
+    story, is_revoked = latest.select(story=describe_revocation(), is_revoked=revocation_stands() & is_newer).row(0)
     return story, is_revoked
 
 
@@ -275,7 +282,7 @@ def _find(
     row = find_records(workspace, manifest, pl.Series([ein]), None, last_known)
     if row.is_empty():
         raise _not_found(workspace, manifest, ein, last_known)
-    return row.drop("_ein", *DATES), catalog.named(workspace, row["bmf_vintage"][0])
+    return row.drop("_ein", *VINTAGE_COLUMNS), catalog.named(workspace, row["bmf_vintage"][0])
 
 
 def _not_found(workspace: Workspace, manifest: Manifest, ein: str, last_known: bool) -> NotFoundError:

@@ -17,8 +17,8 @@ from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
 from bmfkit.query.fields import Names, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
-from bmfkit.query.load import BRIEF, areas_asked, checked_conditions
-from bmfkit.query.records import first_row_per_ein, is_open, latest_revocations
+from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
+from bmfkit.query.records import first_row_per_ein, latest_revocations, revocation_stands
 from bmfkit.timeline.columns import group_keys, renames
 from bmfkit.timeline.diff_result import CHANGE_COLUMNS, Diff
 from bmfkit.timeline.field_changes import KINDS, NEW_SUFFIX, Comparison, KindOfChange
@@ -235,7 +235,7 @@ def _field_changes(before: Side, after: Side) -> pl.DataFrame:
 
 
 def _select_columns(rows: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
-    names = as_list(columns, split=True) or BRIEF
+    names = as_list(columns, split=True) or BRIEF_COLUMNS
     selected = select(rows, ["ein", *names])
     return selected.rename(renames(selected.collect_schema(), RESULT_COLUMNS))
 
@@ -280,7 +280,9 @@ def _removed_table(workspace: Workspace, rows: pl.LazyFrame, columns: Names) -> 
         return removed
     revocations = latest_revocations(workspace, revocation_list, removed["ein"])
     rulings = rows.select("ein", "ruling_date").collect()
-    dates = revocations.join(rulings, on="ein").filter(is_open()).select("ein", revocation_date="effective_date")
+    dates = (
+        revocations.join(rulings, on="ein").filter(revocation_stands()).select("ein", revocation_date="effective_date")
+    )
     return removed.join(dates, on="ein", how="left", maintain_order="left")
 
 

@@ -9,8 +9,7 @@ import polars as pl
 from bmfkit.core.errors import NotFoundError
 from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted
-from bmfkit.query.filters import parse_eins
-from bmfkit.query.records import in_words, revocations_of
+from bmfkit.query.records import date_in_words, parse_eins, revocations_of
 from bmfkit.timeline.field_changes import NEW_SUFFIX, Comparison
 from bmfkit.timeline.snapshots import Snapshot, is_in_scope, snapshots_of
 from bmfkit.transforms.dictionary import FILED_COLUMNS
@@ -146,7 +145,7 @@ def _revocation_events(workspace: Workspace, ein: str) -> list[Event]:
     revoked = rows.select(
         date=pl.coalesce("effective_date", "posting_date"),
         event=pl.lit("revoked"),
-        description=pl.format("For three missed returns; posted {}", in_words(pl.col("posting_date"))),
+        description=pl.format("For three missed returns; posted {}", date_in_words(pl.col("posting_date"))),
     )
     reinstated = rows.filter("is_reinstated").select(
         date=pl.max_horizontal("reinstatement_date", "effective_date"),

@@ -15,7 +15,7 @@ from bmfkit.core.vintage import month_number
 from bmfkit.core.wording import listed
 from bmfkit.query.fields import AMOUNTS, FIELDS, select
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.load import BRIEF, areas_asked, checked_conditions
+from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
 from bmfkit.query.records import first_row_per_ein
 from bmfkit.timeline.snapshots import is_in_scope
 from bmfkit.workspace import catalog
@@ -29,7 +29,7 @@ LEADING_COLUMNS = {
     "year": ["ein", "year", "vintage", "is_entry", "is_exit", "tax_year"],
     "tax_year": ["ein", "tax_year", "tax_period_ymd", "vintage"],
 }
-DEFAULT_COLUMNS = [*(name for name in BRIEF if name not in AMOUNTS.values()), "ruling_date", *AMOUNTS.values()]
+DEFAULT_COLUMNS = [*(name for name in BRIEF_COLUMNS if name not in AMOUNTS.values()), "ruling_date", *AMOUNTS.values()]
 
 
 @takes_filters

@@ -8,7 +8,7 @@ from bmfkit.core.arguments import as_list
 from bmfkit.core.errors import warn
 from bmfkit.core.wording import counted
 from bmfkit.lists.user_list import UserList
-from bmfkit.query.filters import parse_eins
+from bmfkit.query.records import parse_eins
 
 #: Each status, and how a message words it.
 COMPARED = {"removed": "removed", "added": "added", "changed": "changed", "unchanged": "unchanged"}
@@ -28,7 +28,7 @@ def rows_to_watch(user_list: UserList | None, ein_filter: Any) -> pl.DataFrame |
     """
     tables = []
     if user_list is not None:
-        tables.append(user_list.places().with_columns(given=user_list.cells["ein"], ein=user_list.eins))
+        tables.append(user_list.locate_rows().with_columns(given=user_list.cells["ein"], ein=user_list.eins))
     if ein_filter is not None:
         values = as_list(ein_filter, split=True)
         columns = {"given": [str(value) for value in values], "ein": parse_eins(values)}

@@ -23,6 +23,8 @@ from bmfkit.workspace.paths import (
     BMF,
     MANIFEST,
     PARQUET,
+    PUB78,
+    REVOCATIONS,
     SAMPLE_FOLDER,
     VintagePaths,
     Workspace,
@@ -65,7 +67,8 @@ def nothing_built(workspace: Workspace, dataset: str | None) -> str:
     sample = workspace.root / SAMPLE_FOLDER
     if manifests(Workspace(sample)):
         advice += f" To use the made-up sample, give {option('root', str(sample))}."
-    return f"No vintage has been built in {workspace.root}. {advice}"
+    subject = f"No vintage of {dataset}" if dataset in (PUB78, REVOCATIONS) else "No vintage"
+    return f"{subject} has been built in {workspace.root}. {advice}"
 
 
 def find(paths: VintagePaths) -> Manifest | None:

@@ -174,7 +174,7 @@ def test_the_lookup_is_retried_too(server, download, progress):
 def test_listing_the_bucket_is_retried(server):
     server.body = b"<ListBucketResult></ListBucketResult>"
     server.script["GET"] = iter([BUSY] * 5)
-    assert sources.available(Endpoints(s3_endpoint=server.url)) == []
+    assert sources.nccs_months(Endpoints(s3_endpoint=server.url)) == []
 
 
 @both_protocols
@@ -433,7 +433,7 @@ def test_aws_settings_apply_to_everything_but_reading_nccs(root, monkeypatch, va
     assert endpoint(anonymous=False) == own
 
 
-@pytest.mark.parametrize("read", [sources.available, partial(sources.mirrored, vintage="2025-01")])
+@pytest.mark.parametrize("read", [sources.nccs_months, partial(sources.nccs_source, vintage="2025-01")])
 def test_the_mirror_is_read_from_aws_whatever_the_publishing_endpoint(monkeypatch, read):
     connect = s3.connect
 

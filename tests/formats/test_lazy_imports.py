@@ -27,6 +27,5 @@ def test_help_imports_no_format_library():
     assert modules_imported_by("-m", "bmfkit", "--help") & FORMAT_LIBRARIES == set()
 
 
-@pytest.mark.xfail(reason="datasets/bmf/sources.py imports the s3 module at the top")
 def test_help_imports_no_download_library():
     assert modules_imported_by("-m", "bmfkit", "--help") & DOWNLOAD_LIBRARIES == set()

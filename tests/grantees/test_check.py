@@ -311,7 +311,7 @@ def test_the_sample_can_be_checked_on_any_day(sample):
 
 class TestBuildingTheLists:
     @pytest.mark.slow
-    def test_all_are_fetched_and_one_failure_stops_no_other(self, root):
+    def test_all_are_fetched_and_one_failure_stops_no_other(self, root, cli):
         date = "Mon, 13 Apr 2026 04:00:00 GMT"
         files = {
             "eo_wy.csv": (charities().write_csv().encode(), date),
@@ -328,9 +328,11 @@ class TestBuildingTheLists:
             files["data-download-pub78.zip"] = (zipped(as_posted([donee(1)])), date)
             irs.requests.clear()
             result = bmfkit.run(**options)
+            assert irs.requests == ["data-download-pub78.zip"]
+            listed = cli("list", "--remote", "--dataset", "pub78", "--lists-url", irs.url, "--format", "csv")
+            assert listed.stdout.split() == ["vintage,source,is_built", "2026-04,irs,true"]
         assert result.status == "unchanged"
         assert result.others["pub78"].status == "built"
-        assert irs.requests == ["data-download-pub78.zip"]
         assert bmfkit.overdue(10**5) == []
         assert bmfkit.sql("select count(*) from pub78 join bmf using (ein)").item() == 1
         assert "pub78 2026-04" in (root / "docs/quality-reports/index.html").read_text()

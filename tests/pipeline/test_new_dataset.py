@@ -43,7 +43,7 @@ PRIZES = Dataset(
     reader=Bars,
     reader_versions={"bars": 1},
     stages=[Stage("amounts", 1, [transform_prize])],
-    survey=ProfileSpec([Column(name, pl.String, pl.col(name), "") for name in FIELDS]),
+    profile_spec=ProfileSpec([Column(name, pl.String, pl.col(name), "") for name in FIELDS]),
     gates=[
         content_gates.has_rows,
         content_gates.rows_preserved,

@@ -12,7 +12,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("collisions")]
 #: A transforms file cannot add the IRS's names, like name and state, or the reserved names, like row and score.
 OWN_NAMES = [
     "rank", "net", "key", "key_0", "n", "len", "position", "id", "typed", "listed", "short", "full", "has_zip",
-    "is_parent", "is_partial", "former_name", "story", "left", "step", "path", "rows", "literal",
+    "is_parent", "is_partial", "former_name", "story", "left", "step", "path", "rows", "literal", "month", "row",
+    "index",
 ]  # fmt: skip
 TRANSFORMS = f"""
 import polars as pl

@@ -134,7 +134,6 @@ def test_an_error_names_the_file_and_the_line(build, body, message):
 EXITING_CALLBACK = 'pl.col("STATE").map_elements(lambda _: sys.exit(), return_dtype=pl.Boolean)'
 
 
-@pytest.mark.xfail(raises=SystemExit, strict=True, reason="The runner does not use reporting_exits yet.")
 @pytest.mark.parametrize(
     "declaration",
     [

@@ -179,7 +179,7 @@ class TestReissues:
     @pytest.mark.parametrize("strict", [True, False])
     def test_a_cut_reissue_never_takes_a_good_months_place(self, build, strict):
         build()
-        with pytest.raises(bmfkit.GateError, match=r"reissue_shrinks failed.*WY has 10 rows for 40"):
+        with pytest.raises(bmfkit.GateError, match=r"reissue_shrinks failed.*WY has 10 rows instead of 40"):
             build(organizations(10), strict=strict)
         assert bmfkit.load().height == 40
 
@@ -235,7 +235,7 @@ class TestReissues:
     def test_small_cuts_do_not_add_up(self, build):
         build(STATE)
         build(STATE[:1185])
-        with pytest.raises(bmfkit.GateError, match="1,170 rows for 1,200"):
+        with pytest.raises(bmfkit.GateError, match="1,170 rows instead of 1,200"):
             build(STATE[:1170])
 
     def test_a_file_of_another_month_is_known_by_its_rulings(self, build):
@@ -243,9 +243,9 @@ class TestReissues:
             return edit(STATE, [0], RULING=f"20260{month - 1}")
 
         build(release(3), "2026-03")
-        with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is of 2026-01"):
+        with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is from 2026-01"):
             build(release(2), "2026-04")
-        with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is of 2026-03"):
+        with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is from 2026-03"):
             build(release(4), "2026-03")
         assert build(release(4), "2026-04").report.passed
 

@@ -229,7 +229,7 @@ def rulings_in_order(measured: GateInput, tolerance: float) -> GateOutcome | Non
             return GateOutcome(
                 failed=True,
                 count=1,
-                seen=f"The newest ruling is of {now}, and the stored {baseline.vintage} has one of {before}",
+                seen=f"The newest ruling is from {now}, and the stored {baseline.vintage} has one from {before}",
                 expected="a release's newest ruling to be from the month before the release",
             )
     return GateOutcome(failed=False, count=0, seen="The rulings fit the month", expected="none older than before")

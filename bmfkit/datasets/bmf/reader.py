@@ -26,10 +26,10 @@ from bmfkit.core.layout import (
     required_columns,
 )
 from bmfkit.core.wording import listed
-from bmfkit.formats.archive import Member, list_files, members
-from bmfkit.formats.csv_reader import LINE, Records, refuse_malformed
-from bmfkit.formats.header import Expected, normal_name
-from bmfkit.formats.tables import Choice, ReadOptions, TableMismatch, choose_tables
+from bmfkit.formats.archive import TableLocation, list_files, list_tables
+from bmfkit.formats.csv_reader import LINE, CsvReader, refuse_malformed
+from bmfkit.formats.header import HeaderSpec, normal_name
+from bmfkit.formats.tables import ReadOptions, TableMismatch, TableSelection, choose_tables
 from bmfkit.lookups import bundled
 from bmfkit.quality.source_reader import FileAccount, Reader
 from bmfkit.transforms.numbers import is_canonical, restored, spelled
@@ -107,13 +107,13 @@ class RawReader(Reader):
     def __init__(self, files: Sequence[Path], read_options: ReadOptions | None = None, *, strict: bool = False) -> None:
         self._strict = strict
         self._options = read_options or ReadOptions()
-        self._tables: list[tuple[Member, HeaderMatch]] = []
+        self._tables: list[tuple[TableLocation, HeaderMatch]] = []
         skipped = []
         for path in files:
             choice = _tables_in(path, self._options)
-            choice.tell()
+            choice.announce()
             self._tables += choice.read.items()
-            skipped += [{"name": member.name, "reason": reason} for member, reason in choice.passed_over.items()]
+            skipped += [{"name": member.name, "reason": reason} for member, reason in choice.skipped.items()]
         self._check_named_headings()
         _, first_header = self._tables[0]
         super().__init__(IRS_COLUMNS, MIRROR_COLUMNS if first_header.layout == Layout.MIRROR else ())
@@ -128,7 +128,7 @@ class RawReader(Reader):
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for member, header in self._tables:
-            records = Records(member, _expected_header(self._options.columns))
+            records = CsvReader(member, _expected_header(self._options.columns))
             fields = [name for name in IRS_COLUMNS if name in header.positions]
             missing = [name for name in required_columns(header.layout) if name not in fields]
             if missing and self._strict:
@@ -139,8 +139,7 @@ class RawReader(Reader):
             account = FileAccount(member.name, header.layout, fields)
             self.accounts.append(account)
             for batch in _converted_batches(records, header):
-                rows, _ = in_irs_spelling(self.counted(batch))
-                yield rows
+                yield in_irs_spelling(self.counted(batch))
             account.lines = records.lines_read
             self.exclusions += records.exclusions
 
@@ -149,12 +148,12 @@ def _columns_option() -> str:
     return option("columns", flag="--column")
 
 
-def _tables_in(path: Path, options: ReadOptions) -> Choice[HeaderMatch]:
+def _tables_in(path: Path, options: ReadOptions) -> TableSelection[HeaderMatch]:
     """Choose which of a file's sheets or zipped files to read, and match the header of each."""
 
     @cache
-    def match_table(member: Member) -> HeaderMatch:
-        headings = Records(member, _expected_header(options.columns), peek=True).header.names
+    def match_table(member: TableLocation) -> HeaderMatch:
+        headings = CsvReader(member, _expected_header(options.columns), peek=True).header.names
         try:
             return _match_header(member.name, headings, options.columns)
         except TableMismatch as mismatch:
@@ -163,11 +162,11 @@ def _tables_in(path: Path, options: ReadOptions) -> Choice[HeaderMatch]:
             # Only a sheet may be skipped. A file in a zip could be a state's file that has lost its header.
             raise mismatch.error from None
 
-    tables = members(path)
+    tables = list_tables(path)
     candidates = choose_tables(tables, match_table, options.sheets)
     most_fields = max(len(header.positions) for header in candidates.read.values())
 
-    def match_unless_summary(member: Member) -> HeaderMatch:
+    def match_unless_summary(member: TableLocation) -> HeaderMatch:
         """Also skip a sheet with under half as many of the IRS's columns as the fullest: it is probably a summary."""
         header = match_table(member)
         if member.kind == "xlsx" and not options.sheets and len(header.positions) * 2 < most_fields:
@@ -177,10 +176,10 @@ def _tables_in(path: Path, options: ReadOptions) -> Choice[HeaderMatch]:
     return choose_tables(tables, match_unless_summary, options.sheets)
 
 
-def _expected_header(user_columns: Mapping[str, str]) -> Expected:
+def _expected_header(user_columns: Mapping[str, str]) -> HeaderSpec:
     """Return the headings by which the CSV reader recognizes the header line."""
     known = {*IRS_COLUMNS, *_fields_by_heading("legacy_column"), *_fields_by_heading("header_alias")}
-    return Expected(known | set(map(normal_name, user_columns)), key_value=EIN_CELL)
+    return HeaderSpec(known | set(map(normal_name, user_columns)), key_value=EIN_CELL)
 
 
 def _fields_by_heading(lookup_table: str) -> dict[str, str]:
@@ -254,7 +253,7 @@ def _check_is_bmf(file: str, headings: list[str], matched: Mapping[str, str]) ->
         raise TableMismatch("no column EIN", DataError(message))
 
 
-def _converted_batches(records: Records, header: HeaderMatch) -> Iterator[pl.DataFrame]:
+def _converted_batches(records: CsvReader, header: HeaderMatch) -> Iterator[pl.DataFrame]:
     """Yield a table's rows under the IRS's names, with words for null removed and legacy fields converted.
 
     Both conversions are decided once, from the start of the table, so that all of its rows are treated alike.
@@ -338,8 +337,8 @@ def _includes_pf_digit(batch: pl.DataFrame) -> bool:
     return bool(batch.select(fits_three_digits.sum() > fits_two_digits.sum()).item())
 
 
-def in_irs_spelling(batch: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Trim the values, restore their zeros, and make blanks null. Also return the columns that needed this.
+def in_irs_spelling(batch: pl.DataFrame) -> pl.DataFrame:
+    """Trim the values, restore their zeros, and make blanks null.
 
     Respelling is slow, so each column is tested first, and a clean column is left alone.
     """
@@ -347,8 +346,8 @@ def in_irs_spelling(batch: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     needs_respelling = text.select(_is_misspelled(name).any() for name in text.columns)
     names = [name for name in text.columns if needs_respelling[name].item()]
     if not names:
-        return text, names
-    return text.lazy().with_columns(**{name: spelled(name) for name in names}).collect(), names
+        return text
+    return text.lazy().with_columns(**{name: spelled(name) for name in names}).collect()
 
 
 def _is_misspelled(name: str) -> pl.Expr:

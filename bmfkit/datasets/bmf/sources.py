@@ -11,11 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from bmfkit.core.arguments import option
-from bmfkit.core.errors import BmfError, NotFoundError, TransferError, UsageError, unknown_value, warn
-from bmfkit.core.files import PathLike
+from bmfkit.core.errors import BmfError, NotFoundError, TransferError, UsageError, unknown_value
 from bmfkit.core.layout import Layout
 from bmfkit.core.progress import Progress
 from bmfkit.core.threads import in_parallel
@@ -23,20 +20,15 @@ from bmfkit.core.vintage import (
     FIRST_CURRENT_VINTAGE,
     SAMPLE_VINTAGE,
     month_number,
-    month_of,
     nearest_vintages,
     shift,
     vintage_in,
 )
 from bmfkit.datasets.bmf.reader import check_header
 from bmfkit.datasets.dataset import SourceRequest, given_source, year_and_month
-from bmfkit.download import s3
 from bmfkit.download.source import Endpoints, Source, local_file
 from bmfkit.lookups import bundled
-from bmfkit.workspace import catalog
-from bmfkit.workspace.paths import Workspace
 from bmfkit.workspace.scope import ELSEWHERE, states
-from bmfkit.workspace.settings import read_settings
 
 NATIONAL_FILES = ["eo1", "eo2", "eo3", "eo4"]
 SAMPLE_FILE = Path(__file__).with_name("made_up_sample.csv")
@@ -138,21 +130,23 @@ def _current_release(endpoints: Endpoints, areas: Sequence[str] = (), progress: 
 
 
 def _from_nccs(request: SourceRequest, irs_month: str | None = None) -> Source:
-    month = request.month or max(available(request.endpoints), default=None)
+    month = request.month or max(nccs_months(request.endpoints), default=None)
     if month is None:
         raise NotFoundError(f"The bucket {request.endpoints.bucket} holds no month. Check its name and prefixes.")
-    return mirrored(request.endpoints, month, request.progress, irs_month)
+    return nccs_source(request.endpoints, month, request.progress, irs_month)
 
 
-def mirrored(
+def nccs_source(
     endpoints: Endpoints, vintage: str, progress: Progress | None = None, irs_month: str | None = None
 ) -> Source:
     """Locate a month in NCCS's bucket. If it is missing, the error suggests the nearest, which may be `irs_month`."""
+    from bmfkit.download import s3  # s3fs is slow to import
+
     url = _nccs_url(endpoints, vintage)
     filesystem = s3.connect(endpoints, anonymous=True, reading=url)
     if file := s3.s3_file(filesystem, url, check_header, progress=progress):
         return Source(vintage, "nccs", [file])
-    other_months = available(endpoints)
+    other_months = nccs_months(endpoints)
     if irs_month:
         other_months.append(irs_month)
     nearest = nearest_vintages(vintage, other_months)
@@ -170,8 +164,10 @@ def _nccs_url(endpoints: Endpoints, month: str) -> str:
     return "s3://" + "/".join(part for part in parts if part)
 
 
-def available(endpoints: Endpoints) -> list[str]:
+def nccs_months(endpoints: Endpoints) -> list[str]:
     """Return the months in NCCS's bucket, oldest first."""
+    from bmfkit.download import s3  # s3fs is slow to import
+
     filesystem = s3.connect(endpoints, anonymous=True, reading=endpoints.bucket)
     return s3.with_retries(f"reach the bucket {endpoints.bucket}", lambda: _list_months(filesystem, endpoints))
 
@@ -193,56 +189,9 @@ def _list_months(filesystem: Any, endpoints: Endpoints) -> list[str]:
 
 def _probe_months_after(last_known: str, filesystem: Any, endpoints: Endpoints) -> list[str]:
     """Find the later months in a bucket that refuses listing, by asking for each month's file up to today."""
+    from bmfkit.download import s3  # s3fs is slow to import
+
     this_month = dt.date.today().isoformat()[:7]
     months = [shift(last_known, n + 1) for n in range(month_number(this_month) - month_number(last_known))]
     found = in_parallel([partial(s3.head, filesystem, _nccs_url(endpoints, month)) for month in months], 8)
     return [month for month, details in zip(months, found, strict=True) if details]
-
-
-def remote_vintages(root: PathLike | None = None, endpoints: Endpoints | None = None) -> pl.DataFrame:
-    """List the months of the BMF that can be downloaded, and whether the workspace has built them.
-
-    This asks both the IRS and NCCS's bucket, but downloads no data. If only one of them can be reached, it lists that
-    one's months and gives a warning.
-
-    Args:
-        root: The workspace folder.
-        endpoints: Other addresses for the IRS and for NCCS's bucket.
-
-    Returns:
-        A row for each month at each source, oldest first, with the columns `vintage`, `source` ("irs" or "nccs") and
-        `is_built`.
-
-    Raises:
-        TransferError: Neither source can be reached.
-        NotFoundError: The IRS's files are not at their address, and the bucket cannot be reached either.
-
-    Example:
-        >>> remote = bmfkit.remote_vintages()  # doctest: +SKIP
-        >>> remote.filter(~pl.col("is_built"))  # doctest: +SKIP
-
-        To list the months that the workspace already has, without using the network:
-
-        >>> sorted(bmfkit.vintages()["vintage"])
-        ['2026-03', '2026-04']
-    """
-    workspace = Workspace.at(root)
-    endpoints = (endpoints or Endpoints()).over(read_settings(workspace).endpoints)
-    offered: list[tuple[str, str]] = []
-    failures = []
-    for service in ("irs", "nccs"):
-        try:
-            months = [_current_release(endpoints).vintage] if service == "irs" else available(endpoints)
-            offered += [(month, service) for month in months]
-        except (TransferError, NotFoundError) as error:
-            failures.append(error)
-    if len(failures) == 2:
-        raise failures[0]
-    for failure in failures:
-        warn(f"The list is incomplete. {failure}")
-    built = {(month_of(manifest.vintage), manifest.release) for manifest in catalog.manifests(workspace)}
-    rows = []
-    for month, service in sorted(offered):
-        release = release_of(month, service, files=())
-        rows.append((month, service, (month, release) in built))
-    return pl.DataFrame(rows, {"vintage": pl.String, "source": pl.String, "is_built": pl.Boolean}, orient="row")
