@@ -15,9 +15,16 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, NotFoundError, TransferError
 from bmfkit.core.files import sha256
 from bmfkit.core.progress import Progress
-from bmfkit.download.integrity import TooLargeError, check_complete, check_size, gunzip
 from bmfkit.download.retry import RetryPolicy, TransientError, busy_error, connection_error, is_busy, parse_http_date
-from bmfkit.download.source import FileCheck, SourceFile, without_secrets
+from bmfkit.download.source import (
+    FileCheck,
+    SourceFile,
+    TooLargeError,
+    check_complete,
+    check_size,
+    gunzip,
+    without_secrets,
+)
 
 HEADERS = {"User-Agent": f"bmfkit/{__version__}", "Accept-Encoding": "identity"}
 TIMEOUT = httpx.Timeout(30, connect=4)

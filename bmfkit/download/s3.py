@@ -17,9 +17,8 @@ from fsspec.callbacks import Callback
 from bmfkit.core.errors import DataError, TransferError
 from bmfkit.core.progress import Progress
 from bmfkit.download import retry
-from bmfkit.download.integrity import check_complete
 from bmfkit.download.retry import RetryPolicy, TransientError, UnreachableError
-from bmfkit.download.source import Endpoints, FileCheck, SourceFile
+from bmfkit.download.source import Endpoints, FileCheck, SourceFile, check_complete
 
 #: In a bucket that refuses listing, a missing key gives 403, so the two cases cannot be told apart.
 MISSING_OR_REFUSED = (FileNotFoundError, PermissionError)

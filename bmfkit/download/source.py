@@ -1,16 +1,20 @@
-"""Where data comes from: the addresses to look at, and the files that were found there but are not yet fetched."""
+"""Where data comes from: the addresses to look at, the files found there, and checking that a download is whole."""
 
+import gzip
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from bmfkit.core.errors import DataError
 from bmfkit.core.files import digest, sha256
 from bmfkit.core.progress import Progress
+from bmfkit.formats.archive import CHUNK_BYTES, MAX_UNPACKED_BYTES, list_tables
 
 #: Stands for the hash of a remote source until the source is fetched. It equals no real hash.
 NOT_FETCHED = "unknown"
@@ -146,3 +150,40 @@ def without_secrets(location: str) -> str:
     parts = urlsplit(location)
     host = parts.netloc.rpartition("@")[2]
     return parts._replace(netloc=host, query="", fragment="").geturl()
+
+
+class TooLargeError(DataError):
+    """A download is over the size limit. Unlike other bad content, this is not retried."""
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise TooLargeError(f"{name} is larger than the limit of {MAX_UNPACKED_BYTES >> 30} GiB.")
+
+
+def check_complete(path: Path) -> None:
+    """Raise DataError for a truncated gzip or zip file. Only its end shows that, so a header check cannot."""
+    tables = list_tables(path)  # for a zip, this reads the directory at the end of the file
+    if tables[0].kind == "gzip":
+        for _ in _gunzip_chunks(path):
+            pass
+
+
+def gunzip(path: Path) -> None:
+    """Replace a gzip file with its content. Raise DataError if the file is truncated."""
+    packed = path.replace(path.with_name(f".{path.name}.packed"))
+    try:
+        with path.open("wb") as file:
+            file.writelines(_gunzip_chunks(packed))
+    finally:
+        packed.unlink()
+
+
+def _gunzip_chunks(path: Path) -> Iterator[bytes]:
+    try:
+        with gzip.open(path) as file:
+            while chunk := file.read(CHUNK_BYTES):
+                check_size("The unpacked download", file.tell())
+                yield chunk
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"The gzip stream is damaged or cut short ({error}).") from error

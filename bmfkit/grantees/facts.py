@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from bmfkit.core.errors import NotFoundError, warn
-from bmfkit.core.expressions import first_true
 from bmfkit.core.progress import Progress
 from bmfkit.core.unstable import updated
 from bmfkit.lists.user_list import UserList
@@ -20,6 +19,7 @@ from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN,
 from bmfkit.matching.normalize import ADDRESS_PARTS, normalize_names, parse_addresses, state_names
 from bmfkit.quality import site
 from bmfkit.query.records import latest_revocations, records_in_order, revocation_stands
+from bmfkit.transforms.text import first_true
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace, dataset_option

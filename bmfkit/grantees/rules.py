@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from bmfkit.core.expressions import first_true
 from bmfkit.lookups import bundled
 from bmfkit.matching.index import IS_CHAPTER
-from bmfkit.transforms.text import EDGE, any_of
+from bmfkit.transforms.text import EDGE, any_of, first_true
 
 GOOD = "good"
 NOT_DEDUCTIBLE = "not_deductible"

@@ -13,7 +13,8 @@ from bmfkit.core.files import PathLike
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.write import write_table
 from bmfkit.lists.headings import FIRST_ADDED_COLUMNS
-from bmfkit.lists.user_list import UserList, find_free_name, is_pandas
+from bmfkit.lists.user_list import UserList, is_pandas
+from bmfkit.query.fields import added_name
 from bmfkit.query.output import check_output, variable_labels
 from bmfkit.workspace.paths import Workspace
 
@@ -127,4 +128,4 @@ def _add_to_pandas(frame: Any, added: pl.DataFrame) -> Any:
 
 def _rename_taken(added: pl.DataFrame, existing: Iterable[object]) -> pl.DataFrame:
     taken = {str(name) for name in existing}
-    return added.rename({name: find_free_name(name, taken) for name in added.columns})
+    return added.rename({name: added_name(name, taken) for name in added.columns})

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from bmfkit.core.errors import warn
-from bmfkit.core.expressions import first_true
 from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted
 from bmfkit.lists.destination import Destination
@@ -17,6 +16,7 @@ from bmfkit.query.fields import select
 from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.query.load import scope_note
 from bmfkit.query.records import VINTAGE_COLUMNS, records_in_order
+from bmfkit.transforms.text import first_true
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace

@@ -29,6 +29,7 @@ from bmfkit.lists.headings import (
     find_ein_column,
     role_of,
 )
+from bmfkit.query.fields import added_name
 from bmfkit.query.records import normalize_eins
 
 #: Names each row's sheet, when several sheets are read.
@@ -202,13 +203,6 @@ def is_pandas(frame: object) -> bool:
     return type(frame).__module__.startswith("pandas") and hasattr(frame, "columns")
 
 
-def find_free_name(name: str, taken: Collection[str]) -> str:
-    """Append `_bmf` to a column name until it is not taken."""
-    while name in taken:
-        name += "_bmf"
-    return name
-
-
 def _read_table(table: pl.DataFrame, columns: Mapping[str, str]) -> UserList:
     """Read the cells of each role from one table. A row with no EIN gets the EIN from an earlier `match`, if any."""
     if list(columns) != ["ein"]:
@@ -274,7 +268,7 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -
     table = _stack_sheets(sheets)
     cells = pl.concat([each.cells for each in lists], how="diagonal")
     if len(ein_columns) > 1:  # the sheets head their EINs differently, so add one column that has them all
-        table = table.with_columns(cells["ein"].alias(find_free_name(MATCHED_EIN, table.columns)))
+        table = table.with_columns(cells["ein"].alias(added_name(MATCHED_EIN, table.columns)))
     eins = pl.concat([each.eins for each in lists])
     earlier_match = pl.concat([each.earlier_match for each in lists])
     return UserList(table, cells, eins, earlier_match, sheets, key_columns)
@@ -327,7 +321,7 @@ def _stack_sheets(sheets: Sequence[SheetTable]) -> pl.DataFrame:
                 types[column.name].add(column.dtype)
     mixed = {name for name, dtypes in types.items() if len(dtypes) > 1 and not all(t.is_numeric() for t in dtypes)}
 
-    sheet_column = find_free_name(SHEET_COLUMN, {name for sheet in sheets for name in sheet.rows.columns})
+    sheet_column = added_name(SHEET_COLUMN, {name for sheet in sheets for name in sheet.rows.columns})
     tables = []
     for sheet in sheets:
         table = pl.DataFrame([column_as_text(column) if column.name in mixed else column for column in sheet.rows])

@@ -20,8 +20,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bmfkit import lookups
-from bmfkit.core.code_hash import PACKAGE_HASH
-from bmfkit.core.files import atomic, digest, sha256
+from bmfkit.core.files import PACKAGE_HASH, atomic, digest, sha256
 from bmfkit.core.parquet import ROW_GROUP, rows_at
 from bmfkit.core.progress import Progress
 from bmfkit.matching.normalize import make_street_key, normalize_names

@@ -7,7 +7,6 @@ review whatever its score.
 
 import polars as pl
 
-from bmfkit.core.expressions import first_true
 from bmfkit.core.progress import Progress
 from bmfkit.lookups import bundled
 from bmfkit.matching.candidates import count_namesakes, find_candidates
@@ -23,6 +22,7 @@ from bmfkit.matching.normalize import (
     weigh_word,
     word_pattern,
 )
+from bmfkit.transforms.text import first_true
 from bmfkit.workspace.scope import area_of
 
 MATCHED = "matched"

@@ -23,9 +23,8 @@ from bmfkit.download.source import Source
 from bmfkit.formats.archive import is_data_name
 from bmfkit.pipeline.execute import Build, execute
 from bmfkit.pipeline.judge import judge, must_reject
-from bmfkit.pipeline.locate import locate, stored_source
 from bmfkit.pipeline.options import BuildOptions, RunContext, RunOptions
-from bmfkit.pipeline.plan import Action, Plan, make_plan
+from bmfkit.pipeline.plan import Action, Plan, locate, make_plan, stored_source
 from bmfkit.pipeline.run import check_plan, judge_and_commit, recording
 from bmfkit.quality import site
 from bmfkit.quality.gate import gate_input_of

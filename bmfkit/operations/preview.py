@@ -12,8 +12,8 @@ from bmfkit.lookups import LookupSource
 from bmfkit.pipeline.execute import read_source
 from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.pipeline.plan import make_plan
-from bmfkit.pipeline.stages import prepare_stages, run_stages
-from bmfkit.transforms.user_stages import reporting_exits
+from bmfkit.pipeline.stages import run_stages
+from bmfkit.transforms.user_stages import prepare_stages, reporting_exits
 from bmfkit.workspace import catalog, raw_copies
 from bmfkit.workspace.checkpoints import RAW, CheckpointStore, combine_checkpoints
 from bmfkit.workspace.manifest import Manifest

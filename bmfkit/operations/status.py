@@ -18,9 +18,8 @@ from bmfkit.datasets.registry import DATASETS, datasets_named
 from bmfkit.download.source import Endpoints
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import LookupSource
-from bmfkit.pipeline.locate import current_source
 from bmfkit.pipeline.options import RunContext, RunOptions
-from bmfkit.pipeline.plan import make_plan
+from bmfkit.pipeline.plan import current_source, make_plan
 from bmfkit.quality import site
 from bmfkit.workspace import catalog, checkpoints, run_log
 from bmfkit.workspace.checkpoints import MISSING, RAW, UnusableCheckpoint

@@ -22,7 +22,7 @@ from bmfkit.formats.csv_reader import CsvReader, EmptyTable
 from bmfkit.formats.header import HeaderSpec, normal_name
 from bmfkit.formats.tables import ReadOptions, read_table
 from bmfkit.lookups import Lookups, LookupSource
-from bmfkit.pipeline.stages import CheckpointPlan, number_stages, prepare_stages, run_stages
+from bmfkit.pipeline.stages import CheckpointPlan, run_stages
 from bmfkit.quality.evaluate import Policy, run_gates
 from bmfkit.quality.gate import GateInput
 from bmfkit.quality.measure import measure_raw, measure_table
@@ -33,6 +33,7 @@ from bmfkit.quality.source_reader import write_raw_rows
 from bmfkit.transforms.columns import Column
 from bmfkit.transforms.dictionary import FILED_COLUMNS, as_filed
 from bmfkit.transforms.stages import STAGES, all_columns, transform
+from bmfkit.transforms.user_stages import number_stages, prepare_stages
 from bmfkit.workspace.checkpoints import RAW, CheckpointStore, Fingerprint, combine_checkpoints
 from bmfkit.workspace.paths import Workspace
 from bmfkit.workspace.run_log import Phases

@@ -12,7 +12,7 @@ from bmfkit.core.wording import counted, listed
 from bmfkit.download.source import Source
 from bmfkit.pipeline.judge import fails_alone, refuse_unsafe_replacement, reject
 from bmfkit.pipeline.plan import Action, Plan, make_plan
-from bmfkit.pipeline.stages import PreparedStage, prepare_stages, run_stages
+from bmfkit.pipeline.stages import run_stages
 from bmfkit.quality.gate import GateInput, gate_input_of
 from bmfkit.quality.measure import data_dictionary, measure_raw, measure_table
 from bmfkit.quality.measurements import Reading
@@ -20,7 +20,7 @@ from bmfkit.quality.report import Report
 from bmfkit.quality.source_reader import write_raw_rows
 from bmfkit.transforms import dictionary
 from bmfkit.transforms.columns import ColumnEntry
-from bmfkit.transforms.user_stages import UserStage, reporting_exits
+from bmfkit.transforms.user_stages import PreparedStage, UserStage, prepare_stages, reporting_exits
 from bmfkit.workspace import raw_copies
 from bmfkit.workspace.checkpoints import RAW, Checkpoint, CheckpointStore, ReadSummary, combine_checkpoints
 from bmfkit.workspace.paths import CSV, DICTIONARY, EXCLUSIONS, INTERMEDIATE, PARQUET

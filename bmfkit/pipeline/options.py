@@ -14,9 +14,8 @@ from bmfkit.datasets.registry import DATASETS, every_gate
 from bmfkit.download.source import Endpoints, without_secrets
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import NAMES, Lookups, LookupSource
-from bmfkit.pipeline.stages import AnyStage, number_stages
 from bmfkit.quality.evaluate import Policy
-from bmfkit.transforms.user_stages import UserStage
+from bmfkit.transforms.user_stages import AnyStage, UserStage, number_stages
 from bmfkit.workspace.checkpoints import RAW, CheckpointStore, checkpoint_name
 from bmfkit.workspace.manifest import Manifest, Rules
 from bmfkit.workspace.paths import BMF, CSV, INTERMEDIATE, PARQUET, DatasetName, VintagePaths, Workspace

@@ -15,13 +15,12 @@ from bmfkit.download.source import NOT_FETCHED
 from bmfkit.pipeline.commit import commit
 from bmfkit.pipeline.execute import Build, execute, planned_phases
 from bmfkit.pipeline.judge import judge, must_reject, refuse_unsafe_replacement, reject
-from bmfkit.pipeline.locate import current_source, locate
 from bmfkit.pipeline.options import RunContext, RunOptions
-from bmfkit.pipeline.plan import Action, Plan, make_plan
-from bmfkit.pipeline.stages import prepare_stages
+from bmfkit.pipeline.plan import Action, Plan, current_source, locate, make_plan
 from bmfkit.quality import site
 from bmfkit.quality.pages import render
 from bmfkit.quality.report import Report
+from bmfkit.transforms.user_stages import prepare_stages
 from bmfkit.workspace import run_log, swap
 from bmfkit.workspace.checkpoints import Checkpoint
 from bmfkit.workspace.manifest import Manifest

@@ -1,24 +1,18 @@
 """Running the stages. `run`, `backfill`, `preview` and `validate` all use `run_stages`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
-from bmfkit.core.errors import UsageError
 from bmfkit.core.parquet import as_strings, write_checkpoint
-from bmfkit.lookups import NAMES, Lookups
-from bmfkit.transforms.columns import Column
-from bmfkit.transforms.recipe import Recipe, add_columns, columns_of, inputs_of
-from bmfkit.transforms.stages import Stage
-from bmfkit.transforms.user_stages import UserStage
+from bmfkit.lookups import NAMES
+from bmfkit.transforms.recipe import add_columns, inputs_of
+from bmfkit.transforms.user_stages import PreparedStage, UserStage
 from bmfkit.workspace.checkpoints import MISSING, RAW, Checkpoint, CheckpointStore, combine_checkpoints
 from bmfkit.workspace.run_log import Phase, Phases
-
-AnyStage = Stage | UserStage
-RESERVED_STAGE_NAMES = ("raw", "extraction", "intermediate", "processed", "publishing")
 
 
 @dataclass(frozen=True)
@@ -38,43 +32,6 @@ class CheckpointPlan:
             phase.note = f"stale: {self.reason}" if self.reuse else str(self.reason)
         phase.rows_written = checkpoint.metadata.rows
         phase.bytes = checkpoint.path.stat().st_size
-
-
-@dataclass(frozen=True)
-class PreparedStage:
-    """A stage whose transforms have declared their columns."""
-
-    stage: AnyStage
-    recipes: list[Recipe]
-    lookups: Lookups
-
-    @property
-    def columns(self) -> list[Column]:
-        return columns_of(self.recipes)
-
-
-def number_stages(bundled: Sequence[Stage], users: Sequence[UserStage] = ()) -> dict[str, AnyStage]:
-    """Name each stage's checkpoint, like "02_identity". Number 01 is the raw checkpoint."""
-    stages: list[AnyStage] = [*bundled, *users]
-    names = [*RESERVED_STAGE_NAMES, *(stage.name for stage in stages)]
-    for stage in users:
-        if names.count(stage.name) > 1:
-            raise UsageError(f"Rename {stage.path}: a stage takes the name of its file, and that name is taken.")
-    return {f"{number:02}_{stage.name}": stage for number, stage in enumerate(stages, 2)}
-
-
-def prepare_stages(
-    stages: Mapping[str, AnyStage], raw_columns: Sequence[Column], lookups: Lookups
-) -> dict[str, PreparedStage]:
-    """Have every stage declare its columns. This is where a user's transforms files are run."""
-    prepared = {}
-    known = {column.name: column.dtype for column in raw_columns}
-    for name, stage in stages.items():
-        prepared[name] = PreparedStage(stage, stage.recipes(lookups), lookups)
-        if isinstance(stage, UserStage):
-            stage.check(prepared[name].recipes, known)
-        known |= {column.name: column.dtype for column in prepared[name].columns}
-    return prepared
 
 
 def run_stages(

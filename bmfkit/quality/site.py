@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bmfkit.core.code_hash import PACKAGE_HASH
 from bmfkit.core.errors import DataError
-from bmfkit.core.files import clear_temporary_files, digest, write_text
+from bmfkit.core.files import PACKAGE_HASH, clear_temporary_files, digest, write_text
 from bmfkit.core.vintage import parse_vintage
 from bmfkit.quality import pages
 from bmfkit.quality.change_gates import sum_areas

@@ -138,8 +138,22 @@ def _sorts_descending(name: str) -> bool:
 
 def added_name(name: str, taken: Collection[str]) -> str:
     """Return the name for a column that a query adds. If the user's own column has that name, add the suffix _bmf."""
-    return f"{name}_bmf" if name in taken else name
+    while name in taken:
+        name += "_bmf"
+    return name
 
 
 def _lowercase(names: Names) -> list[str]:
     return [name.lower() for name in as_list(names, split=True)]
+
+
+def renames(columns: Collection[str], taken: Collection[str]) -> dict[str, str]:
+    """Map each column whose name is taken to a free name that ends in _bmf, as `enrich` does."""
+    return {name: added_name(name, {*columns, *taken}) for name in columns if name in taken}
+
+
+def group_keys(table: pl.LazyFrame, by: Names, taken: Collection[str]) -> dict[str, pl.Expr]:
+    """Return an expression for each key of `by`, under a name that is not taken."""
+    keys = groupings(table, by)
+    new_names = renames(keys, taken)
+    return {new_names.get(name, name): key for name, key in keys.items()}

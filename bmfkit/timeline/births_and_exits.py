@@ -8,10 +8,10 @@ import polars as pl
 from bmfkit.core.errors import warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.vintage import month_number
+from bmfkit.query.fields import group_keys
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
 from bmfkit.query.load import areas_asked
-from bmfkit.timeline.columns import group_keys
 from bmfkit.timeline.snapshots import is_in_scope
 from bmfkit.timeline.unified import scan_unified, year_of
 from bmfkit.workspace.manifest import Manifest

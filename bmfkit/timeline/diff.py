@@ -14,12 +14,11 @@ from bmfkit.core.parquet import aligned, rows_at
 from bmfkit.core.vintage import shift
 from bmfkit.core.wording import listed
 from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
-from bmfkit.query.fields import Names, select
+from bmfkit.query.fields import Names, group_keys, renames, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
 from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
 from bmfkit.query.records import first_row_per_ein, latest_revocations, revocation_stands
-from bmfkit.timeline.columns import group_keys, renames
 from bmfkit.timeline.diff_result import CHANGE_COLUMNS, Diff
 from bmfkit.timeline.field_changes import KINDS, NEW_SUFFIX, Comparison, KindOfChange
 from bmfkit.timeline.snapshots import is_in_scope, snapshots_of

@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from bmfkit.core.files import PathLike
+from bmfkit.query.fields import renames
 from bmfkit.query.output import check_output, save
-from bmfkit.timeline.columns import renames
 from bmfkit.timeline.field_changes import CHANGES_SCHEMA, KINDS
 from bmfkit.timeline.watch import unchecked_rows, watch_summary
 from bmfkit.workspace.paths import Workspace

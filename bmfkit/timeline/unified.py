@@ -14,9 +14,8 @@ from typing import Any, Unpack
 import polars as pl
 from filelock import FileLock
 
-from bmfkit.core.code_hash import PACKAGE_HASH
 from bmfkit.core.errors import warn
-from bmfkit.core.files import PathLike, atomic, digest
+from bmfkit.core.files import PACKAGE_HASH, PathLike, atomic, digest
 from bmfkit.core.layout import Layout
 from bmfkit.core.parquet import KEPT, ROW_GROUP, aligned, rows_at, scan_file, scan_pinned
 from bmfkit.core.unstable import footer_of, parquet_sink, write_all

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bmfkit.core.code_hash import PACKAGE_HASH, STAGE_NAMES, stage_hash
+from bmfkit.core.files import PACKAGE_HASH, STAGE_NAMES, stage_hash
 from bmfkit.lookups import BUNDLED, Lookups, LookupSource
 from bmfkit.transforms import activity, classification, filing, financial, temporal
 from bmfkit.transforms.columns import Column

@@ -1,4 +1,4 @@
-"""Expressions and patterns for free text."""
+"""Expressions and patterns for text."""
 
 from collections.abc import Iterable, Mapping
 
@@ -45,3 +45,9 @@ def swap(text: pl.Expr, replacements: Mapping[str, str]) -> pl.Expr:
     """Make many literal replacements in one pass. The longest match wins."""
     ordered = sorted(replacements, key=len, reverse=True)
     return text.str.replace_many(ordered, [replacements[old] for old in ordered], leftmost=True)
+
+
+def first_true(conditions: Mapping[str, pl.Expr], default: str | None = None) -> pl.Expr:
+    """Return, for each row, the name of the first condition that is true, or else `default`. Null counts as false."""
+    names = [pl.when(condition).then(pl.lit(name)) for name, condition in conditions.items()]
+    return pl.coalesce(*names, pl.lit(default, pl.String))

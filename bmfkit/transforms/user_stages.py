@@ -1,4 +1,4 @@
-"""A user's own transforms. Each file that bmfkit.toml names is one stage.
+"""A user's own transforms, and preparing them to run after the bundled stages. Each file in bmfkit.toml is a stage.
 
 Reading a workspace never runs the user's code: only `UserStage.recipes` executes the file.
 """
@@ -18,14 +18,14 @@ from types import ModuleType
 
 import polars as pl
 
-from bmfkit.core.code_hash import PACKAGE_HASH
 from bmfkit.core.errors import BmfError, UsageError, unknown_value
-from bmfkit.core.files import digest
+from bmfkit.core.files import PACKAGE_HASH, digest
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.core.threads import Cancelled
 from bmfkit.lookups import Lookups
 from bmfkit.transforms.columns import Column
-from bmfkit.transforms.recipe import Recipe, Transform, add_columns, file_of
+from bmfkit.transforms.recipe import Recipe, Transform, add_columns, columns_of, file_of
+from bmfkit.transforms.stages import Stage
 
 #: A user's column cannot have one of these names, because answers show a column of that name beside the table's own.
 #: Temporary columns do not belong here: they start with an underscore, which a user's column cannot.
@@ -245,3 +245,44 @@ def _check_definition(column: Column, computed_type: pl.DataType) -> None:
         pl.Series(name, [None], declared_type).to_frame().select(column.rule.holds(pl.col(name)))
     if column.parses not in (None, *IRS_COLUMNS):
         raise unknown_value("raw field to parse:", column.parses, IRS_COLUMNS)
+
+
+AnyStage = Stage | UserStage
+RESERVED_STAGE_NAMES = ("raw", "extraction", "intermediate", "processed", "publishing")
+
+
+@dataclass(frozen=True)
+class PreparedStage:
+    """A stage whose transforms have declared their columns."""
+
+    stage: AnyStage
+    recipes: list[Recipe]
+    lookups: Lookups
+
+    @property
+    def columns(self) -> list[Column]:
+        return columns_of(self.recipes)
+
+
+def number_stages(bundled: Sequence[Stage], users: Sequence[UserStage] = ()) -> dict[str, AnyStage]:
+    """Name each stage's checkpoint, like "02_identity". Number 01 is the raw checkpoint."""
+    stages: list[AnyStage] = [*bundled, *users]
+    names = [*RESERVED_STAGE_NAMES, *(stage.name for stage in stages)]
+    for stage in users:
+        if names.count(stage.name) > 1:
+            raise UsageError(f"Rename {stage.path}: a stage takes the name of its file, and that name is taken.")
+    return {f"{number:02}_{stage.name}": stage for number, stage in enumerate(stages, 2)}
+
+
+def prepare_stages(
+    stages: Mapping[str, AnyStage], raw_columns: Sequence[Column], lookups: Lookups
+) -> dict[str, PreparedStage]:
+    """Have every stage declare its columns. This is where a user's transforms files are run."""
+    prepared = {}
+    known = {column.name: column.dtype for column in raw_columns}
+    for name, stage in stages.items():
+        prepared[name] = PreparedStage(stage, stage.recipes(lookups), lookups)
+        if isinstance(stage, UserStage):
+            stage.check(prepared[name].recipes, known)
+        known |= {column.name: column.dtype for column in prepared[name].columns}
+    return prepared

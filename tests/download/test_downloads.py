@@ -279,7 +279,7 @@ def test_an_archive_that_was_stored_cut_is_refused(server, download):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_over_the_limit_is_fetched_once(server, download, monkeypatch, pack):
-    monkeypatch.setattr("bmfkit.download.integrity.MAX_UNPACKED_BYTES", len(BODY) - 1)
+    monkeypatch.setattr("bmfkit.download.source.MAX_UNPACKED_BYTES", len(BODY) - 1)
     server.body = pack(BODY)
     with pytest.raises(DataError, match="larger than the limit"):
         download()

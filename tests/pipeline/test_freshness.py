@@ -7,7 +7,7 @@ import pytest
 from factory import organizations, write
 
 import bmfkit
-from bmfkit.core.code_hash import STAGE_NAMES
+from bmfkit.core.files import STAGE_NAMES
 from bmfkit.transforms.stages import STAGES
 
 EVERY_STAGE = [stage.name for stage in STAGES]

@@ -17,9 +17,8 @@ import bmfkit
 from bmfkit.core.files import sha256
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.lookups import bundled
-from bmfkit.pipeline.locate import locate
 from bmfkit.pipeline.options import BuildOptions, RunContext, RunOptions
-from bmfkit.pipeline.plan import Action, make_plan
+from bmfkit.pipeline.plan import Action, locate, make_plan
 
 STAGES = ["identity", "classification", "activity", "temporal", "financial", "filing"]
 CHECKPOINTS = [f"{number:02}_{name}" for number, name in enumerate(["raw", *STAGES], 1)]
