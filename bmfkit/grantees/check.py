@@ -10,13 +10,13 @@ import polars as pl
 from bmfkit import __version__
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, cite, note, warn
-from bmfkit.core.files import PathLike, write_text
+from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
 from bmfkit.formats.excel_writer import GRAY, GREEN, RED, YELLOW, WorkbookExtras
 from bmfkit.grantees.facts import TITLES, IrsLists, identify_grantees
 from bmfkit.grantees.rules import ALARMS, GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN
 from bmfkit.grantees.standing import ADDED_COLUMNS, CLASS, DUE, REASONS, decide_standings
-from bmfkit.lists.destination import Destination
+from bmfkit.lists.destination import Destination, write_page
 from bmfkit.lists.headings import STANDING
 from bmfkit.lists.user_list import RECORD_SHEET, ColumnRequest, FrameT, read_list
 from bmfkit.query.output import check_page
@@ -89,7 +89,9 @@ def check(
     """
     workspace = Workspace.at(root)
     named = {"ein": on, "name": name, "street": street, "city": city, "state": state, "zip": zip}
-    user_list = read_list(_eins_to_table(frame), ColumnRequest(named, keys=["ein", "name"], may_be_bare=True), sheet)
+    user_list = read_list(
+        _eins_to_table(frame), ColumnRequest(named, keys=["ein", "name"], may_be_bare=True), sheet, workspace
+    )
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     if html:
         check_page(workspace, Path(html), user_list.path)
@@ -112,7 +114,7 @@ def check(
         grantees = identify_grantees(user_list, [now, before] if before else [now], reporter)
     added = decide_standings(now, grantees)
     if html:
-        write_text(Path(html), _render_page(now, added.row(0, named=True)))
+        write_page(html, _render_page(now, added.row(0, named=True)))
     if before:
         previous = decide_standings(before, grantees)
         has_changed = _find_changes(previous, added)

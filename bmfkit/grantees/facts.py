@@ -153,7 +153,8 @@ def identify_grantees(user_list: UserList, periods: Sequence[IrsLists], progress
     - `is_vouched_for`: whether matching, now or earlier, found or offered this EIN for this name.
     """
     has_name = pl.col("name").str.contains(r"\S").fill_null(False)
-    was_reviewed = pl.lit(user_list.earlier_match["seen"])
+    earlier = user_list.earlier_match
+    was_reviewed = pl.lit(earlier["written"].is_not_null() & earlier["current"].is_null())
     not_searched = {"`match` and its review left it without one": was_reviewed, "no BMF to seek its name in": has_name}
     rows = pl.DataFrame({"ein": user_list.eins, "name": user_list.column("name")}).with_row_index("row")
     rows = rows.with_columns(
@@ -171,7 +172,7 @@ def identify_grantees(user_list: UserList, periods: Sequence[IrsLists], progress
         rows = updated(rows, matches, "row")
     unmatched = rows.filter(pl.col("ein").is_null(), has_name)
     rows = updated(rows, _find_revoked_namesakes(periods[0], unmatched), "row")
-    was_offered = user_list.earlier_match["was_offered"] & user_list.earlier_match["ein"].eq_missing(user_list.eins)
+    was_offered = earlier["is_used"] & earlier["current"].is_not_null()
     return rows.drop("row").with_columns(is_vouched_for=pl.col("is_by_name") | was_offered)
 
 

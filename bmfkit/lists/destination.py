@@ -9,7 +9,7 @@ import polars as pl
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, warn
-from bmfkit.core.files import PathLike
+from bmfkit.core.files import PathLike, write_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.write import write_table
 from bmfkit.lists.headings import FIRST_ADDED_COLUMNS
@@ -78,6 +78,11 @@ class Destination:
                 table, self.path, verbatim=self.verbatim, labels=lambda: variable_labels(self.workspace), extras=extras
             )
         return result
+
+
+def write_page(path: PathLike, html: str) -> None:
+    """Write the printable record of a check."""
+    write_text(Path(path), html)
 
 
 def join_lists(table: pl.DataFrame) -> pl.DataFrame:

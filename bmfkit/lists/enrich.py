@@ -87,7 +87,7 @@ def enrich(
         [('07-0000002', 5000, 'matched', 'NM'), ('pending', 250, 'invalid_ein', None)]
     """
     workspace = Workspace.at(root)
-    user_list = read_list(frame, ColumnRequest({"ein": on, "name": name}), sheet)
+    user_list = read_list(frame, ColumnRequest({"ein": on, "name": name}), sheet, workspace)
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     manifest = catalog.select_vintage(workspace, vintage, as_of)
     earlier: dict[str, str] = {}

@@ -22,7 +22,15 @@ MATCHED_EIN = "bmf_ein"
 #: The columns that match, enrich and check add always start with one of these.
 FIRST_ADDED_COLUMNS = (MATCH, STANDING)
 
-ROLE_LABELS = {"ein": "EIN", "name": "name", "street": "street", "city": "city", "state": "state", "zip": "ZIP"}
+ROLE_LABELS = {
+    "ein": "EIN",
+    "name": "name",
+    "street": "street",
+    "city": "city",
+    "state": "state",
+    "zip": "ZIP",
+    "date": "date",
+}
 #: What each word of a heading indicates: a part of the address, one of NAME_MARKS, or nothing in particular.
 MARK_OF_WORD: dict[str, str] = dict(bundled("list_heading").rows())
 #: The most reliable comes first. A heading that says only "Name" may be a person's name.

@@ -82,7 +82,7 @@ def match(
     """
     workspace = Workspace.at(root)
     named = {"name": name, "street": street, "city": city, "state": state, "zip": zip}
-    user_list = read_list(frame, ColumnRequest(named, keys=["name"]), sheet)
+    user_list = read_list(frame, ColumnRequest(named, keys=["name"]), sheet, workspace)
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     manifest = catalog.select_vintage(workspace, vintage, as_of)
     with reporting(progress) as reporter:

@@ -22,6 +22,7 @@ from bmfkit.formats.header import HeaderSpec, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
 from bmfkit.lists.headings import (
     EIN_HEADING,
+    MATCH,
     MATCHED_EIN,
     NAME_HEADING,
     ROLE_LABELS,
@@ -31,6 +32,7 @@ from bmfkit.lists.headings import (
 )
 from bmfkit.query.fields import added_name
 from bmfkit.query.records import normalize_eins
+from bmfkit.workspace.paths import Workspace
 
 #: Names each row's sheet, when several sheets are read.
 SHEET_COLUMN = "bmf_sheet"
@@ -172,7 +174,7 @@ class UserList:
         return [[str(name) for name in self.table.columns]]
 
 
-def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | None) -> UserList:
+def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | None, workspace: Workspace) -> UserList:
     """Read a list from a frame or a path. `sheet` names the sheets to read from a workbook."""
     # A pandas column can be named by a number.
     named = {role: None if name is None else str(name) for role, name in request.named.items()}
@@ -211,32 +213,25 @@ def _read_table(table: pl.DataFrame, columns: Mapping[str, str]) -> UserList:
     cells = pl.DataFrame({role: column_as_text(table[name]) for role, name in columns.items()})
     eins = normalize_eins(table[columns["ein"]]) if "ein" in columns else _nulls(table.height).alias("ein")
     earlier_match = _read_earlier_match(table)
-    return UserList(table, cells, eins.fill_null(earlier_match["ein"]), earlier_match)
+    has_no_own_ein = eins.is_null() | (columns.get("ein") == MATCHED_EIN and MATCH in table)
+    earlier_match = earlier_match.with_columns(is_used=has_no_own_ein)
+    return UserList(table, cells, eins.fill_null(earlier_match["current"]), earlier_match)
 
 
 def _read_earlier_match(table: pl.DataFrame) -> pl.DataFrame:
-    """Read what an earlier `match` left in each row.
+    """Read the EIN that an earlier `match` had `written` in each row, and the `current` one in that cell.
 
-    `seen` says whether `match` has processed the row. `ein` is the EIN as the user left it after review, and
-    `was_offered` says whether that EIN was one of the candidates. If a row was matched several times, the first time
-    counts, because that is the result that the user reviewed.
+    The two differ where a person has typed an EIN or has cleared one. `_read_table` adds `is_used`, which is true
+    where the row has no EIN of its own, so that the cell counts.
     """
-    result = _nulls(table.height).to_frame("ein").with_columns(seen=False, was_offered=False)
-    for column in table.columns:
-        suffix = column.removeprefix("bmf_reason")
-        if not re.fullmatch("bmf_reason(_bmf)*", column) or MATCHED_EIN + suffix not in table:
-            continue
-        eins = normalize_eins(table[MATCHED_EIN + suffix])
-        # The candidates are a list in a frame and joined by commas in a file. Both forms are searched as text.
-        candidates = table.get_column(f"bmf_candidates{suffix}", default=_nulls(table.height))
-        candidates = pl.Series([str(cell) for cell in candidates.to_list()], dtype=pl.String)
-        was_offered = pl.lit(candidates).str.contains(pl.lit(eins), literal=True).fill_null(False)
-        result = result.select(
-            ein=pl.when("seen").then("ein").otherwise(eins),
-            seen=pl.col("seen") | table[column].is_not_null() | eins.is_not_null(),
-            was_offered=pl.when("seen").then("was_offered").otherwise(was_offered),
-        )
-    return result
+    nulls = _nulls(table.height)
+    if MATCH not in table or MATCHED_EIN not in table:
+        return pl.DataFrame({"written": nulls, "current": nulls})
+    # The candidates are a list in a frame and are joined by commas in a file. The best one comes first.
+    candidates = table.get_column("bmf_candidates", default=nulls)
+    best = pl.Series([str(cell) for cell in candidates.to_list()], dtype=pl.String).str.extract("([0-9]{2}-[0-9]{7})")
+    is_matched = column_as_text(table[MATCH]) == "matched"
+    return pl.select(written=pl.when(is_matched).then(best), current=normalize_eins(table[MATCHED_EIN]))
 
 
 def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -> UserList:

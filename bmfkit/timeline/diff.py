@@ -87,7 +87,7 @@ def diff(
     """
     workspace = Workspace.at(root)
     kinds = _parse_kinds(kind_of_change)
-    watch_list = _read_watch_list(watch, on, sheet)
+    watch_list = _read_watch_list(watch, on, sheet, workspace)
     watched = rows_to_watch(watch_list, filters.get("ein"))
     if watched is not None:
         filters["ein"] = watched["ein"].drop_nulls().unique().to_list()
@@ -147,9 +147,9 @@ def _parse_kinds(kind_of_change: Names) -> list[str]:
     return kinds or list(KINDS)
 
 
-def _read_watch_list(watch: object, on: str | None, sheet: Names) -> UserList | None:
+def _read_watch_list(watch: object, on: str | None, sheet: Names, workspace: Workspace) -> UserList | None:
     if watch is not None:
-        return read_list(watch, ColumnRequest({"ein": on}, may_be_bare=True), as_list(sheet))
+        return read_list(watch, ColumnRequest({"ein": on}, may_be_bare=True), as_list(sheet), workspace)
     for keyword, value in {"on": on, "sheet": sheet}.items():
         if value:
             raise UsageError(f"{option(keyword)} applies only to a watch list. Give the list with {option('watch')}.")
