@@ -1,18 +1,21 @@
 """Writing files so that a crash never leaves a partial one, and hashing files, values and bmfkit's own source."""
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 SECONDS_BETWEEN_FLUSHES = 0.2
+#: How long to wait for an antivirus program or OneDrive to let go of a file.
+SECONDS_TO_WAIT_FOR_FILE = 5.0
 PACKAGE = Path(__file__).parent.parent
 
 
@@ -38,22 +41,69 @@ def clear_temporary_files(folder: Path, start: str) -> None:
 def atomic(target: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path to write to, and rename it to `target` if the block succeeds.
 
-    `durable=False` skips the wait for the disk. Use it for a file that has a checksum and can be rebuilt.
+    If another program has the target open, the finished file is kept under a new name, which the error gives.
+    `durable=False` skips that, and the wait for the disk. Use it for a file that has a checksum and can be rebuilt.
     """
     temporary = temporary_path(target)
     try:
         yield temporary
         if durable:
             flush(temporary)
-        temporary.replace(target)
+            _replace_or_keep_both(temporary, target)
+        else:
+            replace_file(temporary, target)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # a failed cleanup must not hide the error that caused it
+            temporary.unlink()
+
+
+def _replace_or_keep_both(finished: Path, target: Path) -> None:
+    try:
+        replace_file(finished, target)
+    except PermissionError as error:
+        numbered = (target.with_stem(f"{target.stem} ({number})") for number in itertools.count(2))
+        kept = next(path for path in numbered if not path.exists())
+        replace_file(finished, kept)
+        raise PermissionError(f"{error} The new file was saved as {kept}.") from error
+
+
+def replace_file(source: Path, target: Path) -> Path:
+    """Rename a file or a folder to `target`, and return `target`. A file replaces any file of that name."""
+    _wait_until_allowed(lambda: source.replace(target), f"replace {target}")
+    return target
+
+
+def delete_file(path: Path) -> None:
+    """Delete a file, if it exists."""
+    _wait_until_allowed(lambda: path.unlink(missing_ok=True), f"delete {path}")
+
+
+def _wait_until_allowed(action: Callable[[], object], description: str) -> None:
+    """Retry an action that Windows refuses while another program has the file open."""
+    from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(PermissionError),
+        wait=wait_exponential(multiplier=0.02, max=0.5),
+        stop=stop_after_delay(SECONDS_TO_WAIT_FOR_FILE),
+        reraise=True,
+    )
+    try:
+        retrying(action)
+    except PermissionError as error:
+        raise PermissionError(
+            f"Cannot {description}: it is open in another program, such as Excel, or it is read-only."
+        ) from error
 
 
 def flush(path: Path) -> None:
     """Force a file onto the disk. Otherwise a power failure can leave a renamed file empty."""
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
+
+    def sync() -> None:
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+    _wait_until_allowed(sync, f"write {path}")
 
 
 @contextmanager
