@@ -1,12 +1,19 @@
 """Where each file is kept under the workspace's root."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, Literal
+from urllib.parse import SplitResult, urlsplit
 
-from bmfkit.core.files import PathLike
+import platformdirs
+
+from bmfkit.core.arguments import option
+from bmfkit.core.errors import UsageError
+from bmfkit.core.files import PathLike, digest
 from bmfkit.core.vintage import month_of
+from bmfkit.download.source import without_secrets
 
 DatasetName = Literal["bmf", "pub78", "revocations"]
 BMF: Final = "bmf"  # the dataset that is meant unless another is named
@@ -36,6 +43,8 @@ FOLDERS = {
 }
 SAMPLE_FOLDER = "sample"
 ANY_MONTH = "[0-9][0-9][0-9][0-9]_[0-9][0-9]*"
+#: Also matches a URL that has been through `Path`, which leaves "s3:/team" or "s3:\team". A drive has only one letter.
+URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+]+):[/\\]+(?P<rest>.*)", re.DOTALL)
 
 
 def dataset_option(dataset: str | None) -> str:
@@ -43,14 +52,66 @@ def dataset_option(dataset: str | None) -> str:
     return "" if dataset in (BMF, None) else f" --dataset {dataset}"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class PublishedRoot:
+    """The URL that vintages were published to. The URL can hold a password or a token, which `str` leaves out."""
+
+    url: SplitResult
+
+    @classmethod
+    def parse(cls, scheme: str, rest: str) -> "PublishedRoot":
+        # The message does not quote the URL, because the secrets in a malformed URL cannot be found.
+        malformed = UsageError(
+            f"{option('root')} takes a folder, s3://BUCKET/PREFIX or https://HOST/PATH. "
+            "Percent-encode any special character in a password. For S3, set AWS_PROFILE or AWS_ACCESS_KEY_ID."
+        )
+        try:
+            url = urlsplit(f"{scheme}://" + rest.strip().replace("\\", "/"))
+            has_address = url.hostname and url.port != 0  # reading the port raises if it is not a number
+        except ValueError:
+            raise malformed from None
+        if url.scheme not in ("s3", "http", "https") or not has_address:
+            raise malformed
+        if "@" in rest and "@" not in url.netloc:  # a "/", "?" or "#" in the password has ended the host early
+            raise malformed
+        if url.scheme == "s3" and ("@" in url.netloc or url.query):
+            raise malformed
+        return cls(url._replace(path=url.path.rstrip("/"), fragment=""))
+
+    def url_of(self, key: str) -> str:
+        return self.url._replace(path=f"{self.url.path}/{key}").geturl()
+
+    def __str__(self) -> str:
+        return without_secrets(self.url.geturl())
+
+
 @dataclass(frozen=True)
 class Workspace:
-    root: Path
+    root: Path  # for a published root, its folder in the user's cache
+    published: PublishedRoot | None = field(default=None, compare=False)
 
     @classmethod
     def at(cls, root: PathLike | None = None) -> "Workspace":
-        """Open the workspace at `root`, else at $BMFKIT_ROOT, else in the current folder."""
-        return cls(Path(root or os.environ.get("BMFKIT_ROOT") or ".").expanduser().resolve())
+        """Open the folder or URL `root`, else $BMFKIT_ROOT, else the current folder. This makes no request."""
+        location = os.fspath(root or os.environ.get("BMFKIT_ROOT") or ".")
+        url = URL.fullmatch(location.strip())
+        if not url:
+            return cls(Path(location).expanduser().resolve())
+        published = PublishedRoot.parse(url["scheme"], url["rest"])
+        return cls(platformdirs.user_cache_path("bmfkit").resolve() / "published" / digest(str(published)), published)
+
+    @property
+    def name(self) -> str:
+        """The workspace's name in a message."""
+        return str(self.published or self.root)
+
+    def require_local(self) -> None:
+        """Raise UsageError for a published root, which is read-only and has no raw copies."""
+        if self.published:
+            raise UsageError(
+                f"{self.published} is a published root, which only answers questions. To build or change vintages, "
+                f"give a folder as {option('root')}. To upload them from there, add {option('publish')}."
+            )
 
     def paths(self, vintage: str, dataset: str = BMF) -> "VintagePaths":
         return VintagePaths(self, dataset, vintage)

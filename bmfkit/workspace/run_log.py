@@ -1,6 +1,7 @@
 """The run log, data/runs.jsonl. Every run gets a line with the timing of its phases, even a run that is killed."""
 
 import datetime as dt
+import errno
 import json
 import time
 import uuid
@@ -114,6 +115,7 @@ class RunRecord:
 @contextmanager
 def recording(workspace: Workspace, phases: Phases, on_failure: Callable[[], object]) -> Iterator[RunRecord]:
     """Log the run however it ends. If it fails, call `on_failure` afterward."""
+    workspace.require_local()
     lock_path = workspace.lock(f"run-{uuid.uuid4().hex}")
     lock = FileLock(lock_path)
     record = RunRecord(lock_path.with_suffix(".json"), phases)
@@ -125,10 +127,7 @@ def recording(workspace: Workspace, phases: Phases, on_failure: Callable[[], obj
         record.status = "failed"
         record.error = str(error) or type(error).__name__
         if isinstance(error, OSError):
-            raise BmfError(
-                f"Cannot read or write in {workspace.root}: {error}. No vintage was harmed. "
-                "Free some space (see `bmfkit prune`) or fix the permissions, and run again."
-            ) from error
+            raise BmfError(_describe(error, workspace)) from error
         raise
     finally:
         with suppress(OSError):  # on a full disk the marker stays, and is logged later
@@ -138,6 +137,15 @@ def recording(workspace: Workspace, phases: Phases, on_failure: Callable[[], obj
         if record.status == "failed":
             with suppress(OSError, BmfError):
                 on_failure()
+
+
+def _describe(error: OSError, workspace: Workspace) -> str:
+    message = f"The run in {workspace.root} stopped: {error}. No vintage was harmed."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{message} Free some space (see `bmfkit prune`), and run again."
+    if isinstance(error, PermissionError) or error.errno == errno.EROFS:
+        return f"{message} Check the permissions, close any program that has the file open, and run again."
+    return message
 
 
 def read_records(workspace: Workspace) -> Iterator[dict[str, Any]]:
