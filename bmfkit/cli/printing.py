@@ -94,10 +94,9 @@ def _cell(value: object, is_quantity: bool) -> str:
 def added(table: "pl.DataFrame", name: str) -> "pl.Series":
     """Return the column of this name that the command just added to a user's table, or an empty column.
 
-    If the table already had the column from an earlier run, the new column comes later and has the suffix _bmf.
+    In a table that has been through both match and enrich, enrich's bmf_match has the suffix _bmf, and is returned.
     """
-    columns = [column for column in table if column.name.replace("_bmf", "") == name]
-    return columns[-1] if columns else table.to_series().clear()
+    return table.get_column(f"{name}_bmf", default=table.get_column(name, default=table.to_series().clear()))
 
 
 def tally(outcomes: "pl.Series") -> str:

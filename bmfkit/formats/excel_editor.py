@@ -22,7 +22,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import openpyxl
 import polars as pl
 from openpyxl.comments import Comment
-from openpyxl.styles import Font
+from openpyxl.styles import Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.cell_range import CellRange
@@ -136,6 +136,8 @@ def _add_columns(sheet: Any, addition: AddedColumns, extras: WorkbookExtras) -> 
             if value is None and is_new:  # in an existing column, a null has to clear the old value
                 continue
             cell = sheet.cell(row, column)
+            if str(cell.value) in colors:
+                cell.fill = PatternFill()  # the color belongs to the old value
             set_cell(cell, excel_value(value), colors)
             if is_amount and cell.number_format == "General":
                 cell.number_format = "#,##0"

@@ -1,6 +1,7 @@
 """Giving a user's list back with columns added: as a frame of the same kind, and optionally as a file."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,20 @@ from typing import Any
 import polars as pl
 
 from bmfkit.core.arguments import option
-from bmfkit.core.errors import UsageError, warn
+from bmfkit.core.errors import UsageError
 from bmfkit.core.files import PathLike, write_text
+from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.write import write_table
-from bmfkit.lists.headings import FIRST_ADDED_COLUMNS
+from bmfkit.lists.headings import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import UserList, is_pandas
 from bmfkit.query.fields import added_name
 from bmfkit.query.output import check_output, variable_labels
+from bmfkit.query.records import VINTAGE_COLUMNS
 from bmfkit.workspace.paths import Workspace
+
+#: match and enrich both add these. In a table that has been through both, enrich's have the suffix _bmf.
+SHARED_COLUMNS = (MATCH, *VINTAGE_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -58,19 +64,29 @@ class Destination:
         replaced: Collection[str] = (),
         extras: WorkbookExtras = NO_EXTRAS,
     ) -> Any:
-        """Return the user's table with the `added` columns on the right, and write it if there is a path.
+        """Return the user's table with the `added` columns, and write it if there is a path.
 
         Args:
             user_list: The list.
             added: A row for each row of the list.
             remark: In a copied workbook, the comment that says where the added columns came from.
-            replaced: In a copied workbook, the columns from an earlier run that `added` replaces.
+            replaced: The names of the call's own columns. Each that the table has is overwritten where it stands, or
+                is removed if `added` lacks it. (In a copied workbook its cells are cleared, because removing a column
+                would break formulas.) Other added columns go on the right, with the suffix _bmf if the name is taken.
             extras: The extra sheets and the cell colors of a workbook.
         """
-        if self.path and self.copies_workbook(user_list):
-            return _copy_workbook(user_list, added, self.path, remark, replaced, extras)
-        result = _add_columns(user_list.table, added)
-        if self.path:
+        names = column_names(user_list.table)
+        outdated = [name for name in names if name in replaced or _is_repeat(name, replaced)]
+        taken = {name for name in names if name not in outdated}
+        copies_workbook = self.copies_workbook(user_list)
+        if copies_workbook:
+            taken |= {name.lower() for name in taken}  # an Excel table's headings ignore case
+        added = added.rename({name: added_name(name, taken) for name in added.columns})
+        removed = [name for name in outdated if name not in added.columns]
+        result = _update_columns(user_list.table, added, removed)
+        if self.path and copies_workbook:
+            _copy_workbook(user_list, added, removed, self.path, remark, extras)
+        elif self.path:
             table = result.lazy().collect()
             if self.path.suffix.lower() != ".parquet":
                 table = join_lists(table)
@@ -91,46 +107,71 @@ def join_lists(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(lists.list.join(", ").replace("", None))
 
 
+def column_names(table: Any) -> list[str]:
+    """Return the headings of a polars or pandas frame, as text."""
+    if isinstance(table, pl.LazyFrame):
+        return table.collect_schema().names()
+    return [str(name) for name in table.columns]
+
+
+def read_text_column(table: Any, name: str) -> pl.Series:
+    """Return one column of a polars or pandas frame, as text."""
+    position = column_names(table).index(name)
+    if not is_pandas(table):
+        return column_as_text(table.lazy().select(pl.nth(position)).collect().to_series())
+    values = table.iloc[:, position]
+    cells = [None if is_missing else cell_as_text(cell) for cell, is_missing in zip(values, values.isna(), strict=True)]
+    return pl.Series(name, cells, pl.String)
+
+
+def original_name(heading: str) -> str:
+    """Return an added column's name without the suffix that it gets when that name is taken."""
+    return re.sub("(_bmf)+$", "", heading)
+
+
+def _is_repeat(name: str, replaced: Collection[str]) -> bool:
+    """Test for a second copy of one of the call's columns, such as bmf_standing_bmf, which would show an old result."""
+    original = original_name(name)
+    may_be_another_calls = original in (*SHARED_COLUMNS, MATCHED_EIN)
+    return original.startswith("bmf_") and original in replaced and not may_be_another_calls
+
+
 def _copy_workbook(
-    user_list: UserList, added: pl.DataFrame, path: Path, remark: str, replaced: Collection[str], extras: WorkbookExtras
-) -> pl.DataFrame:
+    user_list: UserList, added: pl.DataFrame, removed: Sequence[str], path: Path, remark: str, extras: WorkbookExtras
+) -> None:
     from bmfkit.formats.excel_editor import AddedColumns, extend_workbook  # openpyxl is slow to import
 
-    table: pl.DataFrame = user_list.table.drop(replaced)
-    added = _rename_taken(added, [name.lower() for name in table.columns])  # an Excel table's headings ignore case
     cells = join_lists(added)
     additions = []
     start = 0
     for sheet, key in zip(user_list.sheets, user_list.key_columns, strict=True):
-        additions.append(AddedColumns(sheet, key, cells.slice(start, sheet.rows.height), remark))
+        blanks = [pl.lit(None).alias(name) for name in removed if name in sheet.rows.columns]
+        columns = cells.slice(start, sheet.rows.height).with_columns(blanks)
+        additions.append(AddedColumns(sheet, key, columns, remark))
         start += sheet.rows.height
     extend_workbook(user_list.sheets[0].location.path, path, additions, extras)
-    return table.hstack(added)
 
 
-def _add_columns(table: Any, added: pl.DataFrame) -> Any:
-    """Add columns to a polars or pandas frame, and return the same kind of frame."""
+def _update_columns(table: Any, added: pl.DataFrame, removed: Sequence[str]) -> Any:
+    """Overwrite, append and remove columns of a polars or pandas frame, and return the same kind of frame."""
     if isinstance(table, pl.LazyFrame):
-        return _add_columns(table.collect(), added).lazy()
-    first = added.columns[0]
-    if first in FIRST_ADDED_COLUMNS and first in list(table.columns):
-        warn(f"The table has {first} from an earlier run. Its columns were kept, and repeated names end in _bmf.")
-    added = _rename_taken(added, table.columns)
+        return _update_columns(table.collect(), added, removed).lazy()
     if is_pandas(table):
-        return _add_to_pandas(table, added)
-    return table.hstack(added)
+        return _update_pandas(table.drop(columns=removed), added)
+    # Going through a dict is safe for any name: polars would treat a name like ^a.*$ as a pattern.
+    columns = table.to_dict() | added.to_dict()
+    return pl.DataFrame([column for name, column in columns.items() if name not in removed])
 
 
-def _add_to_pandas(frame: Any, added: pl.DataFrame) -> Any:
+def _update_pandas(frame: Any, added: pl.DataFrame) -> Any:
     import pandas
     import pyarrow
 
     # Without nullable types, one unmatched row would turn integers into floats and Booleans into objects.
     nullable = {pyarrow.int32(): "Int32", pyarrow.int64(): "Int64", pyarrow.bool_(): "boolean"}
     dtypes = {arrow_type: pandas.api.types.pandas_dtype(name) for arrow_type, name in nullable.items()}
-    return pandas.concat([frame, added.to_pandas(types_mapper=dtypes.get).set_axis(frame.index)], axis=1)
-
-
-def _rename_taken(added: pl.DataFrame, existing: Iterable[object]) -> pl.DataFrame:
-    taken = {str(name) for name in existing}
-    return added.rename({name: added_name(name, taken) for name in added.columns})
+    new = added.to_pandas(types_mapper=dtypes.get).set_axis(frame.index)
+    for position, name in enumerate(column_names(frame)):
+        if name in new:
+            frame.isetitem(position, new.pop(name).array)
+    return pandas.concat([frame, new], axis=1)

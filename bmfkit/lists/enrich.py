@@ -5,14 +5,16 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from bmfkit.core.errors import warn
+from bmfkit.core.errors import note, warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.wording import counted
-from bmfkit.lists.destination import Destination
+from bmfkit.core.wording import counted, listed
+from bmfkit.formats.cells import column_as_text
+from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, original_name, read_text_column
 from bmfkit.lists.headings import MATCH
+from bmfkit.lists.match import has_been_matched
 from bmfkit.lists.user_list import ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN, check_names, measure_similarity
-from bmfkit.query.fields import select
+from bmfkit.query.fields import COMPUTED, select
 from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.query.load import scope_note
 from bmfkit.query.records import VINTAGE_COLUMNS, records_in_order
@@ -36,6 +38,8 @@ WORKBOOK_COLUMNS = (
     "revenue_amount",
     "asset_amount",
 )
+#: How many of the newest months are searched for the values in a column that an earlier run may have added.
+MONTHS_COMPARED = 13
 
 
 def enrich(
@@ -67,14 +71,15 @@ def enrich(
         sheet: The sheets to read from a workbook. The default is every visible sheet that has the required column.
             If several sheets are read, `bmf_sheet` says which one each row came from.
         output: Also write the result to this file. A workbook that is written from a workbook is a copy of it, with
-            the new columns on the right. Columns that an earlier run added to it are updated.
+            the new columns on the right.
         verbatim: In a CSV file, do not put an apostrophe before text that looks like a formula.
 
     Returns:
         The same kind of frame, or a polars DataFrame for a file. Your rows, their order and your columns are kept, and
         an added column whose name is taken gets the suffix `_bmf`. `bmf_match` is matched, not_found or invalid_ein.
         With a name column, `bmf_name_agrees` says whether the name fits the EIN, and `bmf_suggested_ein` offers an
-        EIN that is one typo away and fits the name better.
+        EIN that is one typo away and fits the name better. Enriching a result again updates the added columns where
+        they stand.
 
     Raises:
         UsageError: The EIN column is missing or ambiguous, a column is unknown, or `output` is not allowed.
@@ -90,28 +95,90 @@ def enrich(
     user_list = read_list(frame, ColumnRequest({"ein": on, "name": name}), sheet, workspace)
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     manifest = catalog.select_vintage(workspace, vintage, as_of)
-    earlier: dict[str, str] = {}
-    if destination.copies_workbook(user_list):
-        bmf = catalog.scan_processed(workspace, manifest)
-        addable = [*bmf.collect_schema(), *PLACE_COLUMNS, *VINTAGE_COLUMNS, NAME_AGREES, SUGGESTED_EIN]
-        earlier = user_list.find_added_columns(MATCH, addable)
-        columns = _choose_workbook_columns(bmf, columns, earlier.values())
-        last_known = last_known or "bmf_vintage" in earlier.values()
+    bmf = catalog.scan_processed(workspace, manifest)
+    earlier = _find_earlier_columns(workspace, manifest, user_list)
+    is_copy = destination.copies_workbook(user_list)
+    columns = _choose_columns(bmf, columns, earlier, is_copy=is_copy)
+    last_known = last_known or "bmf_vintage" in earlier
     added = _make_columns(workspace, manifest, user_list, columns, last_known)
     _warn_about_scope(manifest, added[MATCH])
     remark = f"Added by bmfkit from the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
-    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=earlier)
+    added = added.rename(earlier, strict=False)
+    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=list(earlier.values()))
     return result
 
 
-def _choose_workbook_columns(
-    bmf: pl.LazyFrame, requested: str | Sequence[str] | None, earlier: Collection[str]
+def _find_earlier_columns(workspace: Workspace, manifest: Manifest, user_list: UserList) -> dict[str, str]:
+    """Map each column that an earlier `enrich` added to its heading in the table.
+
+    A heading that starts with bmf_ is bmfkit's wherever it is. Any other, such as county_name, may be the user's. It
+    counts only to the right of bmf_match, and only if it has the suffix _bmf, is part of a complete default set of
+    columns, or holds the IRS's values.
+    """
+    names = column_names(user_list.table)
+    earlier = {name: name for name in (NAME_AGREES, SUGGESTED_EIN) if name in names}
+    outcome = f"{MATCH}_bmf" if has_been_matched(names) else MATCH
+    if MATCH not in names or outcome not in names:
+        return earlier
+    after_match = names if outcome == MATCH else names[names.index(outcome) :]
+    earlier |= {original_name(heading): heading for heading in after_match if original_name(heading) in SHARED_COLUMNS}
+
+    stored = catalog.scan_processed(workspace, manifest).collect_schema().names()
+    addable = {*stored, *PLACE_COLUMNS, *COMPUTED}
+    following = sorted(names[names.index(MATCH) :], key=len)  # of x and x_bmf, the longer heading is bmfkit's
+    found = {original_name(heading): heading for heading in following if original_name(heading) in addable}
+    if found.get("ein") == "ein" and _find_ein_source(user_list, names) == "ein":
+        del found["ein"]
+    doubtful = [name for name, heading in found.items() if name == heading]
+    for default in (stored, WORKBOOK_COLUMNS):
+        if set(default) - {"ein"} <= set(found):
+            doubtful = [name for name in doubtful if name not in default]
+    own = _find_own_values(workspace, user_list, doubtful, last_known="bmf_vintage" in earlier)
+    if own:
+        note(f"Left {listed(own)} unchanged, because the values there may be your own.")
+    return earlier | {name: heading for name, heading in found.items() if name not in own}
+
+
+def _find_ein_source(user_list: UserList, names: Sequence[str]) -> str | None:
+    """Return the column that the EINs were read from, which must never be overwritten."""
+    cells = user_list.column("ein")
+    return next((name for name in names if read_text_column(user_list.table, name).equals(cells)), None)
+
+
+def _find_own_values(workspace: Workspace, user_list: UserList, names: Sequence[str], *, last_known: bool) -> list[str]:
+    """Return the columns whose filled cells are not what `enrich` gives for any one recent month."""
+    unconfirmed = {name: _comparable(read_text_column(user_list.table, name)) for name in names}
+    for manifest in catalog.built(workspace)[::-1][:MONTHS_COMPARED]:
+        if not unconfirmed:
+            break
+        available = [*catalog.scan_processed(workspace, manifest).collect_schema(), *PLACE_COLUMNS, *COMPUTED]
+        to_compare = [name for name in unconfirmed if name in available]
+        if not to_compare:
+            continue
+        records = records_in_order(workspace, manifest, user_list.eins, to_compare, last_known)
+        for name in to_compare:
+            cells = unconfirmed[name]
+            values = _comparable(column_as_text(records[name]))
+            is_left_blank = cells.count() == 0 and values.count() > 0
+            if not is_left_blank and (cells.is_null() | cells.eq_missing(values)).all():
+                del unconfirmed[name]
+    return list(unconfirmed)
+
+
+def _comparable(cells: pl.Series) -> pl.Series:
+    """Undo what saving does to a value: leading zeros and apostrophes, TRUE for true, and midnight after a date."""
+    text = cells.replace("", None).str.replace_all(r"^['0]+|\.0$| 00:00:00(?:\.0+)?$", "")
+    return text.replace(["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"])
+
+
+def _choose_columns(
+    bmf: pl.LazyFrame, requested: str | Sequence[str] | None, earlier: Collection[str], *, is_copy: bool
 ) -> list[str]:
-    """Return the columns that an earlier run added, plus any that are requested. With neither, return the default."""
+    """Return the requested or default columns, plus those of an earlier run, so that none is left out of date."""
     to_update = [name for name in earlier if not name.startswith("bmf_")]
-    if requested:
-        return [*to_update, *select(bmf, requested).collect_schema()]
-    return to_update or list(WORKBOOK_COLUMNS)
+    if is_copy and not requested:
+        return to_update or list(WORKBOOK_COLUMNS)
+    return [*select(bmf, requested).collect_schema(), *to_update]
 
 
 def _make_columns(

@@ -1,7 +1,8 @@
 """Finding the EIN of each name in a user's list."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted
 from bmfkit.formats.excel_writer import GRAY, GREEN, YELLOW, WorkbookExtras
-from bmfkit.lists.destination import Destination
+from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, read_text_column
 from bmfkit.lists.headings import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.index import open_index
@@ -68,7 +69,8 @@ def match(
         The same kind of frame, or a polars DataFrame for a file. Your rows, their order and your columns are kept.
         `bmf_match` is matched, review or not_found, and `bmf_ein` is filled only for a matched row. `bmf_candidates`
         lists up to five EINs, best first. `bmf_score` is the probability that the best candidate is right, and
-        `bmf_reason` explains the decision. The best candidate's name and address follow.
+        `bmf_reason` explains the decision. The best candidate's name and address follow. Matching a result again
+        updates these columns where they stand, but keeps whatever you typed in `bmf_ein`, or cleared from it.
 
     Raises:
         UsageError: The name column is missing or ambiguous, or `output` is not allowed.
@@ -92,13 +94,54 @@ def match(
     if missed and not manifest.scope.national:
         warn(f"{counted(missed, 'name was', 'names were')} not found in {manifest.vintage}.{scope_note(manifest)}")
 
-    added = _make_columns(workspace, manifest, matches, last_known)
+    decided = _keep_edits(user_list, matches)
+    added = _make_columns(workspace, manifest, decided, last_known)
+    names = column_names(user_list.table)
+    if not has_been_matched(names):  # bmf_match tells later runs which EINs a person typed, so enrich's must give way
+        enriched = [read_text_column(user_list.table, name) for name in SHARED_COLUMNS if name in names]
+        added = added.hstack([column.alias(f"{column.name}_bmf") for column in enriched])
     sheets = {}
     if destination.is_workbook:
-        sheets[REVIEW_SHEET] = _make_review_sheet(workspace, manifest, user_list, matches, last_known)
+        sheets[REVIEW_SHEET] = _make_review_sheet(workspace, manifest, user_list, decided, last_known)
     remark = f"Matched by bmfkit against the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
-    result: FrameT = destination.deliver(user_list, added, remark=remark, extras=WorkbookExtras(sheets, COLORS))
+    before_enrich = takewhile(lambda heading: heading != f"{MATCH}_bmf", names)
+    replaced = [*added.columns, *(heading for heading in before_enrich if heading in SHARED_COLUMNS)]
+    extras = WorkbookExtras(sheets, COLORS)
+    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=replaced, extras=extras)
     return result
+
+
+def has_been_matched(names: Collection[str]) -> bool:
+    """Return whether a table with these headings has columns that only `match` adds."""
+    return any(name in names for name in ("bmf_score", "bmf_reason", "bmf_candidates"))
+
+
+def _keep_edits(user_list: UserList, matches: pl.DataFrame) -> pl.DataFrame:
+    """Add each row's `ein`: the match, unless a person has typed over or cleared bmf_ein, which sets `is_edited`.
+
+    A later run sees an edit only because the cell differs from the EIN that the row says was matched. So a row whose
+    typed EIN is now the match stays under review, and a cleared row that no longer matches still shows its old match.
+    """
+    rows = matches.hstack(user_list.earlier_match.select("written", "current"))
+    typed = pl.col("current")
+    if MATCHED_EIN in column_names(user_list.table):  # the cell may hold a note, such as "ask Pat"
+        cells = read_text_column(user_list.table, MATCHED_EIN).str.strip_chars().replace("", None)
+        typed = typed.fill_null(cells)
+    rows = rows.with_columns(typed=typed, found=pl.when(match=MATCHED).then(pl.col("candidates").list.first()))
+
+    is_edited = pl.col("written").ne_missing(pl.col("typed"))
+    agrees = is_edited & (pl.col("found") == pl.col("current"))
+    is_cleared = pl.col("written").is_not_null() & pl.col("current").is_null()
+    keeps_old_match = is_cleared & pl.col("found").is_null()
+    edit = pl.when(pl.col("typed").is_null()).then(pl.lit("cleared")).otherwise(pl.lit("typed"))
+    return rows.with_columns(
+        is_edited=is_edited,
+        ein=pl.when(is_edited).then("typed").otherwise("found"),
+        match=pl.when(agrees).then(pl.lit(REVIEW)).when(keeps_old_match).then(pl.lit(MATCHED)).otherwise("match"),
+        candidates=pl.when(keeps_old_match).then(pl.concat_list("written")).otherwise("candidates"),
+        score=pl.when(~keeps_old_match).then("score"),
+        reason=pl.when(is_edited).then(pl.format("kept as you {} it; {}", edit, "reason")).otherwise("reason"),
+    )
 
 
 def _make_columns(workspace: Workspace, manifest: Manifest, matches: pl.DataFrame, last_known: bool) -> pl.DataFrame:
@@ -106,9 +149,7 @@ def _make_columns(workspace: Workspace, manifest: Manifest, matches: pl.DataFram
     best_eins = matches["candidates"].list.first()
     records = records_in_order(workspace, manifest, best_eins, list(CANDIDATE_COLUMNS), last_known)
     added = matches.select(
-        pl.col("match").alias(MATCH),
-        pl.when(match=MATCHED).then(best_eins).alias(MATCHED_EIN),
-        pl.col("score", "reason", "candidates").name.prefix("bmf_"),
+        pl.col("match", "ein", "score", "reason", "candidates").name.prefix("bmf_"),
         *(records[column].alias(f"bmf_candidate_{short}") for column, short in CANDIDATE_COLUMNS.items()),
     )
     return added.hstack(records.select(VINTAGE_COLUMNS)) if last_known else added
@@ -120,7 +161,7 @@ def _make_review_sheet(
     """Return a line for each candidate of each row that needs review."""
     locations = user_list.locate_rows().drop("label", strict=False)
     user_rows = locations.hstack(user_list.cells.select(pl.all().name.prefix("your_")))
-    lines = user_rows.hstack(matches).filter(match=REVIEW)
+    lines = user_rows.hstack(matches).filter(match=REVIEW, is_edited=False)
     lines = lines.with_columns(rank=pl.int_ranges(1, pl.col("scores").list.len() + 1))
     lines = lines.explode("rank", "candidates", "scores")
     records = records_in_order(workspace, manifest, lines["candidates"], list(REVIEW_COLUMNS), last_known)

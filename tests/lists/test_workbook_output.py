@@ -38,8 +38,9 @@ def test_enriching_a_workbook_again_updates_the_added_columns(build):
 def test_an_enriched_csv_can_be_enriched_again(sample):
     workbook("g.xlsx", One=[["Grantee EIN"], [A]], Two=[["Tax ID"], [B]])
     bmfkit.enrich("g.xlsx", output="once.csv")
-    with pytest.warns(bmfkit.BmfWarning, match="from an earlier run"):
-        assert bmfkit.enrich("once.csv")["ein_bmf"].to_list() == [A, B]
+    again = bmfkit.enrich("once.csv")
+    assert again["ein"].to_list() == [A, B]
+    assert again.columns == pl.read_csv("once.csv").columns
 
 
 @pytest.mark.parametrize(("name", "count"), [("unified_v1.csv", 1), ("stray_quote.csv", 2), ("org_id_prefix.csv", 2)])

@@ -1,0 +1,115 @@
+"""Running match and enrich on their own results."""
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from factory import organizations
+from user_files import workbook
+
+import bmfkit
+from bmfkit.lists.destination import Destination
+from bmfkit.lists.user_list import ColumnRequest, read_list
+from bmfkit.workspace.paths import Workspace
+
+ignore_not_found = pytest.mark.filterwarnings("ignore:.* not found in 2026-04:bmfkit.BmfWarning")
+
+CHURCH = "The First Church of Larkstead"
+CHURCH_EIN = "07-0000003"
+OTHER_EIN = "07-0000002"
+CHECKED = {
+    "EIN": [OTHER_EIN],
+    "bmf_standing": ["good"],
+    "Note": ["mine"],
+    "bmf_old": ["x"],
+    "bmf_standing_bmf": ["good"],
+}
+
+
+def read(source):
+    return read_list(source, ColumnRequest({"ein": None}), None, Workspace.at(None))
+
+
+def deliver(source, output=None):
+    user_list = read(source)
+    destination = Destination.for_list(user_list, Workspace.at(None), output, verbatim=False)
+    added = pl.DataFrame({"bmf_standing": ["revoked"], "bmf_new": [1]})
+    return destination.deliver(user_list, added, remark="Checked.", replaced=[*added.columns, "bmf_old"])
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame, pl.LazyFrame, pd.DataFrame])
+def test_own_columns_are_updated_where_they_stand(sample, kind):
+    source = kind(CHECKED)
+    result = deliver(source)
+    assert type(result) is kind
+    table = pl.from_pandas(result) if kind is pd.DataFrame else result.lazy().collect()
+    assert list(table.row(0, named=True).items()) == [
+        ("EIN", OTHER_EIN),
+        ("bmf_standing", "revoked"),
+        ("Note", "mine"),
+        ("bmf_new", 1),
+    ]
+    if kind is pd.DataFrame:
+        assert source.to_dict("list") == CHECKED
+
+
+def test_a_copied_workbook_has_its_outdated_columns_cleared(sample):
+    workbook("in.xlsx", One=[list(CHECKED), [cells[0] for cells in CHECKED.values()]])
+    deliver("in.xlsx", "out.xlsx")
+    headings, row = openpyxl.load_workbook("out.xlsx").active.values
+    assert headings == (*CHECKED, "bmf_new")
+    assert row == (OTHER_EIN, "revoked", "mine", None, None, 1)
+
+
+def matched(*names):
+    return bmfkit.match(pl.DataFrame({"Grantee": names, "State": "PA"}))
+
+
+@ignore_not_found
+def test_matching_again_recomputes_a_row_that_was_renamed(sample):
+    first = matched(CHURCH)
+    again = bmfkit.match(first.with_columns(Grantee=pl.lit("Acme Plumbing")))
+    assert again.columns == first.columns
+    assert again.select("bmf_match", "bmf_ein").row(0) == ("not_found", None)
+
+
+@ignore_not_found
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("name", [CHURCH, "Acme Plumbing"])
+def test_typed_and_cleared_eins_outlast_any_later_runs(sample, suffix, name):
+    typed = [OTHER_EIN, None, CHURCH_EIN, "ask Pat"]
+    edited = matched(CHURCH, CHURCH, "Nobody", "Nobody").with_columns(bmf_ein=pl.Series(typed), Grantee=pl.lit(name))
+    bmfkit.match(edited, output=f"1.{suffix}")
+    bmfkit.enrich(f"1.{suffix}", columns="org_kind", output=f"2.{suffix}")
+    bmfkit.match(f"2.{suffix}", output=f"3.{suffix}")
+    result = bmfkit.match(f"3.{suffix}")
+    assert result["bmf_ein"].to_list() == typed
+    earlier = read(result).earlier_match.head(3)
+    assert earlier["written"].ne_missing(earlier["current"]).all()
+
+
+def test_match_takes_over_bmf_match_from_enrich(sample):
+    enriched = bmfkit.enrich(pl.DataFrame({"Grantee": [CHURCH], "State": "PA", "EIN": "none"}), last_known=True)
+    result = bmfkit.match(enriched)
+    assert result.select("bmf_match", "bmf_match_bmf").row(0) == ("matched", "invalid_ein")
+    assert bmfkit.enrich(bmfkit.match(result)).columns == result.columns
+
+
+@ignore_not_found
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("columns", [None, "org_name_display,ruling_date,org_addr_is_foreign,revenue,org_addr_zip5"])
+def test_enrich_updates_its_own_columns_and_not_the_users(build, suffix, columns):
+    build(organizations(3), "2026-03")
+    build(organizations(3, first=2))
+    mine = bmfkit.load("2026-03").select("ein", dba_name=pl.lit("my alias"))
+    march = bmfkit.enrich(mine, vintage="2026-03", columns=columns)
+    edited = march.insert_column(3, pl.lit("my county").alias("county_name"))
+    bmfkit.enrich(edited, vintage="2026-03", columns=columns, output=f"march.{suffix}")
+
+    april = bmfkit.enrich(f"march.{suffix}", columns="county_name")
+    assert april.columns == [*edited.columns, "county_name_bmf"]
+    assert april.select("ein", "dba_name").equals(mine)
+    assert april["county_name"].unique().to_list() == ["my county"]
+    assert april["org_name_display"].equals(bmfkit.enrich(mine)["org_name_display"])
+    assert not april["org_name_display"].equals(march["org_name_display"])
+    assert bmfkit.enrich(april, columns="county_name").columns == april.columns
