@@ -80,7 +80,7 @@ def flag_conflicts() -> dict[str, pl.Expr]:
     """Flag the small differences that distinguish an organization from a sibling. Use on compared pairs.
 
     - `typed_number`, `listed_number`: that name has a number that the other name lacks.
-    - `relative`: only one name has a word such as FOUNDATION or AUXILIARY, or the names have different kinds of unit.
+    - `relative`: only one name has a word such as FOUNDATION or ACTION, or the names have different kinds of unit.
     - `other_direction`: the names have different compass directions.
     - `other_place`: only one name mentions some state.
     """
@@ -94,9 +94,10 @@ def flag_conflicts() -> dict[str, pl.Expr]:
     may_be_club = pl.col("is_chapter") & pl.col("secondary").is_not_null()
     extra_words = pl.when(may_be_club).then(typed_only.str.replace(f"{EDGE}CLUB{EDGE}", "")).otherwise(typed_only)
     has_aside = pl.col("typed") != unabridged
-    has_extra_relative = _has_extra(word_pattern("relative"), unabridged, both_names)
+    relative_word = f"{word_pattern('relative')}|{word_pattern('advocacy')}"
+    has_extra_relative = _has_extra(relative_word, unabridged, both_names)
     is_relative = (
-        has_word(extra_words + " " + listed_only, "relative")
+        (extra_words + " " + listed_only).str.contains(relative_word)
         | pl.when(has_aside).then(has_extra_relative).otherwise(False)
         | (has_word(typed_only, "unit") & has_word(listed_only, "unit"))
     )
@@ -107,6 +108,30 @@ def flag_conflicts() -> dict[str, pl.Expr]:
         "other_direction": has_word(typed_only, "direction") & has_word(listed_only, "direction"),
         "other_place": (typed_only + " " + listed_only).str.contains(f"{EDGE}{any_of(state_names().values())}{EDGE}"),
     }
+
+
+def find_reordered(pairs: pl.DataFrame) -> pl.Series:
+    """Test each pair for shared words in an order that may change the meaning: WATER PEOPLE and PEOPLE WATER.
+
+    A place, a first name or a number may move freely. So may the kind of body, when only one name ends with it, because
+    "Elm Rotary Club" and "Rotary Club of Elm" mean the same.
+    """
+    numbered = pairs.select("typed", "listed", "place").with_row_index("pair")
+    is_movable = pl.col("is_place") | pl.col("word").str.contains(f"^.$|{NUMBER}|{word_pattern('given_name')}")
+    positions = {}
+    for side in OTHER_SIDE:
+        words = _split_words(numbered, side).filter(~is_movable).with_row_index(side)
+        positions[side] = words.unique(["pair", "word"], keep="none").select("pair", "word", side)
+    shared = positions["typed"].join(positions["listed"], ["pair", "word"])
+    orders = shared.group_by("pair").agg(
+        is_out_of_order=(pl.col("listed").sort_by("typed") != pl.col("listed").sort()).any(),
+        typed_end=pl.col("word").sort_by("typed").last(),
+        listed_end=pl.col("word").sort_by("listed").last(),
+    )
+    typed_end = pl.col("typed_end")
+    listed_end = pl.col("listed_end")
+    body_moved = (typed_end != listed_end) & has_word(typed_end + " " + listed_end, "body")
+    return numbered["pair"].is_in(orders.filter("is_out_of_order", ~body_moved)["pair"].implode())
 
 
 def _has_extra(pattern: str, name: pl.Expr, other_name: pl.Expr) -> pl.Expr:

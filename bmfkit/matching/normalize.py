@@ -29,7 +29,14 @@ PROJECT_NUMBER = (
     r"(?:[0-9]{3}(?:[- ]*[A-Z]{2}[- ]*[0-9]{3}|[- ]*[0-9]{5}|-[0-9]{3}-)|[A-Z]{2}[0-9]{2}-?[A-Z][0-9]{3}"
     r"|[A-Z]{0,3}(?:[0-9][-A-Z]{0,3}){8})\S*"
 )
-AND_AFFILIATES = rf"(?:{EDGE}AND|&) (?:ITS )?(?:SUBSID|AFFI?L|RELATED |CONTROLLED |SUBS?{EDGE}).*"
+AND = f"(?:{EDGE}AND|&) "
+SUPPORTER = f"(?:FOUNDATION|AUXILIARY|ENDOWMENT|FRIEND)S?{EDGE}"
+#: The end of "A and subsidiaries", "A and its supporting foundation" or "A and Foundation", each of which means A.
+AND_AFFILIATES = (
+    rf"{AND}(?:(?:ITS )?(?:SUBSID|AFFI?L|RELATED |CONTROLLED |SUBS?{EDGE}).*"
+    rf"|ITS (?:\S+ ){{0,2}}{SUPPORTER}.*|(?:THE )?(?:FOUNDATION|AUXILIARY|ENDOWMENT)\W*(?:INC\W*)?$)"
+)
+LLC = rf"{EDGE}(?:L[. ]*L[. ]*C|LIMITED LIABILITY){EDGE}"
 ALSO_KNOWN_AS = (
     rf"{EDGE}(?:T/A|[DFA][/. ]{{0,2}}[BK][/. ]{{0,2}}A|DOING BUSINESS AS|FORMERLY(?: KNOWN AS)?|ALSO KNOWN AS){EDGE}"
 )
@@ -99,26 +106,50 @@ def _word_replacements() -> dict[str, str]:
 def parse_names(names: pl.Series) -> pl.DataFrame:
     """Return the normalized variants of each typed name, one per row. A blank name, or one such as N/A, has none.
 
-    "A DBA B" is two names. A name with an aside also has a variant without the aside. The columns are:
+    "A DBA B" is two names. A name with a note or an aside also has a variant without it. The columns are:
 
     - `row`: the position in `names`.
     - `typed`: the variant.
     - `unabridged`: the name with its aside, which may be what distinguishes a chapter from its parent.
     - `is_alias`: whether the name followed a DBA or a similar marker.
+    - `typed_llc`: whether the row says LLC, which normalizing removes.
+    - `adds_supporter`: whether the name may list two organizations, as "A and Friends of A" does.
     """
-    cleaned = pl.col("name").str.head(MAX_NAME_LENGTH).str.to_uppercase()
+    name = pl.col("name")
+    cleaned = name.str.head(MAX_NAME_LENGTH).str.to_uppercase()
     cleaned = cleaned.str.replace_all(f"{PROJECT_NUMBER}|{AND_AFFILIATES}", " ")
     aliases = cleaned.str.replace_all(ALSO_KNOWN_AS, "\0").str.split("\0").list.head(MAX_NAMES_PER_CELL)
     table = pl.DataFrame({"name": names}).with_row_index("row").with_columns(aliases).explode("name")
-    table = table.select(
-        "row",
-        is_alias=~pl.col("row").is_first_distinct(),
+    table = table.with_columns(is_alias=~pl.col("row").is_first_distinct(), typed_llc=name.str.contains(LLC))
+    table = pl.concat([table, table.with_columns(_remove_notes(name))]).unique(maintain_order=True)
+    table = table.with_columns(
         unabridged=normalize_names(table["name"]),
         short=normalize_names(table["name"].str.extract(BEFORE_AN_ASIDE)),
     )
+    table = table.with_columns(adds_supporter=_adds_supporter(name, pl.col("unabridged"))).drop("name")
     variants = pl.concat([table.with_columns(typed="unabridged"), table.with_columns(typed="short")]).drop("short")
     variants = variants.filter(pl.col("typed").is_not_null(), ~pl.col("unabridged").is_in(words_of_kind("blank")))
     return variants.unique(["row", "typed"], keep="first", maintain_order=True).sort("row")
+
+
+def _remove_notes(name: pl.Expr) -> pl.Expr:
+    """Remove parentheses whose digits are only a note, such as (3ie), (FY25) or (2024 grant).
+
+    Parentheses stay if they may tell an organization from its siblings, as (Post 1999), (2nd) and (501c4) do.
+    """
+    not_a_year = "(?:[0-9]{1,3}|(?:[03-9][0-9]|1[0-8]|2[1-9])[0-9]{2}|[0-9]{5,})"
+    serial_number = f"(?:[^()]* )?(?:{not_a_year}(?:ST|ND|RD|TH|[A-Z])?)(?: [^()]*)?"
+    sibling_word = "|".join(word_pattern(kind) for kind in ("unit", "relative", "advocacy"))
+    sibling_mark = rf"[^()]*(?:#|{EDGE}NO[. ]*[0-9]|C-?[4-9]|{sibling_word})[^()]*"
+    return name.str.replace_all(rf"(\((?:{serial_number}|{sibling_mark})\))|\([^()]*[0-9][^()]*\)", "$1 ")
+
+
+def _adds_supporter(name: pl.Expr, normalized: pl.Expr) -> pl.Expr:
+    """Test for "A and Friends", or for "A and the A Foundation", where the repeated words show a second name."""
+    words = normalized.str.split(" ")
+    repeats_a_word = words.list.n_unique() < words.list.len()
+    ends_in_relative = name.str.contains(f"{AND}.*(?:{SUPPORTER}|{word_pattern('relative')})")
+    return name.str.contains(f"{AND}(?:THE )?FRIENDS") | (ends_in_relative & repeats_a_word)
 
 
 def parse_addresses(cells: pl.DataFrame) -> pl.DataFrame:
@@ -221,5 +252,6 @@ def weigh_word(word: pl.Expr) -> pl.Expr:
 
 def is_government(name: pl.Expr) -> pl.Expr:
     """Test whether a normalized name looks like the name of a government body."""
-    place_kind = "^(?:CITY|TOWN|VILLAGE|COUNTY|STATE|BOROUGH) | (?:COUNTY|CITY)$"
-    return name.str.contains(f"{word_pattern('government')}|{place_kind}")
+    kind_first = "^(?:CITY|TOWN|VILLAGE|COUNTY|STATE|BOROUGH) "
+    kind_last = f"^(?:[A-Z]+ ){{1,2}}(?:COUNTY|CITY|BOROUGH)(?: {any_of(state_names().values())})?(?: GOVERNMENT)?$"
+    return name.str.contains(f"{word_pattern('government')}|{kind_first}|{kind_last}")

@@ -10,7 +10,7 @@ import polars as pl
 from bmfkit.core.progress import Progress
 from bmfkit.lookups import bundled
 from bmfkit.matching.candidates import count_namesakes, find_candidates
-from bmfkit.matching.compare import compare_names, expand_listed_names, flag_conflicts, share_found
+from bmfkit.matching.compare import compare_names, expand_listed_names, find_reordered, flag_conflicts, share_found
 from bmfkit.matching.index import Index
 from bmfkit.matching.normalize import (
     RARE_WORD_WEIGHT,
@@ -22,7 +22,7 @@ from bmfkit.matching.normalize import (
     weigh_word,
     word_pattern,
 )
-from bmfkit.transforms.text import first_true
+from bmfkit.transforms.text import EDGE, first_true
 from bmfkit.workspace.scope import area_of
 
 MATCHED = "matched"
@@ -93,17 +93,23 @@ def make_pairs(index: Index, variants: pl.DataFrame, addresses: pl.DataFrame) ->
 def flag_pairs() -> dict[str, pl.Expr]:
     """Return the Boolean columns that both the features and the doubts are computed from. Use on `make_pairs`."""
     city = pl.col("city")
+    legal = pl.col("legal")
     by_legal = pl.col("by") == "legal"
     by_secondary = pl.col("by") == "secondary"
     is_chapter = pl.col("is_chapter")
     has_secondary = pl.col("secondary").is_not_null()
     is_school = pl.col("is_school")
+    is_llc = pl.col("secondary").str.contains(f"{EDGE}MBR$").fill_null(False)  # the IRS names an LLC's member there
     typed_government = is_government(pl.col("unabridged"))
 
     # A host is an institution whose name appears in another organization's record, as a university's name does in the
     # record of an honor society on its campus. A user who types the host's name does not mean that organization.
     is_no_college = has_word(TYPED, "college") & ~is_school & ~has_word(TYPED, "relative")
-    may_have_host = (is_chapter & has_word(LISTED, "host")) | has_word(pl.col("legal"), "relative")
+    # A hospital association runs its hospital, but an association of nurses only meets there.
+    runs_institution = legal.str.contains(f"{word_pattern('host')} (?:ASSOCIATION|SOCIETY){EDGE}") | is_school
+    is_club = is_chapter | (has_word(legal, "members") & ~runs_institution)
+    is_no_government = is_government(LISTED) & ~is_government(legal) & ~runs_institution
+    may_have_host = (is_club & has_word(LISTED, "host")) | has_word(legal, "relative") | is_no_government
     secondary_is_host = by_secondary & ~has_word(LISTED, "relative") & (may_have_host | is_no_college)
     is_public_body = typed_government | has_word(TYPED, "school")
     has_other_business = has_secondary & ~_is_contact(pl.col("secondary")) & ~is_school
@@ -123,6 +129,8 @@ def flag_pairs() -> dict[str, pl.Expr]:
         "no_college": is_no_college,
         "host": secondary_is_host | legal_is_host,
         "national_name": is_chapter & by_legal & has_secondary,
+        "supporter": pl.col("adds_supporter") & has_word(LISTED, "relative") & TYPED.ne(LISTED),
+        "other_form": pl.col("typed_llc") & ~is_llc,
         **flag_conflicts(),
     }
     return {name: flag.fill_null(False) for name, flag in flags.items()}
@@ -227,7 +235,8 @@ def _keep_best(ranked: pl.DataFrame) -> pl.DataFrame:
         lead=(pl.col("points") - pl.col("points").shift(-1)).over("row"),
         name_is_in_use=(is_current & pl.col("same_words") & ~pl.col("other_state")).any().over("row"),
     )
-    return ranked.filter(pl.col("row").is_first_distinct()).join(offered, "row")
+    best = ranked.filter(pl.col("row").is_first_distinct()).join(offered, "row")
+    return best.with_columns(is_reordered=find_reordered(best))
 
 
 def _classify(index: Index, rows: pl.DataFrame) -> pl.DataFrame:
@@ -277,6 +286,7 @@ def _find_doubt() -> pl.Expr:
 
     # A chapter's town identifies it as well as its number does.
     may_omit_number = pl.col("is_chapter") & (same_town | typed_its_town) & ~typed_number
+    is_reordered = pl.col("is_reordered") & (pl.col("by") != "both")  # two names may be typed in either order
     is_outdated = (pl.col("month") > 0) | pl.col("is_former")
     is_inexact = (pl.col("typed_only") + pl.col("listed_only") != "") | TYPED.ne(pl.col("unabridged"))
 
@@ -291,7 +301,9 @@ def _find_doubt() -> pl.Expr:
             "only one name has a number": (typed_number | listed_number) & ~may_omit_number,
             "the directions differ": pl.col("other_direction"),
             "only one name has another state in it": pl.col("other_place"),
-            "it may be a related foundation, club or the like": pl.col("relative"),
+            "it may be a related foundation, club or the like": pl.col("relative") | pl.col("supporter"),
+            "only your name says LLC": pl.col("other_form"),
+            "the words are in another order": is_reordered & ~pl.col("same_address"),
             "another fits nearly as well": pl.col("lead") < MIN_LEAD,
             "another has that name now": is_outdated & pl.col("name_is_in_use"),
             "it may be only named for its host": pl.col("host"),

@@ -2,8 +2,9 @@
 
 import polars as pl
 import pytest
+from factory import write
 from hypothesis import given, strategies as st
-from named_organizations import LISTED, build_workspace, ein
+from named_organizations import LISTED, build_workspace, ein, raw_rows
 
 import bmfkit
 
@@ -64,6 +65,93 @@ def test_a_sibling_or_a_tie_is_never_matched(built, name, city):
     found = bmfkit.match(pl.DataFrame({"name": [name], "city": [city], "state": "WY"}), root=built)
     assert found["bmf_match"][0] != "matched"
     assert found["bmf_ein"][0] is None
+
+
+LOOKALIKES = [
+    ("VELLMOOR QUILTERS", "VELLMOOR COUNTY WYOMING", "CODY", "3"),
+    ("NORTHERN ASSOCIATION OF ZOO KEEPERS", "ORRINWICK ZOO", "CODY", "3"),
+    ("TARNWICK ZOOLOGICAL SOCIETY", "PELLMOOR ZOO", "CODY", "3"),
+    ("FRIENDS OF THE ASHGROVE LIBRARY", None, "CODY", "3"),
+    ("WRENGATE HOSPITAL FOUNDATION", None, "CODY", "3"),
+    ("LARKMERE MUSEUM", None, "CODY", "3"),
+    ("LARKMERE MUSEUM FOUNDATION", None, "CODY", "3"),
+    ("PEOPLE OF THE QUILLWATER", None, "CODY", "3"),
+    ("ROTARY CLUB OF DUNMERE", None, "CODY", "3"),
+    ("JOHN OTTERWICK FOUNDATION", None, "CODY", "3"),
+    ("BRAMBLEGATE INITIATIVE FOR IMPACT EVALUATION", None, "CODY", "3"),
+    ("GULLMERE CONSERVATION NETWORK INC", None, "CODY", "3"),
+    ("FERNWICK EARLY LEARNING LLC", "JANE SAMPLE SOLE MBR", "CODY", "3"),
+    ("ELKWICK AND FRIENDS", None, "CODY", "3"),
+    ("HORIZONS OF HOLLOWMERE H2H", None, "CODY", "3"),
+]
+
+
+@pytest.fixture(scope="module")
+def lookalikes(tmp_path_factory):
+    root = tmp_path_factory.mktemp("lookalikes")
+    return bmfkit.run(source=write(raw_rows(LOOKALIKES), root / "2026-04.csv"), root=root).root
+
+
+def match_in_cody(root, name, street=None):
+    rows = pl.DataFrame({"name": [name], "street": [street], "city": "Cody", "state": "WY"}).cast(pl.String)
+    return bmfkit.match(rows, root=root).row(0, named=True)
+
+
+@ignore_not_found
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Vellmoor County, Wyoming",
+        "Vellmoor County, Wy",
+        "Vellmoor County",
+        "Orrinwick Zoo",
+        "Ashgrove Library and Friends of the Ashgrove Library",
+        "Ashgrove Library & Friends",
+        "Wrengate Hospital and its Foundation",
+        "Wrengate Hospital and Foundation",
+        "Wrengate Hospital & the Wrengate Hospital Foundation",
+        "Quillwater for People",
+        "Gullmere Conservation Network (Chapter 2019)",
+        "Gullmere Conservation Network (2)",
+        "Gullmere Conservation Network (501c4)",
+    ],
+)
+def test_a_name_that_shares_its_words_with_another_organization_is_not_matched(lookalikes, name):
+    assert match_in_cody(lookalikes, name)["bmf_match"] in ("review", "not_found")
+
+
+@pytest.mark.parametrize(
+    "ending", ["Political Action Committee", "PAC", "Action", "Action Fund", "Inc. - Action", "LLC", ", L.L.C."]
+)
+def test_a_political_or_business_arm_at_the_same_address_is_left_for_review(lookalikes, ending):
+    found = match_in_cody(lookalikes, f"Gullmere Conservation Network {ending}", "111 Elm Ave")
+    assert found["bmf_match"] == "review"
+    assert found["bmf_candidates"][0] == ein(12)
+
+
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [
+        ("Pellmoor Zoo", 3),
+        ("Ashgrove Library Friends", 4),
+        ("Larkmere Museum and its Foundation", 6),
+        ("Dunmere Rotary Club", 9),
+        ("Otterwick, John Foundation", 10),
+        ("Bramblegate Initiative for Impact Evaluation (3ie)", 11),
+        ("Gullmere Conservation Network (2024 grant)", 12),
+        ("Gullmere Conservation Network (FY25, $5,000)", 12),
+        ("Fernwick Early Learning, LLC", 13),
+        ("Fernwick Early Learning", 13),
+        ("Elkwick & Friends", 14),
+        ("Horizons of Hollowmere (H2H)", 15),
+    ],
+)
+def test_a_harmless_note_or_reordering_is_matched(lookalikes, name, number):
+    assert match_in_cody(lookalikes, name)["bmf_ein"] == ein(number)
+
+
+def test_the_street_address_confirms_words_in_another_order(lookalikes):
+    assert match_in_cody(lookalikes, "Quillwater People", "107 Elm Ave")["bmf_ein"] == ein(8)
 
 
 @pytest.mark.parametrize(
