@@ -1,18 +1,19 @@
-"""Keeping a workspace's folder of report pages, and its index, up to date with the stored reports."""
+"""Keeping a workspace's folder of report pages, and its index, up to date with the stored reports and the run log."""
 
+import datetime as dt
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from bmfkit.core.errors import DataError
-from bmfkit.core.files import PACKAGE_HASH, clear_temporary_files, digest, write_text
-from bmfkit.core.vintage import parse_vintage
+from bmfkit.core.files import PACKAGE_HASH, clear_temporary_files, delete_file, digest, write_text
+from bmfkit.core.vintage import month_of, parse_vintage
 from bmfkit.quality import pages
-from bmfkit.quality.change_gates import sum_areas
 from bmfkit.quality.report import Check, Report
-from bmfkit.workspace import catalog, documents, swap
+from bmfkit.workspace import catalog, documents, run_log, swap
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import EXCLUSIONS, MANIFEST, PAGE, REPORT, VintagePaths, Workspace
 
@@ -20,10 +21,11 @@ REPORT_NAME = re.compile(r"(?P<dataset>\w+?)_(?P<vintage>[0-9]{4}_[0-9]{2}(?:_nc
 
 
 @dataclass(frozen=True)
-class _ChecksOnly:
+class _ReportSummary:
     """The part of a report that the index shows."""
 
-    checks: list[Check]
+    checks: list[Check] = field(default_factory=list)
+    change: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,35 @@ class Entry:
     manifest: Manifest | None
     report: Path
     page: Path
-    checks: Sequence[Check]
-    change: float | None = None  # in rows, as a share of the previous vintage's
+    summary: _ReportSummary
+    previous: Manifest | None  # the vintage that the report compares with
+
+    @property
+    def verdict(self) -> str:
+        return self.manifest.verdict if self.manifest else "failed"
+
+    @property
+    def order(self) -> tuple[str, str, bool]:
+        """The key that sorts entries from oldest to newest. A failed rerun is newer than the build that was kept."""
+        release = self.manifest.release if self.manifest else month_of(self.paths.vintage)
+        return release, self.paths.vintage, self.manifest is None
+
+    @property
+    def change(self) -> pages.RowChange | None:
+        if not (self.manifest and self.previous and self.summary.change):
+            return None
+        return pages.RowChange.of(self.summary.change, self.manifest.rows_by_area, self.previous)
+
+
+@dataclass(frozen=True)
+class DatasetStatus:
+    """A dataset's card at the top of the index."""
+
+    name: str
+    entries: Sequence[Entry]  # newest first
+    in_use: Entry | None  # the vintage that queries use by default
+    last_failure: dict[str, Any] | None  # a record of the run log
+    is_failing: bool  # whether `last_failure` is also the last run
 
 
 def failures(workspace: Workspace) -> list[VintagePaths]:
@@ -57,52 +86,62 @@ def failure_files(paths: VintagePaths) -> Callable[[str], Path]:
 def clear_failure(paths: VintagePaths) -> None:
     """Delete the files that a failed rerun of a built vintage left."""
     for name in (PAGE, EXCLUSIONS, REPORT):
-        paths.failed(name).unlink(missing_ok=True)
+        delete_file(paths.failed(name))
 
 
 def refresh(workspace: Workspace, *, last_run_failed: bool = False) -> None:
-    """Rewrite each page, and the index, if it is out of date."""
+    """Rewrite each page, and the index, if it is out of date. `last_run_failed` is ignored: the run log says that."""
     with swap.locked(workspace):
         clear_temporary_files(workspace.folder_of(PAGE), "")
-        entries = list(_entries(workspace))
-        for entry in entries:
-            same_dataset = [other for other in entries if other.paths.dataset == entry.paths.dataset]
-            with suppress(FileNotFoundError, DataError):  # `verify` reports a lost report, and a run rebuilds it
-                _refresh_page(entry, same_dataset)
-        newest_first = sorted(entries, key=lambda entry: (entry.paths.vintage, not entry.manifest), reverse=True)
-        manifests = [entry.manifest for entry in entries if entry.manifest]
-        index = pages.index_page(newest_first, manifests, last_run_failed)
+        entries = sorted(_entries(workspace), key=lambda entry: entry.order, reverse=True)
+        runs = sorted(run_log.read_records(workspace), key=lambda run: run["started_at"])
+        names = {entry.paths.dataset for entry in entries} | {run["dataset"] for run in runs}
+        datasets = [_status(name, entries, runs) for name in sorted(names)]
+        for dataset in datasets:
+            for entry in dataset.entries:
+                with suppress(FileNotFoundError, DataError):  # `verify` reports a lost report, and a run rebuilds it
+                    _refresh_page(entry, dataset.entries)
+        index = pages.index_page(datasets, entries, dt.date.today())
         if not workspace.report_index.exists() or workspace.report_index.read_text(encoding="utf-8") != index:
             write_text(workspace.report_index, index)
 
 
 def _entries(workspace: Workspace) -> Iterator[Entry]:
-    manifests = catalog.manifests(workspace, None)
-    for position, manifest in enumerate(manifests):
-        paths = manifest.paths(workspace)
-        report = workspace.root / manifest.outputs[REPORT].path
-        change = _change_in_rows(manifest, manifests[:position])
-        yield Entry(paths, manifest, report, paths.output(PAGE), _read_checks(report), change)
+    built = {manifest.paths(workspace): manifest for manifest in catalog.manifests(workspace, None)}
+
+    def entry(paths: VintagePaths, manifest: Manifest | None, report: Path, page: Path) -> Entry:
+        summary = _read_summary(report)
+        previous = built.get(paths.named(summary.change["previous"])) if summary.change else None
+        return Entry(paths, manifest, report, page, summary, previous)
+
+    for paths, manifest in built.items():
+        yield entry(paths, manifest, workspace.root / manifest.outputs[REPORT].path, paths.output(PAGE))
     for paths in failures(workspace):
         path_of = failure_files(paths)
-        yield Entry(paths, None, path_of(REPORT), path_of(PAGE), _read_checks(path_of(REPORT)))
+        yield entry(paths, None, path_of(REPORT), path_of(PAGE))
 
 
-def _read_checks(report: Path) -> list[Check]:
+def _read_summary(report: Path) -> _ReportSummary:
     try:
-        return documents.read(report, _ChecksOnly, if_damaged="").checks
+        return documents.read(report, _ReportSummary, if_damaged="")
     except (FileNotFoundError, DataError):
-        return []
+        return _ReportSummary()
 
 
-def _change_in_rows(manifest: Manifest, earlier: Sequence[Manifest]) -> float | None:
-    """Return the relative change since the nearest vintage that passed, in the states that both cover."""
-    for other in reversed(earlier):
-        if other.dataset == manifest.dataset and other.is_trusted:
-            shared = manifest.scope.shared_with(other.scope)
-            if before := sum_areas(other.rows_by_area, shared):
-                return sum_areas(manifest.rows_by_area, shared) / before - 1
-    return None
+def _status(dataset: str, entries: Sequence[Entry], runs: Sequence[dict[str, Any]]) -> DatasetStatus:
+    """Sum up one dataset, given the entries (newest first) and the runs (oldest first) of every dataset."""
+    entries = [entry for entry in entries if entry.paths.dataset == dataset]
+    manifests = [entry.manifest for entry in reversed(entries) if entry.manifest]
+    in_use = None
+    if manifests:
+        default = catalog.default(manifests)
+        in_use = next(entry for entry in entries if entry.manifest is default)
+
+    runs = [run for run in runs if run["dataset"] == dataset]
+    failed = [run for run in runs if run["status"] in ("failed", "killed") or run["verdict"] == "failed"]
+    if not failed:
+        return DatasetStatus(dataset, entries, in_use, last_failure=None, is_failing=False)
+    return DatasetStatus(dataset, entries, in_use, last_failure=failed[-1], is_failing=failed[-1] is runs[-1])
 
 
 def _refresh_page(entry: Entry, entries: Sequence[Entry]) -> None:
@@ -116,17 +155,19 @@ def _refresh_page(entry: Entry, entries: Sequence[Entry]) -> None:
     else:
         content = entry.report.read_bytes().hex()
         exclusions = failure_files(entry.paths)(EXCLUSIONS)
+    previous_rows = entry.previous.rows_by_area if entry.previous else None
 
-    stamp = f"<!-- {digest([PACKAGE_HASH, content, links, other_run_page])} -->"
+    stamp = f"<!-- {digest([PACKAGE_HASH, content, links, other_run_page, previous_rows])} -->"
     if entry.page.exists() and entry.page.read_bytes().rstrip().endswith(stamp.encode()):
         return
     page = pages.report_page(
         Report.read(entry.report),
         entry.manifest,
+        previous=entry.previous,
         links=links,
         other_run_page=other_run_page,
         exclusions=exclusions.relative_to(entry.paths.workspace.root).as_posix(),
-        dataset=entry.paths.dataset,
+        month=entry.paths.named(month_of(entry.paths.vintage)),
     )
     write_text(entry.page, f"{page}\n{stamp}\n")
 
