@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import mode
@@ -24,6 +24,7 @@ class HeaderSpec:
     names: Collection[str] = ()  # the expected headings, as `normal_name` spells them
     key_heading: re.Pattern[str] | None = None  # is found in the key column's normalized heading
     key_value: re.Pattern[str] | None = None  # matches a value of the key column, which marks a row of data
+    is_data: Callable[[Cells], bool] = lambda _: False  # recognizes a row of values, if the header may be missing
 
     def count_headings(self, cells: Cells) -> int:
         """Count the expected headings in a row. A row with only a heading like the key's counts as 1."""
@@ -125,6 +126,7 @@ def header_index(rows: Sequence[Cells], spec: HeaderSpec) -> int:
 
     The header is the row with the most expected headings, if some row has at least two. Otherwise it is a row that
     comes before the data and is "full", which means that it has over half as many filled cells as the fullest row.
+    If the table has no header, return the index of its first row, so that no row is taken for a title.
     """
     headings = [spec.count_headings(row) for row in rows]
     if max(headings) > 1:
@@ -137,7 +139,13 @@ def header_index(rows: Sequence[Cells], spec: HeaderSpec) -> int:
         candidates = _headers_above_keys(rows, spec, filled, full_rows, rows_with_keys)
     else:
         candidates = _headers_by_name(spec, headings, filled, full_rows)
-    return candidates[0] if candidates else full_rows[0]
+    index = candidates[0] if candidates else full_rows[0]
+    if not spec.is_data(rows[index]):
+        return index
+    # The header may have only unknown headings, or may be missing.
+    if not spec.is_data(rows[full_rows[0]]) and full_rows[0] < index:
+        return full_rows[0]
+    return next(first for first, row in enumerate(rows) if filled[first] and len(row) == len(rows[index]))
 
 
 def _headers_by_name(spec: HeaderSpec, headings: list[int], filled: list[int], full_rows: list[int]) -> list[int]:

@@ -1,20 +1,32 @@
-"""Finding which columns of a user's table hold the EIN, the name and the parts of the address."""
+"""Choosing which columns of a user's table hold the EIN, the name and the parts of the address.
 
-import re
-from collections.abc import Sequence
-from functools import cache
-from itertools import takewhile
+A column that the user names is always used. Otherwise the choice rests on the headings and the values together (see
+evidence.py). Where two readings would give different answers and neither is clearly right, the user is asked.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, unknown_value
-from bmfkit.core.layout import EIN_CELL
-from bmfkit.core.wording import listed
-from bmfkit.formats.header import BYTE_ORDER_MARK, normal_name
+from bmfkit.core.wording import clipped, listed
+from bmfkit.formats.header import normal_name
 from bmfkit.formats.tables import TableMismatch
-from bmfkit.lookups import bundled
-from bmfkit.query.records import normalize_eins
+from bmfkit.lists.evidence import (
+    NAME_MARKS,
+    STREET,
+    Column,
+    is_city,
+    place_of_zip,
+    read_heading,
+    share_true,
+    state_code,
+)
+from bmfkit.query.fields import COMPUTED
+from bmfkit.query.geography import PLACE_COLUMNS
+from bmfkit.workspace import catalog
+from bmfkit.workspace.paths import BMF, Workspace
 
 MATCH = "bmf_match"
 STANDING = "bmf_standing"
@@ -22,111 +34,49 @@ MATCHED_EIN = "bmf_ein"
 #: The columns that match, enrich and check add always start with one of these.
 FIRST_ADDED_COLUMNS = (MATCH, STANDING)
 
-ROLE_LABELS = {
-    "ein": "EIN",
-    "name": "name",
-    "street": "street",
-    "city": "city",
-    "state": "state",
-    "zip": "ZIP",
-    "date": "date",
-}
-#: What each word of a heading indicates: a part of the address, one of NAME_MARKS, or nothing in particular.
-MARK_OF_WORD: dict[str, str] = dict(bundled("list_heading").rows())
-#: The most reliable comes first. A heading that says only "Name" may be a person's name.
-NAME_MARKS = ("legal", "owner", "name")
-NAME_WORDS = [word for word, mark in MARK_OF_WORD.items() if mark in NAME_MARKS]
-CONNECTING_WORDS = ["OF", "NON", "FULL", "DISPLAY", "TO"]
-
-# These patterns apply to a heading after `normal_name`.
-NAME_HEADING = f"^(?:(?:{'|'.join(NAME_WORDS + CONNECTING_WORDS)})[^A-Z0-9]*)+$"
-EIN_HEADING = re.compile(
-    "(?:^|[^A-Z])(?:F?EINS?|TIN|TAX_?ID|TAX_IDENTIFICATION_NUMBER|EMPLOYER_ID(?:ENTIFICATION_NUMBER)?)(?:[^A-Z]|$)"
-)
-SAMPLED_CELLS = 1000
+#: In the order of choosing: each part of an address is checked against the parts that were chosen before it.
+PLACE_ROLES = ("state", "city", "zip", "street")
+#: A column is "repeated beside" another if each of its values has this many different neighbors there, on average.
+REPEATED = 1.5
+MOST_SHOWN = 5  # columns in a message
 
 
-def find_column(table: pl.DataFrame, role: str, name: str | None, *, is_key: bool) -> str:
-    """Return the column `name`, or else the column whose heading fits the role. Raise TableMismatch if there is none.
+def find_columns(
+    table: pl.DataFrame, named: Mapping[str, str | None], keys: Sequence[str], workspace: Workspace
+) -> dict[str, str]:
+    """Map each role in `named` to its column, if it has one. Raise TableMismatch if none of `keys` has a column.
 
-    If several headings fit, that is an error for a key column. For any other role, the first is used.
+    `named` has the user's choice for each role: a heading, "" for no column, or None to find the column.
     """
-    if name is not None:
-        return _find_named_column(table, name)
-    fits = [heading for heading in _own_columns(table.columns) if role_of(heading) == role]
-    if role == "name":
-        fits = _keep_most_reliable([heading for heading in fits if _has_words(table[heading])])
-    advice = f"Give the column with {option(role)}."
-    if not fits:
-        error = UsageError(f"None of {listed(table.columns)} looks like the {role}. {advice}")
-        raise TableMismatch(f"no {role} column", error)
-    if len(fits) > 1 and is_key:
-        raise UsageError(f"{listed(fits).replace(', ', ' and ')} could each be the {role}. {advice}")
-    return fits[0]
+    chosen = {role: Column(table[_find_named(table, name)], workspace) for role, name in named.items() if name}
+    wanted = [role for role, name in named.items() if name is None]
+    own = [Column(table[name], workspace) for name in _own_columns(table.columns, workspace)]
+
+    def unused() -> list[Column]:
+        used = {column.name for column in chosen.values()}
+        return [column for column in own if column.name not in used]
+
+    if "ein" in wanted:
+        earlier = Column(table[MATCHED_EIN], workspace) if MATCHED_EIN in table.columns else None
+        if ein := _choose_ein(unused(), earlier):
+            chosen["ein"] = ein
+    if "name" in wanted:
+        name = _choose_name(unused(), chosen.get("ein"), is_key="name" in keys, is_ein_named=bool(named.get("ein")))
+        if name:
+            chosen["name"] = name
+    if not any(role in chosen for role in keys):
+        raise _no_key(own, [role for role in keys if role in wanted], keys)
+    if "ein" in wanted and "name" in chosen:
+        _check_ein(chosen.get("ein"), chosen["name"], unused(), can_use_names="name" in keys)
+
+    payers = [column for column in unused() if "name" in chosen and _is_payer(column, chosen["name"])]
+    for role in PLACE_ROLES:
+        if role in wanted and (place := _choose_place(role, unused(), chosen, payers)):
+            chosen[role] = place
+    return {role: chosen[role].name for role in named if role in chosen}
 
 
-def find_ein_column(table: pl.DataFrame, name: str | None) -> str:
-    """Return the column `name`, or else the column that holds the EINs. Raise TableMismatch if there is none."""
-    if name is not None:
-        return _find_named_column(table, name)
-    if any(EIN_CELL.fullmatch(heading) for heading in table.columns):
-        error = UsageError("The table's first row holds an EIN, so it has no header. Add one, such as `ein`.")
-        raise TableMismatch("no header", error)
-    own_columns = _own_columns(table.columns)
-    fits = [heading for heading in own_columns if EIN_HEADING.search(normal_name(heading))]
-    if not fits and MATCHED_EIN in table.columns:
-        fits = [MATCHED_EIN]
-    if not fits:
-        fits = [heading for heading in own_columns if not role_of(heading) and _is_full_of_eins(table[heading])]
-    advice = f"Name the column with {option('on')}."
-    if not fits:
-        error = UsageError(f"None of {listed(table.columns)} looks like an EIN. {advice}")
-        raise TableMismatch("no EIN column", error)
-    if len(fits) == 1:
-        return fits[0]
-    # A table may have the EIN in two formats, or a column such as "EIN checked?". Use a column that has every EIN.
-    eins = {heading: normalize_eins(table[heading]) for heading in fits}
-    for heading in fits:
-        if all((other.is_null() | other.eq_missing(eins[heading])).all() for other in eins.values()):
-            return heading
-    raise UsageError(f"{listed(fits).replace(', ', ' and ')} could each be the EIN. {advice}")
-
-
-def role_of(heading: str) -> str | None:
-    """Return the role that a heading suggests: name, street, city, state, zip or None."""
-    marks = _read_marks(heading)
-    if None in marks or "?" in heading:
-        return None
-    for role in ("city", "state", "zip", "street"):
-        if role in marks:
-            return role
-    return "name" if marks.intersection(NAME_MARKS) else None
-
-
-@cache
-def _read_marks(heading: str) -> set[str | None]:
-    """Return what each word of a heading indicates. An unknown word, such as CONTACT or EMAIL, gives None."""
-    text = re.sub(r"['\u2019]s\b|\(required\)", "", re.sub(BYTE_ORDER_MARK, "", heading), flags=re.IGNORECASE)
-    text = re.sub("([a-z])([A-Z])", r"\1 \2", text)  # splits camel case
-    marks: set[str | None] = set()
-    for word in re.findall("[A-Z0-9]+", text.upper()):
-        if mark := MARK_OF_WORD.get(word):
-            marks.add(mark)
-        elif re.fullmatch(NAME_HEADING, word):  # run together, as in ORGNAME
-            marks.add("name")
-        else:
-            marks.add(None)
-    return marks
-
-
-def _keep_most_reliable(name_headings: Sequence[str]) -> list[str]:
-    for mark in NAME_MARKS:
-        if marked := [heading for heading in name_headings if mark in _read_marks(heading)]:
-            return marked
-    return []
-
-
-def _find_named_column(table: pl.DataFrame, name: str) -> str:
+def _find_named(table: pl.DataFrame, name: str) -> str:
     if name in table.columns:
         return name
     fits = [heading for heading in table.columns if normal_name(heading) == normal_name(name)]
@@ -135,23 +85,258 @@ def _find_named_column(table: pl.DataFrame, name: str) -> str:
     return fits[0]
 
 
-def _own_columns(columns: Sequence[str]) -> list[str]:
-    """Return the columns to the left of any that an earlier run added."""
-    return list(takewhile(lambda name: name not in FIRST_ADDED_COLUMNS, columns)) or list(columns)
+def _own_columns(names: Sequence[str], workspace: Workspace) -> list[str]:
+    """Return the columns that no earlier run added."""
+    own = [name for name in names if not name.startswith("bmf_") and not name.endswith("_bmf")]
+    # match and enrich both add bmf_match, and only match adds bmf_score.
+    is_enriched = f"{MATCH}_bmf" in names or (MATCH in names and "bmf_score" not in names)
+    manifest = catalog.in_force(workspace, BMF) if is_enriched else None
+    if not manifest:
+        return own
+    addable = {*catalog.scan_processed(workspace, manifest).collect_schema(), *PLACE_COLUMNS, *COMPUTED}
+    # enrich needed a column of EINs, so a lone `ein` is the user's.
+    if MATCHED_EIN not in names and sum(read_heading(name).says_ein for name in own if name not in addable) == 0:
+        addable.remove("ein")
+    return [name for name in own if name not in addable or f"{name}_bmf" in names]
 
 
-def _has_words(column: pl.Series) -> bool:
-    """Test whether a column may hold names. A column called Vendor may hold only vendor numbers."""
-    filled = column.drop_nulls().head(SAMPLED_CELLS)
-    if filled.is_empty():
-        return True
-    is_text = filled.dtype in (pl.String, pl.Categorical, pl.Enum)
-    return is_text and filled.cast(pl.String).str.contains(r"^[^0-9]*\p{L}|\p{L}{2}").any()
+# The EIN
 
 
-def _is_full_of_eins(column: pl.Series) -> bool:
-    if column.dtype.is_temporal() or column.dtype == pl.Binary:
+def _choose_ein(columns: Sequence[Column], earlier: Column | None) -> Column | None:
+    """Choose the EIN column. `earlier` is the column that `match` added, which is used if the user has none."""
+    fits = [column for column in columns if column.heading.says_ein]
+    if not fits and earlier:
+        return earlier
+    if not fits:
+        fits = [column for column in _nine_digit_columns(columns) if column.holds_eins]
+    if len(fits) <= 1:
+        return fits[0] if fits else None
+    # A table may have the EIN in two formats, or a column such as "EIN checked?". Use a column that has every EIN.
+    for column in fits:
+        if all((other.eins.is_null() | other.eins.eq_missing(column.eins)).all() for other in fits):
+            return column
+    raise _ask(fits, "ein")
+
+
+def _nine_digit_columns(columns: Iterable[Column]) -> list[Column]:
+    """Return the columns that could hold EINs: not, for example, those headed Routing Number or ZIP."""
+    unexplained = [each for each in columns if each.heading.subject != "other" and not each.heading.mentions("zip")]
+    return [column for column in unexplained if column.has_nine_digits]
+
+
+def _check_ein(ein: Column | None, name: Column, others: Sequence[Column], *, can_use_names: bool) -> None:
+    """Raise if the EINs seem to be a payer's, or if there are none but some column may hold them."""
+    by_name = f"To identify each row by {name.name!r} alone, give {_none('on')}."
+    if not ein:
+        doubtful = [column for column in _nine_digit_columns(others) if column.share(place_of_zip) < 0.9]
+        if doubtful:
+            raise UsageError(
+                f"{_show(doubtful)} may hold EINs, but few of the numbers are listed in this workspace. "
+                f"If they are EINs, name the column with {option('on')}. {by_name}"
+            )
+        return
+    spread = ein.spread(name)
+    if ein.name == MATCHED_EIN or spread < REPEATED:
+        return
+    has_payer = ein.heading.subject == "payer" or any(_is_payer(column, name) for column in others)
+    # One organization's name can be typed in several ways, and a few grantees can share a sponsor.
+    if (has_payer or spread >= 3) and ein.share_named_by(name) < 0.3:
+        by_name = by_name if can_use_names else "To find the recipients' EINs, use `match`."
+        raise UsageError(
+            f"{ein} repeats an EIN beside different names in {name}, so it seems to be the payer's or a sponsor's. "
+            f"{by_name} To use these EINs anyway, name their column with {option('on')}."
+        )
+
+
+# The name
+
+
+def _choose_name(columns: Sequence[Column], ein: Column | None, *, is_key: bool, is_ein_named: bool) -> Column | None:
+    """Choose the name column. If the name is not a key, it only adds a warning column, so doubts raise no error."""
+    candidates = [column for column in columns if column.may_hold_names]
+    if ein and is_ein_named:  # the user has said whose EINs to use, even if they are a payer's
+        candidates = [each for each in candidates if ein.spread(each) < REPEATED and each.values] or candidates
+    else:
+        recipients = [column for column in _about(candidates, "recipient") if column.values]
+        candidates = [each for each in candidates if not any(_is_payer(each, other) for other in recipients)]
+
+    best = _best_names(candidates, ein)
+    if not best and is_key:
+        # A heading such as Description can hide names, as in a bank's export.
+        hidden = [each for each in columns if each.is_name_shaped and each not in candidates and not each.holds_people]
+        hidden = [each for each in hidden if each.has_listed_names or (ein and ein.share_named_by(each) >= 0.5)]
+        best = [column for column in hidden if not column.heading.subject and not candidates]
+        candidates += hidden
+    if not best:
+        if candidates and ein and is_key:
+            raise UsageError(
+                f"{_show(candidates)} may hold names, which are compared with the EINs to catch a wrong EIN. "
+                f"Give the column with {option('name')}, or give {_none('name')} to skip the comparison."
+            )
+        return None
+    rivals = [column for column in candidates if column not in best and _is_rival(column, best[0])]
+    if is_key and (rivals or len(best) > 1):
+        raise _ask(best + rivals, "name")
+    # For `enrich`, a rival that shows the EIN to be a payer's is the recipient's name.
+    return next((rival for rival in rivals if ein and ein.spread(rival) >= REPEATED), best[0])
+
+
+def _best_names(candidates: Sequence[Column], ein: Column | None) -> list[Column]:
+    """Return the candidates that have the strongest kind of evidence."""
+    plain = [column for column in candidates if column.heading.plain_role]
+    others = [column for column in candidates if column not in plain]
+    if all(column.holds_people for column in plain) and any(column.holds_names for column in others):
+        plain = [column for column in plain if column.heading.marks != {"name"}]
+    for mark in NAME_MARKS:
+        if marked := [column for column in plain if mark in column.heading.marks]:
+            return marked
+
+    if ein and (agreeing := [column for column in others if ein.share_named_by(column) >= 0.5]):
+        return agreeing[:1]
+    likely = [column for column in others if column.holds_names]
+    if ein or len(others) > 1:
+        likely = [column for column in likely if column.heading.subject != "payer"]
+    likely = _about(likely, "recipient") or [each for each in likely if each.heading.mentions("name")] or likely
+    if len(likely) > 1 and all(likely[0].agreement(other) >= 0.8 for other in likely):
+        return likely[:1]
+    if not likely and len(others) == 1:
+        return _about(others, "recipient")
+    return likely
+
+
+def _is_rival(column: Column, best: Column) -> bool:
+    """Test whether a column may hold the recipients, while the best candidate holds something else."""
+    if best.heading.subject == "recipient" or column.heading.subject == "payer" or column.holds_people:
         return False
-    eins = normalize_eins(column.drop_nulls().head(SAMPLED_CELLS))
-    # No real EIN starts with 00, but any small number does once it is padded.
-    return eins.str.contains("^(?:0[1-9]|[1-9])").sum() > 0.7 * len(eins)
+    if not column.pairs(best) or column.agreement(best) >= 0.5:
+        return False
+    if best.spread(column) >= REPEATED:
+        return len(best.values) == 1 or best.heading.subject == "payer" or column.holds_names
+    if column.heading.plain_role:
+        return False
+    return (column.heading.subject == "recipient" or best.noun_share == 0) and column.holds_names
+
+
+def _is_payer(column: Column, recipient: Column) -> bool:
+    """Test whether a column names those who paid the organizations in `recipient`."""
+    if column.heading.subject == "recipient" or not column.may_hold_names:
+        return False
+    if column.heading.subject == "payer":
+        return recipient.heading.subject != "payer"
+    return column.spread(recipient) >= REPEATED and column.noun_share >= 0.5
+
+
+# The address
+
+
+def _choose_place(
+    role: str, columns: Sequence[Column], chosen: Mapping[str, Column], payers: Sequence[Column]
+) -> Column | None:
+    """Choose the column of one part of the address. `payers` are the name columns of another party."""
+    name_words = chosen["name"].heading.words if "name" in chosen else frozenset()
+    payer_words = {word for payer in payers for word in payer.heading.words} - name_words
+    is_about_payers = "name" in chosen and chosen["name"].heading.subject == "payer"
+
+    def is_another_partys(column: Column) -> bool:
+        if column.heading.subject == "payer":
+            return not is_about_payers and (bool(payers) or not column.heading.plain_role)
+        return column.heading.subject != "recipient" and bool(column.heading.words & payer_words)
+
+    columns = [each for each in columns if each.heading.subject != "other" and not is_another_partys(each)]
+    plain = [column for column in columns if column.heading.plain_role == role]
+    if len(plain) == 1 and not payers and (role != "state" or _holds_place(role, plain[0], chosen)):
+        return plain[0]
+    fits = [column for column in columns if _holds_place(role, column, chosen)]
+    fits = _about(fits, "recipient") or fits
+    if plain_fits := [column for column in fits if column in plain]:
+        return plain_fits[0]
+    fits = [column for column in fits if column.heading.mentions(role)] or fits
+    if not fits or (plain and not fits[0].heading.mentions(role) and plain[0].share(str.isalpha)):
+        return plain[0] if plain else None  # its values may be foreign, which must prevent a match
+
+    # The parts of one address have similar headings, and stand together.
+    parts = [chosen[part] for part in PLACE_ROLES if part in chosen]
+    address_words = name_words.union(*(part.heading.words for part in parts))
+    most_shared = max(len(column.heading.words & address_words) for column in fits)
+    fits = [column for column in fits if len(column.heading.words & address_words) == most_shared]
+    decides_state = role == "state" or (role == "zip" and "state" not in chosen)
+    if decides_state and any(column.pairs(fits[0]) and column.agreement(fits[0]) < 0.8 for column in fits):
+        raise _ask(fits, role)
+    return min(fits, key=lambda column: column.cells.null_count())
+
+
+def _holds_place(role: str, column: Column, chosen: Mapping[str, Column]) -> bool:
+    """Test a column's values. Less is asked of them if the heading mentions the role."""
+    is_mentioned = column.heading.mentions(role)
+    if column.heading.subject == "number" and not is_mentioned:
+        return False
+    test = {"state": state_code, "city": is_city, "zip": place_of_zip, "street": STREET.search}[role]
+    share = column.share(test)
+    if is_mentioned:
+        return share >= 0.4
+    if role == "state":
+        return share >= 0.7 and [value.upper() for value in column.values] != ["OK"]
+    if role == "city":
+        return share >= 0.6 and not column.heading.mentions("name") and not column.heading.mentions("state")
+    if role == "street":
+        return share >= 0.5
+    return share >= 0.8 and _are_zips(column, chosen)
+
+
+def _are_zips(column: Column, chosen: Mapping[str, Column]) -> bool:
+    """Tell ZIP codes from amounts, years and serial numbers, many of which are some place's ZIP code."""
+    for position, role in enumerate(("city", "state")):
+        if role not in chosen or not column.pairs(chosen[role]):
+            continue
+        agrees = []
+        for code, typed in column.pairs(chosen[role]):
+            place = place_of_zip(code)
+            agrees.append(place and (state_code(typed) or typed).startswith(place[position]))
+        if share_true(agrees) < 0.5:
+            return False
+        if role == "city":
+            return True
+    numbers = sorted(int(value) for value in column.values if value.isdecimal())
+    is_serial = len(numbers) > 1 and numbers[-1] - numbers[0] == len(numbers) - 1
+    return not is_serial and column.share(lambda value: len(value) >= 5) >= 0.7
+
+
+# Questions for the user
+
+
+def _about(columns: Iterable[Column], subject: str) -> list[Column]:
+    return [column for column in columns if column.heading.subject == subject]
+
+
+def _ask(columns: Sequence[Column], role: str) -> UsageError:
+    label = {"ein": "EIN", "zip": "ZIP"}.get(role, role)
+    names = " and ".join(clipped(column.name) for column in columns[:MOST_SHOWN])
+    return UsageError(f"{names} could each be the {label}: {_show(columns)}. {_advise(role)}")
+
+
+def _no_key(columns: Sequence[Column], wanted: Sequence[str], keys: Sequence[str]) -> Exception:
+    if not wanted:
+        return UsageError(f"This needs a column for the {' or '.join(keys)}.")
+    labels = ["EIN" if role == "ein" else role for role in wanted]
+    promising = sorted(columns, key=lambda column: not (column.may_hold_names or column.has_nine_digits))
+    shown = f" The columns are {listed(promising, most=MOST_SHOWN)}." if columns else ""
+    advice = _advise(wanted[0])
+    if len(wanted) > 1:
+        advice = f"Name the column with {option('on')} for EINs, or with {option('name')} for names."
+    error = UsageError(f"No column clearly holds the {' or the '.join(labels)}.{shown} {advice}")
+    return TableMismatch(f"no {labels[0]} column", error)
+
+
+def _advise(role: str) -> str:
+    return f"Name the column with {option('on')}." if role == "ein" else f"Give the column with {option(role)}."
+
+
+def _none(keyword: str) -> str:
+    """Spell the argument that asks for no column."""
+    spelled = option(keyword, "")
+    return spelled if spelled.endswith('""') else f'{spelled}""'
+
+
+def _show(columns: Sequence[Column]) -> str:
+    return " or ".join(str(column) for column in columns[:MOST_SHOWN])

@@ -1,11 +1,15 @@
-"""Reading a user's list of organizations from a polars frame, a pandas frame or a file."""
+"""Reading a user's list of organizations from a frame, a file or plain Python values."""
 
+import logging
+import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,22 +18,15 @@ import polars as pl
 from typing_extensions import TypeVar
 
 from bmfkit.core.arguments import as_list, option
-from bmfkit.core.errors import DataError, UsageError, note, warn
+from bmfkit.core.errors import MAX_LINE_LENGTH, DataError, UsageError, note, notes, warn
 from bmfkit.core.layout import EIN_CELL
+from bmfkit.core.wording import clipped
 from bmfkit.formats.archive import TableLocation
 from bmfkit.formats.cells import cell_as_text, column_as_text
-from bmfkit.formats.header import HeaderSpec, normal_name
+from bmfkit.formats.header import Cells, HeaderSpec, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
-from bmfkit.lists.headings import (
-    EIN_HEADING,
-    MATCH,
-    MATCHED_EIN,
-    NAME_HEADING,
-    ROLE_LABELS,
-    find_column,
-    find_ein_column,
-    role_of,
-)
+from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, SAMPLED_CELLS, Column, is_data_row, read_heading
+from bmfkit.lists.headings import MATCH, MATCHED_EIN, find_columns
 from bmfkit.query.fields import added_name
 from bmfkit.query.records import normalize_eins
 from bmfkit.workspace.paths import Workspace
@@ -39,6 +36,12 @@ SHEET_COLUMN = "bmf_sheet"
 # The sheets that match and check add to a workbook. They are skipped when the workbook is read again.
 REVIEW_SHEET = "bmfkit review"
 RECORD_SHEET = "bmfkit record"
+
+ROLE_LABELS = {"ein": "EIN", "zip": "ZIP"}  # any other role is its own label
+#: Text that is meant as a path, and not as a name such as "Big Brothers/Big Sisters" or "Code.org".
+LOOKS_LIKE_PATH = re.compile(
+    r"(?i)\.(?:[ct]sv|txt|tab|dat|xls[xmb]?|ods|parquet|json|dta|gz|zip)$|^[~.]*[/\\]|^[a-z]:[/\\]|^\S*[/\\]\S*$|^$"
+)
 
 
 class Frame(Protocol):
@@ -54,13 +57,14 @@ FrameT = TypeVar("FrameT", bound=Frame, default=pl.DataFrame)
 
 @dataclass(frozen=True)
 class ColumnRequest:
-    """The columns to look for in a list, by role: ein, name, street, city, state or zip."""
+    """The columns to look for in a list, by role: ein, name, street, city, state, zip or date."""
 
-    #: The column that the user named for each role. None means to find it by its heading, and "" means to use none.
+    #: The column that the user named for each role. None means to find it, and "" means to use none. A date is
+    #: never found without being named.
     named: Mapping[str, str | None]
     #: The roles that can identify an organization. A table must have at least one of them.
     keys: Sequence[str] = ("ein",)
-    #: Whether a file may be a single column of EINs with no header.
+    #: Whether a file's single column of numbers with no header is taken for EINs, even if none is listed.
     may_be_bare: bool = False
 
     @property
@@ -76,29 +80,12 @@ class ColumnRequest:
                 names.add(normal_name(name))
         key_heading = re.compile("|".join(patterns)) if patterns else None
         key_value = EIN_CELL if "ein" in self.keys else None
-        return HeaderSpec(names, key_heading, key_value)
+        return HeaderSpec(names, key_heading, key_value, self.is_data)
 
-    def find_columns(self, table: pl.DataFrame) -> dict[str, str]:
-        """Map each role to its column, with a key first. Raise TableMismatch if the table has no key column."""
-        columns = {}
-        mismatches = []
-        for role, name in self.named.items():
-            if name == "":
-                continue
-            try:
-                if role == "ein":
-                    columns[role] = find_ein_column(table, name)
-                else:
-                    columns[role] = find_column(table, role, name, is_key=role in self.keys)
-            except TableMismatch as mismatch:
-                if name:
-                    raise
-                mismatches.append(mismatch)
-        if any(role in columns for role in self.keys):
-            return columns
-        if mismatches:
-            raise mismatches[0]
-        raise UsageError(f"This needs a column for the {' or '.join(self.keys)}.")
+    def is_data(self, cells: Cells) -> bool:
+        """Test whether a row holds values. A row with a heading that the user named is the header."""
+        names = {normal_name(name) for name in self.named.values() if name}
+        return is_data_row(cells) and not any(normal_name(str(cell)) in names for cell in cells)
 
 
 @dataclass(frozen=True)
@@ -175,29 +162,87 @@ class UserList:
 
 
 def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | None, workspace: Workspace) -> UserList:
-    """Read a list from a frame or a path. `sheet` names the sheets to read from a workbook."""
+    """Read a list, and report which columns were read. `sheet` names the sheets to read from a workbook.
+
+    The source is a path, a frame, a dict of columns, a list of dicts, or one or more values of the first key.
+    """
     # A pandas column can be named by a number.
     named = {role: None if name is None else str(name) for role, name in request.named.items()}
     request = replace(request, named=named)
     sheet_names = as_list(sheet)
-    if isinstance(source, str | PathLike):
-        return _read_file(Path(source).expanduser(), request, sheet_names)
+    key = request.keys[0]
+    is_name = key == "name" and isinstance(source, str) and not _is_path(source)
+    if isinstance(source, str | PathLike) and not is_name:
+        return _read_file(Path(source).expanduser(), request, sheet_names, workspace)
     if sheet_names:
         raise UsageError(f"Only a workbook has sheets. Give the workbook's path, or leave out {option('sheet')}.")
-    if is_pandas(source):
-        table = _convert_pandas(source, request)
-    elif isinstance(source, pl.DataFrame):
-        table = source
-    elif isinstance(source, pl.LazyFrame):
+
+    if isinstance(source, pl.LazyFrame):
         table = source.collect()
         source = table.lazy()  # running the user's query again could give the rows in another order
+    elif is_pandas(source):
+        table = _convert_pandas(_sample_pandas(source))
+    elif isinstance(source, pl.DataFrame):
+        table = source
     else:
-        raise UsageError(f"Expected a polars or pandas frame, or a file, not {type(source).__name__}.")
+        source = source if isinstance(source, Mapping) else as_list(source)
+        if isinstance(source, list) and not any(isinstance(item, Mapping) for item in source):
+            return _read_values(source, request)
+        table = source = _make_frame(source)
     try:
-        columns = request.find_columns(table)
+        columns = find_columns(table, request.named, request.keys, workspace)
     except TableMismatch as mismatch:
         raise mismatch.error from None
+    _report(columns, request)
+    if is_pandas(source):
+        table = _convert_pandas(source, only=[*columns.values(), MATCH, MATCHED_EIN, "bmf_candidates"])
     return replace(_read_table(table, columns), table=source)
+
+
+def _is_path(text: str) -> bool:
+    return LOOKS_LIKE_PATH.search(text) is not None or os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
+
+
+def _read_values(values: Sequence[object], request: ColumnRequest) -> UserList:
+    """Read names or EINs that come without a table."""
+    key = request.keys[0]
+    for value in values:
+        if not isinstance(value, str | Real | None):
+            raise UsageError(
+                f"Expected a frame, a file, a dict of columns or a list of dicts, not {type(value).__name__}."
+            )
+    for role, name in request.named.items():
+        if name and name != key:
+            argument = option("on" if role == "ein" else role)
+            raise UsageError(f"{argument} names a column, but there is no table. Give a list of dicts or a frame.")
+    cells = [cell_as_text(value) if value == value else None for value in values]  # NaN is not equal to itself
+    return _read_table(pl.DataFrame({key: cells}, {key: pl.String}), {key: key})
+
+
+def _make_frame(source: Mapping[Any, Any] | Sequence[Any]) -> pl.DataFrame:
+    """Convert a dict of columns, a dict of one row, or a list of dicts. A column of mixed types becomes text."""
+    if not isinstance(source, Mapping):
+        if not all(isinstance(row, Mapping) for row in source):
+            raise UsageError("Some items of the list are dicts and some are not. Give a dict for every row.")
+        names = dict.fromkeys(name for row in source for name in row)
+        source = {name: [row.get(name) for row in source] for name in names}
+    elif all(isinstance(cells, Mapping) for cells in source.values()):  # as from pandas's `to_dict`
+        source = {name: list(cells.values()) for name, cells in source.items()}
+    try:
+        return pl.DataFrame({str(name): cells for name, cells in source.items()}, strict=False).fill_nan(None)
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise UsageError(f"These values do not make a table: {error}") from error
+
+
+def _report(columns: Mapping[str, str], request: ColumnRequest, place: str = "") -> None:
+    """Say which columns were read. Unlike other notes, this one is printed if the program has not set up logging."""
+    sources = [f"the {ROLE_LABELS.get(role, role)} from {name!r}" for role, name in columns.items()]
+    message = f"Read {', '.join(sources)}{place}."
+    if "name" not in columns and request.named.get("name", "") is None:
+        message += " Found no column of names to compare with the EINs."
+    note(message)
+    if notes.level == logging.NOTSET and not notes.disabled and not notes.isEnabledFor(logging.INFO):
+        print(clipped(message, MAX_LINE_LENGTH), file=sys.stderr)
 
 
 def is_pandas(frame: object) -> bool:
@@ -207,9 +252,6 @@ def is_pandas(frame: object) -> bool:
 
 def _read_table(table: pl.DataFrame, columns: Mapping[str, str]) -> UserList:
     """Read the cells of each role from one table. A row with no EIN gets the EIN from an earlier `match`, if any."""
-    if list(columns) != ["ein"]:
-        sources = [f"the {ROLE_LABELS[role]} from {name!r}" for role, name in columns.items()]
-        note(f"Read {', '.join(sources)}.")
     cells = pl.DataFrame({role: column_as_text(table[name]) for role, name in columns.items()})
     eins = normalize_eins(table[columns["ein"]]) if "ein" in columns else _nulls(table.height).alias("ein")
     earlier_match = _read_earlier_match(table)
@@ -234,13 +276,15 @@ def _read_earlier_match(table: pl.DataFrame) -> pl.DataFrame:
     return pl.select(written=pl.when(is_matched).then(best), current=normalize_eins(table[MATCHED_EIN]))
 
 
-def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -> UserList:
+def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str], workspace: Workspace) -> UserList:
     """Read the named sheets of a file, or else every table in it that has a key column, as one list."""
     with open_tables(path) as (locations, read):
         if not sheet_names:
             own_locations = [each for each in locations if not str(each.inner).startswith((REVIEW_SHEET, RECORD_SHEET))]
             locations = own_locations or locations
-        read_sheet = partial(_read_sheet, read, request, skip_if_blank=len(locations) > 1 and not sheet_names)
+        read_sheet = partial(
+            _read_sheet, read, request, workspace, skip_if_blank=len(locations) > 1 and not sheet_names
+        )
         selection = choose_tables(locations, read_sheet, sheet_names)
     selection.announce()
 
@@ -250,6 +294,7 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -
     lists = []
     for sheet, columns in selection.read.values():
         key = next(iter(columns.values()))
+        _report(columns, request, f" in {sheet.location.inner!r}" if len(selection.read) > 1 else "")
         sheet.warn_about_problems()
         if f"{key} (2)" in sheet.rows.columns:
             name = sheet.location.name
@@ -272,15 +317,16 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str]) -
 def _read_sheet(
     read: Callable[[TableLocation, HeaderSpec], SheetTable],
     request: ColumnRequest,
+    workspace: Workspace,
     location: TableLocation,
     *,
     skip_if_blank: bool,
 ) -> tuple[SheetTable, dict[str, str]]:
     """Read one table of a file, and find the column of each role. Raise TableMismatch if it is not a list."""
     sheet = read(location, request.header)
-    if request.may_be_bare and sheet.rows.width == 1 and not normalize_eins(pl.Series(sheet.rows.columns)).has_nulls():
-        sheet = _read_header_as_data(sheet)
-    columns = request.find_columns(sheet.rows)
+    if _has_no_header(sheet, request, workspace):
+        sheet = _read_header_as_data(sheet, request)
+    columns = find_columns(sheet.rows, request.named, request.keys, workspace)
     keys = {role: sheet.rows[columns[role]] for role in request.keys if role in columns}
     uncomputed = [key.name for key in keys.values() if key.name in sheet.uncomputed]
     if uncomputed:
@@ -288,7 +334,7 @@ def _read_sheet(
     # A sheet of notes can mention "EIN" in a cell that looks like a heading.
     if skip_if_blank and not any(_has_values(role, key) for role, key in keys.items()):
         role, key = next(iter(keys.items()))
-        label = ROLE_LABELS[role]
+        label = ROLE_LABELS.get(role, role)
         raise TableMismatch(f"no {label} in it", DataError(f"{location.name} has no {label} under {key.name}."))
     return sheet, columns
 
@@ -298,11 +344,62 @@ def _has_values(role: str, column: pl.Series) -> bool:
     return values.count() > 0
 
 
-def _read_header_as_data(sheet: SheetTable) -> SheetTable:
-    """Fix a single column of EINs whose first EIN was taken for the header."""
-    cells = pl.concat([pl.Series(sheet.rows.columns), column_as_text(sheet.rows.to_series())])
-    numbers = pl.concat([pl.Series([sheet.header_number]), sheet.numbers])
-    return replace(sheet, rows=cells.to_frame("ein"), numbers=numbers, header_number=0)
+def _header_cells(sheet: SheetTable) -> list[str | None]:
+    """Return the cells of the header as the file has them, without the numbers that make repeated names unique."""
+    names = sheet.rows.columns
+    cells = []
+    for name in names:
+        original = re.sub(r" \([0-9]+\)$", "", name)
+        cells.append((original if original in names else name) or None)
+    return cells
+
+
+def _has_no_header(sheet: SheetTable, request: ColumnRequest, workspace: Workspace) -> bool:
+    """Test whether the row that was read as the header is the first row of the list."""
+    if not sheet.header_number:
+        return False
+    cells = _header_cells(sheet)
+    if request.is_data(cells) or _is_bare_ein(cells, request):
+        return True
+    headings = [read_heading(cell) for cell in cells if cell]
+    if any(request.named.values()) or any(
+        each.plain_role or each.says_ein or "NAME" in each.words for each in headings
+    ):
+        return False
+    # A name such as Helping Hands has nothing to mark it as a value. An extra row does less harm than a lost row.
+    phrases = [cell for cell in cells if cell and " " in cell.strip()]
+    if len(headings) == 1 and phrases and not headings[0].subject and "name" in request.keys:
+        return True
+    return any(Column(pl.Series([phrase]), workspace).has_listed_names for phrase in phrases[:3])
+
+
+def _is_bare_ein(cells: Cells, request: ColumnRequest) -> bool:
+    return request.may_be_bare and len(cells) == 1 and not normalize_eins(pl.Series(cells, dtype=pl.String)).has_nulls()
+
+
+def _read_header_as_data(sheet: SheetTable, request: ColumnRequest) -> SheetTable:
+    """Put back the row that was taken for the header, and name the columns by position."""
+    cells = _header_cells(sheet)
+    names = ["ein"] if _is_bare_ein(cells, request) else [f"column_{number}" for number in range(1, len(cells) + 1)]
+    columns = []
+    for name, cell, column in zip(names, cells, sheet.rows, strict=True):
+        first = pl.Series(name, [cell], pl.String)
+        typed = first.cast(column.dtype, strict=False) if column.dtype.is_numeric() else first
+        if typed.dtype == column.dtype and column_as_text(typed).equals(first):
+            columns.append(pl.concat([typed, column]))
+        else:
+            columns.append(pl.concat([first, column_as_text(column)]))
+    problems = list(sheet.problems)
+    if sheet.header_number > 1 and sheet.location.kind != "xlsx":
+        problems.append(f"The list has no header, and was read from line {sheet.header_number}.")
+    return replace(
+        sheet,
+        rows=pl.DataFrame(columns),
+        numbers=pl.concat([pl.Series([sheet.header_number]), sheet.numbers]),
+        header_number=0,
+        uncomputed={names[sheet.rows.columns.index(name)]: places for name, places in sheet.uncomputed.items()},
+        problems=problems,
+    )
 
 
 def _stack_sheets(sheets: Sequence[SheetTable]) -> pl.DataFrame:
@@ -331,18 +428,18 @@ def _first_text_column(sheet: SheetTable, key: str) -> pl.Series:
     return _nulls(sheet.rows.height)
 
 
-def _convert_pandas(frame: Any, request: ColumnRequest) -> pl.DataFrame:
-    """Convert the columns of a pandas frame that bmfkit may read. Converting the others would waste time."""
-    named = {name for name in request.named.values() if name}
-    # Any column may hold the EINs, and the error for an unknown column lists every column.
-    must_find_ein = "ein" in request.named and request.named["ein"] is None
-    has_unknown_name = not named <= {str(label) for label in frame.columns}
-    columns = {}
-    for label, values in frame.items():
-        name = str(label)
-        if must_find_ein or has_unknown_name or name in named or role_of(name) or name.startswith("bmf_"):
-            columns[name] = _convert_pandas_column(values)
-    return pl.DataFrame(columns)
+def _sample_pandas(frame: Any) -> Any:
+    """Return the first rows, and the first filled cells of each column. Converting every cell would waste time."""
+    positions = set(range(min(len(frame), SAMPLED_CELLS)))
+    for _, values in frame.items():
+        if values.iloc[:SAMPLED_CELLS].isna().all():
+            positions.update(values.notna().to_numpy().nonzero()[0][:SAMPLED_CELLS])
+    return frame.iloc[sorted(positions)]
+
+
+def _convert_pandas(frame: Any, only: Collection[str] | None = None) -> pl.DataFrame:
+    columns = {str(label): values for label, values in frame.items() if only is None or str(label) in only}
+    return pl.DataFrame({name: _convert_pandas_column(values) for name, values in columns.items()})
 
 
 def _convert_pandas_column(values: Any) -> pl.Series:

@@ -1,0 +1,342 @@
+"""What the heading and the values of a column in a user's table say about its contents."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+
+import polars as pl
+
+from bmfkit.core.layout import EIN_CELL
+from bmfkit.core.wording import clipped
+from bmfkit.formats.cells import cell_as_text, column_as_text
+from bmfkit.formats.header import BYTE_ORDER_MARK, Cells, normal_name
+from bmfkit.lookups import FOLDER, bundled, state_spellings
+from bmfkit.matching.name_check import NAME_COLUMNS, measure_similarity
+from bmfkit.matching.normalize import words_of_kind
+from bmfkit.query.records import normalize_eins, records_in_order
+from bmfkit.workspace import catalog
+from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace
+
+#: A column is judged by this many of its filled cells, from the top.
+SAMPLED_CELLS = 1000
+SAMPLED_VALUES = 100  # the distinct values among those cells
+NATIONAL_ROWS = 2_000_000
+
+#: What each word of a heading indicates: a part of the address, one of NAME_MARKS, or nothing in particular.
+MARK_OF_WORD: dict[str, str] = dict(bundled("list_heading").select("word", "role").drop_nulls().rows())
+#: What a heading with each word is about: the recipient, the payer, some other thing, or a number.
+SUBJECT_OF_WORD: dict[str, str] = dict(bundled("list_heading").select("word", "subject").drop_nulls().rows())
+#: The most reliable comes first. A heading that says only "Name" may be a person's name.
+NAME_MARKS = ("legal", "owner", "name")
+NAME_WORDS = [word for word, mark in MARK_OF_WORD.items() if mark in NAME_MARKS]
+CONNECTING_WORDS = ["OF", "NON", "FULL", "DISPLAY", "TO"]
+
+# These patterns apply to a heading after `normal_name`.
+NAME_HEADING = f"^(?:(?:{'|'.join(NAME_WORDS + CONNECTING_WORDS)})[^A-Z0-9]*)+$"
+EIN_HEADING = re.compile(
+    "(?:^|[^A-Z])(?:F?EINS?|TIN|TAX_?ID|TAX_IDENTIFICATION_NUMBER|EMPLOYER_ID(?:ENTIFICATION_NUMBER)?)(?:[^A-Z]|$)"
+)
+
+# These patterns apply to a value in upper case.
+HYPHENATED_EIN = re.compile(r"(?:(?:US-)?EIN[-:# ]*[0-9]{2}-?|[0-9]{2}[-\u2010-\u2015])[0-9]{7}")
+ZIP = re.compile(r"([0-9]{3,5})(?:[- ]?[0-9]{4}|-)?")
+STREET = re.compile(
+    r"\bP\.? ?O\.? BOX\b|^BOX [0-9]|^[0-9]+[-A-Z]?[0-9]* .*\b(?:ST|STREET|AVE?|AVENUE|RD|ROAD|DR|DRIVE|BLVD|BOULEVARD"
+    r"|LN|LANE|WAY|HWY|HIGHWAY|PKWY|PARKWAY|CT|COURT|PL|PLACE|PLAZA|CIR|CIRCLE|SQ|SQUARE|BROADWAY|MAIN|SUITE|STE)\b"
+)
+CITY_AND_STATE = re.compile(r"[^0-9,]+, *([A-Z. ]+?)(?:,? +[0-9]{5}(?:-[0-9]{4})?)?")
+#: The nouns that say what kind of body an organization is. Topics such as YOUTH are common in other text too.
+ORGANIZATION_NOUN = re.compile(
+    r"\b(?:INC|INCORPORATED|LLC|LTD|CORP|CORPORATION|COMPANY|FOUNDATION|FDN|ASSOCIATION|ASSN|SOCIETY|COUNCIL|CLUB"
+    r"|CENTER|CTR|CHURCH|MINISTRY|MINISTRIES|INSTITUTE|UNIVERSITY|COLLEGE|SCHOOL|ACADEMY|HOSPITAL|CLINIC|MUSEUM"
+    r"|LIBRARY|THEATER|THEATRE|ORCHESTRA|ALLIANCE|COALITION|LEAGUE|FEDERATION|NETWORK|TRUST|AUTHORITY|CHARITIES"
+    r"|FRIENDS OF|UNITED WAY|FOOD BANK|PANTRY|RESCUE|YMCA|YWCA)\b"
+)
+
+
+@dataclass(frozen=True)
+class Heading:
+    words: frozenset[str]
+    marks: frozenset[str]  # from MARK_OF_WORD
+    plain_role: str | None  # the role, if the heading has no word that could qualify it, such as CONTACT or EMAIL
+    subject: str | None  # from SUBJECT_OF_WORD
+    says_ein: bool
+
+    def mentions(self, role: str) -> bool:
+        """Test for the word of a role, even if it is run together with another word, as in ADSTATE."""
+        if role == "name" and self.marks.intersection(NAME_MARKS):
+            return True
+        return role in self.marks or any(role.upper() in word for word in self.words)
+
+
+@lru_cache(maxsize=1024)
+def read_heading(heading: str) -> Heading:
+    """Look up the words of a heading."""
+    text = re.sub(r"['\u2019]s\b|\(required\)", "", re.sub(BYTE_ORDER_MARK, "", heading), flags=re.IGNORECASE)
+    text = re.sub("([a-z])([A-Z])", r"\1 \2", text)  # splits camel case
+    words = re.findall("[A-Z0-9]+", text.upper())
+    marks = set()
+    is_plain = "?" not in heading
+    for word in words:
+        if word in MARK_OF_WORD:
+            marks.add(MARK_OF_WORD[word])
+        elif re.fullmatch(NAME_HEADING, word):  # run together, as in ORGNAME
+            marks.add("name")
+        else:
+            is_plain = False
+    roles = [role for role in ("city", "state", "zip", "street") if role in marks]
+    if marks.intersection(NAME_MARKS):
+        roles.append("name")
+
+    stems = {word.rstrip("0123456789") for word in words}
+    subjects = {SUBJECT_OF_WORD.get(stem) or SUBJECT_OF_WORD.get(stem.removesuffix("S")) for stem in stems}
+    return Heading(
+        words=frozenset(words),
+        marks=frozenset(marks),
+        plain_role=roles[0] if roles and is_plain else None,
+        subject=next((each for each in ("other", "number", "recipient", "payer") if each in subjects), None),
+        says_ein=any(EIN_HEADING.search(normal_name(spelling)) for spelling in (heading, text)),
+    )
+
+
+class Column:
+    """A column of a user's table. Each fact about its values is computed on first use, from a sample."""
+
+    def __init__(self, cells: pl.Series, workspace: Workspace) -> None:
+        self.name = cells.name
+        self.heading = read_heading(cells.name)
+        self.cells = cells
+        self._workspace = workspace
+
+    def __str__(self) -> str:
+        examples = column_as_text(self._filled).unique(maintain_order=True).head(2)
+        shown = ", ".join(clipped(" ".join(example.split()), 40) for example in examples)
+        return f"{self.name!r} ({shown or 'empty'})"
+
+    @cached_property
+    def _filled(self) -> pl.Series:
+        return self.cells.drop_nulls().head(SAMPLED_CELLS)
+
+    @cached_property
+    def values(self) -> list[str]:
+        """Some distinct values, as text in their own case, without placeholders such as N/A."""
+        if self.cells.dtype.is_temporal() or self.cells.dtype.is_nested():
+            return []
+        distinct = column_as_text(self._filled).str.strip_chars().unique(maintain_order=True).head(SAMPLED_VALUES)
+        placeholders = {"", "N/A", "-", *words_of_kind("blank")}
+        return [value[:300] for value in distinct if value and value.upper() not in placeholders]
+
+    @cached_property
+    def top(self) -> list[str]:
+        """The first cells in upper case, with "" for a blank, to compare with another column row by row."""
+        return (
+            column_as_text(self.cells.head(SAMPLED_CELLS)).str.strip_chars().str.to_uppercase().fill_null("").to_list()
+        )
+
+    def share(self, test: Callable[[str], object]) -> float:
+        """Return the share of the values that pass a test, which receives them in upper case."""
+        return share_true([test(value.upper()) for value in self.values])
+
+    def pairs(self, other: "Column") -> list[tuple[str, str]]:
+        """Return the cells of the first rows in which both columns are filled."""
+        return [pair for pair in zip(self.top, other.top, strict=True) if all(pair)]
+
+    def agreement(self, other: "Column") -> float:
+        """Return the share of rows in which both columns say the same."""
+        return share_true([mine == theirs for mine, theirs in self.pairs(other)])
+
+    def spread(self, other: "Column") -> float:
+        """Return how many different values of `other` stand beside each value of this column, on average."""
+        pairs = set(self.pairs(other))
+        return len(pairs) / max(1, len({mine for mine, _ in pairs}))
+
+    # Names
+
+    @cached_property
+    def has_words(self) -> bool:
+        """False for a column called Vendor that holds only vendor numbers. An empty column could hold anything."""
+        if self._filled.is_empty():
+            return True
+        is_text = self.cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+        return is_text and self._filled.cast(pl.String).str.contains(r"^[^0-9]*\p{L}|\p{L}{2}").any()
+
+    @cached_property
+    def holds_people(self) -> bool:
+        return self.share(_is_person) >= 0.5
+
+    @cached_property
+    def noun_share(self) -> float:
+        """The share of values that have a noun such as FOUNDATION, and more than that word."""
+        return self.share(is_organization)
+
+    @cached_property
+    def is_name_shaped(self) -> bool:
+        """Whether the values are short phrases, and are not links, dates or places."""
+        if not self.has_words or self.share(_is_phrase) < 0.6:
+            return False
+        return self.noun_share >= 0.4 or (self.share(STREET.search) < 0.5 and self.share(is_city) < 0.7)
+
+    @cached_property
+    def may_hold_names(self) -> bool:
+        """Whether the column could hold the names of organizations, judging without the workspace."""
+        if self.heading.plain_role:
+            return self.heading.plain_role == "name" and self.has_words
+        if self.heading.subject in ("other", "number") or self.heading.says_ein or not self.is_name_shaped:
+            return False
+        if self.heading.subject == "recipient" or self.noun_share >= 0.2:
+            return True
+        if self.holds_people:
+            return False
+        if self.heading.mentions("name"):
+            return True
+        is_title = [" " in value and value.split()[-1][0].isupper() for value in self.values]
+        return share_true(is_title) >= 0.5 and self._is_varied
+
+    @cached_property
+    def holds_names(self) -> bool:
+        """Whether the values are, with little doubt, the names of organizations."""
+        if self.noun_share >= 0.2 and (self.heading.mentions("name") or self.heading.subject == "recipient"):
+            return True
+        return (self.noun_share >= 0.4 and self._is_varied) or self.has_listed_names
+
+    @property
+    def _is_varied(self) -> bool:
+        """False for a column of categories, which repeats a few values."""
+        return len(self.values) >= 0.25 * min(len(self._filled), SAMPLED_VALUES)
+
+    @cached_property
+    def has_listed_names(self) -> bool:
+        """Whether many values are exactly a name in the BMF. This scans one column, and needs no index."""
+        # Almost any single word is some organization's name.
+        names = {re.sub(r"^THE |[.,'\u2019]|,? INC\.?$", "", value.upper()) for value in self.values if " " in value}
+        manifest = catalog.in_force(self._workspace, BMF)
+        if not (names and manifest):
+            return False
+        spellings = {f"{start}{name}{end}": name for name in names for start in ("", "THE ") for end in ("", " INC")}
+        listed = catalog.scan_processed(self._workspace, manifest).select("org_name_raw")
+        found = listed.filter(pl.col("org_name_raw").is_in(list(spellings))).collect().to_series()
+        return len({spellings[spelling] for spelling in found}) >= 0.3 * len(self.values)
+
+    # EINs
+
+    @cached_property
+    def eins(self) -> pl.Series:
+        return normalize_eins(self.cells)
+
+    @cached_property
+    def has_nine_digits(self) -> bool:
+        return self.share(EIN_CELL.fullmatch) > 0.7 or self.share(HYPHENATED_EIN.fullmatch) > 0.7
+
+    @cached_property
+    def holds_eins(self) -> bool:
+        """Whether nine-digit values are written as only EINs are, or are listed far more often than by chance."""
+        if self.share(HYPHENATED_EIN.fullmatch) > 0.5:
+            return True
+        eins = normalize_eins(self._filled).drop_nulls().unique()
+        found: set[str] = set()
+        for dataset in (BMF, PUB78, REVOCATIONS):
+            manifest = catalog.in_force(self._workspace, dataset)
+            if not manifest:
+                continue
+            listed = catalog.scan_processed(self._workspace, manifest).select("ein")
+            found.update(listed.filter(pl.col("ein").is_in(eins.implode())).collect().to_series())
+            # A workspace of a few states lists few of the EINs in a national list, and fewer numbers by chance.
+            expected = 0.3 * len(eins) * min(1, manifest.rows / NATIONAL_ROWS)
+            if len(found) >= max(expected, min(3, len(eins) / 2), 1):
+                return True
+        return False
+
+    def share_named_by(self, names: "Column") -> float:
+        """Return the share of this column's listed EINs that have their listed name beside them in `names`."""
+        manifest = catalog.in_force(self._workspace, BMF)
+        pairs = list(dict.fromkeys(self.pairs(names)))[:SAMPLED_VALUES]
+        if not (pairs and manifest):
+            return 0
+        rows = pl.DataFrame(pairs, ["ein", "name"], orient="row")
+        records = records_in_order(self._workspace, manifest, normalize_eins(rows["ein"]), NAME_COLUMNS, False)
+        return share_true((measure_similarity(rows["name"], records).drop_nulls() >= 0.7).to_list())
+
+
+def share_true(results: Sequence[object]) -> float:
+    return sum(map(bool, results)) / max(1, len(results))
+
+
+def is_data_row(cells: Cells) -> bool:
+    """Test whether a row that stands where the header should be holds values, and so is not a header."""
+    texts = [text.strip() for cell in cells if (text := cell_as_text(cell))]
+    if any(EIN_CELL.fullmatch(text) for text in texts):
+        return True
+    values = 0
+    headings = 0
+    for text in texts:
+        heading = read_heading(text)
+        if heading.plain_role or (heading.says_ein and not is_organization(text.upper())):
+            return False
+        if _is_value(text) and not heading.words & {"NAME", "TYPE"}:
+            values += 1
+        elif heading.subject or heading.marks - {"any"}:
+            headings += 1
+    return values > headings
+
+
+def _is_value(text: str) -> bool:
+    """Test for a cell that is unlikely to be a heading. A year or a small number can be a heading, and so can ID."""
+    is_number = re.fullmatch(r"(?!(?:19|20)[0-9]{2}$)\$?[0-9][-0-9,./: ]{2,}", text)
+    is_code = text.isupper() and text != "ID" and state_code(text) == text
+    return bool(is_number or is_code or STREET.search(text.upper()) or is_organization(text.upper()))
+
+
+def is_organization(value: str) -> bool:
+    return " " in value and _is_phrase(value) and ORGANIZATION_NOUN.search(value) is not None
+
+
+def _is_phrase(value: str) -> bool:
+    has_word = re.search(r"[^\W\d_]{3}", value) is not None
+    return has_word and value.count(" ") < 14 and not re.search(r"@|://|^WWW\.|^\S*[0-9_]\S*$|^\w+ [0-9, ]+$", value)
+
+
+def _is_person(value: str) -> bool:
+    words = re.findall(r"[^\W\d_]{2,}", value)
+    return 0 < len(words) <= 3 and not _given_names().isdisjoint(words) and not ORGANIZATION_NOUN.search(value)
+
+
+@cache
+def _given_names() -> frozenset[str]:
+    return frozenset(words_of_kind("given_name"))
+
+
+# Places
+
+
+def state_code(value: str) -> str | None:
+    """Return the code of a state that is given by its code or its name."""
+    return _state_spellings().get(value.replace(".", ""))
+
+
+def is_city(value: str) -> bool:
+    """Test for a city's name, alone or as in "Casper, WY"."""
+    with_state = CITY_AND_STATE.fullmatch(value)
+    return state_code(with_state[1]) is not None if with_state else value in _cities()
+
+
+def place_of_zip(value: str) -> tuple[str, str] | None:
+    """Return the city and the state of a ZIP code, which may have lost its leading zeros."""
+    digits = ZIP.fullmatch(value)
+    return _places_by_zip().get(digits[1].zfill(5)) if digits else None
+
+
+@cache
+def _state_spellings() -> dict[str, str]:
+    return state_spellings()
+
+
+@cache
+def _places_by_zip() -> dict[str, tuple[str, str]]:
+    table = pl.read_csv(FOLDER / "places" / "zip.csv", columns=["zip", "city", "state"], infer_schema=False, glob=False)
+    return {code: (city, state) for code, city, state in table.rows()}
+
+
+@cache
+def _cities() -> frozenset[str]:
+    return frozenset(city for city, _ in _places_by_zip().values())
