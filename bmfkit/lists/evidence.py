@@ -85,7 +85,7 @@ def read_heading(heading: str) -> Heading:
             marks.add("name")
         else:
             is_plain = False
-    roles = [role for role in ("city", "state", "zip", "street") if role in marks]
+    roles: list[str] = [role for role in ("city", "state", "zip", "street") if role in marks]
     if marks.intersection(NAME_MARKS):
         roles.append("name")
 

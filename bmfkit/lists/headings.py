@@ -4,7 +4,7 @@ A column that the user names is always used. Otherwise the choice rests on the h
 evidence.py). Where two readings would give different answers and neither is clearly right, the user is asked.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -35,7 +35,12 @@ MATCHED_EIN = "bmf_ein"
 FIRST_ADDED_COLUMNS = (MATCH, STANDING)
 
 #: In the order of choosing: each part of an address is checked against the parts that were chosen before it.
-PLACE_ROLES = ("state", "city", "zip", "street")
+PLACE_TESTS: dict[str, Callable[[str], object]] = {
+    "state": state_code,
+    "city": is_city,
+    "zip": place_of_zip,
+    "street": STREET.search,
+}
 #: A column is "repeated beside" another if each of its values has this many different neighbors there, on average.
 REPEATED = 1.5
 MOST_SHOWN = 5  # columns in a message
@@ -70,7 +75,7 @@ def find_columns(
         _check_ein(chosen.get("ein"), chosen["name"], unused(), can_use_names="name" in keys)
 
     payers = [column for column in unused() if "name" in chosen and _is_payer(column, chosen["name"])]
-    for role in PLACE_ROLES:
+    for role in PLACE_TESTS:
         if role in wanted and (place := _choose_place(role, unused(), chosen, payers)):
             chosen[role] = place
     return {role: chosen[role].name for role in named if role in chosen}
@@ -256,7 +261,7 @@ def _choose_place(
         return plain[0] if plain else None  # its values may be foreign, which must prevent a match
 
     # The parts of one address have similar headings, and stand together.
-    parts = [chosen[part] for part in PLACE_ROLES if part in chosen]
+    parts = [chosen[part] for part in PLACE_TESTS if part in chosen]
     address_words = name_words.union(*(part.heading.words for part in parts))
     most_shared = max(len(column.heading.words & address_words) for column in fits)
     fits = [column for column in fits if len(column.heading.words & address_words) == most_shared]
@@ -271,8 +276,7 @@ def _holds_place(role: str, column: Column, chosen: Mapping[str, Column]) -> boo
     is_mentioned = column.heading.mentions(role)
     if column.heading.subject == "number" and not is_mentioned:
         return False
-    test = {"state": state_code, "city": is_city, "zip": place_of_zip, "street": STREET.search}[role]
-    share = column.share(test)
+    share = column.share(PLACE_TESTS[role])
     if is_mentioned:
         return share >= 0.4
     if role == "state":

@@ -347,10 +347,13 @@ def _has_values(role: str, column: pl.Series) -> bool:
 def _header_cells(sheet: SheetTable) -> list[str | None]:
     """Return the cells of the header as the file has them, without the numbers that make repeated names unique."""
     names = sheet.rows.columns
-    cells = []
-    for name in names:
+    cells: list[str | None] = []
+    for position, name in enumerate(names):
         original = re.sub(r" \([0-9]+\)$", "", name)
-        cells.append((original if original in names else name) or None)
+        if original in ("", f"column_{position}"):  # polars gives this name to a column that has none
+            cells.append(None)
+        else:
+            cells.append(original if original in names else name)
     return cells
 
 

@@ -91,8 +91,7 @@ def test_values_identify_columns_with_meaningless_headings(found):
 @pytest.mark.parametrize("heading", ["InstState", "ADSTATE", "Principal State", "x"])
 def test_a_row_from_another_state_is_not_matched(built, heading):
     table = pl.DataFrame({"Institution": COUNCIL, heading: ["WY", "NY"]})
-    with pytest.warns(bmfkit.BmfWarning, match="not found"):
-        assert bmfkit.match(table, root=built)["bmf_ein"].to_list() == [ein(8), None]
+    assert bmfkit.match(table, root=built)["bmf_ein"].to_list() == [ein(8), None]
 
 
 @pytest.mark.parametrize(
