@@ -1,13 +1,20 @@
 """Downloading files over HTTP."""
 
+import os
 import re
+import socket
+import ssl
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import certifi
 import httpx
+import truststore
 from socksio import SOCKSError
 
 from bmfkit import __version__
@@ -15,6 +22,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, NotFoundError, TransferError
 from bmfkit.core.files import sha256
 from bmfkit.core.progress import Progress
+from bmfkit.download import retry
 from bmfkit.download.retry import RetryPolicy, TransientError, busy_error, connection_error, is_busy, parse_http_date
 from bmfkit.download.source import (
     FileCheck,
@@ -116,10 +124,12 @@ class _Download:
                 self.received = 0
                 self.range_total = 0
                 self.validator = _strong_validator(response.headers)
+            stall_detector = retry.StallDetector(self.safe_url)
             with self.target.open("ab" if self.received else "wb") as file:
                 for chunk in response.iter_raw():  # raw, because httpx's gzip decoder accepts a truncated stream
                     self.received += file.write(chunk)
                     check_size(self.safe_url, self.received)
+                    stall_detector.record(chunk)
                     if self.validator:
                         self.retries.record_progress(self.received)
                     self.report(self.received)
@@ -172,19 +182,44 @@ def _last_byte(path: Path) -> bytes:
         return file.read()
 
 
+class _RequestWatcher:
+    """Follows a request through httpx's trace events, and can break its connection from another thread."""
+
+    def __init__(self) -> None:
+        self.has_failed_handshake = False
+        self.has_stalled = False
+        self._socket: socket.socket | None = None
+
+    def trace(self, event: str, details: Mapping[str, Any]) -> None:
+        if event.endswith("start_tls.failed"):
+            self.has_failed_handshake = True
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = details["return_value"].get_extra_info("socket")
+
+    def give_up(self) -> None:
+        self.has_stalled = True
+        if self._socket:
+            with suppress(OSError):  # the connection has just closed
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+
 @contextmanager
 def _request(method: str, url: str, headers: Mapping[str, str] | None = None) -> Iterator[httpx.Response]:
     """Yield a response whose body is not yet read. Convert any failure, during reading too, into a TransferError."""
     safe_url = without_secrets(url)
-    events: list[str] = []
-    trace = {"trace": lambda event, _: events.append(event)}
+    watcher = _RequestWatcher()
+    trace = {"trace": watcher.trace}
+    # httpx limits only the time between two bytes, so a server could drip its headers for days.
+    header_timer = threading.Timer(retry.STALL_SECONDS, watcher.give_up)
     try:
+        header_timer.start()
         with _client(safe_url) as client, client.stream(method, url, headers=headers, extensions=trace) as response:
+            header_timer.cancel()
             yield response
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         problem = f"Cannot reach {safe_url} ({error})."
         # A timeout during the TLS handshake shows that the server is reachable, so it is worth retrying.
-        if isinstance(error, httpx.ConnectTimeout) and any(event.endswith("start_tls.failed") for event in events):
+        if isinstance(error, httpx.ConnectTimeout) and watcher.has_failed_handshake:
             raise TransientError(problem) from error
         advice = f"Check the network and any proxy setting, or give local files with {option('source')}."
         raise connection_error(problem, error, advice) from error
@@ -195,14 +230,29 @@ def _request(method: str, url: str, headers: Mapping[str, str] | None = None) ->
     except (UnicodeError, OverflowError):  # the socket module raises these for an invalid host name or port
         raise TransferError(f"Cannot reach {safe_url}: its address, or the proxy's, is malformed.") from None
     except httpx.HTTPError as error:
+        if watcher.has_stalled:
+            raise retry.StalledError(f"reach {safe_url}") from error
         raise TransientError(f"The download of {safe_url} broke off ({error}).") from error
+    finally:
+        header_timer.cancel()
 
 
 def _client(safe_url: str) -> httpx.Client:
     try:
-        return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True)
+        return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
     except (ValueError, httpx.InvalidURL):  # these are not chained, because they may quote the proxy's password
         raise TransferError(f"Cannot reach {safe_url}: the proxy setting is unusable. {PROXY_ADVICE}") from None
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trust the system's certificate store, where a company installs its own authority, and what httpx would trust."""
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    bundle = os.environ.get("SSL_CERT_FILE") or certifi.where()  # a small container may have no store of its own
+    try:
+        context.load_verify_locations(bundle, os.environ.get("SSL_CERT_DIR") or None)
+    except OSError as error:
+        raise TransferError(f"Cannot read the certificates in {bundle} ({error}). Check SSL_CERT_FILE.") from error
+    return context
 
 
 def _check_status(response: httpx.Response, url: str) -> None:

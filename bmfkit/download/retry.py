@@ -4,9 +4,9 @@ import datetime as dt
 import math
 import ssl
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from time import sleep
+from time import monotonic, sleep
 from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception
@@ -18,6 +18,9 @@ MAX_TOTAL_WAIT_SECONDS = 60
 MAX_BACKOFF_SECONDS = 30
 MAX_RETRY_AFTER_SECONDS = 300
 TICK_SECONDS = 0.25
+#: A transfer has stalled if it receives less than MIN_PROGRESS_BYTES, or no whole headers, in STALL_SECONDS.
+STALL_SECONDS = 60
+MIN_PROGRESS_BYTES = 100_000
 #: These errors show that a server accepted the connection and then closed it.
 CONNECTION_CLOSED = (
     ConnectionResetError,
@@ -47,6 +50,31 @@ class UnreachableError(TransientError):
     """No server answered. This is retried only if the server answered earlier, since there is probably no network."""
 
 
+class StalledError(TransientError):
+    """A server answers too slowly to be of use. This is not retried, because it has used up the time limit."""
+
+    def __init__(self, action: str) -> None:
+        super().__init__(f"Cannot {action}: almost nothing arrived in {STALL_SECONDS} s.")
+
+
+@dataclass
+class StallDetector:
+    """Watches the body of one response. A read timeout does not catch a server that drips a byte at a time."""
+
+    url: str
+    recent_bytes: int = 0
+    since: float = field(default_factory=monotonic)
+
+    def record(self, chunk: bytes) -> None:
+        """Count a chunk, and raise StalledError if the download has stalled."""
+        self.recent_bytes += len(chunk)
+        if self.recent_bytes >= MIN_PROGRESS_BYTES:
+            self.recent_bytes = 0
+            self.since = monotonic()
+        elif monotonic() - self.since > STALL_SECONDS:
+            raise StalledError(f"download {self.url}")
+
+
 @dataclass
 class RetryPolicy:
     """Retries one request or one download, until it has waited a minute without making progress."""
@@ -69,12 +97,14 @@ class RetryPolicy:
         return retrying(attempt)
 
     def record_progress(self, resumable_bytes: int) -> None:
-        """Record where the next attempt could resume. Getting further than ever before resets the time limit."""
-        if resumable_bytes > self.most_bytes:
+        """Record where the next attempt could resume. Getting well beyond the last record resets the time limit."""
+        if resumable_bytes >= self.most_bytes + MIN_PROGRESS_BYTES:
             self.most_bytes = resumable_bytes
             self.seconds_waited = 0
 
     def _should_retry(self, error: BaseException) -> bool:
+        if isinstance(error, StalledError):
+            return False
         if not isinstance(error, UnreachableError):
             self.has_answered = True
         return isinstance(error, TransientError) and self.has_answered
@@ -133,7 +163,10 @@ def parse_http_date(value: str | None) -> dt.datetime | None:
 def connection_error(problem: str, error: BaseException, advice: str) -> TransferError:
     """Return the error for a failed connection. The clients use one type for all of these, so check the cause."""
     if caused_by(error, ssl.SSLCertVerificationError):
-        return TransferError(f"{problem} Its certificate is not trusted: check the address, the clock and any proxy.")
+        return TransferError(
+            f"{problem} Its certificate is not trusted: check the address and the clock. If your network inspects "
+            "HTTPS, add its certificate authority to this computer's certificate store."
+        )
     if caused_by(error, CONNECTION_CLOSED):
         return TransientError(problem)
     return UnreachableError(problem, advice)

@@ -1,6 +1,8 @@
 """Connecting to S3 through s3fs, and downloading objects."""
 
+import asyncio
 import datetime as dt
+import ssl
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -9,6 +11,8 @@ from typing import Any, TypeVar
 
 import aiohttp
 import s3fs
+import truststore
+from aiobotocore.httpsession import AIOHTTPSession
 from botocore import exceptions as boto
 from botocore.parsers import ResponseParserError
 from fsspec.asyn import sync
@@ -18,7 +22,7 @@ from bmfkit.core.errors import DataError, TransferError
 from bmfkit.core.progress import Progress
 from bmfkit.download import retry
 from bmfkit.download.retry import RetryPolicy, TransientError, UnreachableError
-from bmfkit.download.source import Endpoints, FileCheck, SourceFile, check_complete
+from bmfkit.download.source import Endpoints, FileCheck, SourceFile, check_complete, without_secrets
 
 #: In a bucket that refuses listing, a missing key gives 403, so the two cases cannot be told apart.
 MISSING_OR_REFUSED = (FileNotFoundError, PermissionError)
@@ -29,6 +33,25 @@ PUBLIC_BUCKET_REGIONS = {"nccsdata": "us-east-1"}
 CHUNK_BYTES = 1 << 18
 
 T = TypeVar("T")
+
+
+class _Session(AIOHTTPSession):  # type: ignore[misc]
+    """aiobotocore's HTTP client, with two things that it has no option for."""
+
+    def _get_ssl_context(self) -> ssl.SSLContext:
+        """Trust the system's certificate store. The caller adds botocore's own bundle, or AWS_CA_BUNDLE."""
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    async def send(self, request: Any) -> Any:
+        """Limit the whole wait for a listing or for an object's headers. An upload may rightly take longer."""
+        limit = retry.STALL_SECONDS if request.method in ("GET", "HEAD") else None
+        try:
+            async with asyncio.timeout(limit) as deadline:
+                return await super().send(request)
+        except TimeoutError:
+            if deadline.expired():
+                raise retry.StalledError(f"reach {without_secrets(request.url)}") from None
+            raise
 
 
 def connect(endpoints: Endpoints, *, anonymous: bool, reading: str | None = None) -> Any:
@@ -43,6 +66,7 @@ def connect(endpoints: Endpoints, *, anonymous: bool, reading: str | None = None
     config: dict[str, Any] = {
         "connect_timeout": 3,  # with the default, it takes a minute to find that there is no network
         "read_timeout": 30,
+        "http_session_cls": _Session,
         "retries": {"total_max_attempts": 1 if reading else 4, "mode": "standard"},
     }
     bucket = (reading or "").removeprefix("s3://").strip("/").partition("/")[0]
@@ -177,6 +201,7 @@ def _chunks(filesystem: Any, url: str, metadata: dict[str, Any], start: int) -> 
         conditions["Range"] = f"bytes={start}-"
     with transferring(f"download {url}"):
         response = filesystem.call_s3("get_object", Bucket=bucket, Key=key, **conditions)
+        stall_detector = retry.StallDetector(url)
         try:
             # Some S3-compatible services ignore the conditions, so check the response too.
             version = "ETag" if "ETag" in metadata else "LastModified"
@@ -185,6 +210,7 @@ def _chunks(filesystem: Any, url: str, metadata: dict[str, Any], start: int) -> 
             if start and not response.get("ContentRange", "").startswith(f"bytes {start}-"):
                 raise TransferError(f"The download of {url} broke off, and its server cannot resume. Try again.")
             while chunk := sync(filesystem.loop, response["Body"].read, CHUNK_BYTES):
+                stall_detector.record(chunk)
                 yield chunk
         finally:
             sync(filesystem.loop, response["Body"].__aexit__, None, None, None)  # aiobotocore 2 has no aclose

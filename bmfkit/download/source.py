@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bmfkit.core.errors import DataError
-from bmfkit.core.files import digest, sha256
+from bmfkit.core.files import delete_file, digest, replace_file, sha256
 from bmfkit.core.progress import Progress
 from bmfkit.formats.archive import CHUNK_BYTES, MAX_UNPACKED_BYTES, list_tables
 
@@ -171,12 +171,12 @@ def check_complete(path: Path) -> None:
 
 def gunzip(path: Path) -> None:
     """Replace a gzip file with its content. Raise DataError if the file is truncated."""
-    packed = path.replace(path.with_name(f".{path.name}.packed"))
+    packed = replace_file(path, path.with_name(f".{path.name}.packed"))
     try:
         with path.open("wb") as file:
             file.writelines(_gunzip_chunks(packed))
     finally:
-        packed.unlink()
+        delete_file(packed)
 
 
 def _gunzip_chunks(path: Path) -> Iterator[bytes]:
