@@ -133,14 +133,19 @@ def flushing(paths: Iterable[Path]) -> Iterator[None]:
 
 
 def write_text(target: Path, text: str) -> None:
-    """Write a UTF-8 text file atomically."""
+    """Write a UTF-8 text file atomically, with the same bytes on every system."""
     with atomic(target) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", newline="")
 
 
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def text_sha256(path: Path) -> str:
+    """Hash a small text file as if its lines ended with LF, because git on Windows converts them to CRLF."""
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
 class _GuardedWriter:

@@ -5,6 +5,8 @@
 - A term is something that an entry can be looked up by, such as a word of its name or its ZIP code.
 - A posting is a 64-bit integer with a term's hash in the high bits and an entry's number in the low bits. The postings
   are sorted, so a binary search finds all the entries of a term.
+
+The file ends with a checksum of the Arrow data. Arrow trusts the offsets that it reads, so damage could crash Python.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +14,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import platformdirs
 import polars as pl
 import pyarrow as pa
+import xxhash
 from numpy.typing import NDArray
 
 from bmfkit import lookups
-from bmfkit.core.files import PACKAGE_HASH, atomic, digest, sha256
+from bmfkit.core.files import PACKAGE_HASH, atomic, digest, text_sha256
 from bmfkit.core.parquet import ROW_GROUP, rows_at
 from bmfkit.core.progress import Progress
 from bmfkit.matching.normalize import make_street_key, normalize_names
@@ -33,6 +37,8 @@ ENTRY_BITS = 26
 ENTRY_MASK = np.uint64(2**ENTRY_BITS - 1)
 BATCH_ROWS = 2 * ROW_GROUP
 MAX_CACHED_INDEXES = 3
+CHECKSUM_BYTES = 16
+CHUNK_BYTES = 2**18
 
 SCHOOL_FOUNDATION_CODE = 11
 IS_CHAPTER = pl.col("affiliation_code").is_in([int(code) for code in CHAPTER_AFFILIATIONS]).fill_null(False)
@@ -85,8 +91,9 @@ def open_index(workspace: Workspace, months: Sequence[Manifest], progress: Progr
     file_name = f"names_{_cache_key(months)}.arrow"
     paths = [workspace.indexes / file_name, platformdirs.user_cache_path("bmfkit") / file_name]
     for path in paths:
-        with suppress(OSError, pa.ArrowException):
-            return _unpack(months, _memory_map(path))
+        with suppress(OSError):
+            if _is_whole(path):
+                return _unpack(months, _memory_map(path))
     packed = _build(workspace, months, progress or Progress())
     for path in paths:
         with suppress(OSError):
@@ -126,7 +133,7 @@ def _cache_key(months: Sequence[Manifest]) -> str:
 
 @cache
 def _hash_lookup_tables() -> str:
-    return digest({name: sha256(lookups.FOLDER / f"{name}.csv") for name in lookups.NAMES})
+    return digest({name: text_sha256(lookups.FOLDER / f"{name}.csv") for name in lookups.NAMES})
 
 
 def _build(workspace: Workspace, months: Sequence[Manifest], progress: Progress) -> pa.RecordBatch:
@@ -218,16 +225,41 @@ def _make_postings(entries: pl.DataFrame) -> NDArray[np.uint64]:
 
 def _save(packed: pa.RecordBatch, path: Path) -> None:
     """Write the index, and delete all but the newest few in its folder."""
-    with atomic(path) as temporary, pa.ipc.new_file(str(temporary), packed.schema) as file:
-        file.write_batch(packed)
+    with atomic(path, durable=False) as temporary:
+        # Given a path, pyarrow leaves the file open, and then Windows refuses to rename it.
+        with pa.OSFile(str(temporary), "wb") as sink, pa.ipc.new_file(sink, packed.schema) as writer:
+            writer.write_batch(packed)
+        with temporary.open("rb+") as file:
+            file.write(_checksum(file, temporary.stat().st_size))
     oldest_first = sorted(path.parent.glob("*names_*.arrow*"), key=lambda cached: cached.stat().st_mtime)
     for old in oldest_first[:-MAX_CACHED_INDEXES]:
         with suppress(OSError):  # Windows cannot delete a file that another program has open
             old.unlink()
 
 
+def _is_whole(path: Path) -> bool:
+    """Check the file's checksum. That takes 0.15 s for the nation, so a process checks an unchanged file only once."""
+    status = path.stat()
+    return _matches_checksum(path, status.st_size, (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@cache
+def _matches_checksum(path: Path, size: int, version: tuple[int, ...]) -> bool:
+    with path.open("rb") as file:
+        return _checksum(file, size - CHECKSUM_BYTES) == file.read()
+
+
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    """Read and hash the first `size` bytes of a file."""
+    hasher = xxhash.xxh3_128()
+    for start in range(0, size, CHUNK_BYTES):
+        hasher.update(file.read(min(CHUNK_BYTES, size - start)))
+    return hasher.digest()
+
+
 def _memory_map(path: Path) -> pa.RecordBatch:
-    return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file.read_buffer(file.size() - CHECKSUM_BYTES)).get_batch(0)
 
 
 def _unpack(months: Sequence[Manifest], packed: pa.RecordBatch) -> Index:

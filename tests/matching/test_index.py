@@ -1,7 +1,5 @@
 """Building and caching the index of names."""
 
-import os
-
 import polars as pl
 import pytest
 from named_organizations import LISTED, ein, raw_rows
@@ -24,6 +22,30 @@ def test_a_damaged_or_outdated_index_is_rebuilt(build, root):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("share", [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+def test_one_changed_bit_anywhere_rebuilds_the_index(build, root, share):
+    build(raw_rows())
+    expected = bmfkit.search("quillmoor")
+    assert bmfkit.search("quillmoor").equals(expected)
+    (path,) = root.glob("data/index/*")
+    whole = path.read_bytes()
+    damaged = bytearray(whole)
+    damaged[int(share * (len(whole) - 1))] ^= 0x40
+    path.write_bytes(damaged)
+    assert bmfkit.search("quillmoor").equals(expected)
+    assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize("size", [0, 5, 16])
+def test_an_almost_empty_index_is_rebuilt(build, root, size):
+    build(raw_rows())
+    bmfkit.search("quillmoor")
+    (path,) = root.glob("data/index/*")
+    path.write_bytes(bytes(size))
+    assert bmfkit.search("quillmoor")["ein"].to_list() == [ein(1)]
+
+
+@pytest.mark.slow
 def test_a_change_to_any_bundled_table_gives_a_new_index(build, root, edited_bmfkit):
     build(raw_rows())
     search = "bmfkit.search('quillmoor')"
@@ -36,7 +58,8 @@ def test_a_change_to_any_bundled_table_gives_a_new_index(build, root, edited_bmf
 def test_a_read_only_workspace_can_be_searched(build, root, monkeypatch, has_cache):
     build(raw_rows())
     (root / "data/index").touch()  # as root, permissions would stop nothing
-    monkeypatch.setenv("XDG_CACHE_HOME", str(root / "cache") if has_cache else os.devnull)
+    cache = root / "cache" if has_cache else root / "data/index"
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: cache / name)
     assert bmfkit.search("quillmoor")["ein"].to_list() == [ein(1)]
     assert len(list(root.glob("cache/bmfkit/*"))) == has_cache
 
