@@ -18,7 +18,7 @@ from bmfkit.core.files import PACKAGE, PathLike, digest
 
 # A wheel has the tables inside the package, and a checkout has them beside it.
 FOLDER = PACKAGE / "_lookups" if (PACKAGE / "_lookups").is_dir() else PACKAGE.parent / "lookups"
-NAMES = tuple(sorted(path.stem for path in FOLDER.glob("*.csv")))
+NAMES = tuple(sorted(path.stem for path in FOLDER.glob("[!.]*.csv")))
 
 #: A user's rows are added to these tables. A user's version of any other table replaces the bundled one.
 WORD_LISTS = frozenset({

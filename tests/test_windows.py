@@ -1,12 +1,18 @@
 """bmfkit under Windows's rules for open files, which `windows_rules.py` imitates."""
 
+import os
+import shutil
+import subprocess
 import sys
 
 import polars as pl
 import pytest
+from factory import organizations
 from windows_rules import WindowsRules
 
-from bmfkit.core import files
+import bmfkit
+from bmfkit import lookups
+from bmfkit.core import files, parquet
 from bmfkit.formats.write import write_table
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the imitation reads /proc")
@@ -15,6 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the imitation r
 @pytest.fixture
 def windows(monkeypatch):
     monkeypatch.setattr(files, "SECONDS_TO_WAIT_FOR_FILE", 0.1)
+    monkeypatch.setattr(parquet, "IS_WINDOWS", True)
     return WindowsRules(monkeypatch)
 
 
@@ -53,3 +60,112 @@ def test_an_output_that_is_open_in_excel_is_saved_under_another_name(tmp_path, w
     assert set(folder.iterdir()) == {target, earlier, kept}
     read = pl.read_csv if suffix == ".csv" else lambda path: pl.read_excel(path, engine="openpyxl")
     assert read(kept)["name"].to_list() == ["Food Bank"]
+
+
+def without_locks(paths):
+    """Leave out lock files. filelock and the run log expect that Windows may refuse to delete those."""
+    return [path for path in paths if path.suffix != ".lock"]
+
+
+@pytest.mark.slow
+def test_the_main_jobs_never_rename_or_delete_an_open_file(root, windows, build):
+    sample = bmfkit.run(sample=True).root
+    bmfkit.search("food", root=sample)
+    (index,) = sample.glob("data/index/*")
+    written_at = index.stat().st_mtime_ns
+    write_table(bmfkit.load(root=sample, limit=5).select(name="org_name_display"), root / "grants.xlsx")
+    for _ in range(2):
+        bmfkit.check("grants.xlsx", output="checked.xlsx", root=sample)
+    assert list(sample.glob("data/index/*")) == [index]
+    assert index.stat().st_mtime_ns == written_at
+
+    build(vintage="2026-03")
+    for rows in (40, 41):  # a reissue replaces every file that the questions have read
+        build(organizations(rows))
+        assert bmfkit.unified().height == rows
+        bmfkit.diff()
+        bmfkit.sql("select count(*) from bmf")
+        bmfkit.search("food")
+    bmfkit.prune(yes=True)
+    assert without_locks(windows.refused) == []
+    assert list(root.rglob("*.tmp")) == []
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(reason="workspace/ and pipeline/ do not use replace_file yet")
+def test_a_run_outlasts_an_antivirus_program(root, windows, build, monkeypatch):
+    monkeypatch.setattr(files, "SECONDS_TO_WAIT_FOR_FILE", 60)
+    windows.hold_each_once()
+    build()
+    build(organizations(41))
+    assert bmfkit.load().height == 41
+    assert len(without_locks(windows.refused)) > 20
+
+
+def test_a_scan_reads_from_the_path_and_holds_the_file_as_long_as_any_frame_needs_it(root, windows):
+    path = root / "table.parquet"
+    pl.DataFrame({"a": [1, 2, 3], "b": [4, 5, 6]}).write_parquet(path)
+    table = parquet.scan_pinned(path)
+    table.collect_schema()
+    held = table.filter(b=5).select("a")
+    del table
+    assert held.explain() == parquet.scan_file(path).filter(b=5).select("a").explain()
+    for _ in range(2):
+        assert held.collect()["a"].to_list() == [2]
+        with pytest.raises(PermissionError):
+            path.unlink()
+    del held
+    path.unlink()
+
+
+@pytest.mark.slow
+def test_a_held_scan_keeps_its_rows_and_delays_the_swap(windows, build):
+    build()
+    held = bmfkit.scan()
+    with pytest.raises(bmfkit.BmfError, match=r"bmf_2026_04_processed\.parquet"):
+        build(organizations(900))
+    assert held.collect().height == 40
+    del held
+    assert bmfkit.load().height == 900
+
+
+@pytest.mark.slow
+def test_the_command_reads_and_prints_utf8_whatever_the_code_page(sample, cli):
+    windows_like = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "utf-8"}
+    assert cli("sql", "-", "--format", "csv", input="\ufeffselect 'Łódź' as a", **windows_like).stdout == "a\nŁódź\n"
+    assert "łódź" in cli("count", "--by", "łódź", code=2, **windows_like).stderr
+
+
+@pytest.mark.slow
+def test_the_command_expands_no_variables_in_sql(sample):
+    script = "import os, types, typer.core, bmfkit.cli\n"
+    script += "typer.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'})\nbmfkit.cli.main()"
+    arguments = ["sql", "select $state as a", "--param", "state=WY", "--format", "csv"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], env=os.environ | {"state": "1"}, capture_output=True, text=True
+    )
+    assert done.stdout == "a\nWY\n"
+
+
+@pytest.mark.slow
+def test_crlf_line_endings_and_finder_files_change_nothing(sample, root):
+    shutil.copytree(files.PACKAGE, root / "code/bmfkit", ignore=shutil.ignore_patterns("__pycache__", "_lookups"))
+    shutil.copytree(lookups.FOLDER, root / "code/lookups")
+    for path in list(root.glob("code/**/*")):
+        if path.is_dir():
+            for name in (".DS_Store", "._check.html", "._state.csv", "._main.py"):
+                (path / name).write_bytes(b"\0\0\0\1Bud1\xff")
+        elif path.suffix in (".py", ".html", ".csv"):
+            path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    script = """
+import bmfkit
+from bmfkit import lookups
+from bmfkit.matching import index
+bmfkit.check("07-0000002", html="check.html")
+print(index._cache_key([]), [lookups.BUNDLED.digest(name) for name in lookups.NAMES])
+"""
+    converted, original = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(folder)})
+        for folder in (root / "code", files.PACKAGE.parent)
+    )
+    assert converted == original

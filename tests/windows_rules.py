@@ -17,6 +17,7 @@ class WindowsRules:
     def __init__(self, monkeypatch):
         self.refused = []
         self._holds = Counter()
+        self._holds_each_once = False
         for name in ("replace", "rename"):
             monkeypatch.setattr(os, name, self._guard_rename(getattr(os, name)))
         for name in ("unlink", "remove"):
@@ -26,8 +27,14 @@ class WindowsRules:
         """Act as another program that holds the files that match a glob pattern, for this many attempts."""
         self._holds[pattern] = attempts
 
+    def hold_each_once(self):
+        """Act as an antivirus program that blocks the first attempt to rename each file or folder."""
+        self._holds_each_once = True
+
     def _guard_rename(self, rename):
         def guarded(source, target, **options):
+            if self._holds_each_once and Path(source) not in self.refused:
+                self._refuse(Path(source))
             self._check_closed(Path(source))
             self._check_closed(Path(target))
             if Path(target).is_dir():  # nothing can replace a folder, even an empty one
@@ -50,10 +57,10 @@ class WindowsRules:
             if path.match(pattern):
                 self._holds[pattern] -= 1
                 self._refuse(path)
-        process = psutil.Process()
-        for file in [*process.open_files(), *process.memory_maps()]:
-            if file.path == str(path) or file.path.startswith(f"{path}{os.sep}"):
-                self._refuse(path)
+        in_use = Path("/proc/self/maps").read_text()  # each line ends with the path of a mapped file
+        in_use += "".join(f"{file.path}\n" for file in psutil.Process().open_files())
+        if f"{path}\n" in in_use or f"{path}/" in in_use:
+            self._refuse(path)
 
     def _refuse(self, path):
         self.refused.append(path)

@@ -112,14 +112,14 @@ def bmfkit(
 
 def main() -> None:
     """Run the command. An expected failure prints a message, not a traceback."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # cron's locale may be ASCII
+    _use_utf8()
     _route_messages()
     # Garbage collection would spend a tenth of a small run scanning the libraries' own objects, mostly at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="bmfkit")
+        # On Windows typer would expand the `$name` and `*` of a SQL query, as if they were a variable and a glob.
+        app(prog_name="bmfkit", windows_expand_args=False)
     except BmfError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)
@@ -136,6 +136,14 @@ def main() -> None:
         # Problems in a user's file are raised as BmfError, so this error probably comes from a workspace's file.
         say(f"Error: {clipped(str(error).splitlines()[0], 300)}\nIf a stored file is at fault, see `bmfkit verify`.")
         sys.exit(1)
+
+
+def _use_utf8() -> None:
+    """Read and print UTF-8. The default is cp1252 for a redirected stream on Windows, and may be ASCII under cron."""
+    # PowerShell and Notepad can start their text with a byte order mark, which utf-8-sig skips.
+    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors=stream.errors)
 
 
 def _route_messages() -> None:

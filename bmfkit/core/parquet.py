@@ -1,5 +1,6 @@
 """Writing and scanning bmfkit's own parquet files, and combining the tables that they hold."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ import polars as pl
 import xxhash
 
 from bmfkit.core.files import atomic, guarded_writer
-from bmfkit.core.unstable import enums, parquet_sink, write_all
+from bmfkit.core.unstable import closing_with, enums, parquet_sink, write_all
 
+IS_WINDOWS = os.name == "nt"
 ROW_GROUP = 131_072
 #: Write options for the files that users keep. Every parquet reader supports zstd, and small pages let a query for
 #: a few rows decompress less.
@@ -61,7 +63,13 @@ def scan_file(path: Path) -> pl.LazyFrame:
 
 
 def scan_pinned(path: Path) -> pl.LazyFrame:
-    """Scan a file and hold it open, so that the frame gives the same rows after a run has replaced the file."""
+    """Scan a file and hold it open, so that the frame gives the same rows for as long as it exists.
+
+    On Linux and macOS a run can replace the file meanwhile. On Windows nothing can replace or delete an open file.
+    """
+    if IS_WINDOWS:  # given a file object there, polars would read all of it into memory
+        file = path.open("rb")
+        return closing_with(scan_file(path), file)
     with path.open("rb") as file:
         return pl.scan_parquet(file)
 

@@ -1,8 +1,9 @@
 """Wrappers for the polars calls that are marked unstable, so that a new polars release affects only this file."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -46,6 +47,17 @@ def stream_batches(
         if failures:
             raise failures[0] from None
         raise
+
+
+def closing_with(table: pl.LazyFrame, file: BinaryIO) -> pl.LazyFrame:
+    """Return the same table, and close the file when no frame that is made from the table is left."""
+
+    def unchanged(frame: pl.LazyFrame, schema: pl.Schema) -> pl.LazyFrame:
+        return frame
+
+    # The plan keeps the function alive, but the optimizer never sees it, so filters still reach the scan.
+    weakref.finalize(unchanged, file.close)
+    return table.pipe_with_schema(unchanged)
 
 
 def csv_sink(table: pl.LazyFrame, file: Any) -> pl.LazyFrame:
