@@ -6,7 +6,7 @@ import polars as pl
 
 from bmfkit.matching.compare import compare_names, expand_listed_names, flag_conflicts, share_found
 from bmfkit.matching.index import IS_CHAPTER
-from bmfkit.matching.normalize import normalize_names, parse_names
+from bmfkit.matching.normalize import LLC, normalize_names, parse_names, weigh_word, word_pattern
 from bmfkit.transforms.identity.names import PARENT_AFFILIATIONS
 
 NAME_AGREES = "bmf_name_agrees"
@@ -21,6 +21,14 @@ MIN_IMPROVEMENT = 0.1
 #: A word of at least this weight can distinguish an organization from its siblings.
 DISTINCTIVE_WEIGHT = 6
 BATCH_ROWS = 50_000
+#: What `compare_with_records` gives for two identical names.
+IDENTICAL = {
+    "overlap": 1.0,
+    "overlap_if_unrelated": 1.0,
+    "similarity": 1.0,
+    "has_extra_word": False,
+    "extends_name": False,
+}
 
 
 def check_names(bmf: pl.LazyFrame | None, eins: pl.Series, names: pl.Series, similarity: pl.Series) -> pl.DataFrame:
@@ -43,9 +51,20 @@ def check_names(bmf: pl.LazyFrame | None, eins: pl.Series, names: pl.Series, sim
 
 
 def measure_similarity(names: pl.Series, records: pl.DataFrame) -> pl.Series:
-    """Return the similarity, from 0 to 1, of each name to the record in the same row. `records` has NAME_COLUMNS.
+    """Return the `similarity` that `compare_with_records` gives."""
+    return compare_with_records(names, records)["similarity"]
 
-    The similarity is null if either name is missing, and 0 if the names differ as the names of siblings do.
+
+def compare_with_records(names: pl.Series, records: pl.DataFrame) -> pl.DataFrame:
+    """Compare each name with the record in the same row. `records` has NAME_COLUMNS.
+
+    The columns are null if either name is missing:
+
+    - `overlap`: how much of the two names is the same, from 0 to 1.
+    - `overlap_if_unrelated`: the same, but 0 if a number, a direction or a word such as FOUNDATION differs.
+    - `similarity`: the same, but also 0 if each name has a distinctive word that the other lacks.
+    - `has_extra_word`: whether the name has a word that neither of the record's names has.
+    - `extends_name`: whether the name is one of the record's names plus LLC or a distinctive word.
     """
     rows = records.select(
         name=names,
@@ -60,26 +79,48 @@ def measure_similarity(names: pl.Series, records: pl.DataFrame) -> pl.Series:
     bare_names = pl.col("name", "legal").str.to_uppercase().str.replace_all(r"\W+|\bINC\b", "").name.prefix("bare_")
     rows = rows.with_row_index("row").with_columns(bare_names)
     is_identical = (pl.col("bare_name") == pl.col("bare_legal")) & (pl.col("bare_name") != "")
-    results = [rows.clear().select("row").with_columns(similarity=pl.lit(0.0))]
+    results = [
+        pl.DataFrame(schema={"row": pl.UInt32} | {name: pl.Series([value]).dtype for name, value in IDENTICAL.items()})
+    ]
     results += [_compare_batch(batch) for batch in rows.filter(~is_identical).iter_slices(BATCH_ROWS)]
     rows = rows.join(pl.concat(results), "row", "left", maintain_order="left")
-    return rows.select(pl.when(is_identical).then(1.0).otherwise("similarity")).to_series()
+    return rows.select(
+        pl.when(is_identical).then(value).otherwise(name).alias(name) for name, value in IDENTICAL.items()
+    )
 
 
 def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return each `row`'s best `similarity` over the variants of its typed name and its record's names."""
-    entries = rows.select("row", "state", "is_chapter", "is_parent")
+    """Return each `row`'s best results over the variants of its typed name and its record's names."""
+    listed_llc = (
+        pl.concat_str("legal", "secondary", separator=" ", ignore_nulls=True).str.to_uppercase().str.contains(LLC)
+    )
+    entries = rows.select("row", "state", "is_chapter", "is_parent", listed_llc=listed_llc)
     entries = entries.with_columns(normalize_names(rows[name]) for name in ("legal", "secondary", "city"))
     variants = parse_names(rows["name"])
     variants = variants.with_columns(row=rows["row"].gather(variants["row"]))
     pairs = compare_names(expand_listed_names(entries).join(variants, "row")).with_columns(**flag_conflicts())
-    similarity = pl.when(_are_siblings()).then(0).otherwise((share_found("typed") + share_found("listed")) / 2)
-    return pairs.group_by("row").agg(similarity=similarity.max())
+    overlap = (share_found("typed") + share_found("listed")) / 2
+    is_whole_name = (pl.col("typed") == pl.col("unabridged")) & ~pl.col("is_alias")
+    adds_llc = (pl.col("typed_llc") & ~pl.col("listed_llc")).any()
+    extra_words = pl.col("typed_only").str.replace_all(word_pattern("body"), "").str.split(" ")
+    extra_weights = extra_words.list.eval(weigh_word(pl.element().filter(pl.element() != "")))
+    pairs = pairs.with_columns(has_distinctive_word=(extra_weights.list.max() >= DISTINCTIVE_WEIGHT).fill_null(False))
+    has_distinctive_word = pl.col("has_distinctive_word")
+    return pairs.group_by("row").agg(
+        overlap=overlap.max(),
+        overlap_if_unrelated=pl.when(_has_conflict()).then(0).otherwise(overlap).max(),
+        similarity=pl.when(_are_siblings()).then(0).otherwise(overlap).max(),
+        has_extra_word=adds_llc | ~(is_whole_name & (pl.col("typed_only") == "")).any(),
+        extends_name=adds_llc | ((pl.col("listed_only") == "").any() & has_distinctive_word.all()),
+    )
+
+
+def _has_conflict() -> pl.Expr:
+    return (pl.col("typed_number") & pl.col("listed_number")) | pl.col("other_direction") | pl.col("relative")
 
 
 def _are_siblings() -> pl.Expr:
     """Test whether two names look like those of related but different organizations."""
-    has_conflict = (pl.col("typed_number") & pl.col("listed_number")) | pl.col("other_direction") | pl.col("relative")
     # Two chapters, or the libraries of two counties, share most of a name. Each side then has a distinctive word that
     # the other side lacks. Next to a chapter's national name, an aside counts as such a word.
     is_national_name = pl.col("is_chapter") & pl.col("secondary").is_not_null() & (pl.col("by") == "legal")
@@ -91,7 +132,7 @@ def _are_siblings() -> pl.Expr:
     )
     has_aside = pl.col("typed") != pl.col("unabridged")
     typed_is_distinct = (pl.col("typed_lack") >= DISTINCTIVE_WEIGHT) | (has_aside & is_national_name)
-    return has_conflict | (listed_is_distinct & typed_is_distinct)
+    return _has_conflict() | (listed_is_distinct & typed_is_distinct)
 
 
 def _suggest_eins(bmf: pl.LazyFrame, rows: pl.DataFrame) -> pl.DataFrame:
