@@ -81,7 +81,7 @@ def giving() -> str:
     classes = bundled("grantee_class").group_by("foundation_giving", "daf_giving", maintain_order=True).agg("code")
     rows = [(", ".join(codes), foundation, fund) for foundation, fund, codes in classes.rows()]
     headings = ["Foundation code, or class in Publication 78", "A private foundation", "A donor-advised fund"]
-    return table(headings, rows).replace("none", "no 501(c)(3)")
+    return table(headings, rows).replace("none, trust", "not a 501(c)(3)")
 
 
 def library() -> str:

@@ -79,7 +79,18 @@ def check(
     options: dict[str, Any],
     grantees: Annotated[list[str], Argument(help="Your table, or one or more EINs.")],
     on: shared.On = None,
-    html: Annotated[Path | None, Option(help="For one EIN, also write a page to print and file.")] = None,
+    decisions: Annotated[
+        Path | None,
+        Option(help="People's decisions about held rows: a table, or a workbook with its review sheet filled in."),
+    ] = None,
+    funder: Annotated[
+        str | None,
+        Option(metavar="private_foundation|daf", help="Hold the grants that need expenditure responsibility."),
+    ] = None,
+    html: Annotated[Path | None, Option(help="Also write one printable page for each row to this file.")] = None,
+    date_column: Annotated[
+        str | None, Option(metavar="COLUMN", help="Check each row as of its own date, for an audit.")
+    ] = None,
     as_of: Annotated[str | None, Option(metavar="DATE", help="Use the lists that were in force on this day.")] = None,
     since: Annotated[
         str | None,
@@ -96,6 +107,7 @@ def check(
         raise bmfkit.UsageError(f"Check {files[0]} on its own: give one table, or only EINs.")
     notes.disabled = bool(since)  # --since is for scheduled jobs, where any output sends an email
     source = grantees if len(grantees) > 1 else grantees[0]
+    options |= {"decisions": decisions, "funder": funder, "date_column": date_column}
     table = bmfkit.check(source, on, as_of=as_of, since=since, html=html, progress=not since, **options)
     if since and table.is_empty():
         return
@@ -127,8 +139,7 @@ def _print_standings(table: "pl.DataFrame", *, show_all: bool) -> None:
     """Print the count of each standing, and then either every grantee or the first few that need attention."""
     import polars as pl
 
-    from bmfkit.grantees.check import PREVIOUS_COLUMNS
-    from bmfkit.grantees.standing import ADDED_COLUMNS
+    from bmfkit.grantees.standing import ADDED_COLUMNS, PREVIOUS_COLUMNS
 
     columns = [added(table, name).alias(name) for name in (*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values())]
     rows = pl.DataFrame([column for column in columns if len(column) == table.height])

@@ -1,45 +1,38 @@
-"""Checking a list of grantees, and writing the record of the check that a funder keeps with a grant."""
+"""The public `check`."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from bmfkit import __version__
 from bmfkit.core.arguments import as_list, option
-from bmfkit.core.errors import UsageError, cite, note, warn
+from bmfkit.core.errors import UsageError, cite, note, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
+from bmfkit.core.wording import counted
 from bmfkit.formats.excel_writer import GRAY, GREEN, RED, YELLOW, WorkbookExtras
-from bmfkit.grantees.facts import TITLES, IrsLists, identify_grantees
-from bmfkit.grantees.rules import ALARMS, GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN
-from bmfkit.grantees.standing import ADDED_COLUMNS, CLASS, DUE, REASONS, decide_standings
+from bmfkit.grantees.decisions import Decisions, parse_dates
+from bmfkit.grantees.identity import find_eins, read_rows
+from bmfkit.grantees.irs_lists import IrsLists, default_day, read_releases
+from bmfkit.grantees.record import make_record, make_review_sheet, render_pages
+from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN, has_duty
+from bmfkit.grantees.standing import ADDED_COLUMNS, GIVING, PREVIOUS_COLUMNS, Funder, decide_standings, keep_changes
 from bmfkit.lists.destination import Destination, write_page
 from bmfkit.lists.headings import STANDING
-from bmfkit.lists.user_list import RECORD_SHEET, ColumnRequest, FrameT, read_list
+from bmfkit.lists.user_list import RECORD_SHEET, REVIEW_SHEET, ColumnRequest, Frame, FrameT, UserList, read_list
 from bmfkit.query.output import check_page
 from bmfkit.query.records import normalize_eins
-from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import BMF, Workspace
+from bmfkit.workspace import catalog
+from bmfkit.workspace.paths import Workspace
 
-#: The columns that `since` adds, by the column whose earlier value each holds.
-PREVIOUS_COLUMNS = {STANDING: "bmf_previous_standing", CLASS: "bmf_previous_class"}
-COLORS = {STANDING: {GOOD: GREEN, NOT_DEDUCTIBLE: RED, REVIEW: YELLOW, REVOKED: RED, NOT_LISTED: YELLOW, UNKNOWN: GRAY}}
-
-NOT_COVERED = (
-    "Revocations announced only in the Internal Revenue Bulletin, sanctions lists, state registries, and anything "
-    "since the lists' dates."
-)
-NO_ADVICE = (
-    "It reports what the IRS's lists say. It is not legal advice, and claims compliance with no revenue procedure."
-)
-DEDUCTIBLE = {GOOD: "Yes", NOT_DEDUCTIBLE: "Not by these lists", REVOKED: "No: its exemption was revoked"}
+COLORS = {GOOD: GREEN, NOT_DEDUCTIBLE: RED, REVIEW: YELLOW, REVOKED: RED, NOT_LISTED: YELLOW, UNKNOWN: GRAY}
 
 
 def check(
-    frame: FrameT | PathLike | int | Iterable[str | int | None],
+    frame: FrameT | PathLike | int | Iterable[str | int | Mapping[str, object] | None],
     on: str | None = None,
     *,
     name: str | None = None,
@@ -47,7 +40,10 @@ def check(
     city: str | None = None,
     state: str | None = None,
     zip: str | None = None,
+    decisions: PathLike | Frame | Sequence[Mapping[str, object]] | None = None,
+    funder: Funder | None = None,
     as_of: str | dt.date | None = None,
+    date_column: str | None = None,
     since: str | dt.date | None = None,
     root: PathLike | None = None,
     sheet: str | Sequence[str] | None = None,
@@ -58,28 +54,35 @@ def check(
 ) -> FrameT:
     """Check each grantee's standing against the BMF, Publication 78 and the revocation list.
 
+    A grantee is good only if its identity is confirmed, it is a 501(c)(3) whose gifts are deductible without
+    conditions, and all three lists are current.
+
     Args:
-        frame: A polars or pandas frame, the path of a CSV, xlsx or parquet file, one EIN, or a list of EINs.
-        on: The column that holds the EIN. By default, it is found by its heading.
+        frame: A polars or pandas frame, a dict of columns, a list of dicts, the path of a file, or one or more EINs.
+        on: The column that holds the EIN. By default, it is found by its heading and its values.
         name, street, city, state, zip: As in `match`. A row with no EIN is matched by its name.
+        decisions: What people have decided about rows that were held: a table or a file with the columns `name`,
+            `ein`, `decision` ("confirmed" or "rejected"), `decided_by`, `decided_on`, `expires` and `note`, or a
+            workbook that `check` wrote, with its review sheet filled in.
+        funder: Your kind of funder. A grant that would need expenditure responsibility is then held for review.
         as_of: Use the lists that were in force on this date. The default is today.
-        since: A date, or "previous" for the prior release of each list. Return only the rows whose standing or class
-            has changed since then, or that have a new revocation, posted or coming due.
+        date_column: Check each row as of its own date in this column, as for an audit of past grants.
+        since: A date, or "previous" for the prior release of each list. Return only the rows whose standing, or
+            whose organization's listing, class, revocation or parent, has changed since then.
         root: The workspace folder.
-        sheet, output, verbatim: As in `enrich`. A workbook also gets a sheet that records which lists were used.
-        html: For a single organization, also write a printable page to this file.
+        sheet, output, verbatim: As in `enrich`. A workbook also gets a review sheet, and a record of the lists used.
+        html: Also write one printable page for each row to this file.
         progress: True shows the progress of matching by name. A `Progress` object receives it instead.
 
     Returns:
         The same kind of frame, or a polars DataFrame for a file or EINs. Your rows, their order and your columns are
-        kept. `bmf_standing` is good, not_deductible, review, revoked, not_listed or unknown. No grantee is good if a
-        list is missing or old. `bmf_reasons` and `bmf_explanation` say why, in codes and in words. The grantee's class
-        under section 509(a) follows, with what that class requires of a funder.
+        kept. `bmf_standing` is good, not_deductible, review, revoked, not_listed or unknown. `bmf_reasons` and
+        `bmf_explanation` say why, in codes and in words. The grantee's class under section 509(a) follows, with what
+        that class requires of a funder.
 
     Raises:
-        UsageError: There is no EIN or name column, a date is not valid, `html` is used with several rows or with
-            `since`, or `output` is not allowed.
-        DataError: The file cannot be read.
+        UsageError: The columns are missing or ambiguous, a date or a decision is not valid, or `output` is not allowed.
+        DataError: A file cannot be read.
         NotFoundError: The workspace is empty.
 
     Example:
@@ -87,51 +90,56 @@ def check(
         >>> result.select("ein", "bmf_standing", "bmf_reasons").rows()
         [('07-0000002', 'good', ['deductible']), ('07-0000902', 'revoked', ['revoked', 'open_revocation'])]
     """
+    if funder not in (None, *GIVING):
+        raise unknown_value("funder", funder, GIVING)
+    if date_column and (as_of or since):
+        raise UsageError(f"{option('date_column')} cannot go with {option('as_of')} or {option('since')}.")
     workspace = Workspace.at(root)
     named = {"ein": on, "name": name, "street": street, "city": city, "state": state, "zip": zip}
-    user_list = read_list(
-        _eins_to_table(frame), ColumnRequest(named, keys=["ein", "name"], may_be_bare=True), sheet, workspace
-    )
+    request = ColumnRequest(named | {"date": date_column or ""}, keys=["ein", "name"], may_be_bare=True)
+    user_list = read_list(_eins_to_table(frame), request, sheet, workspace)
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     if html:
         check_page(workspace, Path(html), user_list.path)
-        if len(user_list.eins) != 1 or since:
-            raise UsageError(
-                f"{option('html')} writes the current standing of one organization. For a list, write a workbook."
-            )
-    # An old "good" must not remain beside today's result. In a copied workbook, the old columns are overwritten.
-    earlier = user_list.find_added_columns(STANDING, [*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values()])
-    if since or not destination.copies_workbook(user_list):
-        user_list = user_list.drop(earlier)
+    decided = Decisions.read(decisions)
 
-    now = IrsLists.on(workspace, as_of)
-    before = now.earlier(since) if since else None
-    if before and before.day > now.day:
-        raise UsageError(f"{option('since', str(before.day))} is after the day asked about, {now.day}.")
-    _report_lists(now, before)
-
+    rows, periods = _assign_periods(workspace, user_list, as_of, has_dates=bool(date_column))
     with reporting(progress) as reporter:
-        grantees = identify_grantees(user_list, [now, before] if before else [now], reporter)
-    added = decide_standings(now, grantees)
-    if html:
-        write_page(html, _render_page(now, added.row(0, named=True)))
-    if before:
-        previous = decide_standings(before, grantees)
-        has_changed = _find_changes(previous, added)
-        user_list = user_list.filter(has_changed)
-        added = added.hstack(previous.select(*PREVIOUS_COLUMNS).rename(PREVIOUS_COLUMNS)).filter(has_changed)
+        if since:
+            results = _check_changes(periods[0], since, rows, decided, funder, reporter)
+        else:
+            parts = []
+            for number, irs in enumerate(periods):
+                identified = find_eins(irs, rows.filter(period=number), decided, reporter)
+                parts.append(decide_standings(irs, identified, funder, reporter))
+            results = pl.concat(parts).sort("row")
+    _report_lists(periods)
+    if not funder:
+        _report_duties(results)
 
+    if html:
+        write_page(html, render_pages(periods, results, decided, funder))
+    day_asked = f"each row's {date_column}" if date_column else periods[0].day.isoformat()
     sheets = {}
     if destination.is_workbook:
-        sheets[RECORD_SHEET] = pl.DataFrame(list(_make_record(now).items()), ["item", "value"], orient="row")
-    extras = WorkbookExtras(sheets, COLORS)
-    remark = f"Checked by bmfkit as of {now.day}. The last {RECORD_SHEET!r} sheet has the lists that it used."
-    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=earlier, extras=extras)
+        sheets[REVIEW_SHEET] = make_review_sheet(user_list, results, decided)
+        record = make_record(periods, decided, day_asked, funder)
+        sheets[RECORD_SHEET] = pl.DataFrame(record, ["item", "value"], orient="row")
+    own_columns = [*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values()]
+    if since:
+        user_list = user_list.filter(rows["row"].is_in(results["row"].implode()))
+    result: FrameT = destination.deliver(
+        user_list,
+        results.select(own_columns if since else ADDED_COLUMNS),
+        remark=f"Checked by bmfkit as of {day_asked}. The last {RECORD_SHEET!r} sheet has the lists that it used.",
+        replaced=own_columns,
+        extras=WorkbookExtras(sheets, {STANDING: COLORS, "standing": COLORS}),
+    )
     return result
 
 
 def _eins_to_table(source: Any) -> Any:
-    """Convert one or more EINs to a table. Return a frame or a path unchanged."""
+    """Convert one or more EINs to a table. Return a table or a path unchanged."""
     if isinstance(source, str):
         if Path(source).expanduser().exists():
             return source
@@ -140,73 +148,82 @@ def _eins_to_table(source: Any) -> Any:
         return pl.DataFrame({"ein": [source]})
     if isinstance(source, pl.Series):
         return source.to_frame("ein")
-    if isinstance(source, pl.LazyFrame | dict) or hasattr(source, "columns"):
+    if (
+        isinstance(source, pl.LazyFrame | Mapping)
+        or hasattr(source, "columns")
+        or not isinstance(source, int | Iterable)
+    ):
         return source
-    if isinstance(source, int | Iterable):
-        eins = [None if ein is None else str(ein) for ein in as_list(source)]
-        return pl.DataFrame({"ein": eins}, {"ein": pl.String})
-    return source
+    values = as_list(source)
+    if any(isinstance(value, Mapping) for value in values):
+        return values
+    return pl.DataFrame({"ein": [None if ein is None else str(ein) for ein in values]}, {"ein": pl.String})
 
 
-def _report_lists(now: IrsLists, before: IrsLists | None) -> None:
+def _assign_periods(
+    workspace: Workspace, user_list: UserList, as_of: str | dt.date | None, *, has_dates: bool
+) -> tuple[pl.DataFrame, list[IrsLists]]:
+    """Give each row its `day`, and as `period` the position of the lists that were in force then."""
+    releases = read_releases(workspace)
+    usual_day = catalog.parse_date(as_of) if as_of else default_day(releases)
+    days = parse_dates(user_list.column("date"))
+    rows = read_rows(user_list).with_columns(
+        day=days.fill_null(usual_day), has_date=days.is_not_null() | (not has_dates)
+    )
+    # Days with the same lists are checked together, so that the time does not grow with the number of dates.
+    groups: dict[tuple[object, ...], list[IrsLists]] = defaultdict(list)
+    for day in rows["day"].unique().sort().to_list() or [usual_day]:
+        irs = IrsLists.on(workspace, releases, day)
+        groups[(*map(id, irs.in_use), *irs.faults.items())].append(irs)
+    period_of = {irs.day: number for number, group in enumerate(groups.values()) for irs in group}
+    rows = rows.with_columns(period=pl.col("day").replace_strict(period_of, return_dtype=pl.Int64))
+    return rows, [group[0] for group in groups.values()]
+
+
+def _check_changes(
+    now: IrsLists,
+    since: str | dt.date,
+    rows: pl.DataFrame,
+    decisions: Decisions,
+    funder: Funder | None,
+    progress: Progress,
+) -> pl.DataFrame:
+    before = now.earlier(since)
+    if before.day > now.day:
+        raise UsageError(f"{option('since', str(before.day))} is after the day asked about, {now.day}.")
+    if before.faults and before.faults != now.faults:
+        warn(f"Most rows count as changed, since nobody could be cleared on {before.day}: {before.describe_faults()}.")
+    rows_before = find_eins(before, rows.with_columns(day=before.day), decisions, progress)
+    rows_now = find_eins(now, rows, decisions, progress)
+    # A row with only a name goes on meaning the organization that it meant before, even if a namesake now fits best.
+    has_moved = rows_before["is_by_name"] & rows_before["ein"].ne_missing(rows_now["ein"])
+    followed = rows_before.filter(has_moved).with_columns(day=now.day)
+    rows_now = pl.concat([rows_now.filter(~has_moved), followed]).sort("row")
+    return keep_changes(
+        decide_standings(before, rows_before, funder, progress), decide_standings(now, rows_now, funder, progress)
+    )
+
+
+def _report_lists(periods: Sequence[IrsLists]) -> None:
     """Cite the lists that the check uses, and warn about any that are missing, old or not as expected."""
-    if now.faults:
-        warn(f"Nobody can be cleared: {now.describe_faults()}. {now.suggest_fix()}")
-    if before and before.faults and before.faults != now.faults:
-        warn(f"Most rows count as changed, since nobody could be cleared before: {before.describe_faults()}.")
-    for name, caveat in now.caveats.items():
-        warn(f"This uses {now.title_of(name)}. {caveat}")
-    for name, manifest in now.lists.items():
-        if manifest:
-            cite(f"From {manifest.caption}.")
-            if "row_floor" in manifest.accepted:
-                note(f"With only {manifest.rows:,} rows, {now.title_of(name)} was accepted as the whole list.")
+    faulty = [irs for irs in periods if irs.faults]
+    if faulty:
+        scope = "Nobody can be cleared" if len(faulty) == len(periods) else "Nobody can be cleared on some dates"
+        warn(f"{scope}: on {faulty[0].day}, {faulty[0].describe_faults()}. {faulty[0].suggest_fix()}")
+    for caveat in dict.fromkeys(f"This uses {each.title}. {text}" for irs in periods for each, text in irs.caveats()):
+        warn(caveat)
+    for release in {each.title: each for irs in periods for each in irs.in_use}.values():
+        cite(f"From {release.manifest.caption}.")
+        if "row_floor" in release.manifest.accepted:
+            note(f"With only {release.manifest.rows:,} rows, {release.title} was accepted as the whole list.")
 
 
-def _find_changes(previous: pl.DataFrame, current: pl.DataFrame) -> pl.Series:
-    """Flag the rows that `since` reports."""
-    has_changed = current[STANDING].ne_missing(previous[STANDING]) | current[CLASS].ne_missing(previous[CLASS])
-    has_changed |= current[DUE].is_not_null() & current[DUE].ne_missing(previous[DUE])
-    for alarm in ALARMS:
-        has_changed |= current[REASONS].list.contains(alarm) & ~previous[REASONS].list.contains(alarm)
-    return has_changed
-
-
-def _make_record(irs: IrsLists) -> dict[str, str]:
-    """Return the record of a check: its time, each list's date and hash, and what the check does not cover."""
-    record = {
-        "Checked at": f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M:%S} UTC, by bmfkit {__version__}",
-        "Day asked about": irs.day.isoformat(),
-    }
-    caveats = irs.caveats
-    for name, manifest in irs.lists.items():
-        title = TITLES[name][0].upper() + TITLES[name][1:]
-        if manifest:
-            record[title] = f"{_describe_list(irs, name, manifest)}. {caveats.get(name, '')}".rstrip()
-            record[f"{title}, SHA-256"] = manifest.source.sha256
-        else:
-            record[title] = "Missing"
-    return record | {"Not covered": NOT_COVERED, "This record": NO_ADVICE}
-
-
-def _describe_list(irs: IrsLists, name: str, manifest: Manifest) -> str:
-    details = [f"Revised {manifest.release_date}", f"vintage {manifest.vintage}", f"{manifest.rows:,} rows"]
-    if name == BMF:
-        details.append(f"covering {manifest.scope}")
-    if manifest.source.kind == "sample":
-        details.append("a made-up sample")
-    if manifest.source.kind == "local":
-        details.append("from a local file, dated by its month")
-    if manifest.accepted:
-        details.append(f"passed only by accepting {', '.join(manifest.accepted)}")
-    if name in irs.faults:
-        details.append(irs.faults[name].upper())
-    return "; ".join(details)
-
-
-def _render_page(irs: IrsLists, row: dict[str, Any]) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    templates = Environment(loader=PackageLoader("bmfkit.grantees"), autoescape=True, undefined=StrictUndefined)
-    deductible = DEDUCTIBLE.get(row[STANDING], "Not established: see the explanation")
-    return templates.get_template("check.html").render(row, deductible=deductible, record=_make_record(irs))
+def _report_duties(results: pl.DataFrame) -> None:
+    good = results.filter(pl.col(STANDING) == GOOD)
+    foundation, fund = good.select(has_duty(pl.col(f"bmf_{column}")).sum() for column in GIVING.values()).row(0)
+    if foundation or fund:
+        note(
+            f"{counted(foundation, 'good row needs', 'good rows need')} expenditure responsibility, or the class "
+            f"established, if you are a private foundation, and {fund:,} if you are a donor-advised fund. "
+            f"To hold such rows for review, give {option('funder', 'private_foundation')} or {option('funder', 'daf')}."
+        )

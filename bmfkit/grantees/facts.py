@@ -1,36 +1,26 @@
-"""Gathering the facts that the rules of standing read.
-
-`IrsLists` chooses a release of each of the three IRS lists. `identify_grantees` finds the EIN that each row is about,
-and `gather_facts` joins what the lists say about that EIN.
-"""
+"""Gathering what the three IRS lists say about each row's EIN. The rules of standing read these columns."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import polars as pl
 
-from bmfkit.core.errors import NotFoundError, warn
-from bmfkit.core.progress import Progress
-from bmfkit.core.unstable import updated
-from bmfkit.lists.user_list import UserList
-from bmfkit.matching.index import IS_CHAPTER, open_index
-from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN, check_names, measure_similarity
-from bmfkit.matching.normalize import ADDRESS_PARTS, normalize_names, parse_addresses, state_names
-from bmfkit.quality import site
-from bmfkit.query.records import latest_revocations, records_in_order, revocation_stands
-from bmfkit.transforms.text import first_true
+from bmfkit.grantees.irs_lists import IrsLists, Release
+from bmfkit.matching.index import IS_CHAPTER
+from bmfkit.query.records import first_row_per_ein, revocation_stands, revocations_of
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace, dataset_option
+from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS
 from bmfkit.workspace.scope import area_of
 
-TITLES = {BMF: "the BMF", PUB78: "Publication 78", REVOCATIONS: "the revocation list"}
 BMF_COLUMNS = {
+    "ein": pl.String(),
     "org_name_display": pl.String(),
     "dba_name": pl.String(),
+    "org_addr_street": pl.String(),
     "org_addr_city": pl.String(),
     "org_addr_state": pl.String(),
+    "org_addr_zip5": pl.String(),
     "parent_ein": pl.String(),
     "org_parent_name": pl.String(),
     "exempt_organization_type": pl.String(),
@@ -44,257 +34,169 @@ BMF_COLUMNS = {
     "ruling_date": pl.Date(),
     "tax_period_ymd": pl.Date(),
 }
-PUB78_COLUMNS = {"org_name": pl.String(), "city": pl.String(), "state": pl.String(), "donee_codes": pl.String()}
+PUB78_COLUMNS = dict.fromkeys(("ein", "org_name", "city", "state", "donee_codes"), pl.String())
+#: Trusts under section 4947(a) are in the BMF, but are not exempt.
+IS_TRUST = pl.col("subsection_code").is_in([90, 91, 92]).fill_null(False)
+FIRST_AUTOMATIC_REVOCATION = dt.date(2010, 5, 15)
 
 
-@dataclass(frozen=True)
-class IrsLists:
-    """The releases of the BMF, Publication 78 and the revocation list that were in force on one day."""
-
-    workspace: Workspace
-    day: dt.date
-    lists: Mapping[str, Manifest | None]  # by dataset; None if the workspace lacks the list
-    is_past: bool = False
-
-    @classmethod
-    def on(cls, workspace: Workspace, as_of: str | dt.date | None) -> "IrsLists":
-        """Choose the lists in force on a day. The default is today, or the release date of the made-up sample."""
-        day = catalog.parse_date(as_of) if as_of else None
-        lists = {name: catalog.in_force(workspace, name, day) for name in TITLES}
-        available = [each for each in lists.values() if each]
-        if not available and not catalog.manifests(workspace, None):
-            raise NotFoundError(catalog.nothing_built(workspace, "all"))
-        if not day and all(each.source.kind == "sample" for each in available):
-            return cls(workspace, max(catalog.parse_date(each.release_date) for each in available), lists)
-        return cls(workspace, day or dt.date.today(), lists, is_past=bool(day and day < dt.date.today()))
-
-    def earlier(self, since: str | dt.date) -> "IrsLists":
-        """Choose the lists in force on a date, or with "previous", each list's prior release if it has one."""
-        if str(since).strip().lower() != "previous":
-            return IrsLists.on(self.workspace, since)
-        before = {}
-        for name, manifest in self.lists.items():
-            if not manifest:
-                continue
-            older = [each for each in catalog.manifests(self.workspace, name) if each.release < manifest.release]
-            if older:
-                before[name] = catalog.default(older, manifest.scope.areas)
-        if not before:
-            warn("The workspace has only one release of each list, so there is nothing to compare with yet.")
-        day = max((catalog.parse_date(each.release_date) for each in before.values()), default=self.day)
-        return IrsLists(self.workspace, day, {**self.lists, **before}, is_past=True)
-
-    @property
-    def caveats(self) -> dict[str, str]:
-        """A warning for each list that is not the issue that the user would expect for the day."""
-        caveats = {}
-        month = self.day.isoformat()[:7]
-        failed = [each.paths(self.workspace) for each in catalog.manifests(self.workspace, None) if not each.is_trusted]
-        failed += site.failures(self.workspace)
-        for name, manifest in self.lists.items():
-            if manifest and catalog.parse_date(manifest.release_date) > self.day:
-                caveats[name] = f"It is a reissue from after {self.day}, which has replaced the issue then in force."
-            elif manifest and manifest.is_trusted:
-                for paths in failed:
-                    if paths.dataset == name and manifest.vintage <= paths.vintage <= month:
-                        caveats[name] = f"A newer issue, of {paths.vintage}, failed its checks and was not used."
-        return caveats
-
-    def date_of(self, name: str) -> dt.date | None:
-        manifest = self.lists[name]
-        return catalog.parse_date(manifest.release_date) if manifest else None
-
-    def title_of(self, name: str) -> str:
-        manifest = self.lists[name]
-        date = self.date_of(name)
-        if not (manifest and date):
-            return TITLES[name]
-        made_up = " (a made-up sample)" if manifest.source.kind == "sample" else ""
-        return f"{TITLES[name]} of {date.day} {date:%B %Y}{made_up}"
-
-    @property
-    def faults(self) -> dict[str, str]:
-        """What is wrong with each list that cannot support a good standing: missing, failed or old."""
-        faults = {}
-        for name, manifest in self.lists.items():
-            if not manifest:
-                faults[name] = "missing"
-            elif not manifest.is_trusted:
-                faults[name] = "failed"
-            elif (self.day - catalog.parse_date(manifest.release_date)).days > catalog.OLDEST_IN_DAYS:
-                faults[name] = "old"
-        return faults
-
-    def describe_faults(self) -> str:
-        words = {
-            "missing": "is missing",
-            "failed": "failed its checks",
-            "old": f"is over {catalog.OLDEST_IN_DAYS} days old",
-        }
-        faults = ", and ".join(f"{self.title_of(name)} {words[fault]}" for name, fault in self.faults.items())
-        return f"on {self.day.day} {self.day:%B %Y}, {faults}"
-
-    def suggest_fix(self) -> str:
-        dataset = "all" if len(self.faults) > 1 else next(iter(self.faults), None)
-        command = f"bmfkit run{dataset_option(dataset)}"
-        if self.is_past:
-            return f"`{command}` gets only today's. For that time's, give it a copy of your own with --source."
-        return f"Run `{command}`, and check again."
-
-
-def identify_grantees(user_list: UserList, periods: Sequence[IrsLists], progress: Progress) -> pl.DataFrame:
-    """Find the EIN that each row is about. A row with no EIN is matched by name in the BMF of each period in turn.
-
-    The columns are:
-
-    - `ein`, and the `name` and `state` that the user typed.
-    - `is_by_name`: whether the EIN was found from the name.
-    - `identity`: a phrase that says how the search by name went.
-    - `is_vouched_for`: whether matching, now or earlier, found or offered this EIN for this name.
-    """
-    has_name = pl.col("name").str.contains(r"\S").fill_null(False)
-    earlier = user_list.earlier_match
-    was_reviewed = pl.lit(earlier["written"].is_not_null() & earlier["current"].is_null())
-    not_searched = {"`match` and its review left it without one": was_reviewed, "no BMF to seek its name in": has_name}
-    rows = pl.DataFrame({"ein": user_list.eins, "name": user_list.column("name")}).with_row_index("row")
-    rows = rows.with_columns(
-        state=_read_states(user_list.cells), is_by_name=False, identity=first_true(not_searched, default="no name")
+def gather_facts(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the lists' facts to rows that have a `row` number, an `ein`, the `day` asked about and a typed `state`."""
+    table = _add_listings(irs, rows)
+    parents = table.drop_nulls("parent_ein").select("row", "day", ein="parent_ein", state=pl.lit(None, pl.String))
+    parents = _add_listings(irs, parents).select(
+        "row", parent_is_revoked="is_open", parent_has_left=~pl.col("in_bmf") & pl.col("bmf_covers")
     )
-    for number, irs in enumerate(periods):
-        # A reviewed row is not matched again, because that would bring back an EIN that the user rejected.
-        to_match = rows.filter(pl.col("ein").is_null(), has_name, ~was_reviewed)["row"]
-        bmf = irs.lists[BMF]
-        if to_match.is_empty() or not bmf:
-            continue
-        matches = _match_by_name(irs.workspace, bmf, user_list.cells[to_match], progress).with_columns(to_match)
-        if number > 0:  # a failed search is described by the first period
-            matches = matches.filter("is_by_name")
-        rows = updated(rows, matches, "row")
-    unmatched = rows.filter(pl.col("ein").is_null(), has_name)
-    rows = updated(rows, _find_revoked_namesakes(periods[0], unmatched), "row")
-    was_offered = earlier["is_used"] & earlier["current"].is_not_null()
-    return rows.drop("row").with_columns(is_vouched_for=pl.col("is_by_name") | was_offered)
+    table = table.join(parents, "row", "left", maintain_order="left")
+    return table.with_columns(pl.col("parent_is_revoked", "parent_has_left").fill_null(False))
 
 
-def _read_states(cells: pl.DataFrame) -> pl.Expr:
-    """Return the code of each row's state, or null if the row has no recognizable state."""
-    if not any(part in cells for part in ADDRESS_PARTS):
-        return pl.lit(None, pl.String)
-    state = pl.lit(parse_addresses(cells)["state"])
-    return pl.when(state.is_in(list(state_names()))).then(state)
+def _add_listings(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
+    eins = rows["ein"].drop_nulls().unique()
+    table = rows.join(_bmf_records(irs, eins), "ein", "left", maintain_order="left")
+    table = table.join(_pub78_records(irs, eins), "ein", "left", maintain_order="left")
+    table = table.with_columns(pl.col("in_bmf", "in_pub78").fill_null(False))
+    table = _add_history(irs, table)
+    table = _add_revocations(irs, table)
 
-
-def _match_by_name(workspace: Workspace, bmf: Manifest, cells: pl.DataFrame, progress: Progress) -> pl.DataFrame:
-    from bmfkit.matching.score import MATCHED, REVIEW, match_names  # imports scipy, which a list of EINs does not need
-
-    best_ein = pl.col("candidates").list.first()
-    is_matched = pl.col("match") == MATCHED
-    return match_names(open_index(workspace, [bmf], progress), cells, progress).select(
-        ein=pl.when(is_matched).then(best_ein),
-        is_by_name=is_matched,
-        identity=pl.when(is_matched)
-        .then("reason")
-        .when(match=REVIEW)
-        .then(pl.format("its name has no sure match in the BMF, though it may be {} ({})", best_ein, "reason"))
-        .otherwise(pl.format("its name was not found in the BMF ({})", "reason")),
-    )
-
-
-def _find_revoked_namesakes(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
-    """Add a hint to `identity` if the revocation list has the row's name. Revoked organizations leave the BMF."""
-    revocations = irs.lists[REVOCATIONS]
-    if rows.is_empty() or not revocations:
-        return rows.select("row", "identity").clear()
-    table = catalog.scan_processed(irs.workspace, revocations).filter(~pl.col("is_reinstated"))
-    if not rows["state"].has_nulls():
-        table = table.filter(pl.col("state").is_in(rows["state"].implode()))
-    revoked = table.select("org_name", revoked_ein="ein", revoked_state="state").collect()
-    revoked = revoked.with_columns(key=normalize_names(revoked["org_name"]))
-    pairs = rows.with_columns(key=normalize_names(rows["name"])).join(revoked, "key")
-    pairs = pairs.filter(pl.col("revoked_state") == pl.coalesce("state", "revoked_state"))
-    hint = pl.format(
-        "{}; the revocation list has that name in {}, under {}", "identity", "revoked_state", "revoked_ein"
-    )
-    return pairs.sort("revoked_ein").unique("row", keep="first").select("row", identity=hint)
-
-
-def gather_facts(irs: IrsLists, grantees: pl.DataFrame) -> pl.DataFrame:
-    """Add what the three lists say to the rows that `identify_grantees` returns."""
-    eins = grantees["ein"]
-    revocations = latest_revocations(irs.workspace, irs.lists[REVOCATIONS], eins, irs.day)
-    revocations = revocations.rename({name: f"revoked_{name}" for name in ("org_name", "dba_name", "city", "state")})
-    pub78 = _look_up(irs, PUB78, eins, PUB78_COLUMNS).rename({name: f"pub78_{name}" for name in PUB78_COLUMNS})
-    table = grantees.join(revocations, "ein", "left", maintain_order="left")
-    table = table.hstack(_look_up(irs, BMF, eins, BMF_COLUMNS)).hstack(pub78)
-
-    bmf = irs.lists[BMF]
     was_revoked = pl.col("is_reinstated").is_not_null()
-    state = pl.coalesce("org_addr_state", "pub78_state", "revoked_state", "state")
+    listed_state = pl.coalesce("org_addr_state", "pub78_state", "last_state", "revoked_state")
+    state = pl.coalesce(listed_state, "state")
     is_located = state.is_not_null() | pl.col("in_pub78") | was_revoked  # a listing with no state is abroad
-    bmf_covers = pl.lit(bool(bmf and bmf.scope.national)) | pl.col("in_bmf")
-    bmf_covers |= area_of(state).is_in(bmf.scope.areas if bmf else []) & is_located
+    table = table.with_columns(pl.coalesce("bmf_position", _covering_position(irs, state, is_located)))
+
+    bmfs = dict(enumerate(irs.used[BMF]))
+    position = pl.col("bmf_position")
+    bmf_date = position.replace_strict({at: each.date for at, each in bmfs.items()}, default=None, return_dtype=pl.Date)
+    pub78 = irs.newest(PUB78)
+    pub78_date = pl.lit(pub78.date if pub78 else None, pl.Date)
     listed_since_posting = [
-        pl.col(f"in_{name}") & (pl.lit(irs.date_of(name), pl.Date) >= pl.col("posting_date")).fill_null(True)
-        for name in (BMF, PUB78)
+        pl.col("in_bmf") & (bmf_date >= pl.col("posting_date")).fill_null(True),
+        pl.col("in_pub78") & (pub78_date >= pl.col("posting_date")).fill_null(True),
     ]
-    bmf_date = irs.date_of(BMF)
-    pub78_date = irs.date_of(PUB78)
     return table.with_columns(
-        *_check_names(irs, table),
-        listed_name=pl.coalesce("org_name_display", "pub78_org_name", "revoked_org_name"),
+        listed_name=pl.coalesce("org_name_display", "pub78_org_name", "last_name", "revoked_org_name"),
+        listed_city=pl.coalesce("org_addr_city", "pub78_city", "last_city", "revoked_city"),
+        listed_state=listed_state,
         was_revoked=was_revoked,
         is_open=revocation_stands(),
         is_listed_since=pl.any_horizontal(listed_since_posting),
-        has_bmf=pl.lit(bmf is not None),
-        has_pub78=pl.lit(irs.lists[PUB78] is not None),
-        bmf_covers=bmf_covers,
-        bmf_is_as_new=pl.lit(bool(bmf_date and pub78_date and bmf_date >= pub78_date)),
-        lists_are_sound=pl.lit(not irs.faults),
-        due=_revocation_due(irs),
+        has_bmf=pl.lit(bool(bmfs)),
+        has_pub78=pl.lit(pub78 is not None),
+        bmf_covers=position.is_not_null(),
+        bmf_is_as_new=(bmf_date >= pub78_date).fill_null(False),
+        lists_are_current=pl.lit(not irs.faults),
+        due=_revocation_due(),
     )
 
 
-def _look_up(irs: IrsLists, dataset: str, eins: pl.Series, columns: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Return one list's columns for each EIN, and a flag such as `in_bmf` that says whether the list has the EIN."""
-    manifest = irs.lists[dataset]
-    if not manifest:
-        return pl.DataFrame(schema=columns).clear(len(eins)).with_columns(pl.lit(False).alias(f"in_{dataset}"))
-    records = records_in_order(irs.workspace, manifest, eins, list(columns), False)
-    return records.select(*columns, pl.col("bmf_vintage").is_not_null().alias(f"in_{dataset}"))
+def _covering_position(irs: IrsLists, state: pl.Expr, is_located: pl.Expr) -> pl.Expr:
+    """Return the position in `irs.used` of the newest BMF that covers the state, or null if none does."""
+    positions = []
+    for position, release in enumerate(irs.used[BMF]):
+        scope = release.manifest.scope
+        covers = pl.lit(scope.national) | (is_located & area_of(state).is_in(scope.areas))
+        positions.append(pl.when(covers).then(position))
+    return pl.coalesce(*positions, pl.lit(None)).cast(pl.Int32)
 
 
-def _check_names(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
-    """Check each typed name against the EIN's name in any of the lists. A name that is vouched for is not checked."""
-    names = table.select(pl.when(~pl.col("is_vouched_for")).then("name")).to_series()
-    similarity = measure_similarity(names, table.select(NAME_COLUMNS))
-    # Publication 78 has no secondary names, so any chapter would pass there under its national name.
-    is_named_chapter = pl.col("dba_name").is_not_null() & IS_CHAPTER
-    table = table.with_columns(pub78_dba_name=pl.lit(None, pl.String))
-    for prefix in ("pub78", "revoked"):
-        records = table.select(
-            "affiliation_code",
-            org_name_display=f"{prefix}_org_name",
-            dba_name=f"{prefix}_dba_name",
-            org_addr_city=f"{prefix}_city",
-            org_addr_state=f"{prefix}_state",
-        )
-        is_settled = table.select((similarity == 1) | is_named_chapter).to_series().fill_null(False)
-        other_similarity = measure_similarity(names.set(is_settled, None), records)
-        similarity = pl.select(pl.max_horizontal(pl.lit(similarity), pl.lit(other_similarity))).to_series()
-    manifest = irs.lists[BMF]
-    bmf = catalog.scan_processed(irs.workspace, manifest) if manifest else None
-    checks = check_names(bmf, table["ein"], names, similarity)
-    return checks.select(name_agrees=NAME_AGREES, suggested_ein=SUGGESTED_EIN)
+def _look_up(irs: IrsLists, manifest: Manifest, eins: pl.Series, columns: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    if eins.is_empty():
+        return pl.DataFrame(schema=columns)
+    table = catalog.scan_processed(irs.workspace, manifest).filter(pl.col("ein").is_in(eins.implode()))
+    return first_row_per_ein(table.select(list(columns)).collect())
 
 
-def _revocation_due(irs: IrsLists) -> pl.Expr:
+def _bmf_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
+    """Return each EIN's record. An older BMF's record does not count if a newer BMF covers its state and lacks it."""
+    found = [pl.DataFrame(schema=BMF_COLUMNS | {"bmf_position": pl.Int32()})]
+    covered: list[str] = []
+    for position, release in enumerate(irs.used[BMF]):
+        records = _look_up(irs, release.manifest, eins, BMF_COLUMNS)
+        records = records.filter(~area_of(pl.col("org_addr_state")).is_in(covered))
+        found.append(records.with_columns(bmf_position=pl.lit(position, pl.Int32)))
+        covered += release.manifest.scope.areas
+    return first_row_per_ein(pl.concat(found)).with_columns(in_bmf=True)
+
+
+def _pub78_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
+    release = irs.newest(PUB78)
+    records = _look_up(irs, release.manifest, eins, PUB78_COLUMNS) if release else pl.DataFrame(schema=PUB78_COLUMNS)
+    return records.select("ein", pl.exclude("ein").name.prefix("pub78_")).with_columns(in_pub78=True)
+
+
+def earlier_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
+    """Return the EINs' records in the earlier vintages of the BMF, newest first, each with its `vintage`.
+
+    `next_date` is the release date of the following vintage.
+    """
+    found = [pl.DataFrame(schema=BMF_COLUMNS | {"vintage": pl.String(), "next_date": pl.Date()})]
+    newest = irs.newest(BMF)
+    next_date = newest.date if newest else None
+    for manifest in irs.earlier_bmfs():
+        records = _look_up(irs, manifest, eins.drop_nulls().unique(), BMF_COLUMNS)
+        found.append(records.with_columns(vintage=pl.lit(manifest.vintage), next_date=pl.lit(next_date, pl.Date)))
+        next_date = catalog.parse_date(manifest.release_date)
+    return pl.concat(found)
+
+
+def _add_history(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
+    """Add the last record of each organization that has left the BMF, and the last parent that a chapter had."""
+    lacks_parent = IS_CHAPTER & pl.col("parent_ein").is_null()
+    history = earlier_records(irs, table.filter(~pl.col("in_bmf") | lacks_parent)["ein"])
+    last_records = first_row_per_ein(history).select(
+        "ein",
+        last_listed="vintage",
+        left_on="next_date",
+        last_name="org_name_display",
+        last_city="org_addr_city",
+        last_state="org_addr_state",
+    )
+    last_parents = first_row_per_ein(history.drop_nulls("parent_ein")).select("ein", "parent_ein", "org_parent_name")
+    table = table.join(last_records, "ein", "left", maintain_order="left")
+    table = table.join(last_parents, "ein", "left", suffix="_before", maintain_order="left")
+    return table.with_columns(
+        pl.when(~pl.col("in_bmf")).then(pl.col("last_listed", "left_on")),
+        parent_ein=pl.when(lacks_parent).then("parent_ein_before").otherwise("parent_ein"),
+        org_parent_name=pl.when(lacks_parent).then("org_parent_name_before").otherwise("org_parent_name"),
+    ).drop("parent_ein_before", "org_parent_name_before")
+
+
+def _add_revocations(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
+    """Add each row's latest revocation as of its day, and `later_posting` if only a later list has a newer one."""
+    in_force = irs.newest(REVOCATIONS)
+    revocations = _latest_revocations(irs, in_force, table)
+    revocations = revocations.rename({name: f"revoked_{name}" for name in ("org_name", "dba_name", "city", "state")})
+    table = table.join(revocations, "row", "left", maintain_order="left")
+
+    trusted = [each for each in irs.releases if each.manifest.dataset == REVOCATIONS and each.manifest.is_trusted]
+    newest = trusted[-1] if trusted and trusted[-1] != in_force else None
+    later = _latest_revocations(irs, newest, table).filter(~pl.col("is_reinstated"))
+    table = table.join(later.select("row", later_posting="posting_date"), "row", "left", maintain_order="left")
+    is_news = (pl.col("later_posting") > pl.col("posting_date")).fill_null(True)
+    return table.with_columns(pl.when(is_news).then("later_posting"))
+
+
+def _latest_revocations(irs: IrsLists, release: Release | None, rows: pl.DataFrame) -> pl.DataFrame:
+    revocations = revocations_of(irs.workspace, release.manifest if release else None, rows["ein"])
+    pairs = rows.select("row", "ein", "day").join(revocations, "ein", maintain_order="left_right")
+    day = pl.col("day")
+    if release:  # a list that was issued after the day can have postings that nobody could see then
+        pairs = pairs.remove((day < release.last_issued) & (pl.col("posting_date") > day))
+    pairs = pairs.with_columns(pl.col("is_reinstated") & (pl.col("reinstatement_date") <= day))
+    return pairs.unique("row", keep="last").drop("ein", "day")
+
+
+def _revocation_due() -> pl.Expr:
     """Return the due date of a third missed return, which ends the exemption. It is null if over six months away.
 
-    A return is due on the 15th of the fifth month after its tax year ends.
+    A return is due on the 15th of the fifth month after its tax year ends. With no return on record, the count starts
+    from the ruling, except for a subordinate, whose ruling date is its group's.
     """
-    ruling = pl.col("ruling_date")
+    ruling = pl.when(~IS_CHAPTER).then("ruling_date")
     year_end = pl.col("accounting_period").fill_null(12)
     first_year_end = pl.date(ruling.dt.year() + (ruling.dt.month() > year_end).cast(pl.Int32), year_end, 1)
     due = pl.coalesce("tax_period_ymd", first_year_end.dt.offset_by("-1y")).dt.offset_by("3y5mo14d")
     must_file = pl.col("filing_requirement_code").is_in([1, 2]) | (pl.col("pf_filing_requirement_code") == 1)
-    return pl.when(must_file & (due <= pl.lit(irs.day).dt.offset_by("6mo"))).then(due)
+    is_possible = due.is_between(FIRST_AUTOMATIC_REVOCATION, pl.col("day").dt.offset_by("6mo"))
+    return pl.when(must_file & ~IS_TRUST & is_possible).then(due)

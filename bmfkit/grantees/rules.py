@@ -1,16 +1,20 @@
 """The rules that decide a grantee's standing, and its class under section 509(a).
 
-The first rule that holds decides the standing. The rules read the columns that `gather_facts` returns, and the tables
-in the manual are generated from them.
+The first rule that holds decides. A grantee is good only by a rule that finds positive evidence, and the last rule
+holds everything else for review. The rules read the columns of `find_doubts`, and the manual's tables are generated
+from them.
 """
 
 from typing import NamedTuple
 
 import polars as pl
 
+from bmfkit.grantees.facts import IS_TRUST
+from bmfkit.grantees.identity import SAME_TOWN
 from bmfkit.lookups import bundled
 from bmfkit.matching.index import IS_CHAPTER
 from bmfkit.transforms.text import EDGE, any_of, first_true
+from bmfkit.workspace.paths import REVOCATIONS
 
 GOOD = "good"
 NOT_DEDUCTIBLE = "not_deductible"
@@ -19,9 +23,20 @@ REVOKED = "revoked"
 NOT_LISTED = "not_listed"
 UNKNOWN = "unknown"
 
-# Two codes of the lookup table grantee_class.
+# Three codes of the lookup table grantee_class.
 NOT_A_CHARITY = "none"
+TRUST = "trust"
 CLASS_UNSTATED = "09"
+
+#: 501(c)(3), and the sections 501(e), (f), (k) and (n), whose organizations are treated as a 501(c)(3).
+CHARITY_SUBSECTIONS = [3, 50, 60, 70, 71]
+CHURCH = 10
+PUBLIC_SAFETY_TESTING = 18
+
+# What a person who confirms a row is confirming.
+IDENTITY = "that the EIN is the grantee's, or its fiscal sponsor's"
+COVERAGE = "that a group exemption or its status as a church covers it"
+UNLISTED = "that it is a church or a government"
 
 
 class StandingRule(NamedTuple):
@@ -30,6 +45,7 @@ class StandingRule(NamedTuple):
     condition: str  # in words
     holds: pl.Expr
     advice: str
+    settled_by: str | None = None  # what a person must confirm for the rule to be skipped, if that is possible
 
 
 class Remark(NamedTuple):
@@ -40,39 +56,79 @@ class Remark(NamedTuple):
     holds: pl.Expr
 
 
+def _has_donee_code(*codes: str) -> pl.Expr:
+    return pl.col("pub78_donee_codes").str.contains(f"{EDGE}{any_of(codes)}{EDGE}").fill_null(False)
+
+
+has_ein = pl.col("ein").is_not_null()
 in_bmf = pl.col("in_bmf")
 in_pub78 = pl.col("in_pub78")
 is_unlisted = ~in_bmf & ~in_pub78
 is_open = pl.col("is_open")  # the latest revocation has not been reversed
 bmf_covers = pl.col("bmf_covers")
 deductibility = pl.col("deductibility_code")
+is_stated = deductibility.is_in([1, 2, 4]).fill_null(False)
+is_charity = pl.col("subsection_code").is_in(CHARITY_SUBSECTIONS).fill_null(False)
+is_other_kind = (pl.col("subsection_code") > 0).fill_null(False) & ~is_charity
+has_conditions = _has_donee_code("EO", "LODGE", "FED")
+# FORGN also marks organizations that are deductible only by treaty, and GROUP can mark any kind of parent.
+pub78_shows_charity = _has_donee_code("PC", "POF", "PF", "SO", "SONFI", "SOUNK", "UNKWN") & ~_has_donee_code("FORGN")
+# A confirmation from while it was listed says nothing about why it has left.
+has_left_since_decision = pl.col("last_listed").is_not_null() & (pl.col("decided_on") < pl.col("left_on")).fill_null(
+    True
+)
+may_be_covered = IS_CHAPTER | (pl.col("foundation_code") == CHURCH).fill_null(False)
+CONFIRM = "Confirm the EIN with the grantee."
 
 RULES = [
+    StandingRule(
+        "rejected",
+        UNKNOWN,
+        "A person has rejected this name and EIN",
+        pl.col("is_rejected"),
+        "Correct the row, or change the decision.",
+    ),
+    StandingRule(
+        "ein_unclear",
+        REVIEW,
+        "The EIN cell has digits, but is not simply an EIN",
+        pl.col("is_unclear") & ~is_open,
+        "Leave only the EIN in the cell.",
+        IDENTITY,
+    ),
+    StandingRule(
+        "revoked_by_name",
+        REVIEW,
+        "The row has no EIN, and a revoked organization has its name and town",
+        ~has_ein & (pl.col("namesake_list") == REVOCATIONS) & (pl.col("namesake_fit") == SAME_TOWN),
+        "Ask the organization for its EIN, and do not treat it as exempt until you have checked that.",
+    ),
     StandingRule(
         "no_ein",
         UNKNOWN,
         "There is no usable EIN, and no sure match by name",
-        pl.col("ein").is_null(),
+        ~has_ein,
         "Ask the organization for its EIN.",
     ),
     StandingRule(
         "name_disagrees",
         REVIEW,
-        "The name on the row does not agree with the EIN's",
-        ~pl.col("name_agrees"),
+        "The name on the row does not agree with any name that the EIN has or had",
+        pl.col("name_disagrees"),
         "Confirm the EIN: it may be mistyped, or be a parent's or a sponsor's.",
+        IDENTITY,
     ),
     StandingRule(
         "revoked",
         REVOKED,
-        "A revocation is open, and neither the BMF nor Publication 78 lists it since the posting",
+        "A revocation is open, and neither the BMF nor Publication 78 has listed it since the posting",
         is_open & ~pl.col("is_listed_since") & bmf_covers,
         "Do not treat it as exempt, unless it shows a newer letter from the IRS.",
     ),
     StandingRule(
         "revoked_outside_scope",
         REVIEW,
-        "The same, but the BMF held does not cover its state",
+        "A revocation is open, and your BMF does not cover its state",
         is_open & ~pl.col("is_listed_since"),
         "It may have been recognized again. Build a BMF that covers it with `bmfkit run`, and check again.",
     ),
@@ -84,16 +140,23 @@ RULES = [
         "The lists conflict. Ask for the IRS's letter of reinstatement.",
     ),
     StandingRule(
+        "no_date",
+        UNKNOWN,
+        "Rows are checked as of their own dates, and this row has none",
+        ~pl.col("has_date"),
+        "Write the date like 2026-04-30.",
+    ),
+    StandingRule(
         "lists_not_current",
         UNKNOWN,
         "A list is missing, failed its checks, or is over 75 days old on the day asked about",
-        ~pl.col("lists_are_sound"),
+        ~pl.col("lists_are_current"),
         "",  # the advice depends on which list is at fault
     ),
     StandingRule(
         "outside_scope",
         UNKNOWN,
-        "It is in neither list, but the BMF held is not national and may not cover it",
+        "It is in neither list, but your BMF is not national and may not cover it",
         is_unlisted & ~bmf_covers,
         "Build the nation's BMF with `bmfkit run`, and check again.",
     ),
@@ -105,40 +168,118 @@ RULES = [
         "Ask for the IRS's letter of reinstatement, and whether it still operates.",
     ),
     StandingRule(
+        "no_longer_listed",
+        NOT_LISTED,
+        "It is in neither list, and an earlier BMF listed it",
+        is_unlisted & has_left_since_decision,
+        "It may have closed, merged or lost its exemption. Ask for its current status.",
+    ),
+    StandingRule(
         "not_listed",
         NOT_LISTED,
         "It is in neither list",
         is_unlisted,
         "That is not the same as ineligible: churches, governments and the smallest charities need not apply. "
         "Confirm the EIN, and ask what its exemption rests on.",
+        UNLISTED,
     ),
     StandingRule(
         "only_in_pub78",
         REVIEW,
         "Only Publication 78 has it, though a BMF at least as new covers its state",
-        ~in_bmf & bmf_covers & pl.col("bmf_is_as_new"),
+        in_pub78 & ~in_bmf & bmf_covers & pl.col("bmf_is_as_new"),
         "It may have just closed or lost its exemption. Ask for its current status.",
+    ),
+    StandingRule(
+        "better_match",
+        REVIEW,
+        "Another organization fits the row's name and place better, or as well if the row has no EIN",
+        pl.coalesce("rival_ein", "namesake_ein").is_not_null(),
+        CONFIRM,
+        IDENTITY,
+    ),
+    StandingRule(
+        "other_state",
+        REVIEW,
+        "The row gives one state, and the IRS lists the EIN in another",
+        pl.col("is_in_other_state"),
+        CONFIRM,
+        IDENTITY,
+    ),
+    StandingRule(
+        "extra_words",
+        REVIEW,
+        "The name adds LLC or a distinctive word to the IRS's name or, if the row has no EIN, adds any word",
+        pl.col("has_extra_word"),
+        "It may be a related organization with an EIN of its own. Confirm the EIN with the grantee.",
+        IDENTITY,
+    ),
+    StandingRule(
+        "state_needed",
+        REVIEW,
+        "The EIN was found from the name, the row has no state, and your BMF is not national",
+        pl.col("needs_state"),
+        "It may be a namesake in another state. Add the row's state or its EIN.",
+        IDENTITY,
+    ),
+    StandingRule(
+        "conditional_gifts",
+        REVIEW,
+        "It is not shown as a 501(c)(3), yet it is in Publication 78 or is coded as deductible",
+        has_conditions | (is_other_kind & (in_pub78 | (deductibility == 1))),
+        "A gift may be deductible only on conditions: to a lodge, if it is used for charity; to a cemetery, if it is "
+        "not for a single lot. The code may also be wrong. Ask for the IRS's determination letter.",
     ),
     StandingRule(
         "deductible_by_treaty",
         REVIEW,
-        "It is not in Publication 78, and gifts are deductible by treaty",
-        ~in_pub78 & (deductibility == 4),
-        "Ask an adviser what the treaty allows.",
+        "Gifts are deductible by treaty, or Publication 78 marks it as foreign and the BMF does not settle that",
+        (deductibility == 4) | (_has_donee_code("FORGN") & ~is_stated),
+        "Ask an adviser whether gifts are deductible, and what a treaty allows.",
     ),
     StandingRule(
-        "deductibility_not_stated",
+        "lists_conflict",
         REVIEW,
-        "It is not in Publication 78, and the BMF held lacks that field, as legacy files do",
-        ~in_pub78 & deductibility.is_null(),
+        "The BMF says that gifts are not deductible, but Publication 78 lists it",
+        in_pub78 & (deductibility == 2),
         "Ask for the IRS's determination letter.",
+    ),
+    StandingRule(
+        "nonexempt_trust",
+        NOT_DEDUCTIBLE,
+        "It is a trust under section 4947(a)",
+        IS_TRUST,
+        "It is not an exempt organization, though the private foundation rules can apply to it. "
+        "Do not treat a gift as deductible.",
     ),
     StandingRule(
         "not_deductible",
         NOT_DEDUCTIBLE,
-        "It is not in Publication 78, and the BMF does not say that gifts are deductible",
-        ~in_pub78 & (deductibility != 1),
+        "The BMF says that gifts are not deductible, or it is not a 501(c)(3) and the BMF does not say that they are",
+        (deductibility == 2) | (is_other_kind & deductibility.is_not_null()),
         "It is exempt, but do not treat a gift as deductible unless its letter from the IRS says so.",
+    ),
+    StandingRule(
+        "public_safety_testing",
+        REVIEW,
+        "It tests for public safety, under section 509(a)(4)",
+        pl.col("foundation_code") == PUBLIC_SAFETY_TESTING,
+        "Gifts to such an organization are generally not deductible. Ask an adviser.",
+    ),
+    StandingRule(
+        "parent_gone",
+        REVIEW,
+        "It is a subordinate whose parent is revoked, or whose parent has left the BMF and it is not in Publication 78",
+        pl.col("parent_is_revoked") | (pl.col("parent_has_left") & ~in_pub78),
+        "The group exemption may have ended. Ask for a determination letter of its own.",
+    ),
+    StandingRule(
+        "deductibility_not_stated",
+        REVIEW,
+        "It is not in Publication 78, and the BMF does not say whether gifts are deductible",
+        in_bmf & ~in_pub78 & ~is_stated,
+        "Churches and subordinates are often listed this way. Ask for the IRS's determination or group letter.",
+        COVERAGE,
     ),
     StandingRule(
         "group_subordinate",
@@ -146,39 +287,87 @@ RULES = [
         "It is not in Publication 78, and is a subordinate in a group exemption",
         ~in_pub78 & IS_CHAPTER,
         "Publication 78 leaves out subordinates. Confirm with the parent that its group ruling covers this one.",
+        COVERAGE,
     ),
     StandingRule(
-        "deductible", GOOD, "Otherwise", pl.lit(True), "Gifts are deductible. Keep this record with the grant."
+        "expenditure_responsibility",
+        REVIEW,
+        "You named your kind of funder, and its grant needs expenditure responsibility or the grantee's class first",
+        pl.col("funder_has_duty"),
+        "Before you pay, establish the grantee's class and arrange expenditure responsibility as that requires.",
+    ),
+    StandingRule(
+        "deductible",
+        GOOD,
+        "It is a 501(c)(3), and the BMF or Publication 78 says that gifts are deductible",
+        (is_charity & ((deductibility == 1) | pub78_shows_charity | _has_donee_code("GROUP")))
+        | (~in_bmf & pub78_shows_charity),
+        "Gifts are deductible. Keep this record with the grant.",
+    ),
+    StandingRule(
+        "confirmed",
+        GOOD,
+        "A person has confirmed an unlisted church or government, or a 501(c)(3) that is a church or a subordinate",
+        pl.col("is_confirmed") & (is_unlisted | (is_charity & may_be_covered)),
+        "This rests on that decision, and not on the IRS's lists. Keep its evidence with the grant.",
+    ),
+    StandingRule(
+        "not_established",
+        REVIEW,
+        "Anything else: the lists do not show a 501(c)(3) whose gifts are deductible",
+        pl.lit(True),
+        "Ask for the IRS's determination letter.",
     ),
 ]
 REMARKS = [
     Remark("matched_by_name", "The EIN was found from the name", pl.col("is_by_name")),
-    Remark("ein_may_be_mistyped", "An EIN one slip away fits the name better", pl.col("suggested_ein").is_not_null()),
-    Remark("in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & ~pl.col("name_agrees")),
+    Remark("by_decision", "A person has confirmed this name and EIN", pl.col("is_confirmed")),
+    Remark("decision_expired", "The decision about this name and EIN has expired", pl.col("is_expired")),
+    Remark("former_name", "The row's name fits a former name of the EIN", pl.col("former_name").is_not_null()),
+    Remark("ein_may_be_mistyped", "An EIN one typo away fits the name better", pl.col("suggested_ein").is_not_null()),
+    Remark(
+        "in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & pl.col("name_disagrees")
+    ),
     Remark("open_revocation", "A revocation is open, whichever rule decided", is_open),
     Remark(
         "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & pl.col("was_revoked")
     ),
+    Remark(
+        "revocation_in_later_list",
+        "A later list shows a revocation that had already been posted on the day asked about",
+        pl.col("later_posting").is_not_null(),
+    ),
+    Remark("parent_revoked", "Its parent's exemption is revoked", pl.col("parent_is_revoked")),
+    Remark("parent_not_listed", "Its parent has left the BMF", pl.col("parent_has_left")),
     Remark("not_in_pub78", "The BMF lists it, and Publication 78 does not", in_bmf & ~in_pub78 & pl.col("has_pub78")),
     Remark("not_in_bmf", "Publication 78 lists it, and the BMF does not", in_pub78 & ~in_bmf & pl.col("has_bmf")),
     Remark(
         "classes_differ", "One list has it as a private foundation, and the other does not", pl.col("classes_differ")
     ),
-    Remark("revocation_due", "`bmf_revocation_due` is filled", pl.col("due").is_not_null()),
+    Remark("revocation_due", "A third missed return was due, or is due within six months", pl.col("due").is_not_null()),
 ]
-#: `since` reports a row when one of these remarks appears, even if the standing has not changed.
-ALARMS = ["open_revocation", "in_neither_list"]
 
 
 def find_deciding_rule() -> pl.Expr:
-    """Return the code of the first rule that holds."""
-    return first_true({rule.code: rule.holds for rule in RULES})
+    """Return the code of the first rule that holds and that no person's confirmation has settled."""
+    is_settled = pl.col("is_confirmed")
+    return first_true({rule.code: rule.holds & ~is_settled if rule.settled_by else rule.holds for rule in RULES})
 
 
 def list_reasons() -> pl.Expr:
     """Return the code of the deciding `rule`, followed by the code of each remark that holds."""
     remarks = [pl.when(remark.holds).then(pl.lit(remark.code)) for remark in REMARKS]
     return pl.concat_list("rule", *remarks).list.drop_nulls()
+
+
+def list_what_to_confirm() -> pl.Expr:
+    """Return, in words, everything that a confirmation of the row would settle."""
+    clauses = []
+    for subject in (IDENTITY, COVERAGE, UNLISTED):
+        holds = pl.any_horizontal(rule.holds for rule in RULES if rule.settled_by == subject)
+        applies = holds | ~has_ein if subject == IDENTITY else holds & has_ein
+        clauses.append(pl.when(applies).then(pl.lit(subject)))
+    return pl.concat_str(clauses, separator=", and ", ignore_nulls=True).replace("", None)
 
 
 def find_class() -> dict[str, pl.Expr]:
@@ -190,10 +379,18 @@ def find_class() -> dict[str, pl.Expr]:
     unstated = pl.lit(CLASS_UNSTATED)
     foundation = pl.col("foundation_code").cast(pl.String).str.zfill(2)
     charity_class = pl.when(foundation.is_in(known_codes)).then(foundation).otherwise(unstated)
-    bmf_class = pl.when(pl.col("subsection_code") != 3).then(pl.lit(NOT_A_CHARITY)).when(in_bmf).then(charity_class)
-    pub78_class = pl.col("pub78_donee_codes").str.extract(f"{EDGE}{any_of(known_codes)}{EDGE}", 0)
+    bmf_class = pl.coalesce(
+        pl.when(IS_TRUST).then(pl.lit(TRUST)),
+        pl.when(is_other_kind).then(pl.lit(NOT_A_CHARITY)),
+        pl.when(is_charity).then(charity_class),
+    )
+    pub78_class = pl.coalesce(
+        pl.col("pub78_donee_codes").str.extract(f"{EDGE}{any_of(known_codes)}{EDGE}", 0),
+        pl.when(_has_donee_code("EO", "LODGE")).then(pl.lit(NOT_A_CHARITY)),
+        pl.when(pub78_shows_charity).then(unstated),
+    )
     return {
-        "class_code": pl.coalesce(bmf_class, pub78_class, pl.when(in_pub78).then(unstated)),
+        "class_code": pl.coalesce(bmf_class, pub78_class),
         "classes_differ": (look_up_class(bmf_class, "kind") != look_up_class(pub78_class, "kind")).fill_null(False),
     }
 
@@ -202,3 +399,8 @@ def look_up_class(code: pl.Expr, column: str) -> pl.Expr:
     """Return one column of the lookup table grantee_class for a class code."""
     table = bundled("grantee_class")
     return code.replace_strict(table["code"], table[column], default=None, return_dtype=pl.String)
+
+
+def has_duty(giving: pl.Expr) -> pl.Expr:
+    """Test whether advice from grantee_class asks for expenditure responsibility, or for the class first."""
+    return ~giving.str.starts_with("No ").fill_null(True)

@@ -1,123 +1,163 @@
-"""Applying the rules to each grantee, and explaining the result in words."""
+"""Applying the rules to each grantee, explaining the result in words, and finding what has changed since a date."""
+
+from typing import Literal
 
 import polars as pl
 
-from bmfkit.grantees.facts import IrsLists, gather_facts
+from bmfkit.core.progress import Progress
+from bmfkit.grantees.facts import gather_facts
+from bmfkit.grantees.identity import find_doubts
+from bmfkit.grantees.irs_lists import IrsLists
 from bmfkit.grantees.rules import (
     CLASS_UNSTATED,
+    GOOD,
+    IDENTITY,
     NOT_A_CHARITY,
+    NOT_DEDUCTIBLE,
     REVOKED,
     RULES,
     find_class,
     find_deciding_rule,
+    has_duty,
     list_reasons,
+    list_what_to_confirm,
     look_up_class,
 )
 from bmfkit.lists.headings import STANDING
 from bmfkit.query.records import date_in_words, describe_revocation
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS
 
+Funder = Literal["private_foundation", "daf"]
+
 REASONS = "bmf_reasons"
+EXPLANATION = "bmf_explanation"
 CLASS = "bmf_grantee_class"
-DUE = "bmf_revocation_due"
+#: For each kind of funder, the column of the lookup table grantee_class that says what it must do.
+GIVING = {"private_foundation": "foundation_giving", "daf": "daf_giving"}
 ADDED_COLUMNS = (
     STANDING,
     REASONS,
-    "bmf_explanation",
+    EXPLANATION,
     CLASS,
     "bmf_foundation_giving",
     "bmf_daf_giving",
-    DUE,
+    "bmf_revocation_due",
     "bmf_checked_ein",
     "bmf_checked_name",
 )
+#: The columns that `since` adds, by the column whose earlier value each holds.
+PREVIOUS_COLUMNS = {STANDING: "bmf_previous_standing", CLASS: "bmf_previous_class"}
 
 
-def decide_standings(irs: IrsLists, grantees: pl.DataFrame) -> pl.DataFrame:
-    """Return ADDED_COLUMNS for the rows that `identify_grantees` returns."""
-    table = _apply_rules(irs, grantees)
-    subordinates = table.filter(rule="group_subordinate")
-    parent_standings = _decide_parents(irs, grantees, subordinates["parent_ein"].drop_nulls().unique())
-    parent_standing = pl.col("parent_ein").replace_strict(parent_standings, default=None, return_dtype=pl.String)
+def decide_standings(irs: IrsLists, rows: pl.DataFrame, funder: Funder | None, progress: Progress) -> pl.DataFrame:
+    """Add ADDED_COLUMNS, and the facts behind them, to the rows that `find_eins` returns."""
+    table = find_doubts(irs, gather_facts(irs, rows), progress).with_columns(**find_class())
+    class_for_giving = pl.when("classes_differ").then(pl.lit(CLASS_UNSTATED)).otherwise("class_code")
+    funder_has_duty = has_duty(look_up_class(class_for_giving, GIVING[funder])) if funder else pl.lit(False)
+    table = table.with_columns(funder_has_duty=funder_has_duty).with_columns(rule=find_deciding_rule())
+    standings = {rule.code: rule.standing for rule in RULES}
+    table = table.with_columns(pl.col("rule").replace_strict(standings, return_dtype=pl.String).alias(STANDING))
 
-    # No class is given for an EIN that may be another organization's, or from a list that predates a revocation.
+    # No class is given for an EIN that may be another organization's, and no advice while the standing is in doubt.
     is_revoked = pl.col(STANDING) == REVOKED
-    is_ein_doubtful = pl.col("rule") == "name_disagrees"
-    class_code = pl.when(~is_revoked & ~is_ein_doubtful).then("class_code")
-    is_disputed = pl.col("classes_differ") & ~is_ein_doubtful & ~pl.col("is_open")
-    class_for_giving = (
-        pl.when(is_revoked)
-        .then(pl.lit(NOT_A_CHARITY))
-        .when(is_disputed)
-        .then(pl.lit(CLASS_UNSTATED))
-        .when(~pl.col("is_open"))
-        .then(class_code)
-    )
+    is_ein_doubtful = pl.col("rule").is_in(["rejected", *(rule.code for rule in RULES if rule.settled_by == IDENTITY)])
+    is_certain = pl.col(STANDING).is_in([GOOD, NOT_DEDUCTIBLE]) | (pl.col("rule") == "expenditure_responsibility")
+    advised_class = pl.when(is_revoked).then(pl.lit(NOT_A_CHARITY)).when(is_certain).then(class_for_giving)
     added = table.lazy().with_columns(
         bmf_reasons=list_reasons(),
-        bmf_explanation=_explain(irs, parent_standing),
-        bmf_grantee_class=look_up_class(class_code, "class"),
-        bmf_foundation_giving=look_up_class(class_for_giving, "foundation_giving"),
-        bmf_daf_giving=look_up_class(class_for_giving, "daf_giving"),
+        bmf_explanation=_explain(irs),
+        bmf_grantee_class=look_up_class(pl.when(~is_revoked & ~is_ein_doubtful).then("class_code"), "class"),
+        bmf_foundation_giving=look_up_class(advised_class, "foundation_giving"),
+        bmf_daf_giving=look_up_class(advised_class, "daf_giving"),
         bmf_revocation_due="due",
         bmf_checked_ein="ein",
         bmf_checked_name="listed_name",
+        to_confirm=list_what_to_confirm(),
     )
-    return added.select(ADDED_COLUMNS).collect()
+    return added.collect()
 
 
-def _apply_rules(irs: IrsLists, grantees: pl.DataFrame) -> pl.DataFrame:
-    table = gather_facts(irs, grantees).with_columns(rule=find_deciding_rule(), **find_class())
-    standings = {rule.code: rule.standing for rule in RULES}
-    return table.with_columns(pl.col("rule").replace_strict(standings, return_dtype=pl.String).alias(STANDING))
+def keep_changes(before: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
+    """Keep the rows whose standing or whose organization's facts have changed, and say which facts.
+
+    Facts are compared whatever the standing, because a row that stays under review can still become dangerous.
+    """
+
+    def was(column: str) -> pl.Expr:
+        return pl.lit(before[column])
+
+    def became(column: str) -> pl.Expr:
+        return pl.col(column) & ~was(column)
+
+    def changed(column: str) -> pl.Expr:
+        return pl.col(column).ne_missing(was(column))
+
+    is_same_ein = pl.col("ein") == was("ein")
+    facts = {
+        "it has left the BMF": was("in_bmf") & ~pl.col("in_bmf") & pl.col("bmf_covers"),
+        "it has left Publication 78": was("in_pub78") & ~pl.col("in_pub78"),
+        "a revocation has been posted": became("is_open") | (changed("posting_date") & pl.col("was_revoked")),
+        "its class has changed": changed("class_code") & pl.col("class_code").is_not_null() | changed("classes_differ"),
+        "its deductibility has changed": pl.col("deductibility_code") != was("deductibility_code"),
+        "its parent has been revoked": became("parent_is_revoked"),
+        "its parent has left the BMF": became("parent_has_left"),
+        "a third missed return has come into view": changed("due") & pl.col("due").is_not_null(),
+    }
+    clauses = [pl.when(is_same_ein & holds).then(pl.lit(words)) for words, holds in facts.items()]
+    news = pl.concat_str(clauses, separator=", and ", ignore_nulls=True)
+    table = now.with_columns(was(name).alias(previous) for name, previous in PREVIOUS_COLUMNS.items())
+    table = table.with_columns(news=news, is_changed=changed(STANDING) | changed(CLASS) | changed("ein"))
+    summary = _say("Since the earlier lists, {}.", "news", when=pl.col("news") != "")
+    table = table.with_columns(pl.concat_str(summary, EXPLANATION, separator=" ", ignore_nulls=True).alias(EXPLANATION))
+    return table.filter(pl.col("is_changed") | (pl.col("news") != ""))
 
 
-def _decide_parents(irs: IrsLists, grantees: pl.DataFrame, parent_eins: pl.Series) -> dict[str, str]:
-    """Map the EIN of each parent organization to its own standing."""
-    if parent_eins.is_empty():
-        return {}
-    parents = grantees.clear(len(parent_eins)).with_columns(ein=parent_eins, is_by_name=False, is_vouched_for=False)
-    return dict(_apply_rules(irs, parents).select("ein", STANDING).rows())
-
-
-def _say(template: str, *values: pl.Expr | str, when: pl.Expr) -> pl.Expr:
+def _say(template: str, *values: pl.Expr | str, when: pl.Expr | bool = True) -> pl.Expr:
     """Return a sentence, or null if `when` does not hold or one of the values is null."""
     return pl.when(when).then(pl.format(template, *values) if values else pl.lit(template))
 
 
-def _explain(irs: IrsLists, parent_standing: pl.Expr) -> pl.Expr:
+def _explain(irs: IrsLists) -> pl.Expr:
     """Explain whose EIN it is, what each list says, and what to do next."""
-    has_ein = pl.col("ein").is_not_null()
-    is_subordinate = pl.col("rule") == "group_subordinate"
     lists = pl.concat_str(_quote_lists(irs), separator="; ", ignore_nulls=True)
-    town = pl.coalesce("org_addr_city", "pub78_city", "revoked_city").str.to_titlecase()
-    state = pl.coalesce("org_addr_state", "pub78_state", "revoked_state")
-    owner = pl.concat_str(
-        pl.col("listed_name") + (" (" + pl.col("dba_name") + ")").fill_null(""),
-        town,
-        state,
-        separator=", ",
-        ignore_nulls=True,
+    due_words = pl.when(pl.col("due") < pl.col("day")).then(pl.lit("was")).otherwise(pl.lit("is"))
+    parent_fate = (
+        pl.when("parent_is_revoked")
+        .then(pl.lit(", whose exemption is revoked"))
+        .when("parent_has_left")
+        .then(pl.lit(", which has left the BMF"))
+        .otherwise(pl.lit(""))
     )
-    due_words = pl.when(pl.col("due") < irs.day).then(pl.lit("was")).otherwise(pl.lit("is"))
-    advice_on_lists = f"Nobody can be cleared: {irs.describe_faults()}. {irs.suggest_fix()}"
-    advice = {rule.code: rule.advice or advice_on_lists for rule in RULES}
+    advice = pl.col("rule").replace_strict({rule.code: rule.advice for rule in RULES}, return_dtype=pl.String)
     sentences = [
-        _say("The row has no usable EIN, and {}.", "identity", when=~has_ein),
-        _say("The EIN {} was found from the name ({}).", "ein", "identity", when=pl.col("is_by_name")),
-        _say("The EIN is that of {}.", owner, when=pl.col("listed_name").is_not_null()),
-        _say("The name fits {}, which is one slip away.", "suggested_ein", when=has_ein),
-        _say("{}{}.", lists.str.head(1).str.to_uppercase(), lists.str.slice(1), when=has_ein & (lists != "")),
-        _say("The lists differ on whether it is a private foundation.", when=pl.col("classes_differ")),
+        *_explain_identity(),
         _say(
-            "Its parent is {} ({}), whose standing is {}.",
-            "org_parent_name",
-            "parent_ein",
-            parent_standing,
-            when=has_ein,
+            "{}{}.",
+            lists.str.head(1).str.to_uppercase(),
+            lists.str.slice(1),
+            when=pl.col("ein").is_not_null() & (lists != ""),
         ),
-        _say("The BMF held does not name its parent.", when=is_subordinate & pl.col("parent_ein").is_null()),
-        pl.col("rule").replace_strict(advice, return_dtype=pl.String),
+        _say("It was last listed in the BMF of {}.", "last_listed"),
+        _say(
+            "A later list shows a revocation that was posted on {}.",
+            date_in_words(pl.col("later_posting")),
+            when=pl.col("later_posting").is_not_null(),
+        ),
+        _say("The lists differ on whether it is a private foundation.", when=pl.col("classes_differ")),
+        _say("Its parent is {} ({}){}.", "org_parent_name", "parent_ein", parent_fate),
+        _say(
+            "Your BMF does not name its parent.",
+            when=(pl.col("rule") == "group_subordinate") & pl.col("parent_ein").is_null(),
+        ),
+        _cite_decision(),
+        _say(
+            "Nobody can be cleared: on {}, {}. {}",
+            date_in_words(pl.col("day")),
+            pl.lit(irs.describe_faults()),
+            pl.lit(irs.suggest_fix()),
+            when=pl.col("rule") == "lists_not_current",
+        ),
+        advice.replace("", None),
         _say(
             "By that BMF, a third missed return {} due on {}, which ends the exemption: ask whether it has filed.",
             due_words,
@@ -128,21 +168,76 @@ def _explain(irs: IrsLists, parent_standing: pl.Expr) -> pl.Expr:
     return pl.concat_str(sentences, separator=" ", ignore_nulls=True)
 
 
-def _quote_lists(irs: IrsLists) -> list[pl.Expr]:
-    """Return a clause for each list, which is null if the workspace lacks that list."""
-    bmf = irs.lists[BMF]
-    gifts = {1: "deductible", 2: "not deductible", 4: "deductible by treaty"}
-    scope = f", which covers only {bmf.scope}," if bmf and not bmf.scope.national else ""
-    as_listed = pl.format(
-        " lists it under {}, with gifts {}",
-        pl.col("exempt_organization_type").fill_null("no known subsection"),
-        pl.col("deductibility_code").replace_strict(gifts, default="of unstated deductibility"),
+def _explain_identity() -> list[pl.Expr]:
+    search = pl.coalesce(
+        _say("the EIN that `match` found for it was cleared", when=pl.col("was_cleared")),
+        _say("no name", when=pl.col("name").is_null()),
+        _say("its name has no sure match in the BMF, though it may be {} ({})", "best_ein", "match_reason"),
+        _say("its name was not found in the BMF ({})", "match_reason"),
+        pl.lit("there is no BMF in which to look for its name"),
     )
-    clauses = {
-        BMF: pl.when("in_bmf").then(as_listed).otherwise(pl.lit(f"{scope} does not list it")),
-        PUB78: pl.when("in_pub78")
-        .then(" lists it as " + pl.col("pub78_donee_codes").fill_null("a donee"))
-        .otherwise(pl.lit(" does not list it")),
-        REVOCATIONS: (" has it " + describe_revocation()).fill_null(" has no revocation for it"),
-    }
-    return [pl.when(pl.lit(bool(irs.lists[name]))).then(irs.title_of(name) + words) for name, words in clauses.items()]
+    owner = pl.concat_str(
+        pl.col("listed_name") + (" (" + pl.col("dba_name") + ")").fill_null(""),
+        pl.col("listed_city").str.to_titlecase(),
+        "listed_state",
+        separator=", ",
+        ignore_nulls=True,
+    )
+    namesake_list = pl.col("namesake_list").replace({REVOCATIONS: "The revocation list", PUB78: "Publication 78"})
+    is_unconfirmed = ~pl.col("is_confirmed")
+    return [
+        _say("The EIN cell says {}.", pl.col("typed_ein").str.head(60), when=pl.col("is_unclear")),
+        _say("The row has no usable EIN, and {}.", search, when=pl.col("ein").is_null()),
+        _say("The EIN {} was found from the name ({}).", "ein", "match_reason", when=pl.col("is_by_name")),
+        _say("The EIN is that of {}.", owner, when=pl.col("listed_name").is_not_null()),
+        _say("It was formerly named {}.", "former_name"),
+        _say("The name fits {}, which is one typo away.", "suggested_ein", when=is_unconfirmed),
+        _say(
+            "The row fits {} better ({}).",
+            "rival_ein",
+            "match_reason",
+            when=is_unconfirmed & pl.col("rival_ein").ne_missing(pl.col("suggested_ein")),
+        ),
+        _say(
+            "{} has the row's name in {}, under {}.",
+            namesake_list,
+            "namesake_place",
+            "namesake_ein",
+            when=is_unconfirmed,
+        ),
+    ]
+
+
+def _cite_decision() -> pl.Expr:
+    expiry = pl.when("is_expired").then(pl.lit(", which expired on ")).otherwise(pl.lit(", until "))
+    citation = pl.concat_str(
+        pl.lit("It was ") + pl.col("decision"),
+        " by " + pl.col("decided_by"),
+        " on " + pl.col("decided_on").cast(pl.String),
+        " (" + pl.col("note") + ")",
+        expiry + pl.col("expires").cast(pl.String),
+        ignore_nulls=True,
+    )
+    return _say("{}.", citation, when=pl.col("decision").is_not_null())
+
+
+def _quote_lists(irs: IrsLists) -> list[pl.Expr]:
+    """Return a clause for each list that the workspace has."""
+    clauses = []
+    if bmf := irs.newest(BMF):
+        titles = {position: release.title for position, release in enumerate(irs.used[BMF])}
+        title = pl.col("bmf_position").replace_strict(titles, default=bmf.title, return_dtype=pl.String)
+        gifts = {1: "deductible", 2: "not deductible", 4: "deductible by treaty"}
+        as_listed = pl.format(
+            " lists it under {}, with gifts {}",
+            pl.col("exempt_organization_type").fill_null("no known subsection"),
+            pl.col("deductibility_code").replace_strict(gifts, default="of unstated deductibility"),
+        )
+        scope = "" if irs.scope.national else f", which covers only {irs.scope},"
+        clauses.append(title + pl.when("in_bmf").then(as_listed).otherwise(pl.lit(f"{scope} does not list it")))
+    if pub78 := irs.newest(PUB78):
+        as_listed = " lists it as " + pl.col("pub78_donee_codes").fill_null("a donee")
+        clauses.append(pub78.title + pl.when("in_pub78").then(as_listed).otherwise(pl.lit(" does not list it")))
+    if revocations := irs.newest(REVOCATIONS):
+        clauses.append(revocations.title + (" has it " + describe_revocation()).fill_null(" has no revocation for it"))
+    return clauses or [pl.lit(None, pl.String)]

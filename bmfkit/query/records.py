@@ -121,16 +121,14 @@ def revocations_of(
     rows = catalog.scan_processed(workspace, revocations).filter(pl.col("ein").is_in(eins.drop_nulls().implode()))
     if day and catalog.parse_date(revocations.release_date) > day:
         rows = rows.remove(pl.col("posting_date") > day)
-    rows = rows.with_columns(pl.col("is_reinstated") & (pl.col("reinstatement_date") <= dt.date.today()))
+    rows = rows.with_columns(pl.col("is_reinstated") & (pl.col("reinstatement_date") <= (day or dt.date.today())))
     order = ("ein", "revocation_date", "posting_date", "is_reinstated")
     return rows.select(*REVOCATION_SCHEMA).sort(order, nulls_last=True).collect()
 
 
-def latest_revocations(
-    workspace: Workspace, revocations: Manifest | None, eins: pl.Series, day: dt.date | None = None
-) -> pl.DataFrame:
+def latest_revocations(workspace: Workspace, revocations: Manifest | None, eins: pl.Series) -> pl.DataFrame:
     """Return each EIN's latest revocation."""
-    return revocations_of(workspace, revocations, eins, day).unique("ein", keep="last", maintain_order=True)
+    return revocations_of(workspace, revocations, eins).unique("ein", keep="last", maintain_order=True)
 
 
 def revocation_stands() -> pl.Expr:

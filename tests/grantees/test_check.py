@@ -1,162 +1,26 @@
-"""Publication 78, the revocations, and the check."""
+"""The lists that `check` uses, and what it returns and writes."""
 
 import datetime as dt
-import io
-import zipfile
-from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from factory import edit, organizations, write
+from factory import edit
+from made_up_lists import DAY, as_posted, bmf, build_list, build_month, charities, donee, ein, revocation, zipped
 from servers import Irs, serving
 
 import bmfkit
-from bmfkit.grantees.rules import REMARKS, RULES
+from bmfkit.core.vintage import shift
 
 ignore_unusable_lists = pytest.mark.filterwarnings("ignore:Nobody can be cleared:bmfkit.BmfWarning")
-
-DAY = "2026-04-30"
-CHARITY = {"SUBSECTION": "03", "FOUNDATION": "15", "DEDUCTIBILITY": "1", "TAX_PERIOD": "202412", "FILING_REQ_CD": "01"}
-
-
-def ein(number):
-    return f"07-{number:07}"
-
-
-def charities(count=12):
-    rows = edit(organizations(count), range(count), **CHARITY, PF_FILING_REQ_CD="0", ACCT_PD="12")
-    return rows.with_columns(
-        NAME=pl.Series(
-            f"{word}{word}MERE RESCUE"
-            for word in ["BA", "CO", "DU", "FE", "GI", "HO", "JA", "KE", "LO", "MU", "NA", "PI"][:count]
-        )
-    )
-
-
-def donee(number, codes="PC", state="WY"):
-    return f"07{number:07}|Made-Up Fund|Casper|{state}|United States|{codes}"
-
-
-def revocation(number, revoked="15-MAY-2025", posted="11-AUG-2025", reinstated="", state="WY"):
-    return f"07{number:07}|GONE FUND ||1 ELM ST|CASPER|{state}|82601-0000|US|03|{revoked}|{posted}|{reinstated}"
-
-
-def as_posted(lines):
-    return "\r\n".join(["", "", *lines, "", ""]).encode()
-
-
-def zipped(content, **options):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, **options) as archive:
-        archive.writestr("data-download.txt", content)
-    return packed.getvalue()
-
-
-def build_list(dataset, lines, month="2026-04", **options):
-    source = write(
-        lines if isinstance(lines, bytes) else as_posted(lines), options.get("root", Path()) / f"{dataset}/{month}.txt"
-    )
-    return bmfkit.run(source=source, dataset=dataset, **{"accept": ["row_floor", "nation_shrinks"]} | options)
-
-
-CASES = {
-    1: ("good", ["deductible"]),
-    2: ("good", ["deductible", "not_in_pub78"]),
-    3: ("not_deductible", ["not_deductible", "not_in_pub78"]),
-    4: ("review", ["deductible_by_treaty", "not_in_pub78"]),
-    5: ("review", ["group_subordinate", "not_in_pub78"]),
-    6: ("review", ["revoked_but_listed", "open_revocation"]),
-    7: ("good", ["deductible", "past_revocation"]),  # recognized again
-    8: ("review", ["revoked_but_listed", "open_revocation"]),  # its rows are out of order
-    9: ("review", ["revoked_but_listed", "open_revocation"]),  # reinstated before it was revoked
-    10: ("good", ["deductible", "past_revocation", "revocation_due"]),
-    11: ("review", ["deductibility_not_stated", "not_in_pub78"]),
-    12: ("good", ["deductible", "classes_differ"]),
-    20: ("revoked", ["revoked", "open_revocation"]),
-    21: ("review", ["revoked_outside_scope", "open_revocation"]),
-    22: ("review", ["reinstated_not_listed", "past_revocation"]),
-    23: ("review", ["only_in_pub78", "not_in_bmf"]),
-    24: ("good", ["deductible", "not_in_bmf"]),
-    25: ("unknown", ["outside_scope"]),
-}
 
 
 @pytest.fixture(scope="module")
 def lists(tmp_path_factory):
     root = tmp_path_factory.mktemp("lists")
-    rows = charities()
-    changes = {
-        0: {"GROUP": "1234", "AFFILIATION": "6"},
-        2: {"SUBSECTION": "06", "FOUNDATION": "00", "DEDUCTIBILITY": "2"},
-        3: {"DEDUCTIBILITY": "4"},
-        4: {"GROUP": "1234", "AFFILIATION": "9"},
-        6: {"RULING": "202506"},
-        9: {"TAX_PERIOD": "202212"},
-        10: {"DEDUCTIBILITY": None},
-    }
-    for row, values in changes.items():
-        rows = edit(rows, [row], **values)
-    bmfkit.run(source=write(rows, root / "2026-04.csv"), root=root)
-    donees = [donee(1, "GROUP"), *map(donee, (6, 7, 8, 9, 10, 23)), donee(12, "PF"), donee(24, "FORGN,PF", "TX")]
-    build_list("pub78", donees, root=root)
-    revoked = [
-        *map(revocation, (6, 7, 8, 20)),
-        revocation(8, "15-MAY-2015", "10-AUG-2015", "15-MAY-2015"),
-        revocation(9, reinstated="15-FEB-2025"),
-        revocation(10, "15-MAY-2020", "10-AUG-2020", "15-MAY-2020"),
-        revocation(21, state="TX"),
-        revocation(22, reinstated="15-JUN-2025"),
-    ]
-    build_list("revocations", revoked, root=root)
+    build_month(root, "2026-04", charities(), [donee(1)], [revocation(21, state="TX")])
     return root
-
-
-def test_each_rule_decides_its_case(lists):
-    found = bmfkit.check([ein(number) for number in CASES], as_of=DAY, root=lists)
-    assert dict(zip(CASES, found.select("bmf_standing", "bmf_reasons").rows(), strict=True)) == CASES
-    rows = dict(zip(CASES, found.to_dicts(), strict=True))
-    assert f"({ein(1)}), whose standing is good" in rows[5]["bmf_explanation"]
-    assert "revoked as of 15 July 2020" in rows[10]["bmf_explanation"]
-    assert rows[10]["bmf_revocation_due"] == dt.date(2026, 5, 15)
-    assert rows[1]["bmf_grantee_class"] == "Public charity, 509(a)(1) and 170(b)(1)(A)(vi)"
-    assert rows[24]["bmf_grantee_class"] == "Private foundation"
-    assert rows[24]["bmf_daf_giving"] == "Expenditure responsibility"
-    assert rows[12]["bmf_foundation_giving"] == "Establish its type first"
-    assert rows[20]["bmf_grantee_class"] is None
-    assert rows[20]["bmf_daf_giving"].startswith("Expenditure")
-
-
-def test_a_name_finds_a_missing_ein_and_catches_a_wrong_one(lists):
-    table = pd.DataFrame(
-        [
-            (None, "Babamere Rescue", "WY"),
-            ("pending", "Nobody's Fund", "WY"),
-            (ein(10), "Babamere Rescue", None),
-            (ein(25), None, "WY"),
-        ],
-        columns=["Tax ID", "Grantee", "State"],
-    )
-    found = bmfkit.check(table, as_of=DAY, root=lists)
-    assert [list(reasons)[:2] for reasons in found["bmf_reasons"]] == [
-        ["deductible", "matched_by_name"],
-        ["no_ein"],
-        ["name_disagrees", "ein_may_be_mistyped"],
-        ["not_listed"],
-    ]
-    assert f"The name fits {ein(1)}" in found["bmf_explanation"][2]
-    tested = {code for _, codes in CASES.values() for code in codes} | {
-        code for codes in found["bmf_reasons"] for code in codes
-    }
-    assert {each.code for each in (*RULES, *REMARKS)} - tested == {"lists_not_current", "in_neither_list"}
-
-
-def test_an_ein_that_a_reviewer_rejected_does_not_come_back(lists):
-    matched = bmfkit.match(pl.DataFrame({"name": ["Babamere Rescue", "Cocomere Rescue"], "state": "WY"}), root=lists)
-    with pytest.warns(bmfkit.BmfWarning, match="from an earlier run"):
-        reviewed = bmfkit.match(matched.with_columns(bmf_ein=pl.Series([None, ein(2)])), root=lists)
-    added = pl.concat([reviewed, pl.DataFrame({"name": ["Babamere Rescue"], "state": "WY"})], how="diagonal")
-    assert bmfkit.check(added, as_of=DAY, root=lists)["bmf_standing"].to_list() == ["unknown", "good", "good"]
 
 
 @pytest.mark.parametrize(
@@ -190,9 +54,9 @@ def two_months(build):
 
 @pytest.mark.slow
 def test_since_returns_only_the_rows_that_changed(two_months, cli, root):
-    pl.DataFrame({"EIN": [ein(1), ein(2), ein(3), None], "Name": [None, None, None, "Pipimere Rescue"]}).write_csv(
-        "g.csv"
-    )
+    pl.DataFrame(
+        {"EIN": [ein(1), ein(2), ein(3), None], "Name": [None, None, None, "Pipimere Rescue"], "State": "WY"}
+    ).write_csv("g.csv")
     found = bmfkit.check("g.csv", as_of=DAY, since="previous")
     assert found.select("bmf_checked_ein", "bmf_previous_standing", "bmf_standing").rows() == [
         (ein(2), "good", "good"),
@@ -226,7 +90,7 @@ def test_a_result_that_is_checked_again_loses_its_old_standing(two_months):
 @ignore_unusable_lists
 def test_the_name_of_a_revoked_organization_is_pointed_out(lists):
     (explanation,) = bmfkit.check(pl.DataFrame({"name": ["Gone Fund"], "state": "TX"}), root=lists)["bmf_explanation"]
-    assert f"the revocation list has that name in TX, under {ein(21)}" in explanation
+    assert f"The revocation list has the row's name in Casper, TX, under {ein(21)}" in explanation
 
 
 @pytest.mark.slow
@@ -288,12 +152,41 @@ def test_the_page_has_every_item_and_escapes_html(build, cli, root):
     assert "<script" not in page.lower()
     for item in (ein(1), "Type III not functionally integrated", "Gifts are deductible", "Revised 2026-04-14", " UTC"):
         assert item in page
-    assert "one organization" in cli("check", ein(1), ein(2), "--html", "two.html", code=2).stderr
+    assert "No recent run has confirmed" in page
+
+
+@pytest.mark.slow
+def test_a_list_gets_a_page_for_each_row_with_its_reasons_in_words(lists, root):
+    bmfkit.check([ein(1), ein(21), ein(2)], html="all.html", as_of=DAY, root=lists)
+    pages = (root / "all.html").read_text().split("<section>")[1:]
+    assert len(pages) == 3
+    assert "A revocation is open" in pages[1]
+    assert "open_revocation" not in pages[1]
+
+
+@pytest.mark.slow
+def test_the_page_says_that_the_bmf_is_current_only_if_a_run_has_asked_the_irs(root):
+    today = dt.datetime.now(dt.UTC)
+    month = f"{today:%Y-%m}"
+    rows = edit(charities(), [0], RULING=shift(month, -1).replace("-", ""))
+    files = {"eo_wy.csv": (rows.write_csv().encode(), f"{today:%a, %d %b %Y} 00:00:00 GMT")}
+    with serving(Irs, files=files, faults={}, gives_length=True) as irs:
+        bmfkit.run(state="WY", endpoints=bmfkit.Endpoints(irs_url=irs.url))
+    build_list("pub78", [donee(1)], month)
+    build_list("revocations", [revocation(20, posted=f"01-{today:%b-%Y}".upper())], month)
+    bmfkit.check(ein(1), html="fresh.html")
+    assert "is from the most current update of the BMF" in (root / "fresh.html").read_text()
+
+    log = root / "data/runs.jsonl"
+    log.write_text(log.read_text().replace(f'"started_at": "{today:%Y}', '"started_at": "2020'))
+    bmfkit.run(month)  # reuses the stored copy
+    bmfkit.check(ein(1), html="unconfirmed.html")
+    assert "No recent run has confirmed" in (root / "unconfirmed.html").read_text()
 
 
 def test_errors_name_the_keyword_argument(lists):
-    with pytest.raises(bmfkit.UsageError, match=r"^html= writes"):
-        bmfkit.check([ein(1), ein(2)], html="two.html", root=lists)
+    with pytest.raises(bmfkit.UsageError, match=r"^date_column= cannot go with as_of="):
+        bmfkit.check([ein(1), ein(2)], date_column="ein", as_of=DAY, root=lists)
     with pytest.raises(bmfkit.UsageError, match=r'^since="2026-05-01" is after'):
         bmfkit.check(ein(1), as_of=DAY, since="2026-05-01", root=lists)
 
@@ -309,79 +202,44 @@ def test_the_sample_can_be_checked_on_any_day(sample):
     assert bmfkit.check([70000002, 70000902])["bmf_standing"].to_list() == ["good", "revoked"]
 
 
-class TestBuildingTheLists:
-    @pytest.mark.slow
-    def test_all_are_fetched_and_one_failure_stops_no_other(self, root, cli):
-        date = "Mon, 13 Apr 2026 04:00:00 GMT"
-        files = {
-            "eo_wy.csv": (charities().write_csv().encode(), date),
-            "data-download-pub78.zip": (zipped(as_posted([revocation(1)])), date),
-            "data-download-revocation.zip": (zipped(as_posted([revocation(20)])), date),
-        }
-        with serving(Irs, files=files, faults={}, gives_length=True) as irs:
-            endpoints = bmfkit.Endpoints(irs_url=irs.url, lists_url=irs.url)
-            options = {"dataset": "all", "state": "WY", "accept": "row_floor", "endpoints": endpoints}
-            with pytest.raises(bmfkit.TransferError, match=r"pub78: .* is not pub78"):
-                bmfkit.run(**options)
-            assert bmfkit.vintages(dataset="all")["dataset"].to_list() == ["bmf", "revocations"]
-            assert any("last run of pub78" in problem for problem in bmfkit.overdue(10**5))
-            files["data-download-pub78.zip"] = (zipped(as_posted([donee(1)])), date)
-            irs.requests.clear()
-            result = bmfkit.run(**options)
-            assert irs.requests == ["data-download-pub78.zip"]
-            listed = cli("list", "--remote", "--dataset", "pub78", "--lists-url", irs.url, "--format", "csv")
-            assert listed.stdout.split() == ["vintage,source,is_built", "2026-04,irs,true"]
-        assert result.status == "unchanged"
-        assert result.others["pub78"].status == "built"
-        assert bmfkit.overdue(10**5) == []
-        assert bmfkit.sql("select count(*) from pub78 join bmf using (ein)").item() == 1
-        assert "pub78 2026-04" in (root / "docs/quality-reports/index.html").read_text()
+@pytest.mark.slow
+def test_each_row_uses_the_newest_bmf_that_covers_its_state(root):
+    montana = bmf({31: {}, 32: {}}, "MT")
+    build_month(root, "2026-03", pl.concat([bmf({1: {}, 2: {}}), montana]), [donee(1)], [revocation(20)])
+    build_month(root, "2026-04", bmf({1: {}}), [donee(1), donee(3)], [revocation(20), revocation(21)])
+    found = bmfkit.check([ein(1), ein(2), ein(31)], as_of=DAY)
+    assert found["bmf_standing"].to_list() == ["good", "not_listed", "good"]
+    assert "last listed in the BMF of 2026-03" in found["bmf_explanation"][1]
+    assert "The BMF of 10 March 2026 lists it" in found["bmf_explanation"][2]
+    assert bmfkit.check(ein(31), as_of="2026-06-15")["bmf_standing"][0] == "unknown"  # March is too old by then
 
-    def test_they_are_verified_restored_and_removed_like_the_bmf(self, root):
-        (root / "mine.py").write_text("raise SystemExit")
-        (root / "bmfkit.toml").write_text('transforms = ["mine.py"]\n[tolerances]\nnational_row_floor = 0.5')
-        build_list("pub78", [donee(1)]).paths["processed_parquet"].unlink()
-        assert "missing" in bmfkit.verify("2026-04")["status"]
-        assert bmfkit.backfill(source="workspace").select("dataset", "status").rows() == [("pub78", "built")]
-        bmfkit.remove("2026-04", dataset="pub78", yes=True)
-        assert bmfkit.vintages(dataset="all").is_empty()
 
-    def test_a_stray_bar_loses_no_revocation(self):
-        build_list(
-            "revocations",
-            [revocation(1).replace("1 ELM", "1|ELM"), revocation(2).replace("GONE", '"GONE|'), revocation(3)],
-        )
-        rows = bmfkit.sql("select ein, state, revocation_date from revocations").rows()
-        assert rows == [(ein(number), "WY", dt.date(2025, 5, 15)) for number in (1, 2, 3)]
+@pytest.mark.slow
+@ignore_unusable_lists
+def test_each_row_can_be_checked_as_of_its_own_date(root):
+    rows = bmf({1: {}, 2: {}, 3: {}})
+    build_month(root, "2026-03", rows, [donee(1)], [revocation(3, reinstated="20-MAR-2026")])
+    late = revocation(2, "15-JAN-2026", "16-MAR-2026")
+    build_month(root, "2026-04", rows.head(1), [donee(1), donee(4)], [late, revocation(3, reinstated="20-MAR-2026")])
+    grants = [
+        (2, "3/12/2026", ["deductible", "not_in_pub78"]),
+        (2, "2026-03-20 09:30", ["deductible", "revocation_in_later_list", "not_in_pub78"]),
+        (2, "April 20, 2026", ["revoked", "open_revocation"]),
+        (3, "03/19/26", ["revoked_but_listed", "open_revocation", "not_in_pub78"]),  # not yet reinstated
+        (3, "20-Mar-2026", ["deductible", "past_revocation", "not_in_pub78"]),
+        (1, "2025-01-01", ["lists_not_current"]),
+        (1, "soon", ["no_date"]),
+    ]
+    table = pl.DataFrame({"EIN": [ein(grant[0]) for grant in grants], "Paid": [grant[1] for grant in grants]})
+    assert bmfkit.check(table, date_column="Paid")["bmf_reasons"].to_list() == [grant[2] for grant in grants]
+    with pytest.raises(bmfkit.UsageError, match="day first"):
+        bmfkit.check(table.with_columns(Paid=pl.lit("13/03/2026")), date_column="Paid")
 
-    @pytest.mark.parametrize(
-        ("content", "message"),
-        [
-            (as_posted([revocation(1), revocation(2)])[:-30], "cut short"),
-            (as_posted([revocation(1), revocation(2)[:40], revocation(3)]), "malformed_lines"),
-            (as_posted([revocation(1), revocation(2) + revocation(3), revocation(4)]), "malformed_lines"),
-            (as_posted([revocation(1, revoked="5/15/2025")]), "unparsed_values"),
-            (as_posted([donee(1)]), "is not revocations"),
-            (as_posted([]), "has_rows"),
-        ],
-    )
-    def test_a_damaged_list_is_refused(self, content, message):
-        with pytest.raises(bmfkit.BmfError, match=f"(?i){message}"):
-            build_list("revocations", content)
 
-    def test_a_short_or_shrinking_list_is_refused(self):
-        with pytest.raises(bmfkit.GateError, match="row_floor"):
-            build_list("pub78", [donee(1)], accept=[])
-        build_list("pub78", list(map(donee, range(1, 41))), "2026-03")
-        with pytest.raises(bmfkit.GateError, match="nation_shrinks"):
-            build_list("pub78", list(map(donee, range(1, 31))), accept="row_floor")
-
-    def test_a_deflate_64_zip_is_read(self):
-        packed = bytearray(zipped(as_posted([donee(1)]), compresslevel=0))  # stored blocks are the same in both methods
-        packed[8] = packed[packed.index(b"PK\x01\x02") + 10] = 9
-        assert build_list("pub78", bytes(packed)).rows == 1
-        with pytest.raises(bmfkit.DataError, match="damaged"):
-            build_list("pub78", bytes(packed.replace(b"Casper", b"Jasper")), "2026-03")
+def test_an_empty_list_gives_an_empty_result(lists):
+    found = bmfkit.check(pl.DataFrame(schema={"EIN": pl.String, "Name": pl.String}), as_of=DAY, root=lists)
+    assert found.is_empty()
+    assert "bmf_standing" in found
 
 
 @pytest.mark.slow
