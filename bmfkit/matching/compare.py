@@ -94,10 +94,12 @@ def flag_conflicts() -> dict[str, pl.Expr]:
     may_be_club = pl.col("is_chapter") & pl.col("secondary").is_not_null()
     extra_words = pl.when(may_be_club).then(typed_only.str.replace(f"{EDGE}CLUB{EDGE}", "")).otherwise(typed_only)
     has_aside = pl.col("typed") != unabridged
-    relative_word = f"{word_pattern('relative')}|{word_pattern('advocacy')}"
-    has_extra_relative = _has_extra(relative_word, unabridged, both_names)
+    has_extra_relative = _has_extra(word_pattern("relative"), unabridged, both_names)
+    # These words are counted, because the political arm of Elm Action Partnership is Elm Action Partnership Action.
+    advocacy = word_pattern("advocacy")
     is_relative = (
-        (extra_words + " " + listed_only).str.contains(relative_word)
+        has_word(extra_words + " " + listed_only, "relative")
+        | (unabridged.str.count_matches(advocacy) != pl.col("listed").str.count_matches(advocacy))
         | pl.when(has_aside).then(has_extra_relative).otherwise(False)
         | (has_word(typed_only, "unit") & has_word(listed_only, "unit"))
     )
@@ -113,25 +115,31 @@ def flag_conflicts() -> dict[str, pl.Expr]:
 def find_reordered(pairs: pl.DataFrame) -> pl.Series:
     """Test each pair for shared words in an order that may change the meaning: WATER PEOPLE and PEOPLE WATER.
 
-    A place, a first name or a number may move freely. So may the kind of body, when only one name ends with it, because
-    "Elm Rotary Club" and "Rotary Club of Elm" mean the same.
+    Some reorderings keep the meaning: the organization's own town or state, an initial or a number in another position;
+    the kind of body at the end of only one name, as in "Elm Rotary Club" and "Rotary Club of Elm"; and a first name
+    after a surname, as in "Smith, John Foundation".
     """
     numbered = pairs.select("typed", "listed", "place").with_row_index("pair")
-    is_movable = pl.col("is_place") | pl.col("word").str.contains(f"^.$|{NUMBER}|{word_pattern('given_name')}")
+    different = numbered.lazy().filter(pl.col("typed") != pl.col("listed"))
+    word = pl.col("word")
+    is_first_name = word.is_in(words_of_kind("given_name")) & has_word(pl.col("typed"), "body")
+    is_place = _has_whole_word(" " + pl.col("place") + " ", word)
+    is_movable = is_place | word.str.contains("^.$|^[0-9]") | is_first_name
     positions = {}
     for side in OTHER_SIDE:
-        words = _split_words(numbered, side).filter(~is_movable).with_row_index(side)
-        positions[side] = words.unique(["pair", "word"], keep="none").select("pair", "word", side)
+        words = different.with_columns(word=pl.col(side).str.split(" ")).explode("word").filter(~is_movable)
+        positions[side] = words.select("pair", "word").with_row_index(side).unique(["pair", "word"], keep="none")
     shared = positions["typed"].join(positions["listed"], ["pair", "word"])
     orders = shared.group_by("pair").agg(
         is_out_of_order=(pl.col("listed").sort_by("typed") != pl.col("listed").sort()).any(),
-        typed_end=pl.col("word").sort_by("typed").last(),
-        listed_end=pl.col("word").sort_by("listed").last(),
+        typed_end=word.sort_by("typed").last(),
+        listed_end=word.sort_by("listed").last(),
     )
     typed_end = pl.col("typed_end")
     listed_end = pl.col("listed_end")
     body_moved = (typed_end != listed_end) & has_word(typed_end + " " + listed_end, "body")
-    return numbered["pair"].is_in(orders.filter("is_out_of_order", ~body_moved)["pair"].implode())
+    reordered = orders.filter("is_out_of_order", ~body_moved).collect()
+    return numbered["pair"].is_in(reordered["pair"].implode())
 
 
 def _has_extra(pattern: str, name: pl.Expr, other_name: pl.Expr) -> pl.Expr:
@@ -148,6 +156,7 @@ def _split_words(pairs: pl.DataFrame, side: str) -> pl.DataFrame:
     rows = pairs.lazy().select(
         "pair",
         other_name=" " + pl.col(OTHER_SIDE[side]) + " ",
+        other_joined=pl.col(OTHER_SIDE[side]).str.replace_all(" ", "", literal=True),
         place=" " + pl.col("place") + " ",
         word=pl.col(side).str.split(" "),
     )
@@ -160,11 +169,8 @@ def _split_words(pairs: pl.DataFrame, side: str) -> pl.DataFrame:
     rows = rows.with_columns(is_whole=_has_whole_word(other_name, word), joins_next=joins_next)
 
     joins_previous = pl.col("joins_next").shift(1, fill_value=False)
-    is_split = (
-        (word.str.len_bytes() > 5)
-        & other_name.str.replace_all(" ", "", literal=True).str.contains(word, literal=True)
-        & ~other_name.str.contains(word, literal=True)
-    )
+    is_in_joined = (word.str.len_bytes() > 5) & pl.col("other_joined").str.contains(word, literal=True)
+    is_split = pl.when(is_in_joined).then(~other_name.str.contains(word, literal=True)).otherwise(False)
     is_place = _has_whole_word(pl.col("place"), word)
     weight = weigh_word(word)
     return rows.select(

@@ -108,7 +108,7 @@ def flag_pairs() -> dict[str, pl.Expr]:
     # A hospital association runs its hospital, but an association of nurses only meets there.
     runs_institution = legal.str.contains(f"{word_pattern('host')} (?:ASSOCIATION|SOCIETY){EDGE}") | is_school
     is_club = is_chapter | (has_word(legal, "members") & ~runs_institution)
-    is_no_government = is_government(LISTED) & ~is_government(legal) & ~runs_institution
+    is_no_government = typed_government & ~is_government(legal) & ~runs_institution
     may_have_host = (is_club & has_word(LISTED, "host")) | has_word(legal, "relative") | is_no_government
     secondary_is_host = by_secondary & ~has_word(LISTED, "relative") & (may_have_host | is_no_college)
     is_public_body = typed_government | has_word(TYPED, "school")
@@ -218,7 +218,7 @@ def _rank_candidates(pairs: pl.DataFrame) -> pl.DataFrame:
     # The columns after `points` only break ties, so that the result does not depend on the order of the rows.
     order = ["row", "points", "revenue", "ein", "by", "typed", "entry"]
     scored = scored.sort(order, descending=[name in ("points", "revenue") for name in order], nulls_last=True)
-    ranked = scored.unique(["row", "ein"], keep="first", maintain_order=True).collect()
+    ranked = scored.unique(["row", "ein"], keep="first", maintain_order=True).collect(engine="in-memory")
     odds = pl.col("points").cast(pl.Float64).exp()
     return ranked.with_columns(score=odds / (1 + odds.sum().over("row")))
 

@@ -39,3 +39,12 @@ def test_a_name_has_a_variant_for_each_alias_and_without_its_aside():
 )
 def test_a_state_is_read_from_its_code_its_name_or_an_unambiguous_prefix(typed, state):
     assert parse_addresses(pl.DataFrame({"state": [typed]}))["state"].item() == state
+
+
+@pytest.mark.parametrize(
+    ("note", "is_removed"),
+    [("3ie", True), ("2024 grant", True), ("501c3", True), ("Post 1999", False), ("2nd", False), ("Ward 3", False)],
+)
+def test_digits_in_parentheses_are_a_note_unless_they_number_a_sibling(note, is_removed):
+    variants = parse_names(pl.Series([f"Elm Fund ({note})"]))
+    assert ("ELM FUND" in variants["unabridged"]) == is_removed

@@ -83,6 +83,9 @@ LOOKALIKES = [
     ("FERNWICK EARLY LEARNING LLC", "JANE SAMPLE SOLE MBR", "CODY", "3"),
     ("ELKWICK AND FRIENDS", None, "CODY", "3"),
     ("HORIZONS OF HOLLOWMERE H2H", None, "CODY", "3"),
+    ("QUILLSONGS FOR MARY", None, "CODY", "3"),
+    ("UNITED WAY OF EASTERN TARNMERE", None, "CODY", "3"),
+    ("OTTERMERE ACTION PARTNERSHIP", None, "CODY", "3"),
 ]
 
 
@@ -111,6 +114,8 @@ def match_in_cody(root, name, street=None):
         "Wrengate Hospital and Foundation",
         "Wrengate Hospital & the Wrengate Hospital Foundation",
         "Quillwater for People",
+        "Mary of the Quillsongs",
+        "Ottermere Action Partnership Action",
         "Gullmere Conservation Network (Chapter 2019)",
         "Gullmere Conservation Network (2)",
         "Gullmere Conservation Network (501c4)",
@@ -144,6 +149,8 @@ def test_a_political_or_business_arm_at_the_same_address_is_left_for_review(look
         ("Fernwick Early Learning", 13),
         ("Elkwick & Friends", 14),
         ("Horizons of Hollowmere (H2H)", 15),
+        ("Eastern Tarnmere United Way", 17),
+        ("Ottermere Action Partnership", 18),
     ],
 )
 def test_a_harmless_note_or_reordering_is_matched(lookalikes, name, number):
