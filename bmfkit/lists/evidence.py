@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 import polars as pl
 
@@ -40,6 +41,8 @@ EIN_HEADING = re.compile(
 
 # These patterns apply to a value in upper case.
 HYPHENATED_EIN = re.compile(r"(?:(?:US-)?EIN[-:# ]*[0-9]{2}-?|[0-9]{2}[-\u2010-\u2015])[0-9]{7}")
+WORD = re.compile(r"^[^0-9]*[^\W\d_]|[^\W\d_]{2}")
+YEAR = re.compile("(?:19|20)[0-9]{2}")
 ZIP = re.compile(r"([0-9]{3,5})(?:[- ]?[0-9]{4}|-)?")
 STREET = re.compile(
     r"\bP\.? ?O\.? BOX\b|^BOX [0-9]|^[0-9]+[-A-Z]?[0-9]* .*\b(?:ST|STREET|AVE?|AVENUE|RD|ROAD|DR|DRIVE|BLVD|BOULEVARD"
@@ -159,7 +162,7 @@ class Column:
         if self._filled.is_empty():
             return True
         is_text = self.cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-        return is_text and self._filled.cast(pl.String).str.contains(r"^[^0-9]*\p{L}|\p{L}{2}").any()
+        return is_text and (not self.values or self.share(WORD.search) > 0)
 
     @cached_property
     def holds_people(self) -> bool:
@@ -181,7 +184,8 @@ class Column:
     def may_hold_names(self) -> bool:
         """Whether the column could hold the names of organizations, judging without the workspace."""
         if self.heading.plain_role:
-            return self.heading.plain_role == "name" and self.has_words
+            holds_legal_forms = self.share(ORGANIZATION_NOUN.fullmatch) >= 0.5  # such as Corporation and Trust
+            return self.heading.plain_role == "name" and self.has_words and not holds_legal_forms
         if self.heading.subject in ("other", "number") or self.heading.says_ein or not self.is_name_shaped:
             return False
         if self.heading.subject == "recipient" or self.noun_share >= 0.2:
@@ -282,7 +286,7 @@ def is_data_row(cells: Cells) -> bool:
 
 def _is_value(text: str) -> bool:
     """Test for a cell that is unlikely to be a heading. A year or a small number can be a heading, and so can ID."""
-    is_number = re.fullmatch(r"(?!(?:19|20)[0-9]{2}$)\$?[0-9][-0-9,./: ]{2,}", text)
+    is_number = re.fullmatch(r"\$?[0-9][-0-9,./: ]{2,}", text) and not YEAR.fullmatch(text)
     is_code = text.isupper() and text != "ID" and state_code(text) == text
     return bool(is_number or is_code or STREET.search(text.upper()) or is_organization(text.upper()))
 
@@ -309,18 +313,24 @@ def _given_names() -> frozenset[str]:
 # Places
 
 
+class Place(NamedTuple):
+    city: str
+    state: str
+
+
 def state_code(value: str) -> str | None:
     """Return the code of a state that is given by its code or its name."""
     return _state_spellings().get(value.replace(".", ""))
 
 
-def is_city(value: str) -> bool:
-    """Test for a city's name, alone or as in "Casper, WY"."""
-    with_state = CITY_AND_STATE.fullmatch(value)
-    return state_code(with_state[1]) is not None if with_state else value in _cities()
+def is_city(value: str, state: str | None = None) -> bool:
+    """Test for a city's name, alone or as in "Casper, WY". Given a state's code, test for a city of that state."""
+    if with_state := CITY_AND_STATE.fullmatch(value):
+        return state_code(with_state[1]) is not None
+    return Place(value, state) in _cities() if state else value in _city_names()
 
 
-def place_of_zip(value: str) -> tuple[str, str] | None:
+def place_of_zip(value: str) -> Place | None:
     """Return the city and the state of a ZIP code, which may have lost its leading zeros."""
     digits = ZIP.fullmatch(value)
     return _places_by_zip().get(digits[1].zfill(5)) if digits else None
@@ -332,11 +342,16 @@ def _state_spellings() -> dict[str, str]:
 
 
 @cache
-def _places_by_zip() -> dict[str, tuple[str, str]]:
+def _places_by_zip() -> dict[str, Place]:
     table = pl.read_csv(FOLDER / "places" / "zip.csv", columns=["zip", "city", "state"], infer_schema=False, glob=False)
-    return {code: (city, state) for code, city, state in table.rows()}
+    return {code: Place(city, state) for code, city, state in table.rows()}
 
 
 @cache
-def _cities() -> frozenset[str]:
+def _cities() -> frozenset[Place]:
+    return frozenset(_places_by_zip().values())
+
+
+@cache
+def _city_names() -> frozenset[str]:
     return frozenset(city for city, _ in _places_by_zip().values())

@@ -16,6 +16,7 @@ from bmfkit.formats.tables import TableMismatch
 from bmfkit.lists.evidence import (
     NAME_MARKS,
     STREET,
+    YEAR,
     Column,
     is_city,
     place_of_zip,
@@ -31,8 +32,6 @@ from bmfkit.workspace.paths import BMF, Workspace
 MATCH = "bmf_match"
 STANDING = "bmf_standing"
 MATCHED_EIN = "bmf_ein"
-#: The columns that match, enrich and check add always start with one of these.
-FIRST_ADDED_COLUMNS = (MATCH, STANDING)
 
 #: In the order of choosing: each part of an address is checked against the parts that were chosen before it.
 PLACE_TESTS: dict[str, Callable[[str], object]] = {
@@ -229,7 +228,8 @@ def _is_payer(column: Column, recipient: Column) -> bool:
         return False
     if column.heading.subject == "payer":
         return recipient.heading.subject != "payer"
-    return column.spread(recipient) >= REPEATED and column.noun_share >= 0.5
+    holds_organizations = column.noun_share >= 0.5 or "owner" in column.heading.marks
+    return holds_organizations and column.spread(recipient) >= REPEATED
 
 
 # The address
@@ -282,28 +282,38 @@ def _holds_place(role: str, column: Column, chosen: Mapping[str, Column]) -> boo
     if role == "state":
         return share >= 0.7 and [value.upper() for value in column.values] != ["OK"]
     if role == "city":
-        return share >= 0.6 and not column.heading.mentions("name") and not column.heading.mentions("state")
+        return share >= 0.6 and not column.heading.mentions("name") and _are_cities(column, chosen.get("state"))
     if role == "street":
         return share >= 0.5
     return share >= 0.8 and _are_zips(column, chosen)
 
 
+def _are_cities(column: Column, states: Column | None) -> bool:
+    """Tell cities from words such as Grant or Hope, which are the names of towns too."""
+    if states:
+        return share_true([is_city(city, state_code(state)) for city, state in column.pairs(states)]) >= 0.5
+    return len(column.values) > 1 or "," in column.values[0]
+
+
 def _are_zips(column: Column, chosen: Mapping[str, Column]) -> bool:
     """Tell ZIP codes from amounts, years and serial numbers, many of which are some place's ZIP code."""
-    for position, role in enumerate(("city", "state")):
-        if role not in chosen or not column.pairs(chosen[role]):
-            continue
+
+    def agrees_with(role: str) -> bool:
         agrees = []
         for code, typed in column.pairs(chosen[role]):
             place = place_of_zip(code)
-            agrees.append(place and (state_code(typed) or typed).startswith(place[position]))
-        if share_true(agrees) < 0.5:
-            return False
-        if role == "city":
-            return True
+            agrees.append(place and (state_code(typed) == place.state or typed.startswith(place.city)))
+        return share_true(agrees) >= 0.5
+
+    if "city" in chosen and agrees_with("city"):
+        return True
     numbers = sorted(int(value) for value in column.values if value.isdecimal())
     is_serial = len(numbers) > 1 and numbers[-1] - numbers[0] == len(numbers) - 1
-    return not is_serial and column.share(lambda value: len(value) >= 5) >= 0.7
+    if is_serial or column.share(YEAR.fullmatch) > 0.5:
+        return False
+    if "state" in chosen:
+        return agrees_with("state")
+    return "city" not in chosen and column.share(lambda value: len(value) >= 5) >= 0.7
 
 
 # Questions for the user

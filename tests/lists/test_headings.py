@@ -98,6 +98,9 @@ def test_a_row_from_another_state_is_not_matched(built, heading):
     "extra",
     [
         {"Checked": ["OK", "OK"]},
+        {"Kind": ["Grant", "Grant"]},
+        {"Business": ["NA", "5"]},
+        {"Entity": ["Corporation", "Trust"]},
         {"Cycle": [2025, 2026]},
         {"Ref": [10001, 10002]},
         {"Vendor ID": [10452, 82601]},
@@ -162,6 +165,14 @@ def test_the_payers_address_is_not_the_recipients(found):
     assert found(table) == {"name": "RECIP_NAME", "state": "RECIP_ST"}
     del table["RECIP_ST"]
     assert found(table) == {"name": "RECIP_NAME"}
+
+
+def test_zips_that_lost_their_zeros_are_confirmed_by_the_state(found):
+    assert found({"Grantee": NAMES, "x": "ME", "y": [4901, 4276]}) == {"name": "Grantee", "state": "x", "zip": "y"}
+
+
+def test_a_funder_under_a_plain_heading_gives_way_to_the_recipients(found):
+    assert found({"Organization": "Open Hand", "Recipient": NAMES}) == {"name": "Recipient"}
 
 
 def test_two_columns_of_different_states_are_a_question(found):
