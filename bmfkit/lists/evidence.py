@@ -43,7 +43,7 @@ EIN_HEADING = re.compile(
 HYPHENATED_EIN = re.compile(r"(?:(?:US-)?EIN[-:# ]*[0-9]{2}-?|[0-9]{2}[-\u2010-\u2015])[0-9]{7}")
 WORD = re.compile(r"^[^0-9]*[^\W\d_]|[^\W\d_]{2}")
 YEAR = re.compile("(?:19|20)[0-9]{2}")
-ZIP = re.compile(r"([0-9]{3,5})(?:[- ]?[0-9]{4}|-)?")
+ZIP = re.compile(r"([0-9]{3,5})(?:[- ]?[0-9]{4}|-)?(?:\.0)?")
 STREET = re.compile(
     r"\bP\.? ?O\.? BOX\b|^BOX [0-9]|^[0-9]+[-A-Z]?[0-9]* .*\b(?:ST|STREET|AVE?|AVENUE|RD|ROAD|DR|DRIVE|BLVD|BOULEVARD"
     r"|LN|LANE|WAY|HWY|HIGHWAY|PKWY|PARKWAY|CT|COURT|PL|PLACE|PLAZA|CIR|CIRCLE|SQ|SQUARE|BROADWAY|MAIN|SUITE|STE)\b"

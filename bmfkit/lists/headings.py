@@ -285,7 +285,7 @@ def _holds_place(role: str, column: Column, chosen: Mapping[str, Column]) -> boo
         return share >= 0.6 and not column.heading.mentions("name") and _are_cities(column, chosen.get("state"))
     if role == "street":
         return share >= 0.5
-    return share >= 0.8 and _are_zips(column, chosen)
+    return share >= 0.6 and _are_zips(column, chosen)
 
 
 def _are_cities(column: Column, states: Column | None) -> bool:
@@ -313,7 +313,7 @@ def _are_zips(column: Column, chosen: Mapping[str, Column]) -> bool:
         return False
     if "state" in chosen:
         return agrees_with("state")
-    return "city" not in chosen and column.share(lambda value: len(value) >= 5) >= 0.7
+    return "city" not in chosen and column.share(lambda value: len(value) >= 5 and place_of_zip(value)) >= 0.8
 
 
 # Questions for the user

@@ -168,7 +168,11 @@ def test_the_payers_address_is_not_the_recipients(found):
 
 
 def test_zips_that_lost_their_zeros_are_confirmed_by_the_state(found):
-    assert found({"Grantee": NAMES, "x": "ME", "y": [4901, 4276]}) == {"name": "Grantee", "state": "x", "zip": "y"}
+    assert found({"Grantee": NAMES, "x": "ME", "y": ["4901.0", "4276"]}) == {
+        "name": "Grantee",
+        "state": "x",
+        "zip": "y",
+    }
 
 
 def test_a_funder_under_a_plain_heading_gives_way_to_the_recipients(found):
