@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -136,29 +135,6 @@ class UserList:
             tables.append(table.select(pl.lit(sheet.location.inner, pl.String).alias("sheet"), "row", "label"))
         locations = pl.concat(tables)
         return locations if len(self.sheets) > 1 else locations.drop("sheet")
-
-    def find_added_columns(self, first: str, others: Collection[str]) -> dict[str, str]:
-        """Find the columns that an earlier run added: `first`, and the run of one or more `others` that follows it.
-
-        The result maps each column's name in the list to its original name, without any `_bmf` suffix.
-        """
-        added: dict[str, str] = {}
-        for names in self._headers():
-            originals = [re.sub("(_bmf)+$", "", name) for name in names]
-            for start, original in enumerate(originals):
-                if original != first:
-                    continue
-                following = list(takewhile(lambda name: name in others, originals[start + 1 :]))
-                if following:
-                    added.update(zip(names[start:], [first, *following], strict=False))
-        return added
-
-    def _headers(self) -> list[list[str]]:
-        if self.sheets:
-            return [sheet.rows.columns for sheet in self.sheets]
-        if isinstance(self.table, pl.LazyFrame):
-            return [self.table.collect_schema().names()]
-        return [[str(name) for name in self.table.columns]]
 
 
 def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | None, workspace: Workspace) -> UserList:
