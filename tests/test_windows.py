@@ -148,6 +148,12 @@ def test_the_command_expands_no_variables_in_sql(sample):
 
 
 @pytest.mark.slow
+def test_the_command_expands_the_home_folder(sample, root, cli):
+    cli("count", "--output", "~\\counts.csv", env=os.environ | {"HOME": str(root / "home")})
+    assert (root / "home/counts.csv").exists()
+
+
+@pytest.mark.slow
 def test_crlf_line_endings_and_finder_files_change_nothing(sample, root):
     shutil.copytree(files.PACKAGE, root / "code/bmfkit", ignore=shutil.ignore_patterns("__pycache__", "_lookups"))
     shutil.copytree(lookups.FOLDER, root / "code/lookups")

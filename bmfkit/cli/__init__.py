@@ -10,6 +10,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -118,8 +119,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        # On Windows typer would expand the `$name` and `*` of a SQL query, as if they were a variable and a glob.
-        app(prog_name="bmfkit", windows_expand_args=False)
+        # Left to find the arguments itself on Windows, typer would expand the `$name` and `*` of a SQL query.
+        app([_with_home_folder(argument) for argument in sys.argv[1:]], prog_name="bmfkit")
     except BmfError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)
@@ -136,6 +137,11 @@ def main() -> None:
         # Problems in a user's file are raised as BmfError, so this error probably comes from a workspace's file.
         say(f"Error: {clipped(str(error).splitlines()[0], 300)}\nIf a stored file is at fault, see `bmfkit verify`.")
         sys.exit(1)
+
+
+def _with_home_folder(argument: str) -> str:
+    """Expand the ~ of a path, which the shells of Windows leave to the program."""
+    return str(Path.home() / argument[2:]) if argument.startswith(("~/", "~\\")) else argument
 
 
 def _use_utf8() -> None:
