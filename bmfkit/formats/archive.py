@@ -1,7 +1,7 @@
 """Listing the tables in a file, and streaming each table as blocks of UTF-8 lines.
 
-The file can be text, gzip, zip, xlsx or parquet. Sheets and parquet files are converted to CSV text, so that one reader
-serves every format.
+The file can be text, gzip, zip, parquet or a workbook. Sheets and parquet files are converted to CSV text, so that one
+reader serves every format.
 """
 
 import codecs
@@ -20,7 +20,7 @@ import polars as pl
 
 from bmfkit.core.errors import DataError, UsageError
 from bmfkit.core.files import PathLike
-from bmfkit.formats.excel_reader import open_workbook, sheet_as_csv
+from bmfkit.formats.excel_reader import OLD_EXCEL_MAGIC, open_workbook, sheet_as_csv, workbook_format
 
 MIB = 1 << 20
 CHUNK_BYTES = MIB  # read and decoded at a time
@@ -41,10 +41,18 @@ IGNORED_PREFIXES = (".", "~$", "readme", "license", "notes")  # "~$" starts the 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
 PARQUET_MAGIC = b"PAR1"
-OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 DEFLATE_64 = 9  # the zip compression method that Windows uses for large files
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+#: What Excel's "CSV (Macintosh)" and "CSV (MS-DOS)" write.
+OLDER_ENCODINGS = ["mac-roman", "cp437", "cp850"]
+#: Signs that text is not Windows-1252. With few accents to go on, chardet would otherwise misread some that is.
+UNLIKE_WINDOWS = re.compile(
+    rb"[\x81\x8d\x8f\x90\x9d]"  # no character
+    rb"|[A-Za-z][\x82-\x84\x86-\x8c\x8e\x98\x9f\xa1-\xa5]"  # a rare sign after a letter
+    rb"|[a-z][\xd0-\xd5]|[a-z][\x96\x97][a-z]"  # a capital or a dash inside a word
+    rb"|\r[^\r\n]"  # a Macintosh line ending
+)
 #: UTF-8's accented letters and punctuation. These byte sequences are very unlikely in real Windows-1252 text.
 UTF_8_SEQUENCE = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|[\xe1-\xef][\x80-\xbf]{2}")
 
@@ -54,13 +62,18 @@ class TableLocation:
     """Where one table is: a whole file, a file inside a zip, or a sheet of a workbook."""
 
     path: Path
-    kind: Literal["text", "gzip", "zip", "xlsx", "parquet"]
+    kind: Literal["text", "gzip", "zip", "xlsx", "parquet"]  # "xlsx" stands for a workbook in any format
     inner: str | None = None  # the name of the sheet, or of the file inside the zip
     skip_reason: str | None = None  # if set, the table is read only when the user asks for it by name
 
     @property
     def name(self) -> str:
         return f"{self.path.name}/{self.inner}" if self.inner else self.path.name
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether the table is in a workbook that can be copied with its formulas and formatting."""
+        return self.kind == "xlsx" and workbook_format(self.path) == "xlsx"
 
 
 def is_data_name(name: str) -> bool:
@@ -99,7 +112,7 @@ def list_tables(path: Path) -> list[TableLocation]:
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == OLD_EXCEL_MAGIC:
-        raise DataError(f"{path.name} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
+        return _sheets_in_workbook(path)
     if magic == ZIP_MAGIC:
         return _tables_in_zip(path)
     if magic == PARQUET_MAGIC:
@@ -107,6 +120,14 @@ def list_tables(path: Path) -> list[TableLocation]:
     if magic.startswith(GZIP_MAGIC):
         return [TableLocation(path, "gzip")]
     return [TableLocation(path, "text")]
+
+
+def _sheets_in_workbook(path: Path) -> list[TableLocation]:
+    with open_workbook(path) as workbook:
+        sheets = workbook.sheets()
+    if not sheets:
+        raise DataError(f"{path.name} has no sheet of cells. Check that it is the right file.")
+    return [TableLocation(path, "xlsx", name, "hidden" if is_hidden else None) for name, is_hidden in sheets]
 
 
 def _tables_in_zip(path: Path) -> list[TableLocation]:
@@ -117,12 +138,10 @@ def _tables_in_zip(path: Path) -> list[TableLocation]:
         raise DataError(f"{path.name} is a damaged or cut zip. Get the file again.") from error
     _check_unpacked_size(path, sum(entry.file_size for entry in entries))
 
-    names = sorted(entry.filename for entry in entries)
-    if "xl/workbook.xml" in names:
-        with open_workbook(path) as workbook:
-            sheets = workbook.sheets()
-        return [TableLocation(path, "xlsx", name, "hidden" if is_hidden else None) for name, is_hidden in sheets]
+    if workbook_format(path):
+        return _sheets_in_workbook(path)
 
+    names = sorted(entry.filename for entry in entries)
     tables = []
     for name in filter(is_data_name, names):
         skip_reason = None if name.lower().endswith(TEXT_SUFFIXES) else "it must be unpacked first"
@@ -233,7 +252,7 @@ def _decode(name: str, file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
             if decoder is None and not chunk.isascii():
                 encoding = _detect_encoding(chunk)
                 decoder = codecs.getincrementaldecoder(encoding)()
-            if encoding == "cp1252" and (utf8 := UTF_8_SEQUENCE.search(chunk)):
+            if decoder and not encoding.startswith("utf") and (utf8 := UTF_8_SEQUENCE.search(chunk)):
                 codecs.getincrementaldecoder("utf-8")().decode(chunk)  # raises if the stray byte is in this chunk
                 raise encoding_error(chunk[: utf8.start()], "is UTF-8, but an earlier line is not")
             text = decoder.decode(chunk).encode() if decoder else chunk
@@ -249,7 +268,13 @@ def _decode(name: str, file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
 def _detect_encoding(chunk: bytes) -> str:
     import chardet
 
-    detected = chardet.detect(chunk, max_bytes=CHUNK_BYTES, include_encodings=ENCODINGS)["encoding"]
+    candidates = ENCODINGS
+    is_unicode = chunk.startswith(codecs.BOM_UTF8) or b"\0" in chunk
+    if not is_unicode and UNLIKE_WINDOWS.search(chunk):
+        candidates = ENCODINGS + OLDER_ENCODINGS
+        accented = [cell for cell in re.split(rb"[\r\n,;\t|]", chunk) if not cell.isascii()]
+        chunk = b" ".join([b"", *accented, b""])  # the other cells would drown out the few that can decide
+    detected = chardet.detect(chunk, max_bytes=CHUNK_BYTES, include_encodings=candidates)["encoding"]
     return codecs.lookup(detected or "utf-8").name
 
 

@@ -35,6 +35,9 @@ MALFORMED = "malformed"
 REPEATED_HEADER = "repeated header"
 
 MAX_MALFORMED_LINES = 20_000
+# Padding a short row takes memory that the file's size does not limit. A table is refused if it exceeds both of these.
+MAX_PADDED_CELLS = 20_000_000
+MAX_PADDED_CELLS_PER_BYTE = 2
 JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[')
 NUMERIC_KEY = re.compile(r"[0-9-]{4,10}(\.0)?")
 
@@ -104,6 +107,8 @@ class CsvReader:
         self._spec = spec
         self._lenient = lenient
         self._key: int | None = None
+        self._bytes_read = 0
+        self._padded_cells = 0
 
         self._blocks = text_blocks(table, peek=peek)
         self._first_block = next(self._blocks, b"")
@@ -141,6 +146,7 @@ class CsvReader:
         unfinished = b""
         while block is not None:
             next_block = next(self._blocks, None)
+            self._bytes_read += len(block)
             block = unfinished + block
             if block:
                 batch, lines_done, unfinished = self._parse_block(
@@ -288,6 +294,12 @@ class CsvReader:
     def _fit_to_header(self, fields: list[str]) -> list[str]:
         """Return one field for each heading, and a last field that joins any extra ones."""
         padding = [""] * (self._width - len(fields))
+        self._padded_cells += len(padding)
+        if self._padded_cells > max(MAX_PADDED_CELLS, MAX_PADDED_CELLS_PER_BYTE * self._bytes_read):
+            raise DataError(
+                f"{self.name} has {self._width:,} headings, and too many rows with far fewer cells. "
+                "Delete the columns that are not used."
+            )
         overflow = self._delimiter.join(fields[self._width :]).rstrip(self._delimiter)
         return [*fields[: self._width], *padding, overflow]
 

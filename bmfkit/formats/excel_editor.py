@@ -22,17 +22,17 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import openpyxl
 import polars as pl
 from openpyxl.comments import Comment
+from openpyxl.packaging.relationship import get_dependents
 from openpyxl.styles import Font, PatternFill
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.table import Table, TableColumn
 
 from bmfkit.core.errors import UsageError, warn
-from bmfkit.core.files import atomic
-from bmfkit.formats.excel_reader import explaining_damage, open_workbook
+from bmfkit.formats.excel_reader import explaining_damage, open_xlsx
 from bmfkit.formats.excel_writer import (
-    SIGNATURE,
+    MAX_ROWS,
     WorkbookExtras,
     add_sheet,
     check_table_fits,
@@ -41,12 +41,18 @@ from bmfkit.formats.excel_writer import (
     set_cell,
 )
 from bmfkit.formats.header import MAX_COLUMNS
+from bmfkit.formats.overwrite import keeping_earlier
 from bmfkit.formats.tables import SheetTable
 
 #: A formula cell as openpyxl writes it, with an empty value. The groups are its coordinate, attributes and formula.
 FORMULA_CELL = re.compile(r'<c r="(\w+)"([^>]*)>(<f(?: [^>]*)?(?:/>|>[^<]*</f>))<v\s*(?:/>|></v>)')
 #: Maps openpyxl's cell types (Boolean, error, number, date) to those of a formula's result in XML. The rest are "str".
 XML_TYPES = {"b": "b", "e": "e", "n": "n", "d": "n"}
+#: The start of text that begins or ends with a space. openpyxl does not mark text that has only spaces as preserved.
+UNPRESERVED_SPACE = re.compile(r"<t>(?=\s|[^<]*\s</t>)")
+#: A range that is merged, or that has one hyperlink.
+EXPANDED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([\w$]+:[\w$]+)""")
+MAX_MERGED_CELLS = 500_000
 
 #: The contents that openpyxl may drop, by the start of their file names in the workbook's zip.
 FRAGILE_FILES = {
@@ -86,7 +92,9 @@ def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns
         source.open("rb") as file,
         warnings.catch_warnings(record=True, action="always") as load_warnings,
     ):
+        _check_merged_cells(source)
         workbook = openpyxl.load_workbook(file, rich_text=True)
+        _fix_external_links(source, workbook)
     original_sheets = workbook.worksheets
 
     for addition in additions:
@@ -98,14 +106,60 @@ def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns
         add_sheet(workbook, name, table, extras)
     for sheet in workbook.worksheets:
         _resize_comments(sheet)
-    workbook.properties.lastModifiedBy = SIGNATURE
+        _disconnect(sheet)
 
-    with atomic(target) as temporary, TemporaryDirectory() as scratch:
+    with keeping_earlier(target) as temporary, TemporaryDirectory() as scratch:
         edited = Path(scratch, "edited.xlsx")
         workbook.save(edited)
         sheet_names = {sheet.path.lstrip("/"): sheet.title for sheet in original_sheets}  # saving sets `path`
-        _restore_formula_results(source, edited, sheet_names, temporary)
+        _finish_xml(source, edited, sheet_names, temporary)
     _warn_about_losses(source, target, load_warnings)
+
+
+def _check_merged_cells(path: Path) -> None:
+    """Refuse a workbook with whole columns merged or linked, because openpyxl creates every cell of such a range."""
+    cells = 0
+    with ZipFile(path) as archive:
+        for name in archive.namelist():
+            if not name.endswith(".xml"):
+                continue
+            for reference in EXPANDED_RANGE.findall(archive.read(name)):
+                left, top, right, bottom = range_boundaries(reference.decode())
+                width = right - left + 1 if left and right else MAX_COLUMNS  # a range like 1:2 has no columns
+                height = bottom - top + 1 if top and bottom else MAX_ROWS
+                cells += width * height
+                if cells > MAX_MERGED_CELLS:
+                    raise UsageError(
+                        f"{path.name} cannot be copied, because over {MAX_MERGED_CELLS:,} cells are merged or share a "
+                        f"link, as in {reference.decode()}. Unmerge them, or write CSV or parquet."
+                    )
+
+
+def _fix_external_links(path: Path, workbook: Any) -> None:
+    """Give each link to another workbook the address that it names. openpyxl keeps only the first of its addresses."""
+    with ZipFile(path) as archive:
+        parts = [name for name in archive.namelist() if re.fullmatch(r"xl/externalLinks/_rels/.+\.rels", name)]
+        address_lists = [get_dependents(archive, name) for name in parts]
+    for link in workbook._external_links:
+        if link.externalBook is None:  # openpyxl would write an empty link, and formulas refer to links by position
+            raise UsageError(f"{path.name} cannot be copied, because it has a DDE or OLE link. Write CSV or parquet.")
+        for addresses in address_lists:
+            if addresses and addresses[0] == link.file_link:
+                link.file_link = next((each for each in addresses if each.Id == link.externalBook.id), link.file_link)
+                break
+        link.externalBook.id = link.file_link.Id
+
+
+def _disconnect(sheet: Any) -> None:
+    """Remove what refers to a query, an XML map or a data connection, none of which openpyxl keeps."""
+    for table in sheet.tables.values():
+        table.tableType = None
+        table.connectionId = None
+        for column in table.tableColumns:
+            column.uniqueName = None
+            column.queryTableFieldId = None
+            column.xmlColumnPr = None
+    sheet._pivots = [pivot for pivot in sheet._pivots if not pivot.cache.cacheSource.connectionId]
 
 
 def _add_columns(sheet: Any, addition: AddedColumns, extras: WorkbookExtras) -> None:
@@ -125,7 +179,7 @@ def _add_columns(sheet: Any, addition: AddedColumns, extras: WorkbookExtras) -> 
             _copy_heading_style(sheet.cell(header_row, last_heading), heading)
         _set_widths(sheet, first, added.select(new_names))
         _widen_filters(sheet, header_row, column_numbers[addition.key], first, first + len(new_names) - 1)
-    sheet.cell(header_row, column_numbers[added.columns[0]]).comment = Comment(addition.comment, SIGNATURE)
+    sheet.cell(header_row, column_numbers[added.columns[0]]).comment = Comment(addition.comment, "bmfkit")
 
     for values in added:
         column = column_numbers[values.name]
@@ -229,15 +283,17 @@ def _resize_comments(sheet: Any) -> None:
             cell.comment.height = max(80, 20 * (lines + 1))
 
 
-def _restore_formula_results(original: Path, edited: Path, sheet_names: Mapping[str, str], target: Path) -> None:
-    """Copy `edited` to `target`, giving each formula the result that was saved in `original`.
+def _finish_xml(original: Path, edited: Path, sheet_names: Mapping[str, str], target: Path) -> None:
+    """Copy `edited` to `target`, marking spaces as preserved and giving each formula its result from `original`.
 
     Excel would calculate the results on opening the file, but a preview, pandas or bmfkit would find blank cells.
     `sheet_names` maps the files in the zip of `edited` to the sheets of `original`.
     """
-    with open_workbook(original) as workbook, ZipFile(edited) as source, ZipFile(target, "w", ZIP_DEFLATED) as output:
+    with open_xlsx(original) as workbook, ZipFile(edited) as source, ZipFile(target, "w", ZIP_DEFLATED) as output:
         for name in source.namelist():
             content = source.read(name)
+            if name in sheet_names or name.startswith(("xl/sharedStrings", "xl/comments/")):
+                content = UNPRESERVED_SPACE.sub('<t xml:space="preserve">', content.decode()).encode()
             if name in sheet_names and workbook.formulas:
                 results = workbook.formula_results(sheet_names[name])
                 add_result = partial(_formula_with_result, results, workbook.values.epoch)

@@ -1,4 +1,7 @@
-"""Reading the cells of an Excel workbook. Memory use depends on the filled cells, however far apart they are."""
+"""Reading the cells of a workbook: .xlsx with openpyxl, and .xls and .ods with calamine.
+
+For an .xlsx file, memory use depends on the filled cells, however far apart they are.
+"""
 
 import csv
 import datetime as dt
@@ -6,13 +9,13 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import ParseError
+from typing import Any, Literal, Protocol
+from xml.etree.ElementTree import ParseError, iterparse
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
@@ -22,6 +25,10 @@ from bmfkit.core.errors import BmfError, DataError
 from bmfkit.formats.cells import cell_as_text
 from bmfkit.formats.header import SEARCHED_LINES
 
+OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"  # starts an .xls file, and an .xlsx file that has a password
+STRICT_NAMESPACE = b"http://purl.oclc.org/ooxml/"
+ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+MAX_ODS_CELLS = 20_000_000
 FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >]")
 RECALCULATE_ADVICE = "Open the workbook in Excel or LibreOffice and save it, which calculates the formulas."
 
@@ -36,19 +43,58 @@ class FormulaWithoutValue:
     coordinate: str  # such as B2
 
 
+class WorkbookReader(Protocol):
+    """An open workbook in any format."""
+
+    def sheets(self) -> list[tuple[str, bool]]:
+        """Return the name of each sheet, and whether the sheet is hidden."""
+
+    def rows(self, sheet: str) -> Iterator[SheetRow]:
+        """Yield the rows that are not empty."""
+
+
 @dataclass(frozen=True)
-class WorkbookReader:
-    """An open workbook. openpyxl reads either the saved values or the formulas, so the file may be opened twice."""
+class CalamineReader:
+    """An open .xls or .ods workbook."""
+
+    workbook: Any
+
+    def sheets(self) -> list[tuple[str, bool]]:
+        from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+        worksheets = [sheet for sheet in self.workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        return [(sheet.name, sheet.visible != SheetVisibleEnum.Visible) for sheet in worksheets]
+
+    def rows(self, sheet: str) -> Iterator[SheetRow]:
+        cells = self.workbook.get_sheet_by_name(sheet, load_merged_cells=False)
+        if cells.start is None:  # an empty sheet
+            return
+        for number, values in enumerate(cells.iter_rows(), 1):
+            row = {position: _as_openpyxl_value(value) for position, value in enumerate(values) if value != ""}
+            if row:
+                yield number, row
+
+
+def _as_openpyxl_value(value: Any) -> Any:
+    """Convert calamine's whole numbers and dates to openpyxl's types, so that every format gives the same columns."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if type(value) is dt.date:
+        return dt.datetime.combine(value, dt.time())
+    return value
+
+
+@dataclass(frozen=True)
+class XlsxReader:
+    """An open .xlsx workbook. openpyxl reads either saved values or formulas, so the file may be opened twice."""
 
     values: Any
     formulas: Any  # None if the workbook has no formulas
 
     def sheets(self) -> list[tuple[str, bool]]:
-        """Return the name of each sheet, and whether the sheet is hidden."""
         return [(sheet.title, sheet.sheet_state != "visible") for sheet in self.values.worksheets]
 
     def rows(self, sheet: str) -> Iterator[SheetRow]:
-        """Yield the rows that are not empty."""
         from openpyxl.cell.read_only import EMPTY_CELL
 
         value_rows = _rows_of_cells(self.values[sheet])
@@ -101,11 +147,72 @@ def explaining_damage(path: Path) -> Iterator[None]:
         raise DataError(f"{path.name} is not a readable workbook ({error}). Save it again as .xlsx.") from error
 
 
+def workbook_format(path: Path) -> Literal["xlsx", "xls", "ods"] | None:
+    """Return the format of a workbook, judging by its content, or None for any other file."""
+    with path.open("rb") as file:
+        if file.read(4) == OLD_EXCEL_MAGIC:
+            return "xls"
+    with suppress(BadZipFile), ZipFile(path) as archive:
+        names = archive.namelist()
+        if "xl/workbook.xml" in names:
+            return "xlsx"
+        if "content.xml" in names and "META-INF/manifest.xml" in names:
+            return "ods"
+    return None
+
+
+def open_workbook(path: Path) -> AbstractContextManager[WorkbookReader]:
+    return open_xlsx(path) if workbook_format(path) == "xlsx" else _open_with_calamine(path)
+
+
 @contextmanager
-def open_workbook(path: Path) -> Iterator[WorkbookReader]:
+def _open_with_calamine(path: Path) -> Iterator[CalamineReader]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    if workbook_format(path) == "ods":
+        _check_ods_size(path)
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:  # the suffix can be wrong
+            yield CalamineReader(workbook)
+    except CalamineError as error:
+        raise DataError(
+            f"{path.name} is damaged, has a password, or is not a workbook ({error}). Save it as .xlsx or CSV."
+        ) from error
+
+
+def _check_ods_size(path: Path) -> None:
+    """Refuse filled cells that are very far apart. calamine allocates all the cells between, or ends the process."""
+    cells = 0
+    rows = height = width = 0
+    with explaining_damage(path), ZipFile(path) as archive, archive.open("content.xml") as content:
+        for _, element in iterparse(content):
+            if element.tag == f"{ODS_TABLE}table-row":
+                rows += int(element.get(f"{ODS_TABLE}number-rows-repeated", 1))
+                columns = 0
+                for cell in element:
+                    columns += int(cell.get(f"{ODS_TABLE}number-columns-repeated", 1))
+                    if len(cell) or any(name.endswith(("value-type", "formula")) for name in cell.attrib):
+                        height = rows
+                        width = max(width, columns)
+                element.clear()
+            elif element.tag == f"{ODS_TABLE}table":
+                cells += height * width
+                rows = height = width = 0
+    if cells > MAX_ODS_CELLS:
+        raise DataError(f"{path.name} spans {cells:,} cells, over the limit of {MAX_ODS_CELLS:,}. Save it as .xlsx.")
+
+
+@contextmanager
+def open_xlsx(path: Path) -> Iterator[XlsxReader]:
     import openpyxl
 
     with ExitStack() as stack, explaining_damage(path):
+        with ZipFile(path) as archive, archive.open("xl/workbook.xml") as part:
+            if STRICT_NAMESPACE in part.read(4096):
+                raise DataError(
+                    f'{path.name} is a "Strict Open XML Spreadsheet", which bmfkit does not read. '
+                    'In Excel, save it as "Excel Workbook (.xlsx)".'
+                )
 
         def load(*, data_only: bool) -> Any:
             file = stack.enter_context(path.open("rb"))  # given a path, openpyxl would refuse a workbook named .csv
@@ -115,7 +222,7 @@ def open_workbook(path: Path) -> Iterator[WorkbookReader]:
 
         values = load(data_only=True)
         formulas = load(data_only=False) if _has_formulas(path) else None
-        yield WorkbookReader(values, formulas)
+        yield XlsxReader(values, formulas)
 
 
 def _has_formulas(path: Path) -> bool:

@@ -14,17 +14,14 @@ from typing import Any
 import polars as pl
 
 from bmfkit.core.errors import UsageError
-from bmfkit.core.files import atomic
-from bmfkit.formats.excel_reader import open_workbook
 from bmfkit.formats.header import MAX_COLUMNS
+from bmfkit.formats.overwrite import keeping_earlier
 
 MAX_ROWS = 1_048_576 - 1  # Excel's limit, minus the header
 MAX_CELL_CHARACTERS = 32_767
 MAX_EXACT_NUMBER = 10**15  # Excel keeps 15 digits
 MAX_COLUMN_WIDTH = 45
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-#: Written to the "last modified by" property, which Excel replaces when a person saves the workbook.
-SIGNATURE = "bmfkit"
 
 GREEN = "C6EFCE"
 YELLOW = "FFEB9C"
@@ -54,10 +51,9 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame], extras: Workb
     for table in (*sheets.values(), *extras.sheets.values()):
         check_table_fits(table)
     workbook = openpyxl.Workbook(write_only=True)
-    workbook.properties.lastModifiedBy = SIGNATURE
     for name, table in {**sheets, **extras.sheets}.items():
         add_sheet(workbook, name, table, extras)
-    with atomic(path) as temporary:
+    with keeping_earlier(path) as temporary:
         workbook.save(temporary)
 
 
@@ -96,14 +92,15 @@ def set_cell(cell: Any, value: Any, colors: Mapping[str, str] | None = None) -> 
 
 
 def excel_value(value: Any) -> Any:
-    """Return the value itself if a cell can hold it exactly, and otherwise as text. NaN becomes a blank."""
+    """Return the value itself if a cell can hold it exactly, and otherwise as text. NaN and spaces become a blank."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     if isinstance(value, bytes):
         return value.hex()
     has_too_many_digits = isinstance(value, int) and abs(value) >= MAX_EXACT_NUMBER
     if has_too_many_digits or isinstance(value, str | list | dict) or getattr(value, "tzinfo", None):
-        return NOT_IN_XML.sub(" ", str(value))
+        text = NOT_IN_XML.sub(" ", str(value))
+        return None if text.isspace() else text  # openpyxl writes such text in a form that Excel does not accept
     return value
 
 
@@ -125,9 +122,3 @@ def check_table_fits(table: pl.DataFrame) -> None:
     for longest in table.select(pl.selectors.string().str.len_chars().max()):
         if (longest[0] or 0) > MAX_CELL_CHARACTERS:
             raise UsageError(f"{longest.name} has text longer than an Excel cell can hold. Write CSV or parquet.")
-
-
-def was_last_saved_by_bmfkit(path: Path) -> bool:
-    """Return whether a workbook is still as bmfkit wrote it, and so can be overwritten without losing anyone's work."""
-    with open_workbook(path) as workbook:
-        return bool(workbook.values.properties.lastModifiedBy == SIGNATURE)

@@ -10,6 +10,7 @@ import pyreadstat
 
 from bmfkit.core.errors import UsageError
 
+STATA_VERSION = 14  # gives format 118. The default gives 119, which only Stata/MP opens
 MAX_NAME_LENGTH = 32
 MAX_LABEL_BYTES = 80  # Stata's limit is in characters, but pyreadstat applies it to bytes
 MAX_TEXT_BYTES = 2045
@@ -31,7 +32,7 @@ def write_dta(table: pl.DataFrame, path: Path, labels: Mapping[str, str]) -> Non
         label = labels.get(column) or labels.get(column.removesuffix("_bmf")) or column
         variable_labels.append(_shorten_label(label))
     try:
-        pyreadstat.write_dta(data, path, column_labels=variable_labels)
+        pyreadstat.write_dta(data, path, column_labels=variable_labels, version=STATA_VERSION)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise UsageError(f"Cannot write the table for Stata ({error}). Write CSV or parquet.") from error
 

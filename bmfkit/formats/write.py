@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import polars as pl
 
 from bmfkit.core.errors import UsageError
 from bmfkit.core.files import atomic, guarded_writer
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras, check_rows_fit, write_workbook
+from bmfkit.formats.overwrite import keeping_earlier
 
 FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
@@ -28,6 +30,7 @@ def write_table(
     path: Path,
     *,
     verbatim: bool = False,
+    keep_earlier: bool = False,
     labels: Callable[[], Mapping[str, str]] = dict,
     extras: WorkbookExtras = NO_EXTRAS,
 ) -> None:
@@ -37,22 +40,24 @@ def write_table(
         table: The rows to write.
         path: The file, whose suffix is one of FORMATS.
         verbatim: For CSV, do not escape text that a spreadsheet would run as a formula.
+        keep_earlier: Keep an existing file under a dated name. A workbook is always kept, whatever its suffix.
         labels: For Stata, a function that returns the description of each column.
         extras: For Excel, more sheets and the colors of cells.
     """
     check_format(path)
     suffix = path.suffix.lower()
     rows = table.lazy()
+    replacing = keeping_earlier if keep_earlier or is_zipfile(path) else atomic
     if suffix == ".xlsx":
         check_rows_fit(rows.select(pl.len()).collect().item())  # before the rows are loaded into memory
         write_workbook(path, {"bmf": rows.collect()}, extras)
     elif suffix == ".dta":
         from bmfkit.formats.stata import write_dta
 
-        with atomic(path) as temporary:
+        with replacing(path) as temporary:
             write_dta(flattened(rows).collect(), temporary, labels())
     else:
-        with atomic(path) as temporary, temporary.open("wb") as file, guarded_writer(file) as sink:
+        with replacing(path) as temporary, temporary.open("wb") as file, guarded_writer(file) as sink:
             if suffix == ".csv":
                 write_csv(rows, sink, verbatim=verbatim)
             else:

@@ -10,14 +10,15 @@ import polars as pl
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError
-from bmfkit.core.files import PathLike, write_text
+from bmfkit.core.files import PathLike
 from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
+from bmfkit.formats.overwrite import keeping_earlier
 from bmfkit.formats.write import write_table
 from bmfkit.lists.headings import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import UserList, is_pandas
 from bmfkit.query.fields import added_name
-from bmfkit.query.output import check_output, variable_labels
+from bmfkit.query.output import check_output, output_path, variable_labels
 from bmfkit.query.records import VINTAGE_COLUMNS
 from bmfkit.workspace.paths import Workspace
 
@@ -42,8 +43,7 @@ class Destination:
             return cls(workspace, None, verbatim)
         if is_pandas(user_list.table):
             raise UsageError(f"For a pandas frame, leave out {option('output')}, and save the result with pandas.")
-        check_output(workspace, Path(output), user_list.path)
-        return cls(workspace, Path(output), verbatim)
+        return cls(workspace, check_output(workspace, output, user_list.path), verbatim)
 
     @property
     def is_workbook(self) -> bool:
@@ -53,7 +53,7 @@ class Destination:
         """Return whether the output will be a copy of the user's own workbook, with its formulas and formatting."""
         if not (self.is_workbook and user_list.sheets):
             return False
-        return all(sheet.location.kind == "xlsx" and sheet.header_number > 0 for sheet in user_list.sheets)
+        return all(sheet.location.is_editable and sheet.header_number > 0 for sheet in user_list.sheets)
 
     def deliver(
         self,
@@ -91,14 +91,20 @@ class Destination:
             if self.path.suffix.lower() != ".parquet":
                 table = join_lists(table)
             write_table(
-                table, self.path, verbatim=self.verbatim, labels=lambda: variable_labels(self.workspace), extras=extras
+                table,
+                self.path,
+                verbatim=self.verbatim,
+                keep_earlier=True,
+                labels=lambda: variable_labels(self.workspace),
+                extras=extras,
             )
         return result
 
 
 def write_page(path: PathLike, html: str) -> None:
-    """Write the printable record of a check."""
-    write_text(Path(path), html)
+    """Write the printable record of a check, and keep any earlier file of that name."""
+    with keeping_earlier(output_path(path)) as temporary:
+        temporary.write_text(html, encoding="utf-8")
 
 
 def join_lists(table: pl.DataFrame) -> pl.DataFrame:

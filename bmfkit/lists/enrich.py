@@ -1,7 +1,8 @@
 """Adding the IRS's record to each row of a user's list."""
 
 import datetime as dt
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -43,7 +44,7 @@ MONTHS_COMPARED = 13
 
 
 def enrich(
-    frame: FrameT | PathLike,
+    frame: FrameT | PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]],
     on: str | None = None,
     *,
     name: str | None = None,
@@ -59,7 +60,7 @@ def enrich(
     """Add the IRS's record to each row of your own table, by EIN.
 
     Args:
-        frame: A polars or pandas frame, or the path of a CSV, xlsx or parquet file.
+        frame: A polars or pandas frame, a dict, a list of dicts, or the path of a CSV, xlsx, xls, ods or parquet file.
         on, name: The columns that hold the EIN and the name. By default, each is found by its heading. The name is
             optional, and is used to catch mistyped EINs. Pass `name=""` to use no name column.
         vintage, as_of: The month to use, or a date on which the month was current. The default is the newest month
@@ -71,11 +72,11 @@ def enrich(
         sheet: The sheets to read from a workbook. The default is every visible sheet that has the required column.
             If several sheets are read, `bmf_sheet` says which one each row came from.
         output: Also write the result to this file. A workbook that is written from a workbook is a copy of it, with
-            the new columns on the right.
+            the new columns on the right. An existing file is kept under a dated name.
         verbatim: In a CSV file, do not put an apostrophe before text that looks like a formula.
 
     Returns:
-        The same kind of frame, or a polars DataFrame for a file. Your rows, their order and your columns are kept, and
+        The same kind of frame, or a polars DataFrame for other input. Your rows, their order and your columns stay, and
         an added column whose name is taken gets the suffix `_bmf`. `bmf_match` is matched, not_found or invalid_ein.
         With a name column, `bmf_name_agrees` says whether the name fits the EIN, and `bmf_suggested_ein` offers an
         EIN that is one typo away and fits the name better. Enriching a result again updates the added columns where

@@ -1,8 +1,9 @@
 """Finding the EIN of each name in a user's list."""
 
 import datetime as dt
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
+from typing import Any
 
 import polars as pl
 
@@ -35,7 +36,7 @@ COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GRAY}}
 
 
 def match(
-    frame: FrameT | PathLike,
+    frame: FrameT | PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Sequence[str | None],
     name: str | None = None,
     *,
     street: str | None = None,
@@ -54,7 +55,8 @@ def match(
     """Find the EIN of each name in your own table.
 
     Args:
-        frame: A polars or pandas frame, or the path of a CSV, xlsx or parquet file.
+        frame: A polars or pandas frame, a dict, a list of dicts, one name, a list of names, or the path of a CSV,
+            xlsx, xls, ods or parquet file.
         name, street, city, state, zip: The columns that hold these. By default, each is found by its heading. Pass ""
             to use no column. Only the name is required, but an address breaks ties.
         vintage, as_of: The month to use, or a date on which the month was current. The default is the newest month
@@ -66,7 +68,7 @@ def match(
         progress: True shows the progress of indexing and matching. A `Progress` object receives it instead.
 
     Returns:
-        The same kind of frame, or a polars DataFrame for a file. Your rows, their order and your columns are kept.
+        The same kind of frame, or a polars DataFrame for other input. Your rows, their order and your columns stay.
         `bmf_match` is matched, review or not_found, and `bmf_ein` is filled only for a matched row. `bmf_candidates`
         lists up to five EINs, best first. `bmf_score` is the probability that the best candidate is right, and
         `bmf_reason` explains the decision. The best candidate's name and address follow. Matching a result again

@@ -16,7 +16,7 @@ from bmfkit.formats.write import write_table
 from bmfkit.query.fields import field, select
 from bmfkit.query.filter_spec import FILTER_TYPES, clean_filters
 from bmfkit.query.load import areas_asked, checked_conditions
-from bmfkit.query.output import check_output, save
+from bmfkit.query.output import check_output, output_path, save
 from bmfkit.query.records import parse_eins
 from bmfkit.transforms.identity.names import transform_organization_name
 from bmfkit.workspace import catalog
@@ -114,10 +114,11 @@ def build_cohort(
     """Return a cohort's rows and its steps, and write both if there is an `output`."""
     settings = _read_spec(spec)
     workspace = Workspace.at(root)
-    if output:
+    target = output_path(output) if output else None
+    if target:
         spec_file = None if isinstance(spec, Mapping) else Path(spec)
-        check_output(workspace, Path(output), spec_file)
-        check_output(workspace, steps_path(Path(output)), spec_file)
+        check_output(workspace, target, spec_file)
+        check_output(workspace, steps_path(target), spec_file)
 
     table, steps = _run_steps(settings, workspace)
     size = steps["left"][-1]
@@ -127,9 +128,9 @@ def build_cohort(
         raise DataError(f"The cohort has {size:,} rows, fewer than its min_rows of {min_rows:,}. Loosen a step:{trail}")
 
     rows = select(table, settings.get("columns")).collect()
-    if output:
-        save(rows, Path(output), workspace, verbatim=verbatim)
-        write_table(steps, steps_path(Path(output)))
+    if target:
+        save(rows, target, workspace, verbatim=verbatim)
+        write_table(steps, steps_path(target))
     return rows, steps
 
 

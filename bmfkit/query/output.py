@@ -1,6 +1,7 @@
-"""Writing results to files, without overwriting an input, a workspace's files, lookups or a user's workbook."""
+"""Writing results to files, without overwriting an input, a workspace's files or lookups."""
 
 import datetime as dt
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -88,7 +89,8 @@ def export(
     """Write the rows that `load` would return to a file, or to one file for each state.
 
     Args:
-        path: The file to write. Its name ends in .csv, .parquet, .xlsx or .dta.
+        path: The file to write. Its name ends in .csv, .parquet, .xlsx or .dta. An existing workbook is kept under
+            a dated name.
         vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
         root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
         dataset: The list to export. The other lists take fewer filters than the BMF, as `load` describes.
@@ -105,16 +107,15 @@ def export(
 
     Raises:
         UsageError: An argument is not valid, the rows do not fit the format, or the file is protected: it belongs to a
-            workspace, holds lookups, or is a workbook that you have saved.
+            workspace, or holds lookups.
         NotFoundError: The vintage has not been built, or does not cover a state that you asked for.
 
     Example:
         >>> bmfkit.export("orgs.csv", state=["NH", "WY"], by_state=True).rows()
         [('orgs_NH.csv', 31), ('orgs_WY.csv', 50)]
     """
-    target = Path(path)
     workspace = Workspace.at(root)
-    check_output(workspace, target)
+    target = check_output(workspace, path)
     is_bmf = dataset_name(dataset) == BMF
     table = scan(vintage, root=root, dataset=dataset, as_of=as_of, sort=sort, limit=limit, **filters)
     rows = select(table, columns, stored_only=not is_bmf)
@@ -148,8 +149,8 @@ def save(
     dataset: str = BMF,
 ) -> None:
     """Write the table in the format that the file's name asks for, unless that would overwrite a protected file."""
-    check_output(workspace, path, *inputs)
-    write_table(table, path, verbatim=verbatim, labels=lambda: variable_labels(workspace, dataset))
+    target = check_output(workspace, path, *inputs)
+    write_table(table, target, verbatim=verbatim, labels=lambda: variable_labels(workspace, dataset))
 
 
 def variable_labels(workspace: Workspace, dataset: str = BMF) -> dict[str, str]:
@@ -160,17 +161,26 @@ def variable_labels(workspace: Workspace, dataset: str = BMF) -> dict[str, str]:
     return labels
 
 
-def check_output(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
-    """Check that a table can be written to `target`: the format is known, and the file is not protected."""
+def output_path(path: PathLike) -> Path:
+    """Return the file that an output argument names. A shell does not expand the ~ in --output=~/orgs.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser fails on a name like ~orgs.csv)
+
+
+def check_output(workspace: Workspace, path: PathLike, *inputs: Path | None) -> Path:
+    """Return the file to write a table to, after checking that its format is known and that it is not protected."""
+    target = output_path(path)
     check_format(target)
     _check_not_protected(workspace, target, inputs)
+    return target
 
 
-def check_page(workspace: Workspace, target: Path, *inputs: Path | None) -> None:
-    """Check that an HTML page can be written to `target`."""
+def check_page(workspace: Workspace, path: PathLike, *inputs: Path | None) -> Path:
+    """Return the file to write an HTML page to, after checking that it is not protected."""
+    target = output_path(path)
     if target.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{option('html')} writes a page, so it would overwrite {target}. End the name with .html.")
     _check_not_protected(workspace, target, inputs)
+    return target
 
 
 def check_not_workspace_file(workspace: Workspace, target: Path) -> None:
@@ -189,25 +199,13 @@ def _check_not_protected(workspace: Workspace, target: Path, inputs: Sequence[Pa
     check_not_workspace_file(workspace, target)
     if not target.exists():
         return
-    if any(source and source.exists() and target.samefile(source) for source in inputs):
+    sources = [output_path(source) for source in inputs if source]
+    if any(source.exists() and target.samefile(source) for source in sources):
         raise UsageError(f"The output would overwrite your file {target}. Give it another name.")
     if target.is_dir():
         raise UsageError(f"{target} is a folder. Give the output another name.")
     if _holds_lookups(workspace, target):
         raise UsageError(f"The output would overwrite the lookups in {target}. Give it another name.")
-    if _is_workbook_saved_by_user(target):
-        raise UsageError(
-            f"{target} is a workbook that you have saved. Give the output another name, or delete it first."
-        )
-
-
-def _is_workbook_saved_by_user(target: Path) -> bool:
-    with suppress(BmfError):
-        if list_tables(target)[0].kind == "xlsx":
-            from bmfkit.formats.excel_writer import was_last_saved_by_bmfkit
-
-            return not was_last_saved_by_bmfkit(target)
-    return False
 
 
 def _holds_lookups(workspace: Workspace, target: Path) -> bool:

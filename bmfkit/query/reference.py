@@ -9,7 +9,7 @@ import polars as pl
 from bmfkit.core.errors import BmfError, UsageError, unknown_value
 from bmfkit.core.files import PathLike
 from bmfkit.lookups import FIXED, NAMES, Lookups, LookupSource, load_lookups
-from bmfkit.query.output import check_not_workspace_file
+from bmfkit.query.output import check_not_workspace_file, output_path
 from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.stages import all_columns
 from bmfkit.workspace import catalog
@@ -102,7 +102,7 @@ def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLi
     """
     from bmfkit.formats.excel_writer import write_workbook
 
-    target = Path(path)
+    target = output_path(path)
     if target.suffix.lower() != ".xlsx":
         raise UsageError(f"The lookups are exported as a workbook, so {path} must end with .xlsx.")
     workspace = Workspace.at(root)

@@ -7,7 +7,7 @@ import polars as pl
 
 from bmfkit.core.files import PathLike
 from bmfkit.query.fields import renames
-from bmfkit.query.output import check_output, save
+from bmfkit.query.output import check_output, output_path, save
 from bmfkit.timeline.field_changes import CHANGES_SCHEMA, KINDS
 from bmfkit.timeline.watch import unchecked_rows, watch_summary
 from bmfkit.workspace.paths import Workspace
@@ -105,7 +105,7 @@ class Diff:
         Raises:
             UsageError: The format is unknown, or the output would overwrite the watch list or a workspace's file.
         """
-        target = Path(path)
+        target = output_path(path)
         workspace = self.workspace or Workspace.at()
         tables = {"added": self.added, "removed": self.removed, "changed": self.changed}
         if self.watched is not None:

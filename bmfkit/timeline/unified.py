@@ -15,7 +15,7 @@ import polars as pl
 from filelock import FileLock
 
 from bmfkit.core.errors import warn
-from bmfkit.core.files import PACKAGE_HASH, PathLike, atomic, digest
+from bmfkit.core.files import PACKAGE_HASH, PathLike, atomic, digest, replace_file
 from bmfkit.core.layout import Layout
 from bmfkit.core.parquet import KEPT, ROW_GROUP, aligned, rows_at, scan_file, scan_pinned
 from bmfkit.core.unstable import footer_of, parquet_sink, write_all
@@ -296,6 +296,6 @@ def _write(parts: Sequence[pl.LazyFrame], target: Path, footer: dict[str, str]) 
         with atomic(scratch / target.name) as temporary:
             rows = pl.concat([newest, *map(scan_file, older_files)], how="diagonal")
             write_all([parquet_sink(rows, temporary, footer, **KEPT)])
-        (scratch / target.name).replace(target)
+        replace_file(scratch / target.name, target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -6,9 +6,16 @@ import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
-from openpyxl.worksheet.table import Table
+from openpyxl.packaging.relationship import Relationship
+from openpyxl.pivot.cache import CacheDefinition, CacheSource
+from openpyxl.pivot.table import Location, TableDefinition
+from openpyxl.workbook.external_link.external import ExternalBook, ExternalLink
+from openpyxl.worksheet.table import Table, TableColumn
 from user_files import A, B, grants_workbook, workbook
+from workbook_checks import edit_part, find_faults
 
 import bmfkit
 
@@ -86,3 +93,85 @@ def test_what_cannot_be_kept_is_named(sample):
     messages = " ".join(str(each.message) for each in caught)
     assert "Not kept: slicers" in messages
     assert "charts" in messages
+
+
+def copy_of(name):
+    """Enrich a workbook, check the copy's XML, and return the copy."""
+    bmfkit.enrich(name, output="out.xlsx", columns="org_kind")
+    assert find_faults("out.xlsx") == []
+    return openpyxl.load_workbook("out.xlsx", rich_text=True)
+
+
+def linked_workbook(book_link):
+    book = workbook("g.xlsx", One=[["EIN"], [A]])
+    link = ExternalLink(book_link)
+    link.file_link = Relationship(type="externalLinkPath", Id="rId1", Target="plan.xlsx", TargetMode="External")
+    book._external_links.append(link)
+    book.save("g.xlsx")
+
+
+def test_a_link_with_two_addresses_keeps_the_one_that_it_names(sample):
+    linked_workbook(ExternalBook(id="rId1"))
+    absolute = '<Relationship Id="rId2" Type="x/externalLinkPath" Target="file:///D:/plan.xlsx" TargetMode="External"/>'
+    edit_part("g.xlsx", "xl/externalLinks/_rels/externalLink1.xml.rels", "<Relationship ", f"{absolute}<Relationship ")
+    [link] = copy_of("g.xlsx")._external_links
+    assert link.file_link.Target == "plan.xlsx"
+
+
+def test_a_link_that_cannot_be_copied_is_refused(sample):
+    linked_workbook(None)
+    with pytest.raises(bmfkit.UsageError, match="DDE or OLE link"):
+        bmfkit.enrich("g.xlsx", output="out.xlsx")
+
+
+def test_a_space_between_two_bold_words_is_preserved(sample):
+    bold = InlineFont(b=True)
+    note = CellRichText(TextBlock(bold, "Pay"), " ", TextBlock(bold, "now"))
+    workbook("g.xlsx", One=[["EIN", "Note", "Blank"], [A, note, " "]])
+    assert str(copy_of("g.xlsx").active["B2"].value) == "Pay now"
+    bmfkit.enrich(bmfkit.enrich("g.xlsx"), output="new.xlsx")
+    assert find_faults("new.xlsx") == []
+
+
+def test_what_a_query_loaded_is_disconnected(sample):
+    book = workbook("g.xlsx", One=[["EIN"], [A]])
+    column = TableColumn(id=1, name="EIN", uniqueName="1", queryTableFieldId=1)
+    table = Table(displayName="Loaded", ref="A1:A2", tableType="queryTable", connectionId=1, tableColumns=[column])
+    book.active.add_table(table)
+    location = Location("H1:I2", firstHeaderRow=1, firstDataRow=1, firstDataCol=1)
+    pivot = TableDefinition(name="Totals", cacheId=1, dataCaption="Values", location=location)
+    pivot.cache = CacheDefinition(cacheSource=CacheSource(type="external", connectionId=1))
+    book.active.add_pivot(pivot)
+    book.save("g.xlsx")
+    with pytest.warns(bmfkit.BmfWarning, match="Not kept: pivot tables"):
+        assert copy_of("g.xlsx").active.tables["Loaded"].ref == "A1:C2"
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        '<mergeCells><mergeCell ref="D1:Z1048576"/></mergeCells>',
+        '<hyperlinks><hyperlink location="A1" ref="D1:D1048576"/></hyperlinks>',
+    ],
+)
+def test_whole_merged_columns_are_read_but_not_copied(sample, xml):
+    workbook("g.xlsx", One=[["EIN"], [A]])
+    edit_part("g.xlsx", "xl/worksheets/sheet1.xml", "</sheetData>", f"</sheetData>{xml}")
+    assert bmfkit.enrich("g.xlsx")["bmf_match"].to_list() == ["matched"]
+    with pytest.raises(bmfkit.UsageError, match=r"as in D1:.1048576"):
+        bmfkit.enrich("g.xlsx", output="out.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("part", "old", "new", "fault"),
+    [
+        ("xl/workbook.xml", 'r:id="rId1"', 'r:id="rId9"', "no relationship rId9"),
+        ("xl/_rels/workbook.xml.rels", "styles.xml", "gone.xml", "no part xl/gone.xml"),
+        ("[Content_Types].xml", "/xl/styles.xml", "/xl/other.xml", "xl/styles.xml has no content type"),
+        ("xl/worksheets/sheet1.xml", "<t>EIN</t>", "<t> </t>", "not preserved"),
+    ],
+)
+def test_the_checker_finds_faults(part, old, new, fault):
+    workbook("g.xlsx", One=[["EIN"], [A]])
+    edit_part("g.xlsx", part, old, new)
+    assert fault in " ".join(find_faults("g.xlsx"))

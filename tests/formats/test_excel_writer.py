@@ -1,13 +1,10 @@
 """Writing new workbooks."""
 
-from pathlib import Path
-
 import openpyxl
 import polars as pl
-from user_files import A, workbook
+from user_files import A
 
 import bmfkit
-from bmfkit.formats.excel_writer import was_last_saved_by_bmfkit, write_workbook
 
 
 def test_characters_that_xml_forbids_become_spaces(sample):
@@ -17,10 +14,3 @@ def test_characters_that_xml_forbids_become_spaces(sample):
         ("a ", "ratio"),
         ("b c ", "inf"),
     ]
-
-
-def test_only_a_signed_workbook_counts_as_saved_by_bmfkit():
-    write_workbook(Path("signed.xlsx"), {"bmf": pl.DataFrame({"ein": [A]})})
-    assert was_last_saved_by_bmfkit(Path("signed.xlsx"))
-    workbook("unsigned.xlsx", bmf=[["ein"], [A]])
-    assert not was_last_saved_by_bmfkit(Path("unsigned.xlsx"))

@@ -10,6 +10,7 @@ from user_files import A, B, C, text_file, workbook
 
 import bmfkit
 from bmfkit.formats import tables
+from bmfkit.formats.tables import read_table
 
 SHEETS = {
     "Old": [["EIN"], [C]],
@@ -71,3 +72,23 @@ def test_an_unreadable_file_gives_a_short_error_that_does_not_suggest_verify(sam
     assert message.startswith("Error: ")
     assert len(message) < 500
     assert "verify" not in message
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp437", "cp850", "utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["José", "San José Food Bank", "Fundación José Peña"])
+def test_accents_are_read_in_each_encoding_that_excel_saves(encoding, name):
+    text = f"Name,EIN\r\n{name},{A}\r\n".encode(encoding)
+    assert read_table(text_file(text))["Name"].to_list() == [name]
+
+
+@pytest.mark.parametrize("name", ["Mary\u2019s", "Boys \u2013 Girls", "Food\xa0Bank", "Way®", "Cañon", "Müller"])
+def test_one_windows_character_is_not_taken_for_another_encoding(name):
+    assert read_table(text_file(f"Name,EIN\r\n{name},{A}\r\n".encode("cp1252")))["Name"].to_list() == [name]
+
+
+def test_short_rows_under_thousands_of_headings_are_refused(monkeypatch):
+    monkeypatch.setattr("bmfkit.formats.csv_reader.MAX_PADDED_CELLS", 10_000)
+    header = ",".join(f"c{number}" for number in range(1000))
+    assert read_table(text_file(header + f"\n{A}" * 5)).shape == (5, 1000)
+    with pytest.raises(bmfkit.DataError, match="has 1,000 headings"):
+        read_table(text_file(header + f"\n{A}" * 100))
