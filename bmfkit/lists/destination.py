@@ -166,7 +166,7 @@ def _update_columns(table: Any, added: pl.DataFrame, removed: Sequence[str]) -> 
         return _update_pandas(table.drop(columns=removed), added)
     # Going through a dict is safe for any name: polars would treat a name like ^a.*$ as a pattern.
     columns = table.to_dict() | added.to_dict()
-    return pl.DataFrame([column for name, column in columns.items() if name not in removed])
+    return pl.DataFrame({name: column for name, column in columns.items() if name not in removed})
 
 
 def _update_pandas(frame: Any, added: pl.DataFrame) -> Any:
