@@ -50,7 +50,7 @@ OLDER_ENCODINGS = ["mac-roman", "cp437", "cp850"]
 UNLIKE_WINDOWS = re.compile(
     rb"[\x81\x8d\x8f\x90\x9d]"  # no character
     rb"|[A-Za-z][\x82-\x84\x86-\x8c\x8e\x98\x9f\xa1-\xa5]"  # a rare sign after a letter
-    rb"|[a-z][\xd0-\xd5]|[a-z][\x96\x97][a-z]"  # a capital or a dash inside a word
+    rb"|[a-z][\xd0-\xd5]"  # an accented capital inside a word
     rb"|\r[^\r\n]"  # a Macintosh line ending
 )
 #: UTF-8's accented letters and punctuation. These byte sequences are very unlikely in real Windows-1252 text.

@@ -81,7 +81,9 @@ def test_accents_are_read_in_each_encoding_that_excel_saves(encoding, name):
     assert read_table(text_file(text))["Name"].to_list() == [name]
 
 
-@pytest.mark.parametrize("name", ["Mary\u2019s", "Boys \u2013 Girls", "Food\xa0Bank", "Way®", "Cañon", "Müller"])
+@pytest.mark.parametrize(
+    "name", ["Mary\u2019s", "Boys \u2013 Girls", "Food\xa0Bank", "Pre\u2013school", "Way®", "Cañon", "Müller"]
+)
 def test_one_windows_character_is_not_taken_for_another_encoding(name):
     assert read_table(text_file(f"Name,EIN\r\n{name},{A}\r\n".encode("cp1252")))["Name"].to_list() == [name]
 

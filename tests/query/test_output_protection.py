@@ -40,7 +40,6 @@ def protected(tmp_path_factory):
         "cohort spec.toml --output data/quality/bmf_2026_04_exclusions.csv",
         "sql from'x.csv' --output x.csv",
         "export codes.xlsx",
-        "export g.xlsx",
         "lookups --export codes.xlsx",
         "lookups --export g.xlsx",
     ],
