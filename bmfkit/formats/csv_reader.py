@@ -202,8 +202,9 @@ class CsvReader:
             .then(has_valid_quoting & has_right_width(without_quoted_text))
             .otherwise(has_right_width(line))
         )
+        can_repeat = self._width > 1 and not self._spec.is_data(self.header.names)  # a list may have no header
         is_header = (
-            pl.when(line.str.ends_with(self._header_line) & (self._width > 1))
+            pl.when(line.str.ends_with(self._header_line) & can_repeat)
             .then(line.str.strip_prefix("\ufeff") == self._header_line)
             .otherwise(False)
         )

@@ -24,3 +24,8 @@ def test_irregular_lines_in_a_list_become_rows(sample, text, names, expected):
 
 def test_a_stray_quote_keeps_its_text(sample):
     assert own_columns(FILES / "stray_quote.csv")["link"][0] == 'https://example.org/?q="roses"&p=1'
+
+
+def test_a_list_with_no_header_keeps_a_repeat_of_its_first_row(sample):
+    table = own_columns(text_file(f"{A},One\n{B},Two\n{A},One\n"))
+    assert table.to_series().to_list() == [A, B, A]
