@@ -155,6 +155,29 @@ class Gatekeeper(Quiet):
     do_HEAD = do_PUT = do_GET
 
 
+class Website(Quiet):
+    """Serves the bucket `server.bucket` of the S3 client `server.client` over plain HTTP, as a CDN does.
+
+    `server.fault` is a status to give instead, or "silence". `server.authorization` is the last such header.
+    """
+
+    def do_GET(self):
+        self.server.authorization = self.headers["Authorization"]
+        if self.server.fault == "silence":
+            return self.rfile.read()
+        if self.server.fault:
+            return self.answer(self.server.fault)
+        try:
+            found = self.server.client.get_object(Bucket=self.server.bucket, Key=self.path[1:].partition("?")[0])
+        except self.server.client.exceptions.NoSuchKey:
+            return self.answer(404)
+        self.server.requests.append((self.command, self.path))
+        body = found["Body"].read()
+        return self.answer(200, body, {"Content-Length": len(body), "ETag": found["ETag"]})
+
+    do_HEAD = do_GET
+
+
 @contextmanager
 def serving(handler, **settings):
     """Run a server on a free port. The settings become attributes of the server, beside `url` and `requests`."""

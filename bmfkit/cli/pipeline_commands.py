@@ -38,6 +38,7 @@ with_build_options = shared.option_group(
         "accept": shared.Accept,
         "tolerance": shared.Tolerance,
         "replace": shared.Replace,
+        "publish": shared.Publish,
     },
 )
 
@@ -76,9 +77,6 @@ def run(
     ] = None,
     checkpoints: Annotated[bool, Option(help="With --no-checkpoints, no checkpoint is reused or kept.")] = True,
     checkpoint_dir: shared.CheckpointDir = None,
-    publish: Annotated[
-        str | None, Option(metavar="s3://BUCKET[/PREFIX]", help="Upload the month, under the keys that NCCS uses.")
-    ] = None,
 ) -> None:
     """Build one month, reusing whatever is fresh.
 
@@ -96,7 +94,6 @@ def run(
         force_stage=force_stage,
         checkpoints=checkpoints,
         checkpoint_dir=checkpoint_dir,
-        publish=publish,
         **_build_arguments(build, endpoints),
     )
     for dataset_result in (result, *result.others.values()):
@@ -160,11 +157,15 @@ def status(
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
     """List each checkpoint as fresh or stale, with the reason."""
+    from bmfkit.workspace.paths import Workspace
+
     table = bmfkit.status(
         vintage, dataset=cast("DatasetName", dataset), root=root, lookups=lookups, checkpoint_dir=checkpoint_dir
     )
     emit(table.fill_null("") if format == Format.TABLE else table, format)
-    if table.is_empty():
+    if Workspace.at(root).published:
+        say("A published root has no checkpoints. To see its vintages, use `bmfkit list`.")
+    elif table.is_empty():
         say("Nothing has been built here. Run `bmfkit run`.")
     if max_age is not None and (problems := bmfkit.overdue(max_age, root)):
         raise bmfkit.DataError(" ".join(problems))
@@ -196,7 +197,7 @@ def list_vintages(
         )
 
 
-def _list_remote(dataset: str, root: Path | None, endpoints: "bmfkit.Endpoints") -> "pl.DataFrame":
+def _list_remote(dataset: str, root: str | None, endpoints: "bmfkit.Endpoints") -> "pl.DataFrame":
     import polars as pl
 
     from bmfkit.datasets.registry import datasets_named
@@ -272,10 +273,14 @@ def verify(
     vintage: shared.AnyVintage = None, root: shared.Root = None, format: shared.OutputFormat = Format.TABLE
 ) -> None:
     """Check the files against their manifests. Exits with 1 on a fault."""
+    from bmfkit.workspace.paths import Workspace
+
     table = bmfkit.verify(vintage, root=root)
     faults = table.filter(table["status"].is_in(["missing", "changed"]))
     if format != Format.TABLE or faults.height:
         emit(faults if format == Format.TABLE else table, format)
+    if faults.height and Workspace.at(root).published:
+        raise bmfkit.DataError("Your cache is damaged. Clear it with `bmfkit prune --yes`, giving the same --root.")
     if faults.height:
         raise bmfkit.DataError(
             f"{faults.height} of {table.height} files do not match. Restore raw files from a backup. Rebuild "
@@ -297,7 +302,8 @@ def prune(
 ) -> None:
     """List or delete the files that can be rebuilt.
 
-    These are indexes, and checkpoints and intermediate files whose raw copy is intact.
+    These are indexes, and checkpoints and intermediate files whose raw copy is intact. With a URL as --root, they are
+    the files in your cache.
     """
     _print_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, csv=csv), format, yes)
 

@@ -24,7 +24,16 @@ class Format(StrEnum):
 
 
 Root = Annotated[
-    Path | None, Option(metavar="FOLDER", help="The workspace. Default: $BMFKIT_ROOT, else the current folder.")
+    Any,  # text and not a Path, which would alter a URL
+    Option(
+        parser=str,
+        metavar="FOLDER|URL",
+        help="The workspace, or where one was published. Default: $BMFKIT_ROOT, else the current folder.",
+    ),
+]
+Publish = Annotated[
+    str | None,
+    Option(metavar="s3://BUCKET[/PREFIX]", help="Upload what is built, so that others can use it as --root."),
 ]
 Vintage = Annotated[
     str | None, Option(metavar="YYYY-MM", help="The month to use. Default: the newest that passed its checks.")

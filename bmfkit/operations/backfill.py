@@ -54,6 +54,7 @@ class BackfillOptions(BuildOptions):
     _: KW_ONLY
     root: PathLike | None = None
     keep_all: bool = False
+    publish: str | None = None
     workers: int | None = None
     scheduler: str | None = None
     executor: Executor | None = None
@@ -99,6 +100,7 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
         dataset: By default the BMF or, with the source "workspace", every dataset that the workspace has.
         keep_all, outputs: A new month gets only its parquet file, unless `outputs` names more or `keep_all` keeps
             everything that `run` would. A rebuilt month keeps the files that it had.
+        publish: Upload each month to s3://bucket or s3://bucket/prefix, unless the bucket already has that build.
         dry_run: Write nothing, and list each month as "would build", "would fail" or "fresh".
         workers, scheduler, executor: Execute months on this many threads, on the dask cluster at this address, or on
             any executor whose workers share the root.
@@ -106,7 +108,7 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
 
     Returns:
         A row for each month, with its `status` ("built", "fresh" or "failed"), its `rows`, any `error`, and the
-        `reason` why it was rebuilt.
+        `reason` why it was rebuilt or uploaded.
 
     Raises:
         NotFoundError: The source has no month in the range.
@@ -120,6 +122,7 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
     """
     if options.workers is not None and options.workers < 1:
         raise UsageError(f"{option('workers')} must be at least 1.")
+    Workspace.at(options.root).require_local()
     work = _months_by_dataset(options)
     rows = []
     with ExitStack() as stack:
@@ -133,6 +136,10 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
             for result in results:
                 progress.say(f"{context.paths(result.vintage).label} {result.status}: {result.details}")
                 rows.append(asdict(result) | {"dataset": context.dataset_name})
+            if options.publish and not options.dry_run:
+                from bmfkit.publish import announce_failures  # s3fs is slow to import
+
+                announce_failures(context.workspace, context.dataset_name, options.publish, context.endpoints)
     table = pl.DataFrame(rows, RESULT_SCHEMA)
     if not options.dry_run:
         with suppress(OSError):
@@ -157,7 +164,7 @@ def _months_by_dataset(options: BackfillOptions) -> list[tuple[RunContext, list[
         )
 
     shared = {each.name: getattr(options, each.name) for each in fields(BuildOptions)}
-    run_options = RunOptions(root=options.root, checkpoints=options.keep_all, **shared)
+    run_options = RunOptions(root=options.root, checkpoints=options.keep_all, publish=options.publish, **shared)
     if len(names) > 1:
         run_options = replace(run_options, dataset="all")
     work = []
@@ -319,7 +326,10 @@ def _finish(month: StartedMonth, progress: Progress) -> MonthResult:
     except Exception as error:  # even a worker that keeps dying must not stop the other months
         return _failure(plan.paths.vintage, error)
     status = "fresh" if build.plan.action is Action.UP_TO_DATE else "built"
-    return MonthResult(result.vintage, status, result.rows, reason=build.plan.reason if build.plan.existing else None)
+    reason = build.plan.reason if build.plan.existing else None
+    if any(phase.name == "publishing" and phase.status == "done" for phase in result.phases):
+        reason = f"{reason}; published" if reason else "published"
+    return MonthResult(result.vintage, status, result.rows, reason=reason)
 
 
 def _failure(vintage: str, error: Exception) -> MonthResult:

@@ -9,11 +9,11 @@ from filelock import FileLock
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, NotFoundError
-from bmfkit.core.files import PathLike
+from bmfkit.core.files import PathLike, delete_file
 from bmfkit.core.vintage import parse_vintage, vintage_in
 from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.quality import evaluate, site
-from bmfkit.workspace import catalog, checkpoints, raw_copies, swap
+from bmfkit.workspace import cache, catalog, checkpoints, raw_copies, swap
 from bmfkit.workspace.checkpoints import DAMAGED, CheckpointStore, UnusableCheckpoint
 from bmfkit.workspace.manifest import Manifest, StoredFile
 from bmfkit.workspace.paths import (
@@ -37,7 +37,7 @@ def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.Da
 
     Args:
         vintage: The vintage to verify, in every dataset. By default, all.
-        root: The workspace.
+        root: The workspace. For a published root, the tables in your cache are verified.
 
     Returns:
         A row for each file, whose `status` is "ok", "missing" or "changed". Two other statuses are not faults:
@@ -90,7 +90,8 @@ def prune(
 ) -> pl.DataFrame:
     """List or delete the files that can be rebuilt.
 
-    These are the name indexes, and the checkpoints and intermediate files whose raw copy is intact.
+    These are the name indexes, and the checkpoints and intermediate files whose raw copy is intact. For a
+    published root, they are everything that your cache holds of it. Nothing that was published is deleted.
 
     Args:
         vintage: By default, all.
@@ -110,6 +111,8 @@ def prune(
         8
     """
     workspace = Workspace.at(root)
+    if workspace.published:
+        return _prune_cache(workspace, vintage, yes=yes)
     folder = workspace.checkpoints(checkpoint_dir)
     vintages = {manifest.paths(workspace) for manifest in catalog.manifests(workspace, None)}
     for dataset in {BMF, *(paths.dataset for paths in vintages)}:
@@ -129,7 +132,20 @@ def prune(
         for index in sorted(workspace.indexes.glob("*names_*")):
             rows.append((None, str(index), index.stat().st_size, yes))
             if yes:
-                index.unlink(missing_ok=True)
+                delete_file(index)
+    return pl.DataFrame(rows, DELETIONS_SCHEMA, orient="row")
+
+
+def _prune_cache(workspace: Workspace, vintage: str | None, *, yes: bool) -> pl.DataFrame:
+    if vintage:
+        files = cache.files_of(workspace, workspace.paths(parse_vintage(vintage), dataset="[!.]*").stem)
+    else:
+        # Another process may hold a lock, so the empty lock files stay.
+        files = sorted(file for file in workspace.root.rglob("*") if file.is_file() and file.suffix != ".lock")
+    rows = [(vintage_in(file.name), str(file), file.stat().st_size, yes) for file in files]
+    if yes:
+        for file in files:
+            delete_file(file)
     return pl.DataFrame(rows, DELETIONS_SCHEMA, orient="row")
 
 
@@ -141,7 +157,7 @@ def _delete(paths: VintagePaths, files: list[Path]) -> None:
                 outputs = manifest.outputs | {CSV: replace(manifest.outputs[CSV], rebuildable=True)}
                 swap.commit(paths.workspace, replace(manifest, outputs=outputs), {})
     for file in files:
-        file.unlink()
+        delete_file(file)
 
 
 def _rebuildable_files(store: CheckpointStore, *, with_csv: bool) -> list[list[Path]]:
@@ -205,6 +221,7 @@ def remove(
     """
     context = RunContext.of(RunOptions(root=root, lookups="bundled", checkpoint_dir=checkpoint_dir), dataset)
     workspace = context.workspace
+    workspace.require_local()
     store = context.checkpoint_store(parse_vintage(vintage))
     paths = store.paths
     with FileLock(paths.lock), swap.locked(workspace):
@@ -228,7 +245,7 @@ def remove(
         if yes:
             swap.discard(paths)
             for file in files:
-                file.unlink(missing_ok=True)
+                delete_file(file)
             raw_copies.mark_unused(paths, manifest.release if manifest else None)
             if manifest:
                 evaluate.judge_again(workspace, manifest, context.dataset.gates, context.default_policy)

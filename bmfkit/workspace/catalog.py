@@ -16,7 +16,7 @@ from bmfkit.core.files import flush, temporary_path
 from bmfkit.core.parquet import scan_pinned
 from bmfkit.core.vintage import SECOND_NAME, is_future, month_number, nearest_vintages, parse_vintage
 from bmfkit.core.wording import counted, listed
-from bmfkit.workspace import migrations, raw_copies, swap
+from bmfkit.workspace import cache, migrations, raw_copies, swap
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import (
     ANY_MONTH,
@@ -42,6 +42,8 @@ OLDEST_IN_DAYS = 75
 
 def manifests(workspace: Workspace, dataset: str | None = BMF) -> list[Manifest]:
     """List every vintage of a dataset, or with None of all datasets, oldest release first."""
+    if workspace.published:
+        return [manifest for manifest in cache.listing(workspace).manifests if dataset in (None, manifest.dataset)]
     found = {}
     blocked = swap.finish_all(workspace)
     for path in workspace.folder_of(MANIFEST).glob(f"{dataset or '[!.]*'}_{ANY_MONTH}_{MANIFEST}"):
@@ -63,16 +65,21 @@ def built(workspace: Workspace, dataset: str | None = BMF) -> list[Manifest]:
 
 def nothing_built(workspace: Workspace, dataset: str | None) -> str:
     """Return the message for a workspace that has no vintage."""
+    subject = f"No vintage of {dataset}" if dataset in (PUB78, REVOCATIONS) else "No vintage"
+    if workspace.published:
+        return f"{subject} has been published to {workspace.published}."
     advice = f"Run `bmfkit run{dataset_option(dataset)}`, or point {option('root')} at a workspace."
     sample = workspace.root / SAMPLE_FOLDER
     if manifests(Workspace(sample)):
         advice += f" To use the made-up sample, give {option('root', str(sample))}."
-    subject = f"No vintage of {dataset}" if dataset in (PUB78, REVOCATIONS) else "No vintage"
     return f"{subject} has been built in {workspace.root}. {advice}"
 
 
 def find(paths: VintagePaths) -> Manifest | None:
     """Return one vintage's manifest, if the vintage has been built."""
+    if paths.workspace.published:
+        published = manifests(paths.workspace, paths.dataset)
+        return next((manifest for manifest in published if manifest.vintage == paths.vintage), None)
     for manifest in swap.finish_all(paths.workspace):
         if manifest.paths(paths.workspace) == paths:
             return manifest
@@ -87,6 +94,8 @@ def named(workspace: Workspace, vintage: str, dataset: str = BMF) -> Manifest:
     if manifest := find(paths):
         return manifest
     nearest = nearest_vintages(name, (other.vintage for other in built(workspace, dataset)))
+    if workspace.published:
+        raise NotFoundError(f"Vintage {paths.label} has not been published to {workspace.published}. {nearest}")
     raise NotFoundError(f"Vintage {paths.label} has not been built. {nearest} To build it, run `{paths.run_command}`.")
 
 
@@ -157,7 +166,8 @@ def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[s
     if newer:
         warn(f"Using {manifest.vintage} ({manifest.scope}), not the newer {listed(newer, most=2)}.")
     if not manifest.is_trusted:
-        warn(f"This answer is from {manifest.vintage}, which {_drawback(manifest)}. See {workspace.report_index}.")
+        advice = "Ask its publisher why." if workspace.published else f"See {workspace.report_index}."
+        warn(f"This answer is from {manifest.paths(workspace).label}, which {_drawback(manifest)}. {advice}")
     if obstacle := swap.obstacle(manifest.paths(workspace)):
         warn(f"{obstacle} This answer is from the new build.")
     cite(f"From {manifest.caption}.")
@@ -185,12 +195,15 @@ def _released_by(workspace: Workspace, found: Sequence[Manifest], date: dt.date 
     released = []
     for manifest in found:
         # Comparing the month first saves reading the receipts of later vintages.
-        if manifest.release_date <= day or (manifest.release <= day and _first_issue(workspace, manifest) <= day):
+        if manifest.release_date <= day or (manifest.release <= day and first_issue(workspace, manifest) <= day):
             released.append(manifest)
     return released
 
 
-def _first_issue(workspace: Workspace, manifest: Manifest) -> str:
+def first_issue(workspace: Workspace, manifest: Manifest) -> str:
+    """Return the date of a release's first issue that passed, which a reissue may since have replaced."""
+    if workspace.published:
+        return cache.listing(workspace).first_issue_dates[manifest.dataset, manifest.vintage]
     dates = [manifest.release_date]
     for copy in raw_copies.list_copies(manifest.paths(workspace)):
         if copy.has_passed and copy.release == manifest.release and copy.release_date:
@@ -228,6 +241,8 @@ def scan_processed(workspace: Workspace, manifest: Manifest) -> pl.LazyFrame:
 
 def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
     """Return the path of a vintage's parquet file, after checking that it has the size that the manifest records."""
+    if workspace.published:
+        return cache.fetch_table(workspace, manifest)
     output = manifest.outputs[PARQUET]
     path = workspace.root / output.path
     if path.is_file() and path.stat().st_size == output.bytes:

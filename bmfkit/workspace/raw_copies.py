@@ -11,7 +11,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from bmfkit.core.files import flush, sha256, temporary_path
+from bmfkit.core.files import flush, replace_file, sha256, temporary_path
 from bmfkit.core.progress import Progress
 from bmfkit.core.threads import CancellableProgress, in_parallel
 from bmfkit.core.vintage import SECOND_NAME, month_of, vintage_in
@@ -91,6 +91,7 @@ def months(workspace: Workspace, dataset: str) -> list[str]:
 
 def built_from(workspace: Workspace, manifest: Manifest) -> RawCopy:
     """Return the copy that a vintage was built from. If the receipt has lost it, rebuild it from the manifest."""
+    workspace.require_local()
     origin = manifest.source
     same_content = [copy for copy in list_copies(manifest.paths(workspace)) if copy.sha256 == origin.sha256]
     in_use = [copy for copy in same_content if copy.is_taken]
@@ -236,7 +237,9 @@ def _move_into_place(paths: VintagePaths, incoming: Path, hashes: dict[str, str]
         is_empty = not folder.exists() or not any(folder.iterdir())
         if is_empty and folder not in recorded:
             folder.parent.mkdir(exist_ok=True)
-            return incoming.replace(folder)
+            if folder.exists():
+                folder.rmdir()  # Windows cannot replace a folder, even an empty one
+            return replace_file(incoming, folder)
         if not _missing_or_changed(folder, hashes):
             break  # the same files are already here, without a receipt
     return folder
@@ -252,5 +255,5 @@ def _restore(incoming: Path, folder: Path, hashes: dict[str, str]) -> None:
     for name in _missing_or_changed(folder, hashes):
         path = folder / name
         if path.exists():
-            path.replace(folder / f"{name}.changed-{sha256(path)[:8]}")
-        (incoming / name).replace(path)
+            replace_file(path, folder / f"{name}.changed-{sha256(path)[:8]}")
+        replace_file(incoming / name, path)

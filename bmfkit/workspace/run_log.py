@@ -14,6 +14,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from bmfkit.core.errors import BmfError
+from bmfkit.core.files import delete_file
 from bmfkit.core.progress import Progress
 from bmfkit.core.wording import counted
 from bmfkit.workspace import documents
@@ -167,7 +168,7 @@ def _append(workspace: Workspace, record: dict[str, Any]) -> None:
 
 def _delete_marker(marker: Path) -> None:
     for path in marker.parent.glob(f"*{marker.stem}*"):
-        path.unlink(missing_ok=True)
+        delete_file(path)
 
 
 def _log_killed_runs(workspace: Workspace) -> None:

@@ -21,7 +21,15 @@ import polars as pl
 from filelock import BaseFileLock, FileLock
 
 from bmfkit.core.errors import BmfError, DataError
-from bmfkit.core.files import clear_temporary_files, flush, flushing, guarded_writer, temporary_path
+from bmfkit.core.files import (
+    clear_temporary_files,
+    delete_file,
+    flush,
+    flushing,
+    guarded_writer,
+    replace_file,
+    temporary_path,
+)
 from bmfkit.core.parquet import KEPT, ROW_GROUP, as_strings, row_count
 from bmfkit.core.unstable import csv_sink, parquet_sink, write_all
 from bmfkit.core.vintage import SECOND_NAME
@@ -105,7 +113,7 @@ def commit(workspace: Workspace, manifest: Manifest, new_files: Mapping[str, Pat
         _finish(paths)
         discard(paths)
         for name, temporary in new_files.items():
-            temporary.replace(_staged(paths.output(name)))
+            replace_file(temporary, _staged(paths.output(name)))
         documents.write(_staged(paths.output(MANIFEST)), manifest)
         _finish(paths)
 
@@ -123,7 +131,7 @@ def clear_leftovers(month: VintagePaths) -> None:
 def discard(paths: VintagePaths) -> None:
     """Delete the staged files of a swap that will not be finished."""
     for name in (MANIFEST, *OUTPUTS):
-        _staged(paths.output(name)).unlink(missing_ok=True)
+        delete_file(_staged(paths.output(name)))
 
 
 def finish_all(workspace: Workspace) -> list[Manifest]:
@@ -134,7 +142,7 @@ def finish_all(workspace: Workspace) -> list[Manifest]:
             manifest = Manifest.read(staged, workspace)
             try:
                 with locked(workspace):
-                    _finish(manifest.paths(workspace))
+                    _finish(manifest.paths(workspace), wait=False)
             except (BmfError, OSError):  # a file is open in Excel, or the workspace is read-only
                 blocked.append(_with_staged_paths(workspace, manifest))
     return blocked
@@ -156,8 +164,13 @@ def _staged(target: Path) -> Path:
     return target.with_name(f".{target.name}.staged")
 
 
-def _finish(paths: VintagePaths) -> None:
-    """Move the staged files into place. A file that cannot be replaced holds back the manifest, but no other file."""
+def _finish(paths: VintagePaths, *, wait: bool = True) -> None:
+    """Move the staged files into place. A file that cannot be replaced holds back the manifest, but no other file.
+
+    A reader does not `wait` for a file that another program holds, because it can read the staged files instead.
+    """
+    rename = replace_file if wait else Path.replace
+    delete = delete_file if wait else Path.unlink
     staged_manifest = _staged(paths.output(MANIFEST))
     if not staged_manifest.exists():
         return
@@ -169,14 +182,14 @@ def _finish(paths: VintagePaths) -> None:
             break
         try:
             if name != MANIFEST and name not in outputs:
-                target.unlink(missing_ok=True)  # it belongs to the build that is being replaced
+                if target.exists():
+                    delete(target)  # it belongs to the build that is being replaced
             elif _staged(target).exists():
-                _staged(target).replace(target)
+                rename(_staged(target), target)
         except OSError as error:
             failures.append(error)
     if failures:
-        first = failures[0]
-        raise BmfError(f"{obstacle(paths)} ({first.strerror}: {first.filename2 or first.filename})")
+        raise BmfError(f"{obstacle(paths)} ({failures[0]})")
 
 
 def _with_staged_paths(workspace: Workspace, manifest: Manifest) -> Manifest:

@@ -1,5 +1,6 @@
 """Uploading a built vintage to S3, under the keys that NCCS uses."""
 
+import dataclasses
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,10 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import GateError, UsageError
 from bmfkit.core.files import sha256
 from bmfkit.core.progress import Progress
-from bmfkit.datasets.registry import DATASETS
+from bmfkit.core.vintage import SECOND_NAME
 from bmfkit.download import s3
 from bmfkit.download.source import Endpoints
+from bmfkit.publish.indexing import update_index, url_of
 from bmfkit.quality import pages
 from bmfkit.quality.change_gates import shrunk_areas
 from bmfkit.quality.report import Report
@@ -42,12 +44,21 @@ def publish(
     *,
     replace: bool,
 ) -> None:
-    """Upload the vintage's files to s3://bucket or s3://bucket/prefix, skipping those that are already there."""
+    """Upload the vintage's files to s3://bucket or s3://bucket/prefix, skipping those that are already there.
+
+    The index is updated last, so its readers keep the month's earlier build until the new one is whole.
+    """
+    destination = destination.rstrip("/")
     with phases.timing("publishing") as phase, tempfile.TemporaryDirectory() as scratch:
         if not report.passed:
             raise GateError(
                 f"{manifest.vintage} was built, but not published: it failed a gate, "
                 f"and {option('strict', False)} does not accept a failed gate."
+            )
+        if manifest.build == "stale":
+            raise UsageError(
+                f"{paths.label} was built, but not published: it was made from stale checkpoints, so nobody could "
+                f"build it again. Rebuild it first: `{paths.run_command}`."
             )
         filesystem = s3.connect(endpoints, anonymous=False)
         if not replace:
@@ -65,28 +76,25 @@ def publish(
                 if not file.exists():
                     continue
                 checksum = manifest.outputs[name].sha256 if name in manifest.outputs else sha256(file)
-                if _upload(filesystem, file, _url_of(destination, manifest, folder, name), checksum, phases.progress):
+                if _upload(filesystem, file, url_of(destination, manifest, folder, name), checksum, phases.progress):
                     uploaded += 1
                     phase.bytes += file.stat().st_size
                 else:
                     already_there += 1
-        phase.status = "done" if uploaded else "reused"
+        is_index_changed = update_index(filesystem, destination, paths.workspace, manifest.dataset, manifest)
+        phase.status = "done" if uploaded or is_index_changed else "reused"
         phase.note = f"{uploaded} uploaded to {destination}, {already_there} already there"
 
 
-def _url_of(destination: str, manifest: Manifest, folder: str, name: str) -> str:
-    dataset = DATASETS[manifest.dataset].folder_of(manifest)
-    month = manifest.vintage.replace("-", "_")
-    return f"{destination.rstrip('/')}/{folder}/{dataset}/{month}/{dataset.replace('-', '_')}_{month}_{name}"
-
-
 def _refuse_to_overwrite_better_data(filesystem: Any, ours: Manifest, destination: str) -> None:
-    url = _url_of(destination, ours, "processed", MANIFEST)
+    url = url_of(destination, ours, "processed", MANIFEST)
     problem = None
     if s3.head(filesystem, url):
-        problem = _what_would_be_lost(Manifest.decode(filesystem.cat_file(url), url), ours)
+        theirs = Manifest.decode(filesystem.cat_file(url), url)
+        if not _is_kept_under_second_name(filesystem, theirs, ours, destination):
+            problem = _what_would_be_lost(theirs, ours)
     elif not ours.scope.national:
-        csv = s3.head(filesystem, _url_of(destination, ours, "processed", CSV))
+        csv = s3.head(filesystem, url_of(destination, ours, "processed", CSV))
         if csv and not csv["Metadata"]:
             problem = f"was not published by bmfkit, so it may be the nation, and this one covers only {ours.scope}"
     if problem:
@@ -94,6 +102,16 @@ def _refuse_to_overwrite_better_data(filesystem: Any, ours: Manifest, destinatio
             f"{ours.vintage} was built, but not published. The one in {url.rpartition('/')[0]} {problem}. "
             f"Publish under another prefix, or to overwrite it, add {option('replace', True)}."
         )
+
+
+def _is_kept_under_second_name(filesystem: Any, theirs: Manifest, ours: Manifest, destination: str) -> bool:
+    """Say whether the IRS's release can take the name, because NCCS's has also been published as 2026-04-nccs."""
+    if theirs.release == ours.release or (CSV in theirs.outputs and CSV not in ours.outputs):
+        return False
+    url = url_of(destination, dataclasses.replace(theirs, vintage=theirs.vintage + SECOND_NAME), "processed", MANIFEST)
+    if not s3.head(filesystem, url):
+        return False
+    return Manifest.decode(filesystem.cat_file(url), url).source.sha256 == theirs.source.sha256
 
 
 def _what_would_be_lost(theirs: Manifest, ours: Manifest) -> str | None:
@@ -108,7 +126,7 @@ def _what_would_be_lost(theirs: Manifest, ours: Manifest) -> str | None:
         return f"has more rows: {theirs.rows:,}, where this one has {ours.rows:,}"
     is_same_table = theirs.outputs[PARQUET].sha256 == ours.outputs[PARQUET].sha256
     if CSV in theirs.outputs and CSV not in ours.outputs and not is_same_table:
-        return "has a CSV, which would be left out of date, since this one has none"
+        return f"has a CSV, which would be left out of date unless you add {option('outputs', 'csv')}"
     return None
 
 
