@@ -17,7 +17,17 @@ from bmfkit.quality import pages
 from bmfkit.quality.change_gates import shrunk_areas
 from bmfkit.quality.report import Report
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import CSV, DICTIONARY, INTERMEDIATE, MANIFEST, PAGE, PARQUET, REPORT, VintagePaths
+from bmfkit.workspace.paths import (
+    CSV,
+    DICTIONARY,
+    INTERMEDIATE,
+    MANIFEST,
+    PAGE,
+    PARQUET,
+    REPORT,
+    REVOCATIONS,
+    VintagePaths,
+)
 from bmfkit.workspace.run_log import Phases
 
 #: The files that go into each folder of the bucket. The manifest is last, so a reader who sees it has the rest.
@@ -31,6 +41,7 @@ CONTENT_TYPES = {
     ".json": "application/json",
     ".html": "text/html",
 }
+LEAST_SHARE_OF_REVOCATIONS = 0.999  # the list is cumulative, so even a small loss means a cut file
 SLOWEST_BYTES_PER_SECOND = 50_000  # the read timeout does not cover a server that stalls before it takes the body
 
 
@@ -121,13 +132,19 @@ def _what_would_be_lost(theirs: Manifest, ours: Manifest) -> str | None:
         return f"holds the release of {theirs.release}, and this one that of {ours.release}"
     if theirs.source.sha256 != ours.source.sha256 and theirs.release_date > ours.release_date:
         return f"is from {theirs.release_date}, and this one from {ours.release_date}"
-    has_shrunk = shrunk_areas(theirs.rows_by_area, ours.rows_by_area, theirs.scope.areas)
-    if has_shrunk and "reissue_shrinks" not in ours.accepted:
+    if _has_lost_rows(theirs, ours):
         return f"has more rows: {theirs.rows:,}, where this one has {ours.rows:,}"
     is_same_table = theirs.outputs[PARQUET].sha256 == ours.outputs[PARQUET].sha256
     if CSV in theirs.outputs and CSV not in ours.outputs and not is_same_table:
         return f"has a CSV, which would be left out of date unless you add {option('outputs', 'csv')}"
     return None
+
+
+def _has_lost_rows(theirs: Manifest, ours: Manifest) -> bool:
+    if ours.dataset == REVOCATIONS and ours.rows < theirs.rows * LEAST_SHARE_OF_REVOCATIONS:
+        return "lost_revocations" not in ours.accepted
+    has_shrunk = bool(shrunk_areas(theirs.rows_by_area, ours.rows_by_area, theirs.scope.areas))
+    return has_shrunk and "reissue_shrinks" not in ours.accepted
 
 
 def _upload(filesystem: Any, path: Path, url: str, checksum: str, progress: Progress) -> bool:

@@ -197,7 +197,8 @@ def _released_by(workspace: Workspace, found: Sequence[Manifest], date: dt.date 
         # Comparing the month first saves reading the receipts of later vintages.
         if manifest.release_date <= day or (manifest.release <= day and first_issue(workspace, manifest) <= day):
             released.append(manifest)
-    return released
+    # An old list that was served again keeps its first date. Its own month is the less confusing name for it.
+    return [manifest for manifest in released if manifest.release <= day] or released
 
 
 def first_issue(workspace: Workspace, manifest: Manifest) -> str:

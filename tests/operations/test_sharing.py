@@ -19,7 +19,7 @@ from servers import Gatekeeper, Irs, Website, serving
 
 import bmfkit
 from bmfkit.publish import indexing
-from bmfkit.workspace import cache
+from bmfkit.workspace import cache, catalog
 from bmfkit.workspace.paths import Workspace
 
 pytestmark = pytest.mark.slow
@@ -115,7 +115,7 @@ def test_every_question_has_the_same_answer_as_in_the_publishers_workspace(s3, w
         lambda root: bmfkit.match(mine.drop("ein"), root=root),
         lambda root: bmfkit.enrich(mine, root=root),
         lambda root: bmfkit.check(mine, as_of="2026-04-30", root=root),
-        lambda root: bmfkit.explain(ein, "org_name_display", root=root),
+        lambda root: bmfkit.explain(ein, root=root).drop("source_file"),
         lambda root: bmfkit.dictionary(root=root),
     ]
     for number, question in enumerate(questions):
@@ -333,8 +333,6 @@ def test_an_interrupted_upload_leaves_the_earlier_build_whole(publish, s3, refus
 
 
 def test_a_question_that_is_under_way_keeps_its_build(publish):
-    from bmfkit.workspace import catalog
-
     publish(40)
     workspace = Workspace.at(TEAM)
     manifest = catalog.select_vintage(workspace)
@@ -401,3 +399,12 @@ def test_a_month_from_stale_checkpoints_is_not_published(build, s3):
     assert s3.requests == []
     bmfkit.run(2026, 4, publish=TEAM)
     assert bmfkit.load(root=TEAM)["org_name_display"][0] == "Our Own Name"
+
+
+def test_a_slightly_cut_revocation_list_does_not_replace_a_whole_one(s3, root):
+    line = "{:09}|GONE FUND||1 MAIN ST|CASPER|WY|82601|US|03|15-MAY-2025|11-AUG-2025|\r\n"
+    lines = [line.format(70_000_000 + number).encode() for number in range(500)]
+    options = {"dataset": "revocations", "accept": "row_floor", "publish": TEAM}
+    bmfkit.run(2026, 4, write(b"".join(lines), root / "whole.txt"), "a", **options)
+    with pytest.raises(bmfkit.UsageError, match="has more rows: 500, where this one has 497"):
+        bmfkit.run(2026, 4, write(b"".join(lines[:497]), root / "cut.txt"), "b", **options)
