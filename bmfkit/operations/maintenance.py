@@ -66,7 +66,7 @@ def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.Da
 
 def _verify_vintage(workspace: Workspace, manifest: Manifest) -> Iterator[tuple[str, str, str]]:
     needed = {file.path: file for file in (*manifest.source.files, *manifest.outputs.values())}
-    copies = raw_copies.list_copies(manifest.paths(workspace))
+    copies = [] if workspace.published else raw_copies.list_copies(manifest.paths(workspace))
     others = {file.path: file for copy in copies for file in copy.files if file.path not in needed}
     for file in needed.values():
         yield manifest.vintage, file.path, _file_status(workspace, file, if_gone="missing")

@@ -16,10 +16,19 @@ from bmfkit.datasets.registry import DATASETS
 from bmfkit.download import s3
 from bmfkit.download.source import Endpoints
 from bmfkit.quality import site
-from bmfkit.workspace import catalog, documents
+from bmfkit.workspace import catalog, documents, raw_copies
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import MANIFEST, PARQUET, Workspace
-from bmfkit.workspace.published_index import INDEX, Entry, FailedIssue, Index, checked_manifest, is_known, table_key
+from bmfkit.workspace.published_index import (
+    INDEX,
+    Entry,
+    FailedIssue,
+    Index,
+    Issue,
+    checked_manifest,
+    is_known,
+    table_key,
+)
 
 ATTEMPTS = 10
 #: S3 gives these statuses when another writer has changed the object, or is changing it.
@@ -95,12 +104,12 @@ class _Bucket:
             dataset=manifest.dataset,
             vintage=manifest.vintage,
             release_date=manifest.release_date,
-            first_issue_date=manifest.release_date,
             scope=str(manifest.scope),
             rows=manifest.rows,
             verdict=manifest.verdict,
             parquet=table_key(manifest),
             sha256=manifest.outputs[PARQUET].sha256,
+            issues=[],
             manifest_etag=there["ETag"],
             manifest=msgspec.json.decode(content),
         )
@@ -181,20 +190,21 @@ def _is_withdrawn(entry: Entry, bucket: _Bucket, listed: dict[str, str]) -> bool
 
 def _as_reissue_of(earlier: Entry | None, entry: Entry) -> Entry:
     if earlier and earlier.manifest["release"] == entry.manifest["release"]:
-        return replace(entry, first_issue_date=min(earlier.first_issue_date, entry.first_issue_date))
+        return replace(entry, issues=earlier.issues)
     return entry
 
 
 def _with_local_facts(entry: Entry, workspace: Workspace) -> Entry:
-    """If the workspace has this very table, add its first issue's date, and any failure since it was published."""
+    """If the workspace has this very table, add the dates of its issues, and any failure since it was published."""
     local = catalog.find(workspace.paths(entry.vintage, entry.dataset)) if is_known(entry.dataset) else None
     if not local or local.outputs[PARQUET].sha256 != entry.sha256:
         return entry
-    return replace(
-        entry,
-        first_issue_date=min(entry.first_issue_date, catalog.first_issue(workspace, local)),
-        verdict=entry.verdict if local.verdict == "passed" else local.verdict,
-    )
+    issues = list(entry.issues)
+    for copy in raw_copies.list_copies(local.paths(workspace)):
+        issue = Issue(copy.release_date, copy.captured_at, copy.sha256)
+        if copy.has_passed and copy.release == local.release and issue not in issues:
+            issues.append(issue)
+    return replace(entry, issues=issues, verdict=entry.verdict if local.verdict == "passed" else local.verdict)
 
 
 def _index_of(entries: list[Entry]) -> Index:

@@ -28,7 +28,7 @@ from bmfkit.core.wording import listed
 from bmfkit.download.source import Endpoints, SourceFile
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import PARQUET, REPORT, PublishedRoot, Workspace
-from bmfkit.workspace.published_index import INDEX, TABLES, Index, check_vintage, checked_manifest, is_known
+from bmfkit.workspace.published_index import INDEX, TABLES, Index, Issue, check_vintage, checked_manifest, is_known
 
 #: If the index is in the cache, a server that has not answered after this long counts as offline.
 SECONDS_TO_ANSWER = 6
@@ -46,7 +46,7 @@ class Listing:
     """The vintages of a published root, as one question sees them from start to end."""
 
     manifests: list[Manifest]  # oldest release first
-    first_issue_dates: dict[tuple[str, str], str]  # by dataset and vintage
+    issues: dict[tuple[str, str], list[Issue]]  # by dataset and vintage
     is_offline: bool
 
 
@@ -70,7 +70,7 @@ def _read_listing(workspace: Workspace, published: PublishedRoot) -> Listing:
     entries = [entry for entry in index.vintages if is_known(entry.dataset)]
     return Listing(
         manifests=sorted(map(checked_manifest, entries), key=lambda manifest: manifest.order),
-        first_issue_dates={entry.key: entry.first_issue_date for entry in entries},
+        issues={entry.key: entry.issues for entry in entries},
         is_offline=not is_online,
     )
 

@@ -195,16 +195,14 @@ def _released_by(workspace: Workspace, found: Sequence[Manifest], date: dt.date 
     released = []
     for manifest in found:
         # Comparing the month first saves reading the receipts of later vintages.
-        if manifest.release_date <= day or (manifest.release <= day and first_issue(workspace, manifest) <= day):
+        if manifest.release_date <= day or (manifest.release <= day and _first_issue(workspace, manifest) <= day):
             released.append(manifest)
     # An old list that was served again keeps its first date. Its own month is the less confusing name for it.
     return [manifest for manifest in released if manifest.release <= day] or released
 
 
-def first_issue(workspace: Workspace, manifest: Manifest) -> str:
+def _first_issue(workspace: Workspace, manifest: Manifest) -> str:
     """Return the date of a release's first issue that passed, which a reissue may since have replaced."""
-    if workspace.published:
-        return cache.listing(workspace).first_issue_dates[manifest.dataset, manifest.vintage]
     dates = [manifest.release_date]
     for copy in raw_copies.list_copies(manifest.paths(workspace)):
         if copy.has_passed and copy.release == manifest.release and copy.release_date:

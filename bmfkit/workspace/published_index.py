@@ -23,18 +23,27 @@ TABLES = "tables"
 
 
 @dataclass(frozen=True)
+class Issue:
+    """A copy of a release that passed its checks. This is the part of a receipt that dates the release's reissues."""
+
+    release_date: str | None
+    captured_at: str
+    sha256: str
+
+
+@dataclass(frozen=True)
 class Entry:
     """A published vintage. The fields before `manifest` repeat what people most often need from it."""
 
     dataset: str
     vintage: str
     release_date: str
-    first_issue_date: str  # earlier than `release_date` if the vintage is a reissue
     scope: str
     rows: int
     verdict: str
     parquet: str  # relative to the index
     sha256: str
+    issues: list[Issue]
     manifest_etag: str  # shows whether an older bmfkit, which writes no index, has published the month again
     manifest: documents.Fields  # is kept as it was published, so that no field of a newer bmfkit is lost
 
@@ -92,7 +101,8 @@ def checked_manifest(entry: Entry) -> Manifest:
         check_vintage(manifest.vintage)
         check_vintage(manifest.release)
         dt.date.fromisoformat(manifest.release_date)
-        dt.date.fromisoformat(entry.first_issue_date)
+        for issue in entry.issues:
+            dt.date.fromisoformat(issue.release_date or issue.captured_at[:10])
         migrations.table_needs_upgrade(manifest.rules.versions)  # raises if a version is not a number
         table = manifest.outputs[PARQUET]
         if not re.fullmatch("[0-9a-f]{64}", table.sha256):

@@ -18,7 +18,7 @@ from bmfkit.core.vintage import SECOND_NAME, month_of, vintage_in
 from bmfkit.download.source import Source, SourceFile, combined_hash
 from bmfkit.formats.archive import data_files
 from bmfkit.formats.tables import ReadOptions
-from bmfkit.workspace import documents
+from bmfkit.workspace import cache, documents
 from bmfkit.workspace.manifest import Manifest, StoredFile
 from bmfkit.workspace.paths import ANY_MONTH, MANIFEST, VintagePaths, Workspace
 
@@ -61,6 +61,7 @@ class RawCopy:
 
     def damage(self, paths: VintagePaths, *, thorough: bool = False) -> str | None:
         """Say which file is missing or changed. Unless `thorough`, only files newer than the receipt are hashed."""
+        paths.workspace.require_local()
         root = paths.workspace.root
         for file in self.files:
             if not (root / file.path).exists():
@@ -79,9 +80,31 @@ class _Receipt:
 
 
 def list_copies(paths: VintagePaths) -> list[RawCopy]:
+    if paths.workspace.published:
+        return _published_copies(paths)
     if not paths.receipt.exists():
         return []
     return documents.read(paths.receipt, _Receipt, if_damaged="Delete it; the raw files beside it are kept.").captures
+
+
+def _published_copies(paths: VintagePaths) -> list[RawCopy]:
+    """Describe the publisher's copies by their dates and hashes, which is all that a published root has of them."""
+    listing = cache.listing(paths.workspace)
+    releases = {manifest.paths(paths.workspace): manifest.release for manifest in listing.manifests}
+    return [
+        RawCopy(
+            vintage=month_of(paths.vintage),
+            kind="published",
+            locations=[],
+            stamps=[],
+            release_date=issue.release_date,
+            captured_at=issue.captured_at,
+            files=[StoredFile(paths.workspace.relative(paths.raw), issue.sha256, bytes=0)],
+            has_passed=True,
+            release=releases[paths],
+        )
+        for issue in listing.issues.get((paths.dataset, paths.vintage), [])
+    ]
 
 
 def months(workspace: Workspace, dataset: str) -> list[str]:
@@ -91,7 +114,6 @@ def months(workspace: Workspace, dataset: str) -> list[str]:
 
 def built_from(workspace: Workspace, manifest: Manifest) -> RawCopy:
     """Return the copy that a vintage was built from. If the receipt has lost it, rebuild it from the manifest."""
-    workspace.require_local()
     origin = manifest.source
     same_content = [copy for copy in list_copies(manifest.paths(workspace)) if copy.sha256 == origin.sha256]
     in_use = [copy for copy in same_content if copy.is_taken]

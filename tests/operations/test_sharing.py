@@ -18,6 +18,7 @@ from moto.server import ThreadedMotoServer
 from servers import Gatekeeper, Irs, Website, serving
 
 import bmfkit
+from bmfkit.grantees.irs_lists import read_releases
 from bmfkit.publish import indexing
 from bmfkit.workspace import cache, catalog
 from bmfkit.workspace.paths import Workspace
@@ -303,6 +304,17 @@ def test_check_knows_of_reissues_and_failed_issues(s3):
     fetch(29, organizations(42))
     bmfkit.backfill(source="workspace", publish=TEAM)
     assert "failed its checks" not in caveats("2026-04-30")
+
+
+def test_a_reissue_from_a_local_file_is_dated_as_in_the_publishers_workspace(publish):
+    publish(40)
+    publish(41)
+    (ours,) = read_releases(Workspace.at())
+    (theirs,) = read_releases(Workspace.at(TEAM))
+    assert theirs.first_issued == ours.first_issued
+    assert theirs.last_issued == ours.last_issued > ours.first_issued
+    with pytest.raises(bmfkit.UsageError, match="is a published root"):
+        bmfkit.preview(root=TEAM)
 
 
 # Publishing
