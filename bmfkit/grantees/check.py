@@ -4,11 +4,10 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list, option
+from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, cite, note, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
@@ -97,7 +96,7 @@ def check(
     workspace = Workspace.at(root)
     named = {"ein": on, "name": name, "street": street, "city": city, "state": state, "zip": zip}
     request = ColumnRequest(named | {"date": date_column or ""}, keys=["ein", "name"], may_be_bare=True)
-    user_list = read_list(_eins_to_table(frame), request, sheet, workspace)
+    user_list = read_list(_as_list_if_ein(frame), request, sheet, workspace)
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     if html:
         check_page(workspace, Path(html), user_list.path)
@@ -138,26 +137,13 @@ def check(
     return result
 
 
-def _eins_to_table(source: Any) -> Any:
-    """Convert one or more EINs to a table. Return a table or a path unchanged."""
-    if isinstance(source, str):
-        if Path(source).expanduser().exists():
-            return source
-        if not normalize_eins(pl.Series([source])).count():
-            raise UsageError(f"{source!r} is neither a file nor an EIN. Write an EIN like 04-2104327.")
-        return pl.DataFrame({"ein": [source]})
-    if isinstance(source, pl.Series):
-        return source.to_frame("ein")
-    if (
-        isinstance(source, pl.LazyFrame | Mapping)
-        or hasattr(source, "columns")
-        or not isinstance(source, int | Iterable)
-    ):
+def _as_list_if_ein(source: object) -> object:
+    """Tell one EIN from the path of a file."""
+    if not isinstance(source, str) or Path(source).expanduser().exists():
         return source
-    values = as_list(source)
-    if any(isinstance(value, Mapping) for value in values):
-        return values
-    return pl.DataFrame({"ein": [None if ein is None else str(ein) for ein in values]}, {"ein": pl.String})
+    if not normalize_eins(pl.Series([source])).count():
+        raise UsageError(f"{source!r} is neither a file nor an EIN. Write an EIN like 04-2104327.")
+    return [source]
 
 
 def _assign_periods(

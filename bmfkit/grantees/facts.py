@@ -16,6 +16,7 @@ from bmfkit.workspace.scope import area_of
 BMF_COLUMNS = {
     "ein": pl.String(),
     "org_name_display": pl.String(),
+    "org_name_raw": pl.String(),
     "dba_name": pl.String(),
     "org_addr_street": pl.String(),
     "org_addr_city": pl.String(),

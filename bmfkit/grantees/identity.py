@@ -60,7 +60,10 @@ def read_rows(user_list: UserList) -> pl.DataFrame:
     was_edited = pl.col("is_used") & pl.col("current").ne_missing(pl.col("written"))
     earlier_ein = pl.when(was_edited | (pl.col("is_used") & pl.col("typed_name").is_null())).then("current")
     # A cell like "04-2104327 (old)" names an EIN, and may say something about it that only a person can read.
-    is_unclear = pl.col("typed_ein").str.contains("[1-9]").fill_null(False) & pl.lit(user_list.eins.is_null())
+    is_unclear = pl.col("typed_ein").str.contains("[1-9]").fill_null(False) & pl.lit(
+        normalize_eins(cells["ein"]).is_null()
+    )
+    is_unclear &= ~(was_edited & pl.col("current").is_not_null())
     embedded = normalize_eins(cells["ein"].str.extract("(?:^|[^0-9])([0-9]{2}[- ]?[0-9]{7})(?:[^0-9]|$)"))
     return table.select(
         "row",
@@ -208,6 +211,7 @@ def _compare(rows: pl.DataFrame, legal: str, secondary: str) -> pl.DataFrame:
     records = rows.select(
         "affiliation_code",
         org_name_display=legal,
+        org_name_raw="org_name_raw" if legal == "org_name_display" else legal,
         dba_name=secondary,
         org_addr_city="listed_city",
         org_addr_state="listed_state",

@@ -12,7 +12,7 @@ from bmfkit.transforms.identity.names import PARENT_AFFILIATIONS
 NAME_AGREES = "bmf_name_agrees"
 SUGGESTED_EIN = "bmf_suggested_ein"
 #: The columns of a record that `measure_similarity` reads.
-NAME_COLUMNS = ("org_name_display", "dba_name", "org_addr_city", "org_addr_state", "affiliation_code")
+NAME_COLUMNS = ("org_name_display", "org_name_raw", "dba_name", "org_addr_city", "org_addr_state", "affiliation_code")
 
 MIN_SIMILARITY_TO_AGREE = 0.4
 MIN_SIMILARITY_TO_SUGGEST = 0.7
@@ -66,6 +66,7 @@ def compare_with_records(names: pl.Series, records: pl.DataFrame) -> pl.DataFram
     - `has_extra_word`: whether the name has a word that neither of the record's names has.
     - `extends_name`: whether the name is one of the record's names plus LLC or a distinctive word.
     """
+    filed_names = pl.concat_str("org_name_raw", "dba_name", separator=" ", ignore_nulls=True)
     rows = records.select(
         name=names,
         legal="org_name_display",
@@ -73,6 +74,7 @@ def compare_with_records(names: pl.Series, records: pl.DataFrame) -> pl.DataFram
         city="org_addr_city",
         state="org_addr_state",
         is_chapter=IS_CHAPTER,
+        listed_llc=filed_names.str.to_uppercase().str.contains(LLC),
         is_parent=pl.col("affiliation_code").cast(pl.String).is_in(PARENT_AFFILIATIONS).fill_null(False),
     )
     # Most names differ only in case and punctuation, and can skip the full comparison.
@@ -91,10 +93,7 @@ def compare_with_records(names: pl.Series, records: pl.DataFrame) -> pl.DataFram
 
 def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
     """Return each `row`'s best results over the variants of its typed name and its record's names."""
-    listed_llc = (
-        pl.concat_str("legal", "secondary", separator=" ", ignore_nulls=True).str.to_uppercase().str.contains(LLC)
-    )
-    entries = rows.select("row", "state", "is_chapter", "is_parent", listed_llc=listed_llc)
+    entries = rows.select("row", "state", "is_chapter", "is_parent", "listed_llc")
     entries = entries.with_columns(normalize_names(rows[name]) for name in ("legal", "secondary", "city"))
     variants = parse_names(rows["name"])
     variants = variants.with_columns(row=rows["row"].gather(variants["row"]))

@@ -250,9 +250,9 @@ class TestOnRealFiles:
         build_list("revocations", [revocation(1, "15-MAY-2014", "11-AUG-2014")], "2014-10")
         found = bmfkit.check(bmfkit.load(columns="ein"), as_of="2014-10-31")
         assert dict(found["bmf_standing"].value_counts().rows()) == {
-            "good": 22_475,
-            "review": 9_070,
-            "not_deductible": 8_824,
+            "good": 22_031,
+            "review": 10_088,
+            "not_deductible": 8_250,
         }
 
     @ignore_unusable_lists

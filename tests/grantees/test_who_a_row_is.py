@@ -20,6 +20,7 @@ LISTED = {
     5: {"NAME": "PELLWORTH YOUTH THEATRE"} | CODY,
     6: {"NAME": "NORTHLIGHT HEALTH"},
     7: {"NAME": "THISTLEDOWN ANIMAL RESCUE"},
+    10: {"NAME": "MARROWGATE HOUSING LLC"},
     8: {"NAME": "OAKHOLLOW SENIOR HOUSING SERVICES"},
 }
 EARLIER = LISTED | {6: {"NAME": "GRIMSWADE CLINIC"}, 9: {"NAME": "FERNWHISTLE CHORUS"}}
@@ -41,6 +42,7 @@ ROWS = [
     (ein(1), "Bramblewick Land Alliance Action", "1 Elm St", "Casper", "WY", "name_disagrees", ein(2)),
     (ein(1), "Bramblewick Land Alliance LLC", "1 Elm St", "Casper", "WY", "extra_words", ""),
     (ein(1), "Bramblewick Land Alliance Consulting", "1 Elm St", "Casper", "WY", "extra_words", ""),
+    (ein(10), "Marrowgate Housing, L.L.C.", None, None, "WY", "deductible", ""),
     (ein(1), "Acme Plumbing", "1 Elm St", "Casper", "WY", "name_disagrees", ""),
     (ein(3), "Quillfeather Food Pantry", None, "Billings", "MT", "better_match", f"fits {ein(4)} better"),
     (ein(3), "Quillfeather Food Pantry", None, None, "OH", "other_state", ""),
@@ -107,6 +109,10 @@ class TestAfterMatch:
         assert self.standings(bmfkit.match(reviewed, root=lists), lists) == ["unknown", "good", "good"]
         renamed = reviewed.with_columns(Name=pl.lit("Acme Plumbing"))
         assert self.standings(renamed, lists) == ["unknown", "unknown", "review"]
+
+    def test_a_match_does_not_hide_an_unclear_ein(self, lists):
+        rows = pl.DataFrame({"EIN": [f"{ein(77)} (new)"], "Name": "Northlight Health", "State": "WY"})
+        assert self.standings(bmfkit.match(rows, root=lists), lists) == ["review"]
 
     def test_an_old_standing_is_replaced_wherever_it_is(self, matched, lists):
         checked = bmfkit.check(matched.head(1), as_of=DAY, root=lists)
