@@ -24,7 +24,8 @@ class BmfError(Exception):
     """The base class of every error that bmfkit raises on purpose. Catch it to handle them all.
 
     Attributes:
-        exit_code: The status with which the `bmfkit` command exits: 2 for a `UsageError`, and 1 for the others.
+        exit_code: The status with which the `bmfkit` command exits: 2 for a `UsageError`, 75 for a `NotPostedError`,
+            and 1 for the others.
     """
 
     exit_code = 1
@@ -55,6 +56,15 @@ class NotFoundError(BmfError, LookupError):
 
     It is also a `LookupError`.
     """
+
+
+class NotPostedError(NotFoundError):
+    """The IRS has not posted the requested month yet, so nothing was built. Try again later.
+
+    The command exits with 75, which is the usual status for "try again later". `overdue` does not count such a run.
+    """
+
+    exit_code = 75
 
 
 class TransferError(BmfError):

@@ -14,7 +14,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, NotFoundError, TransferError, UsageError
 from bmfkit.core.unstable import lines_of
 from bmfkit.core.vintage import SAMPLE_VINTAGE
-from bmfkit.datasets.dataset import Dataset, SourceRequest, given_source, year_and_month
+from bmfkit.datasets.dataset import Dataset, SourceRequest, given_source, refuse_if_not_posted, year_and_month
 from bmfkit.download.source import Source, local_file
 from bmfkit.formats.archive import TableLocation, list_tables, text_blocks
 from bmfkit.formats.csv_reader import LINE, MALFORMED, MAX_MALFORMED_LINES, REPEATED_HEADER, Exclusion
@@ -63,6 +63,7 @@ def dataset_of(bar_list: BarList, stage: Stage, spec: ProfileSpec, own_gates: Se
         gates=[
             content_gates.has_rows,
             _row_floor_gate(bar_list.row_floors),
+            content_gates.truncated_files,
             content_gates.repeated_rows,
             content_gates.raw_schema,
             content_gates.rows_preserved,
@@ -114,6 +115,7 @@ def _find(bar_list: BarList, request: SourceRequest) -> Source:
             f"Try again later, or download the file and give it with {option('source')}."
         )
     month = file.modified[:7]
+    refuse_if_not_posted(request.month, month, bar_list.name)
     if request.month not in (None, month):
         raise NotFoundError(
             f"The IRS has only its current {bar_list.name}, of {month}, not {request.month}. "

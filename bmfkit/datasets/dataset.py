@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bmfkit.core.arguments import option
-from bmfkit.core.errors import NotFoundError, UsageError
+from bmfkit.core.errors import NotFoundError, NotPostedError, UsageError
 from bmfkit.core.progress import Progress
 from bmfkit.core.vintage import vintage_in
 from bmfkit.download.source import Endpoints, FileCheck, Source, SourceFile, local_file
@@ -16,7 +16,9 @@ from bmfkit.quality.measure import ProfileSpec
 from bmfkit.quality.measurements import RawProfile, Reading
 from bmfkit.quality.source_reader import Reader
 from bmfkit.transforms.stages import Stage
+from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import BMF, Workspace
 from bmfkit.workspace.raw_copies import RawCopy
 from bmfkit.workspace.scope import Scope
 
@@ -57,12 +59,22 @@ class Dataset:
     copy_has_states: Callable[[RawCopy, Sequence[str]], bool] = lambda copy, states: not states
     #: Returns the IRS release that a source contains, given its month, its kind, and any of its files that are local.
     release_of: Callable[[str, str, Sequence[Path]], str] = lambda month, kind, files: month
+    #: Returns the IRS's own release of the requested month, or None if the IRS has moved on. Only a dataset with a
+    #: mirror needs this, because the mirror's copy of a month must give way to the IRS's.
+    find_at_irs: Callable[[SourceRequest], Source | None] = lambda request: None
     #: Returns the part of the nation that a source covers.
     scope_of: Callable[[RawCopy, Reading, RawProfile], Scope] = lambda *_: Scope.of({}, from_national_source=True)
     #: Whether the user's own transforms run on this dataset.
     takes_own_stages: bool = False
     #: Returns the folder in a bucket that a vintage is published to.
     folder_of: Callable[[Manifest], str] = lambda manifest: manifest.dataset
+
+    def may_supersede(self, copy: RawCopy, workspace: Workspace) -> bool:
+        """Check whether a copy holds an earlier release than its name, and the IRS may still have the named one."""
+        release = copy.release or self.release_of(copy.vintage, copy.kind, ())
+        if release >= copy.vintage:
+            return False
+        return all(manifest.release <= copy.vintage for manifest in catalog.manifests(workspace, self.name))
 
 
 def given_source(request: SourceRequest, check: FileCheck) -> Source:
@@ -75,6 +87,18 @@ def given_source(request: SourceRequest, check: FileCheck) -> Source:
     if len(months) > 1 or "" in months:
         raise UsageError(f"The source's name does not say which month it is. Give {year_and_month()}.")
     return Source(months.pop(), kind, files)
+
+
+def refuse_if_not_posted(month: str | None, current: str, name: str) -> None:
+    """Raise NotPostedError if the requested month is later than the IRS's current release."""
+    if not month or month <= current:
+        return
+    advice = "Try again later: the IRS usually posts on the second Tuesday, but skips some months."
+    if name == BMF and month.endswith("-01"):
+        advice = "The IRS usually skips January, so its next release will probably be February's."
+    raise NotPostedError(
+        f"The IRS has not posted {name} {month}, so nothing was built. Its current release is {current}. {advice}"
+    )
 
 
 def year_and_month() -> str:

@@ -26,6 +26,7 @@ BMF = Dataset(
     name="bmf",
     title="Business Master File",
     find=sources.find,
+    find_at_irs=sources.find_at_irs,
     sample=sources.sample,
     copy_has_states=lambda copy, states: not states or copy.names == sources.file_names(states),
     release_of=sources.release_of,

@@ -4,18 +4,21 @@ An organization stays on the list after it is reinstated.
 """
 
 import datetime as dt
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from bmfkit.core.vintage import month_number
 from bmfkit.datasets.bar_lists import BarList, dataset_of, profile_spec_of
-from bmfkit.quality import content_gates
-from bmfkit.quality.gate import GateInput, GateOutcome, gate
+from bmfkit.quality import content_gates, dating
+from bmfkit.quality.gate import GateInput, GateOutcome, gate, percent
+from bmfkit.quality.measurements import Baseline
 from bmfkit.transforms.columns import NOT_BLANK, Column, Rule, matches
 from bmfkit.transforms.identity.identifiers import transform_ein
 from bmfkit.transforms.recipe import Recipe, code_transform, transform
 from bmfkit.transforms.stages import Stage
+from bmfkit.workspace.scope import SIZEABLE_ROWS
 
 DATE_FIELDS = ("REVOKED", "POSTED", "REINSTATED")
 FIELDS = ("EIN", "NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP", "COUNTRY", "SUBSECTION", *DATE_FIELDS)
@@ -91,6 +94,37 @@ def postings_fit_month(measured: GateInput, tolerance: float) -> GateOutcome | N
     )
 
 
+@gate("error", "The list only grows, so the source is probably truncated. Get it again.", tolerance=0.001)
+def lost_revocations(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """The list reaches the highest EIN of the previous vintage and of the build that it replaces, however old they are,
+    and loses at most this share of their rows. The IRS withdraws a few revocations that it made in error.
+    """
+    baselines = [each for each in measured.previous_and_replaced if sum(each.rows_by_area.values()) >= SIZEABLE_ROWS]
+    if not baselines:
+        return None
+    losses = [loss for baseline in baselines if (loss := _loss_since(baseline, measured, tolerance))]
+    return GateOutcome(
+        failed=bool(losses),
+        count=len(losses),
+        seen=losses[0] if losses else "The list has kept its rows",
+        expected=f"the highest EIN to stay, and a loss of at most {percent(tolerance)}",
+    )
+
+
+def _loss_since(baseline: Baseline, measured: GateInput, tolerance: float) -> str | None:
+    def highest_ein(top_eins_by_area: Mapping[str, list[int]]) -> int:
+        return max((eins[-1] for eins in top_eins_by_area.values()), default=0)
+
+    ein_before = highest_ein(baseline.top_eins_by_area)
+    ein_now = highest_ein(measured.raw.get("top_eins_by_area", {}))
+    if 0 < ein_now < ein_before:
+        return f"The list stops at EIN {ein_now:09}, and the stored {baseline.vintage} goes on to {ein_before:09}"
+    rows_before = sum(baseline.rows_by_area.values())
+    if measured.raw["rows"] < (1 - tolerance) * rows_before:
+        return f"The list has {measured.raw['rows']:,} rows, and the stored {baseline.vintage} has {rows_before:,}"
+    return None
+
+
 REVOCATIONS = dataset_of(
     BarList(
         name="revocations",
@@ -104,8 +138,14 @@ REVOCATIONS = dataset_of(
         profile_spec_of(FIELDS, RULES),
         is_abroad=pl.col("COUNTRY") != "US",
         dated_by=lambda vintage: parse_date("POSTED").dt.year() * 100 + parse_date("POSTED").dt.month(),
+        implied_release=dating.newest_month,
         breakdowns={"state": pl.col("state")},
     ),
-    # No malformed line is tolerated, because a lost line would make a revoked organization look clear.
-    [replace(content_gates.malformed_lines, tolerance=0), postings_fit_month],
+    [
+        # No malformed line is tolerated, because a lost line would make a revoked organization look clear.
+        replace(content_gates.malformed_lines, tolerance=0),
+        postings_fit_month,
+        replace(dating.old_content, tolerance=2),  # the IRS posts no revocations in some months
+        lost_revocations,
+    ],
 )

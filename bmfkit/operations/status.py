@@ -20,6 +20,7 @@ from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import LookupSource
 from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.pipeline.plan import current_source, make_plan
+from bmfkit.pipeline.run import NOT_POSTED
 from bmfkit.quality import site
 from bmfkit.workspace import catalog, checkpoints, run_log
 from bmfkit.workspace.checkpoints import MISSING, RAW, UnusableCheckpoint
@@ -93,6 +94,8 @@ def status(
         >>> bmfkit.status("2026-04").select("checkpoint", "status").row(1)
         ('02_identity', 'fresh')
     """
+    if Workspace.at(root).published:
+        return pl.DataFrame(schema=STATUS_SCHEMA)  # checkpoints are not published
     context = RunContext.of(RunOptions(root=root, lookups=lookups, checkpoint_dir=checkpoint_dir), dataset)
     if not vintage:
         known = checkpoints.vintages_in(context.workspace.checkpoints(checkpoint_dir), dataset)
@@ -188,11 +191,12 @@ def _vintage_rows(workspace: Workspace, dataset: str) -> Iterator[dict[str, obje
     if not manifests:
         return
     default = catalog.default(manifests)
-    try:
-        context = RunContext.of(RunOptions(root=workspace.root), dataset)
-    except BmfError as error:
-        warn(f"Cannot tell which vintages are outdated. {error}")
-        context = None
+    context = None
+    if not workspace.published:  # a reader has none of the publisher's settings
+        try:
+            context = RunContext.of(RunOptions(root=workspace.root), dataset)
+        except BmfError as error:
+            warn(f"Cannot tell which vintages are outdated. {error}")
     for manifest in manifests:
         yield {
             "vintage": manifest.vintage,
@@ -274,8 +278,8 @@ def runs(root: PathLike | None = None) -> pl.DataFrame:
         root: The workspace.
 
     Returns:
-        A row for each run. `status` is built, unchanged, stopped, failed or killed. `options` is JSON text, and
-        `phases` has the timing of each phase.
+        A row for each run. `status` is built, unchanged, stopped, not posted, failed or killed. `options` is JSON text,
+        and `phases` has the timing of each phase.
 
     Raises:
         OSError: The log cannot be read.
@@ -314,7 +318,8 @@ def overdue(max_age: int, root: PathLike | None = None) -> list[str]:
     problems = [problem for dataset in DATASETS for problem in _problems(workspace, dataset, max_age)]
     if not catalog.manifests(workspace):
         problems.append("No vintage has been built. Run `bmfkit run`.")
-    for last in runs(root).unique("dataset", keep="last", maintain_order=True).to_dicts():
+    attempts = runs(root).filter(pl.col("status") != NOT_POSTED)  # being early neither fails nor clears a failure
+    for last in attempts.unique("dataset", keep="last", maintain_order=True).to_dicts():
         if last["status"] in ("failed", "killed") or last["verdict"] == "failed":
             run = "run" if last["dataset"] == BMF else f"run of {last['dataset']}"
             problems.append(f"The last {run}, at {last['started_at']:%Y-%m-%d %H:%M} UTC, failed. See `bmfkit log`.")
@@ -341,7 +346,8 @@ def _problems(workspace: Workspace, dataset: str, max_age: int) -> Iterator[str]
     for manifest in manifests:
         label = manifest.paths(workspace).label
         essential_files = [manifest.outputs[PARQUET], *manifest.source.files]
-        if not all((workspace.root / file.path).exists() for file in essential_files):
+        has_files = all((workspace.root / file.path).exists() for file in essential_files)
+        if not has_files and not workspace.published:  # published tables are fetched on demand
             yield f"A file of {label} is missing. See `bmfkit verify`."
         if is_future(manifest.vintage):
             yield f"{label} is in the future. Run `bmfkit remove {manifest.vintage}{flag}`."

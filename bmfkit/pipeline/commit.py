@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bmfkit import __version__
-from bmfkit.core.errors import DataError, warn
+from bmfkit.core.errors import DataError, note, warn
 from bmfkit.core.vintage import posting_day
 from bmfkit.core.wording import listed
 from bmfkit.download.source import Source
 from bmfkit.pipeline.execute import Build
 from bmfkit.pipeline.plan import Plan
-from bmfkit.quality import evaluate, site
+from bmfkit.quality import dating, evaluate, site
 from bmfkit.quality.report import Report
 from bmfkit.workspace import catalog, documents, raw_copies
 from bmfkit.workspace.checkpoints import RAW
@@ -27,7 +27,7 @@ def commit(build: Build, report: Report, phases: Phases) -> Manifest:
     with phases.timing("processed") as phase:
         if context.options.lookups is not None:  # first, so that a crash cannot leave a vintage without its tables
             save_lookups(context.workspace, context.lookups)
-        displaced = catalog.make_room(plan.paths, plan.release)
+        displaced = catalog.make_room(plan.paths, plan.release)  # renames an NCCS vintage that has this name
         manifest = evaluate.store_verdict(context.workspace, _manifest_of(build), report, build.files)
         if report.passed:
             raw_copies.mark_passed(plan.paths, plan.input_hash, plan.release)
@@ -37,7 +37,10 @@ def commit(build: Build, report: Report, phases: Phases) -> Manifest:
         site.refresh(context.workspace)
         phase.status = "done" if build.files or report != plan.reusable_report else "reused"
         phase.rows_written = report.rows
+        phase.note = dating.describe_other_release(manifest)
 
+    if phase.note:
+        note(f"{plan.paths.label} {phase.note}.")
     names = [column["name"] for column in manifest.columns]
     if plan.existing and (dropped := [each["name"] for each in plan.existing.columns if each["name"] not in names]):
         warn(f"{manifest.vintage} no longer has {listed(dropped)}: no transform in the settings makes that.")
@@ -83,6 +86,7 @@ def _new_manifest(build: Build) -> Manifest:
     release_date = copy.release_date or posting_day(plan.release).isoformat()
     if plan.existing and plan.is_same_input:
         release_date = plan.existing.release_date
+    is_stale = plan.resumes_old_input or any(each.reuses_stale for each in plan.checkpoints.values())
     urls = [location for location in copy.locations if "://" in location]
     return Manifest(
         bmfkit_version=__version__,
@@ -98,8 +102,8 @@ def _new_manifest(build: Build) -> Manifest:
         fields=reading["fields"],
         source=Origin(copy.kind, urls, copy.sha256, copy.files, plan.read_options),
         rules=Rules(versions, lookups),
-        build="stale" if any(each.reuses_stale for each in plan.checkpoints.values()) else plan.build_hash,
-        verdict="",
+        build="stale" if is_stale else plan.build_hash,
+        verdict="",  # `store_verdict` fills in the verdict and the outputs, and may move the date back
         accepted=[],
         tolerances={},
         outputs={},

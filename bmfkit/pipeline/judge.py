@@ -10,12 +10,11 @@ from bmfkit.pipeline.plan import Plan
 from bmfkit.quality import evaluate, site
 from bmfkit.quality.gate import GateInput
 from bmfkit.quality.report import UNREADABLE, Attempt, Report
-from bmfkit.quality.source_reader import EXCLUSIONS_SCHEMA
 from bmfkit.workspace import catalog, documents, migrations, raw_copies, run_log
-from bmfkit.workspace.paths import EXCLUSIONS, MANIFEST, PAGE, REPORT
+from bmfkit.workspace.paths import MANIFEST, PAGE
 from bmfkit.workspace.raw_copies import RawCopy
 from bmfkit.workspace.scope import Scope
-from bmfkit.workspace.swap import PendingFile, write_pending_document
+from bmfkit.workspace.swap import PendingFile
 
 
 def judge(plan: Plan, measured: GateInput) -> Report:
@@ -57,11 +56,12 @@ def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) ->
         consequence = "No table was written."
         if paths.output(MANIFEST).exists():
             consequence = f"The {paths.vintage} already in the workspace is untouched."
-        _save_failure(plan, report, exclusions, consequence)
+        attempt = Attempt(documents.now(), plan.input_hash, (plan.copy or plan.source).release_date, consequence)
+        evaluate.store_failure(paths, replace(report, attempt=attempt), exclusions, is_built=bool(plan.reusable_report))
 
     failed = report.with_status("failed")
     if failed[0].name == UNREADABLE:
-        raise DataError(f"{failed[0].seen}. {consequence}")
+        raise DataError(f"{failed[0].seen}. {consequence}\nReport: {page}")
     lines = [f"{paths.label} failed its checks. {consequence}", *(f"  {check}" for check in failed)]
     if plan.existing and not plan.is_same_input:
         good_files = [paths.workspace.root / file.path for file in plan.existing.source.files]
@@ -71,18 +71,6 @@ def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) ->
     if not plan.context.options.strict and all(check.severity != "fatal" for check in failed):
         lines.append(f"To replace a build that passed, {option('strict', False)} also needs {option('replace', True)}.")
     raise GateError("\n".join([*lines, f"Report: {page}"]))
-
-
-def _save_failure(plan: Plan, report: Report, exclusions: PendingFile | None, consequence: str) -> None:
-    if exclusions is None:
-        content = EXCLUSIONS_SCHEMA.to_frame().write_csv().encode()  # an unreadable source has no excluded lines
-        if plan.reusable_report:
-            content = plan.paths.output(EXCLUSIONS).read_bytes()
-        exclusions = write_pending_document(plan.paths, EXCLUSIONS, content)
-    path_of = site.failure_files(plan.paths)
-    exclusions.path.replace(path_of(EXCLUSIONS))
-    attempt = Attempt(documents.now(), plan.input_hash, (plan.copy or plan.source).release_date, consequence)
-    documents.write(path_of(REPORT), replace(report, attempt=attempt).to_dict())
 
 
 def refuse_unsafe_replacement(plan: Plan, scope: Scope | None = None) -> None:

@@ -12,7 +12,7 @@ from bmfkit.core.files import PACKAGE_HASH, SHARED_HASH, digest
 from bmfkit.core.progress import Progress
 from bmfkit.core.vintage import is_future
 from bmfkit.datasets.dataset import SourceRequest
-from bmfkit.download.source import Source, local_file
+from bmfkit.download.source import NOT_FETCHED, Source, local_file
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import BUNDLED
 from bmfkit.pipeline.options import RunContext
@@ -60,6 +60,12 @@ class Plan:
         return self.existing.source.sha256 == self.input_hash and self.existing.source.hints == self.read_options
 
     @property
+    def resumes_old_input(self) -> bool:
+        """Whether `from_checkpoint` reuses checkpoints although the month's source has changed since."""
+        current = current_source(self.context, self.source.vintage) if self.context.options.from_checkpoint else None
+        return current is not None and current.sha256 not in (NOT_FETCHED, self.input_hash)
+
+    @property
     def input_policy(self) -> Policy:
         """The gates accepted and the tolerances set for this input, by this run or by an earlier one."""
         policy = self.context.options.policy.limited_to(self.context.dataset.gates)
@@ -101,6 +107,8 @@ def locate(context: RunContext, progress: Progress) -> Source | RawCopy:
     if options.sample:
         return context.dataset.sample(month)
     stored = stored_source(context, month) if month and not options.source else None
+    if isinstance(stored, RawCopy) and context.dataset.may_supersede(stored, context.workspace):
+        stored = context.dataset.find_at_irs(request) or stored
     if isinstance(stored, RawCopy) and stored.locations and stored.damage(context.paths(stored.vintage)):
         # Look for a lost copy where it came from. An older copy is never used in its place.
         origin = stored.locations if stored.kind in ("local", "url", "sample") else [stored.kind]

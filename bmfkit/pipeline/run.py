@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from bmfkit.core.arguments import option, takes_options
-from bmfkit.core.errors import BmfError, UsageError, warn
+from bmfkit.core.errors import BmfError, NotPostedError, UsageError, warn
 from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted
 from bmfkit.datasets.registry import ALL, DATASETS, datasets_named, every_gate
@@ -16,7 +16,7 @@ from bmfkit.pipeline.commit import commit
 from bmfkit.pipeline.execute import Build, execute, planned_phases
 from bmfkit.pipeline.judge import judge, must_reject, refuse_unsafe_replacement, reject
 from bmfkit.pipeline.options import RunContext, RunOptions
-from bmfkit.pipeline.plan import Action, Plan, current_source, locate, make_plan
+from bmfkit.pipeline.plan import Action, Plan, locate, make_plan
 from bmfkit.quality import site
 from bmfkit.quality.pages import render
 from bmfkit.quality.report import Report
@@ -28,6 +28,7 @@ from bmfkit.workspace.paths import BMF, EXCLUSIONS, MANIFEST, PAGE, SAMPLE_FOLDE
 from bmfkit.workspace.run_log import Phase, Phases, RunRecord
 
 RunStatus = Literal["built", "unchanged", "stopped", "planned"]
+NOT_POSTED = "not posted"  # the log's status for a run that was too early
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +124,7 @@ def run(options: RunOptions) -> RunResult:
     Raises:
         GateError: A quality gate failed. The workspace's vintages are unchanged.
         DataError: The source cannot be read.
-        NotFoundError: The source does not have the month.
+        NotFoundError: The source does not have the month. It is a `NotPostedError` if the IRS has yet to post it.
         TransferError: A download or an upload failed.
         UsageError: The arguments, the settings or a transforms file is wrong.
 
@@ -132,6 +133,7 @@ def run(options: RunOptions) -> RunResult:
         >>> result.status, result.report.passed
         ('built', True)
     """
+    Workspace.at(options.root).require_local()
     names_a_stage = options.from_checkpoint or options.stop_after or options.force_stage
     is_of_one_dataset = names_a_stage or options.read_options or options.sources not in ([], ["irs"])
     names = datasets_named(options.dataset or (ALL if options.sample and not is_of_one_dataset else BMF))
@@ -215,8 +217,17 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
         for phase in planned_phases(plan):
             phases.add(phase)
         return RunResult.of(plan, "planned", phases)
+    outcome: RunResult | NotPostedError
     with recording(workspace, phases) as record:
-        return build_month(context, record)
+        try:
+            outcome = build_month(context, record)
+        except NotPostedError as error:  # raised after the recording, which would log a failure
+            record.status, record.error = NOT_POSTED, str(error)
+            outcome = error
+    site.refresh(workspace)  # the index shows the run log, which has this run only now
+    if isinstance(outcome, NotPostedError):
+        raise outcome
+    return outcome
 
 
 def _run_every_dataset(options: RunOptions, progress: Progress) -> RunResult:
@@ -232,19 +243,15 @@ def _run_every_dataset(options: RunOptions, progress: Progress) -> RunResult:
             failures[name] = error
     if not failures:
         return replace(results.pop(BMF), others=results)
-    if results and not options.dry_run:
-        site.refresh(Workspace.at(options.root), last_run_failed=True)
+    faults = [error for error in failures.values() if not isinstance(error, NotPostedError)]
     lines = [f"{name}: {error}" for name, error in failures.items()]
     lines += [f"{name} {result.vintage} is {result.status}." for name, result in results.items()]
-    first = next(iter(failures.values()))
+    first = next(iter(faults or failures.values()))
     raise type(first)("\n".join(lines)) from first
 
 
 def _warn_of_stale_checkpoints(plan: Plan) -> None:
-    if not plan.context.options.from_checkpoint:
-        return
-    current = current_source(plan.context, plan.source.vintage)
-    if current and current.sha256 not in (NOT_FETCHED, plan.input_hash):
+    if plan.resumes_old_input:
         warn("Reusing the checkpoints as asked, but they are stale: the input changed.")
     for name, checkpoint in plan.checkpoints.items():
         if checkpoint.reuses_stale:

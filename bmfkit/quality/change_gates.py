@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from bmfkit.core.layout import Layout
 from bmfkit.core.vintage import month_number
 from bmfkit.core.wording import counted, listed
+from bmfkit.quality.dating import releases_in_order
 from bmfkit.quality.gate import GateInput, GateOutcome, gate, percent
 from bmfkit.quality.measurements import Baseline, Row
 from bmfkit.workspace.scope import SIZEABLE_ROWS
@@ -53,8 +54,9 @@ def nation_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
             continue
         now = sum_areas(measured.raw["rows_by_area"], shared)
         has_shrunk = before - now > tolerance * before
+        should_grow = before >= SIZEABLE_ROWS and not _has_legacy_file(measured, earlier)  # however long the gap is
         return GateOutcome(
-            failed=has_shrunk and _is_comparable(measured, earlier),
+            failed=has_shrunk and (_is_comparable(measured, earlier) or should_grow),
             warns=has_shrunk,
             count=max(before - now, 0),
             seen=f"{counted(now, 'row')} against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})",
@@ -76,11 +78,11 @@ def state_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
             continue
         before = earlier.rows_by_area.get(area, 0)
         now = measured.raw["rows_by_area"].get(area, 0)
-        is_cut = now < before and _lacks_top_eins(measured, earlier, area)
+        is_cut = _lacks_top_eins(measured, earlier, area)
         has_shrunk = before - now > tolerance * before
         if before >= SIZEABLE_ROWS and (is_cut or has_shrunk):
             shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage, "cut": is_cut})
-            failed |= _is_comparable(measured, earlier)
+            failed |= _is_comparable(measured, earlier) or (is_cut and not _has_legacy_file(measured, earlier))
     return GateOutcome(
         failed=failed,
         warns=bool(shrunk),
@@ -104,6 +106,8 @@ def _lacks_top_eins(measured: GateInput, earlier: Baseline, area: str) -> bool:
 
 
 def _describe_state_loss(loss: Row) -> str:
+    if loss["rows"] >= loss["before"]:
+        return f"{loss['state']} lost all its highest EINs since {loss['in']}"
     text = f"{loss['state']} lost {1 - loss['rows'] / loss['before']:.0%} since {loss['in']}"
     return f"{text}, with all its highest EINs" if loss["cut"] else text
 
@@ -224,7 +228,11 @@ def repeated_release(measured: GateInput, tolerance: float) -> GateOutcome | Non
 def _is_comparable(measured: GateInput, baseline: Baseline) -> bool:
     """Check whether a loss should fail. Large changes are normal in legacy files and across long gaps."""
     gap = month_number(str(measured.release)) - month_number(baseline.release)
-    return gap <= MAX_GAP_IN_MONTHS and Layout.LEGACY not in (measured.reading["layout"], baseline.layout)
+    return gap <= MAX_GAP_IN_MONTHS and not _has_legacy_file(measured, baseline)
+
+
+def _has_legacy_file(measured: GateInput, baseline: Baseline) -> bool:
+    return Layout.LEGACY in (measured.reading["layout"], baseline.layout)
 
 
 def sum_areas(by_area: Mapping[str, int], areas: Iterable[str]) -> int:
@@ -240,4 +248,5 @@ GATES = [
     column_shrinks,
     completeness_shift,
     repeated_release,
+    releases_in_order,
 ]

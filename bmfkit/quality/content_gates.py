@@ -1,12 +1,12 @@
 """Gates that any dataset can use, and that look at one vintage alone. gate.py shows how to add a gate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bmfkit.core.layout import Layout
 from bmfkit.core.wording import counted, listed
 from bmfkit.formats.csv_reader import MALFORMED
 from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate, percent
-from bmfkit.quality.measurements import Finding, Row
+from bmfkit.quality.measurements import EinRange, Finding, Row
 from bmfkit.quality.report import Severity
 from bmfkit.quality.source_reader import EXACT_REPEAT
 from bmfkit.workspace.scope import SIZEABLE_ROWS
@@ -16,6 +16,13 @@ NO_FINDING: Finding = {"count": 0, "examples": []}
 MIN_VALUES_IN_A_STATE = 20
 #: Legacy files in which a field is known to be unusable, as (vintage, field).
 KNOWN_LEGACY_JUNK = {("2017-09", "TAX_PERIOD"), ("2017-12", "TAX_PERIOD")}
+#: An EIN divided by this gives its prefix, which is its first two digits.
+PREFIX = 10_000_000
+#: The prefix that a sorted file reaches, by its minimum rows. A smaller file may be a filtered list with few high EINs.
+LAST_PREFIX_BY_ROWS = {1_000: 90, 2_000: 93, 4_000: 95, 100_000: 99}
+#: The IRS gave out the prefix 99 nationwide in 2024. From this month on, a file of a state's size reaches it.
+PREFIX_99_SINCE = "2024-06"
+ROWS_OF_A_SMALL_STATE = 4_000
 
 
 @gate("fatal", "Check that the source is the whole file.")
@@ -24,6 +31,48 @@ def has_rows(measured: GateInput, tolerance: float) -> GateOutcome:
     rows = measured.raw["rows"]
     seen = counted(rows, "row") if rows else "The source has a header but no rows"
     return GateOutcome(failed=rows == 0, count=rows, seen=seen, expected="at least one")
+
+
+@gate("error", "The file was probably cut short, between two lines. Get it again.")
+def truncated_files(measured: GateInput, tolerance: float) -> GateOutcome | None:
+    """At most this many files are sorted by EIN, as the IRS's are, but stop before the highest EINs."""
+    files = measured.reading.get("sorted_files")
+    if not files:
+        return None
+    cut: list[Row] = []
+    for file in files:
+        expected = _last_prefix(file["rows"], measured)
+        if file["highest"] < expected * PREFIX and _should_reach_the_end(file, files):
+            last_ein = f"{file['highest'] // PREFIX:02}-{file['highest'] % PREFIX:07}"
+            cut.append({"file": file["file"], "rows": file["rows"], "last_ein": last_ein, "expected_prefix": expected})
+    return GateOutcome(
+        failed=len(cut) > tolerance,
+        count=len(cut),
+        seen=listed(f"{row['file']} stops at EIN {row['last_ein']}" for row in cut) or "No file stops early",
+        expected=f"EINs up to the prefix {cut[0]['expected_prefix']}" if cut else "the highest EINs",
+        examples=cut,
+    )
+
+
+def _last_prefix(rows: int, measured: GateInput) -> int:
+    """Return the prefix that a whole file of this size reaches, or 0 if the file is too small to tell."""
+    # The rows' own dates come first, so that an old file under a new name is not taken for a cut one.
+    month = max(measured.raw.get("newest_by_area", {}).values(), default=measured.release or "")
+    if rows >= ROWS_OF_A_SMALL_STATE and month >= PREFIX_99_SINCE:
+        return 99
+    return max((prefix for minimum, prefix in LAST_PREFIX_BY_ROWS.items() if rows >= minimum), default=0)
+
+
+def _should_reach_the_end(file: EinRange, files: Sequence[EinRange]) -> bool:
+    """Check that a file is neither a narrow range of EINs, like made-up rows, nor a part that another continues."""
+
+    def starts_like_the_irs(file: EinRange) -> bool:
+        return file["lowest"] // PREFIX <= 1
+
+    is_wide = file["highest"] - file["lowest"] >= 10 * PREFIX
+    later_starts = [other["lowest"] for other in files if other is not file and not starts_like_the_irs(other)]
+    is_continued = any(0 <= start - file["highest"] < PREFIX for start in later_starts)
+    return (starts_like_the_irs(file) or is_wide) and not is_continued
 
 
 @gate("error", "Fix the lines that are listed in the exclusions file, or get the source again.", tolerance=1e-4)
@@ -173,7 +222,7 @@ def row_check_gate(name: str, severity: Severity, problem: str, advice: str, tol
     """
 
     def test(measured: GateInput, tolerance: float) -> GateOutcome | None:
-        if not measured.table:
+        if not measured.table or name not in measured.table["findings"]:  # an older report lacks a newer check
             return None
         finding = measured.table["findings"][name]
         return within_share(finding, measured.table["rows"], tolerance, f"row has {problem}", f"rows have {problem}")

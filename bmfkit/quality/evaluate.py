@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bmfkit.core.errors import UsageError, unknown_value, warn
-from bmfkit.core.files import digest
+from bmfkit.core.files import digest, replace_file
+from bmfkit.quality import dating, site
 from bmfkit.quality.change_gates import completeness_changes, sum_areas
 from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate_input_of
 from bmfkit.quality.measurements import Baseline
 from bmfkit.quality.report import Check, Report, Status
+from bmfkit.quality.source_reader import EXCLUSIONS_SCHEMA
 from bmfkit.workspace import catalog, documents, swap
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import REPORT, Workspace
+from bmfkit.workspace.paths import EXCLUSIONS, REPORT, VintagePaths, Workspace
 from bmfkit.workspace.swap import PendingFile, write_pending_document
 
 MAX_EXAMPLES = 10
@@ -114,7 +116,11 @@ def with_earlier_vintages(workspace: Workspace, measured: GateInput, manifests: 
     """Add the earlier vintages to compare with, chosen from the dataset's `manifests` (oldest first)."""
     order = (str(measured.release), str(measured.vintage))
     earlier = _earlier_vintages(manifests, order, measured.scope.areas)
-    return replace(measured, earlier=[_baseline_of(each, Report.stored_with(each, workspace)) for each in earlier])
+    return replace(
+        measured,
+        earlier=[_baseline_of(each, Report.stored_with(each, workspace)) for each in earlier],
+        first_seen=dating.first_seen(workspace, earlier[0].dataset, measured, manifests) if earlier else None,
+    )
 
 
 def _earlier_vintages(manifests: Sequence[Manifest], order: tuple[str, str], areas: Sequence[str]) -> list[Manifest]:
@@ -141,6 +147,7 @@ def _baseline_of(manifest: Manifest, report: Report | None) -> Baseline:
         scope=manifest.scope,
         source_sha256=manifest.source.sha256,
         rows_by_area=manifest.rows_by_area,
+        release_date=manifest.release_date,
     )
     if report and report.pre_validation:
         raw = report.pre_validation
@@ -177,21 +184,35 @@ def replaced_build(workspace: Workspace, existing: Manifest, *, is_reissue: bool
 def store_verdict(
     workspace: Workspace, manifest: Manifest, report: Report, pending: Mapping[str, PendingFile]
 ) -> Manifest:
-    """Commit the pending files, the report and the updated manifest, unless nothing would change."""
+    """Commit the pending files, the report and the manifest with its verdict and date, unless nothing would change."""
     paths = manifest.paths(workspace)
     if report != Report.stored_with(manifest, workspace):
         pending = {**pending, REPORT: write_pending_document(paths, REPORT, documents.encode(report.to_dict()))}
     newly_accepted = [check.name for check in report.with_status("accepted")]
+    manifests = catalog.manifests(workspace, manifest.dataset)
     manifest = replace(
         manifest,
+        release_date=dating.release_date(workspace, manifest, report, manifests),
         verdict=report.verdict,
         accepted=sorted({*manifest.accepted, *newly_accepted}),
-        compared_with=_comparison_key(catalog.manifests(workspace, manifest.dataset), manifest),
+        compared_with=_comparison_key(manifests, manifest),
         outputs=manifest.outputs | {name: each.file for name, each in pending.items()},
     )
     if pending or manifest != catalog.find(paths):
         swap.commit(workspace, manifest, {name: each.path for name, each in pending.items()})
     return manifest
+
+
+def store_failure(paths: VintagePaths, report: Report, exclusions: PendingFile | None, *, is_built: bool) -> None:
+    """Save a failed run's report and exclusions. If its source `is_built` already, the exclusions are the vintage's."""
+    if exclusions is None:
+        content = EXCLUSIONS_SCHEMA.to_frame().write_csv().encode()  # an unreadable source has no excluded lines
+        if is_built:
+            content = paths.output(EXCLUSIONS).read_bytes()
+        exclusions = write_pending_document(paths, EXCLUSIONS, content)
+    path_of = site.failure_files(paths)
+    replace_file(exclusions.path, path_of(EXCLUSIONS))
+    documents.write(path_of(REPORT), report.to_dict())
 
 
 def _comparison_key(manifests: Sequence[Manifest], manifest: Manifest) -> str:
@@ -200,10 +221,10 @@ def _comparison_key(manifests: Sequence[Manifest], manifest: Manifest) -> str:
     return digest([manifest.vintage, *((each.vintage, each.source.sha256) for each in earlier)])
 
 
-def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], usual: Policy) -> None:
+def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], default_policy: Policy) -> None:
     """Rerun the gates for each vintage from `since` on whose earlier vintages have changed.
 
-    That happens when a month arrives late, or is replaced or removed. `usual` is the policy in the settings.
+    That happens when a month arrives late, or is replaced or removed. `default_policy` is from the settings.
     """
     manifests = catalog.manifests(workspace, since.dataset)
     for position, manifest in enumerate(manifests):
@@ -216,9 +237,8 @@ def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], us
             continue
         own_policy = Policy(manifest.accepted, manifest.tolerances)
         measured = with_earlier_vintages(workspace, gate_input_of(manifest, old_report), manifests)
-        report = run_gates(gates, measured, own_policy.over(usual))
-        updated = manifest
-        manifests[position] = store_verdict(workspace, updated, report, {})  # later vintages must see the new verdict
+        report = run_gates(gates, measured, own_policy.over(default_policy))
+        manifests[position] = store_verdict(workspace, manifest, report, {})  # later vintages must see the new verdict
         if old_report.passed and not report.passed:
             failures = "; ".join(f"{check.name}: {check.seen}" for check in report.with_status("failed"))
             warn(f"{manifest.vintage} was judged again, and now fails ({failures}). Queries skip it by default.")

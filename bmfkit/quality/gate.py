@@ -25,7 +25,8 @@ To add a gate:
 
 measurements.py lists what is measured already. To count the rows that meet a new condition, add a `RowCheck` to
 `row_checks` in datasets/bmf/gates.py. Then `row_check_gate` in content_gates.py makes the gate, with no function to
-write.
+write. A condition sees whole columns, raw and derived. A stored report lacks any measurement that was added after it
+was written, so read a new measurement with `.get`, and return None if it is missing.
 '''
 
 from collections.abc import Callable, Sequence
@@ -57,6 +58,8 @@ class GateInput:
     earlier: Sequence[Baseline] = ()
     #: The same vintage, as it was built from a different source before.
     replaced: Baseline | None = None
+    #: The first date on which an earlier release had the same content.
+    first_seen: str | None = None
 
     @property
     def previous(self) -> Baseline | None:

@@ -43,6 +43,8 @@ class ProfileSpec:
     is_abroad: pl.Expr = field(default_factory=lambda: pl.lit(False))
     #: Given the vintage, returns a month (YYYYMM) for each row. The latest of these months dates the file.
     dated_by: Callable[[str | None], pl.Expr] = lambda vintage: pl.lit(None, pl.String)
+    #: Given those months, returns the release that they point to, or None if they do not date the file.
+    implied_release: Callable[[pl.Series], str | None] = lambda months: None
     #: Given the vintage, returns checks on the raw fields. Each result is in `RawProfile["findings"]`, by name.
     raw_row_checks: Callable[[str | None], Mapping[str, RowCheck]] = lambda vintage: {}
     #: Given the lookup tables, returns checks on any columns. Each result is in `TableProfile["findings"]`, by name.
@@ -75,6 +77,8 @@ def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None) -> Ra
     for area, rows in _count_areas(areas.filter(is_rightly_blank)).items():
         filled_by_area["STATE"][area] += rows
 
+    month = spec.dated_by(vintage).cast(pl.Int32, strict=False)
+    months = raw.with_columns(month=month).select("month").collect().to_series()
     return {
         "rows": len(areas),
         "null_counts": null_counts,
@@ -82,7 +86,8 @@ def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None) -> Ra
         "filled_by_area": filled_by_area,
         "duplicate_eins": _duplicate_eins(table),
         "schema_failures": _schema_finding(failures),
-        "newest_by_area": _newest_by_area(raw, areas, spec.dated_by(vintage)),
+        "newest_by_area": _newest_by_area(months, areas),
+        "implied_release": spec.implied_release(months),
         "top_eins_by_area": _top_eins_by_area(raw, areas),
         "findings": {name: _run_check(table, check) for name, check in spec.raw_row_checks(vintage).items()},
     }
@@ -103,10 +108,9 @@ def _duplicate_eins(table: SplitTable) -> Finding:
     return {"count": repeats, "examples": _run_check(table, shares_ein)["examples"]}
 
 
-def _newest_by_area(raw: pl.LazyFrame, areas: pl.Series, month: pl.Expr) -> dict[str, str]:
+def _newest_by_area(months: pl.Series, areas: pl.Series) -> dict[str, str]:
     """Return the latest month in each area, as YYYY-MM."""
-    months = raw.with_columns(month=month.cast(pl.Int32, strict=False)).select("month").collect()
-    newest = months.with_columns(area=areas).group_by("area").max()
+    newest = months.to_frame().with_columns(area=areas).group_by("area").max()
     return {area: f"{number // 100}-{number % 100:02}" for area, number in sorted(newest.rows()) if number}
 
 

@@ -21,6 +21,15 @@ class Finding(TypedDict):
     examples: list[Row]
 
 
+class EinRange(TypedDict):
+    """The EINs of one file that is sorted by EIN."""
+
+    file: str
+    rows: int
+    lowest: int
+    highest: int
+
+
 class Reading(TypedDict):
     """What was read from a source. `lines_read` equals `rows` plus the excluded lines."""
 
@@ -31,6 +40,8 @@ class Reading(TypedDict):
     rows: int
     excluded: dict[str, Finding]  # by reason
     passed_over: NotRequired[list[Row]]  # the sheets, and files in a zip, that were skipped
+    sorted_files: NotRequired[list[EinRange]]
+    checksum: NotRequired[str]  # of the rows, so it does not depend on how the files were packed
 
 
 class RawProfile(TypedDict):
@@ -45,6 +56,7 @@ class RawProfile(TypedDict):
     findings: NotRequired[dict[str, Finding]]  # the results of `ProfileSpec.raw_row_checks`
     newest_by_area: NotRequired[dict[str, str]]  # the latest month that any row mentions
     top_eins_by_area: NotRequired[dict[str, list[int]]]  # the first and the last of the highest 1% of the EINs
+    implied_release: NotRequired[str | None]  # the result of `ProfileSpec.implied_release`
 
 
 class ColumnProfile(TypedDict):
@@ -92,6 +104,7 @@ class Baseline:
     scope: Scope
     source_sha256: str
     rows_by_area: dict[str, int]
+    release_date: str = ""
     #: The remaining fields come from the build's report, and are empty if the report has been lost.
     filled_by_area: dict[str, dict[str, int]] = field(default_factory=dict)
     newest_by_area: dict[str, str] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -12,10 +13,12 @@ from bmfkit.core.layout import Layout
 from bmfkit.core.parquet import scan_file, write_checkpoint
 from bmfkit.core.unstable import stream_batches
 from bmfkit.formats.csv_reader import LINE, Exclusion
-from bmfkit.quality.measurements import EXAMPLES, Finding, Reading, Row
+from bmfkit.quality.measurements import EXAMPLES, EinRange, Finding, Reading, Row
 
 #: The reason for excluding a row that occurs twice, as when a source has both eo_pr.csv and eo4.csv.
 EXACT_REPEAT = "exact repeat"
+#: A file counts as sorted if at most this share of its EINs are lower than the one before.
+MAX_OUT_OF_ORDER = 0.01
 #: The columns of the exclusions file.
 EXCLUSIONS_SCHEMA = pl.Schema(
     {"file": pl.String, "line": pl.Int64, "reason": pl.String, "detail": pl.String, "text": pl.String}
@@ -79,6 +82,7 @@ def write_raw_rows(reader: Reader, path: Path) -> tuple[str, Reading, pl.DataFra
     """
     checksum = stream_batches(partial(write_checkpoint, path), reader.batches, reader.schema)
     exclusions = pl.DataFrame(reader.exclusions, EXCLUSIONS_SCHEMA, orient="row")
+    sorted_files = _sorted_files(scan_file(path), reader.accounts)
     repeats = _exact_repeats(scan_file(path), reader.fields)
     if repeats.height:  # repeats are rare, so a second pass costs less than looking for them while streaming
         kept = scan_file(path).with_row_index("row").filter(~pl.col("row").is_in(repeats["row"].implode()))
@@ -86,7 +90,24 @@ def write_raw_rows(reader: Reader, path: Path) -> tuple[str, Reading, pl.DataFra
         detail = "an earlier row of EIN " + repeats["EIN"].fill_null("(blank)") + " is the same in every column"
         repeated_lines = reader.places(repeats["row"]).with_columns(reason=pl.lit(EXACT_REPEAT), detail=detail)
         exclusions = pl.concat([exclusions, repeated_lines], how="diagonal")
-    return checksum, _summarize(reader, exclusions, repeats.height), exclusions
+    reading = _summarize(reader, exclusions, repeats.height)
+    reading["sorted_files"] = sorted_files
+    reading["checksum"] = checksum
+    return checksum, reading, exclusions
+
+
+def _sorted_files(raw: pl.LazyFrame, accounts: Sequence[FileAccount]) -> list[EinRange]:
+    """Return the range of EINs in each file that is sorted. `raw` must still have any repeated rows."""
+    every_ein = raw.select(pl.col("EIN").cast(pl.Int32, strict=False)).collect().to_series()
+    ranges: list[EinRange] = []
+    start = 0
+    for account in accounts:
+        eins = every_ein.slice(start, account.rows).drop_nulls()
+        start += account.rows
+        if len(eins) and (eins.diff() < 0).sum() <= MAX_OUT_OF_ORDER * len(eins):
+            lowest, highest = cast(tuple[int, int], (eins.min(), eins.max()))
+            ranges.append({"file": account.name, "rows": len(eins), "lowest": lowest, "highest": highest})
+    return ranges
 
 
 def _exact_repeats(raw: pl.LazyFrame, fields: Sequence[str]) -> pl.DataFrame:

@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 from itertools import repeat
 
@@ -9,6 +10,7 @@ from moto.server import ThreadedMotoServer
 from servers import Gatekeeper, Irs, serving
 
 import bmfkit
+from bmfkit.core.errors import NotPostedError
 from bmfkit.workspace.scope import states
 
 APRIL = "Mon, 13 Apr 2026 04:00:00 GMT"
@@ -142,7 +144,9 @@ def test_backfill_from_the_bucket(s3):
 
 
 def uploads(s3):
-    return [path.removeprefix("/mine/bmf/") for method, path, _ in s3.requests if method == "PUT"]
+    """List the uploads to NCCS's keys. test_sharing.py covers the index and its tables."""
+    keys = [path.removeprefix("/mine/bmf/") for method, path, _ in s3.requests if method == "PUT"]
+    return [key for key in keys if key.startswith(("intermediate/", "processed/"))]
 
 
 def test_publishing_uses_nccs_keys_puts_the_manifest_last_and_can_be_rerun(s3, build):
@@ -241,3 +245,69 @@ def test_a_legacy_month_is_published_under_nccs_legacy_keys(s3, build):
         "processed/bmf-legacy/2016_08/bmf_legacy_2016_08_processed.parquet",
         "processed/bmf-legacy/2016_08/bmf_legacy_2016_08_processed.csv",
     ]
+
+
+@pytest.fixture
+def before_april(irs, s3):
+    """The IRS still has March, and NCCS has its copy of March under April's name. Returns the IRS's files of April."""
+    april = dict(irs.files)
+    irs.files |= {name: (body, "Mon, 09 Mar 2026 04:00:00 GMT") for name, (body, _) in april.items()}
+    mirror = as_mirror(NATION[1:])
+    s3.client.put_object(Bucket="nccsdata", Key="raw/bmf/2026-04-BMF.csv", Body=mirror, ACL="public-read")
+    return april
+
+
+@pytest.mark.parametrize("options", [{}, {"source": "irs"}, {"state": "WY"}, {"dry_run": True}])
+def test_a_month_that_is_not_posted_builds_nothing(before_april, s3, root, options):
+    with pytest.raises(NotPostedError, match=r"not posted bmf 2026-04, so nothing was built\. Its current .* 2026-03"):
+        bmfkit.run(2026, 4, **options)
+    assert raw_files(root) == []
+    assert s3.requests == []
+
+
+def test_being_early_neither_raises_an_alarm_nor_clears_one(before_april, irs, cli):
+    bmfkit.run(**SMALL)
+    cli("run", "--year", 2026, "--month", 4, code=75)
+    assert bmfkit.overdue(10**5) == []
+    with pytest.raises(bmfkit.NotFoundError):
+        bmfkit.run(state="MT")
+    with pytest.raises(NotPostedError):
+        bmfkit.run(2026, 4)
+    assert bmfkit.runs()["status"].to_list() == ["built", "not posted", "failed", "not posted"]
+    assert "The last run" in bmfkit.overdue(10**5)[0]
+
+
+def test_the_mirror_gives_way_once_the_irs_has_the_month(before_april, irs):
+    assert "holds the IRS's release of 2026-03" in repr(bmfkit.run(2026, 4, "nccs", **SMALL))
+    with pytest.raises(NotPostedError):
+        bmfkit.run(2026, 4)
+    irs.files |= before_april
+    with pytest.warns(bmfkit.BmfWarning, match="It is now 2026-04-nccs"):
+        assert "holds" not in repr(bmfkit.run(2026, 4, **SMALL))
+    assert bmfkit.vintages().select("vintage", "source").rows() == [("2026-04-nccs", "nccs"), ("2026-04", "irs")]
+
+
+def test_january_is_not_posted(irs):
+    irs.files |= {name: (body, "Mon, 08 Dec 2025 04:00:00 GMT") for name, (body, _) in irs.files.items()}
+    with pytest.raises(NotPostedError, match="skips January"):
+        bmfkit.run(2026, 1)
+
+
+def test_only_a_past_month_comes_from_the_mirror_if_the_irs_is_out_of_reach(s3):
+    today = dt.date.today()
+    with pytest.raises(bmfkit.TransferError, match="Cannot reach"):
+        bmfkit.run(today.year, today.month)
+    assert s3.requests == []
+    assert bmfkit.run(2025, 1, **SMALL).status == "built"
+    assert bmfkit.run(2025, 1).status == "unchanged"
+
+
+def test_a_real_failure_decides_the_error_of_a_run_of_all(before_april, irs, monkeypatch):
+    monkeypatch.setenv("BMFKIT_LISTS_URL", irs.url)
+    irs.files["data-download-pub78.zip"] = irs.files["eo_wy.csv"]
+    with pytest.raises(bmfkit.NotFoundError, match=r"(?s)not posted pub78.*revocations: ") as raised:
+        bmfkit.run(2026, 4, dataset="all")
+    assert raised.value.exit_code == 1
+    irs.files["data-download-revocation.zip"] = irs.files["eo_wy.csv"]
+    with pytest.raises(NotPostedError, match="not posted revocations"):
+        bmfkit.run(2026, 4, dataset="all")

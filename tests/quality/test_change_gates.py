@@ -16,12 +16,19 @@ def gates_with(report, status):
 
 
 @pytest.mark.slow
-def test_shrinking_fails_unless_the_gap_is_long(build):
+def test_many_states_shrinking_fails_however_long_the_gap(build):
     twelve = states()[:12]
     build(several_states(twelve, 100), "2025-09")
     with pytest.raises(bmfkit.GateError, match=r"nation_shrinks.*1,128 rows against 1,200 in 2025-09"):
         build(several_states(twelve, 94), "2026-03")
-    assert "nation_shrinks" in gates_with(build(several_states(twelve, 94), "2026-04").report, "warned")
+    with pytest.raises(bmfkit.GateError, match="nation_shrinks"):
+        build(several_states(twelve, 94), "2026-04")
+
+
+@pytest.mark.slow
+def test_one_state_may_shrink_across_a_long_gap(build):
+    build(STATE, "2025-09")
+    assert "state_shrinks" in gates_with(build(STATE[400:], "2026-04").report, "warned")
 
 
 @pytest.mark.slow

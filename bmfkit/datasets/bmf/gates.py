@@ -7,10 +7,10 @@ import polars as pl
 
 from bmfkit.core.layout import AMOUNTS, IRS_COLUMNS, WIDTHS, Layout, required_columns
 from bmfkit.core.parquet import SplitTable
-from bmfkit.core.vintage import month_number, month_of
+from bmfkit.core.vintage import month_number, month_of, shift
 from bmfkit.core.wording import counted
 from bmfkit.lookups import NAMES, Lookups, bundled
-from bmfkit.quality import change_gates, content_gates
+from bmfkit.quality import change_gates, content_gates, dating
 from bmfkit.quality.content_gates import above_floor, row_check_gate, within_share
 from bmfkit.quality.gate import GateInput, GateOutcome, gate, percent
 from bmfkit.quality.measure import ProfileSpec, RowCheck
@@ -27,6 +27,9 @@ AS_FILED = "These rows were kept as the IRS has them."
 RARELY_FILLED = ("SORT_NAME",)
 #: The smallest state had thousands of rows even in 1989, and Puerto Rico had several hundred.
 MIN_ROWS_IN_A_STATE = 200
+#: Every real state has at least this many rulings in its last three months, and they are a small share of its rows.
+MIN_RECENT_RULINGS = 10
+MAX_SHARE_OF_RECENT_RULINGS = 0.1
 
 
 def raw_columns() -> list[Column]:
@@ -42,6 +45,19 @@ def past_ruling(vintage: str | None) -> pl.Expr:
     ruling = pl.col("RULING")
     latest = _as_ruling_month(vintage) if vintage else "999999"
     return pl.when(ruling <= latest).then(ruling)
+
+
+def implied_release(rulings: pl.Series) -> str | None:
+    """Return the month after the newest ruling, if new rulings arrive so steadily that the next could not be missing.
+
+    In a small, filtered or made-up file the newest ruling can be years old, and says nothing about the file's age.
+    """
+    newest = dating.newest_month(rulings.filter((rulings % 100).is_between(1, 12)))
+    if not newest:
+        return None
+    recent = (rulings >= int(_as_ruling_month(shift(newest, -2)))).sum()
+    is_steady = MIN_RECENT_RULINGS <= recent <= MAX_SHARE_OF_RECENT_RULINGS * len(rulings)
+    return shift(newest, 1) if is_steady else None
 
 
 def _as_ruling_month(vintage: str) -> str:
@@ -116,6 +132,7 @@ PROFILE_SPEC = ProfileSpec(
     raw_columns=raw_columns(),
     is_abroad=pl.col("ZIP").str.starts_with("00000"),
     dated_by=past_ruling,
+    implied_release=implied_release,
     raw_row_checks=raw_row_checks,
     row_checks=row_checks,
     breakdowns={
@@ -259,11 +276,13 @@ def _newest_in(newest_by_area: dict[str, str], areas: Sequence[str]) -> str | No
 GATES = [
     content_gates.has_rows,
     required_fields,
+    content_gates.truncated_files,
     content_gates.malformed_lines,
     blank_fields,
     national_coverage,
     national_row_floor,
     later_rulings,
+    dating.old_content,
     content_gates.unread_tables,
     content_gates.repeated_rows,
     content_gates.duplicate_eins,

@@ -25,17 +25,20 @@ from bmfkit.core.vintage import (
     vintage_in,
 )
 from bmfkit.datasets.bmf.reader import check_header
-from bmfkit.datasets.dataset import SourceRequest, given_source, year_and_month
+from bmfkit.datasets.dataset import SourceRequest, given_source, refuse_if_not_posted, year_and_month
 from bmfkit.download.source import Endpoints, Source, local_file
 from bmfkit.lookups import bundled
+from bmfkit.workspace.paths import BMF
 from bmfkit.workspace.scope import ELSEWHERE, states
 
 NATIONAL_FILES = ["eo1", "eo2", "eo3", "eo4"]
 SAMPLE_FILE = Path(__file__).with_name("made_up_sample.csv")
+#: December's release stays at the IRS until February.
+MONTHS_AT_THE_IRS = 2
 
 
 def find(request: SourceRequest) -> Source:
-    """Locate the requested source. If the user named none, use the IRS when it has the month, and otherwise NCCS."""
+    """Locate the requested source. If the user named none, use the IRS, or NCCS for a month that is past."""
     sources = list(request.sources)
     if request.states and sources not in ([], ["irs"]):
         raise UsageError(
@@ -52,14 +55,32 @@ def find(request: SourceRequest) -> Source:
         return _from_irs(request)
     if request.month < FIRST_CURRENT_VINTAGE:
         return _from_nccs(request)
-
-    try:
-        current = _current_release(request.endpoints, progress=request.progress)
-    except (TransferError, NotFoundError):
-        current = None  # the bucket may still have the month
+    current = _ask_irs(request)
     if current and current.vintage == request.month:
         return current
     return _from_nccs(request, irs_month=current.vintage if current else None)
+
+
+def find_at_irs(request: SourceRequest) -> Source | None:
+    """Return the IRS's release of the requested month, or None if the month is past."""
+    current = _ask_irs(request)
+    return current if current and current.vintage == request.month else None
+
+
+def _ask_irs(request: SourceRequest) -> Source | None:
+    """Return the IRS's current release, or None if the IRS cannot be reached and the requested month is long past.
+
+    Raises an error if the IRS has yet to post the month, or may have it. NCCS's file of that name is an older release.
+    """
+    try:
+        current = _current_release(request.endpoints, progress=request.progress)
+    except (TransferError, NotFoundError):
+        age = month_number(dt.date.today().isoformat()) - month_number(str(request.month))
+        if age <= MONTHS_AT_THE_IRS:
+            raise
+        return None
+    refuse_if_not_posted(request.month, current.vintage, BMF)
+    return current
 
 
 def sample(month: str | None) -> Source:
@@ -99,6 +120,7 @@ def file_names(areas: Sequence[str]) -> list[str]:
 
 def _from_irs(request: SourceRequest) -> Source:
     current = _current_release(request.endpoints, request.states, request.progress)
+    refuse_if_not_posted(request.month, current.vintage, BMF)
     if request.month not in (None, current.vintage):
         raise NotFoundError(
             f"The IRS has only its current release, {current.vintage}, not {request.month}. "
