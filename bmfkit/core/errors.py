@@ -65,6 +65,7 @@ class NotPostedError(NotFoundError):
     """
 
     exit_code = 75
+    log_status = "not posted"
 
 
 class TransferError(BmfError):

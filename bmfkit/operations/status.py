@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from bmfkit.core.errors import BmfError, NotFoundError, TransferError, warn
+from bmfkit.core.errors import BmfError, NotFoundError, NotPostedError, TransferError, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import as_strings
 from bmfkit.core.progress import Progress
@@ -20,7 +20,6 @@ from bmfkit.formats.tables import ReadOptions
 from bmfkit.lookups import LookupSource
 from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.pipeline.plan import current_source, make_plan
-from bmfkit.pipeline.run import NOT_POSTED
 from bmfkit.quality import site
 from bmfkit.workspace import catalog, checkpoints, run_log
 from bmfkit.workspace.checkpoints import MISSING, RAW, UnusableCheckpoint
@@ -318,7 +317,8 @@ def overdue(max_age: int, root: PathLike | None = None) -> list[str]:
     problems = [problem for dataset in DATASETS for problem in _problems(workspace, dataset, max_age)]
     if not catalog.manifests(workspace):
         problems.append("No vintage has been built. Run `bmfkit run`.")
-    attempts = runs(root).filter(pl.col("status") != NOT_POSTED)  # being early neither fails nor clears a failure
+    # A run that was too early is no failure, and does not clear one.
+    attempts = runs(root).filter(pl.col("status") != NotPostedError.log_status)
     for last in attempts.unique("dataset", keep="last", maintain_order=True).to_dicts():
         if last["status"] in ("failed", "killed") or last["verdict"] == "failed":
             run = "run" if last["dataset"] == BMF else f"run of {last['dataset']}"

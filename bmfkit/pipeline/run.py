@@ -1,7 +1,7 @@
 """The public `run` and its result. `build_month` shows a run from end to end."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -28,7 +28,6 @@ from bmfkit.workspace.paths import BMF, EXCLUSIONS, MANIFEST, PAGE, SAMPLE_FOLDE
 from bmfkit.workspace.run_log import Phase, Phases, RunRecord
 
 RunStatus = Literal["built", "unchanged", "stopped", "planned"]
-NOT_POSTED = "not posted"  # the log's status for a run that was too early
 
 
 @dataclass(frozen=True, repr=False)
@@ -222,9 +221,11 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
         try:
             outcome = build_month(context, record)
         except NotPostedError as error:  # raised after the recording, which would log a failure
-            record.status, record.error = NOT_POSTED, str(error)
+            record.status = error.log_status
+            record.error = str(error)
             outcome = error
-    site.refresh(workspace)  # the index shows the run log, which has this run only now
+    with suppress(OSError):
+        site.refresh(workspace)  # the index shows the run log, which has this run only now
     if isinstance(outcome, NotPostedError):
         raise outcome
     return outcome
@@ -260,4 +261,4 @@ def _warn_of_stale_checkpoints(plan: Plan) -> None:
 
 def recording(workspace: Workspace, phases: Phases) -> AbstractContextManager[RunRecord]:
     """Log the run however it ends, and show a failure on the report site."""
-    return run_log.recording(workspace, phases, on_failure=lambda: site.refresh(workspace, last_run_failed=True))
+    return run_log.recording(workspace, phases, on_failure=lambda: site.refresh(workspace))
