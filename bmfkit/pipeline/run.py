@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from bmfkit.core.arguments import option, takes_options
-from bmfkit.core.errors import BmfError, NotPostedError, UsageError, warn
+from bmfkit.core.errors import BmfError, DataError, GateError, NotPostedError, UsageError, warn
 from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted
 from bmfkit.datasets.registry import ALL, DATASETS, datasets_named, every_gate
@@ -224,6 +224,12 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
             record.status = error.log_status
             record.error = str(error)
             outcome = error
+        except (GateError, DataError):
+            if options.publish:
+                from bmfkit.publish import announce_failures  # s3fs is slow to import
+
+                announce_failures(workspace, dataset_name, options.publish, context.endpoints)
+            raise
     with suppress(OSError):
         site.refresh(workspace)  # the index shows the run log, which has this run only now
     if isinstance(outcome, NotPostedError):

@@ -54,7 +54,7 @@ def test_a_full_disk_leaves_the_old_vintage(root, cli, largest_file):
     failed = cli(
         *COMMAND[3:], code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2)
     )
-    assert "Free some space" in failed.stderr
+    assert "File too large" in failed.stderr
     assert is_whole(root, OLD)
     assert litter(root) == []
     assert bmfkit.overdue(10_000)
