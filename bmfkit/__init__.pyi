@@ -5,6 +5,7 @@ from .core.errors import (
     DataError as DataError,
     GateError as GateError,
     NotFoundError as NotFoundError,
+    NotPostedError as NotPostedError,
     TransferError as TransferError,
     UsageError as UsageError,
 )

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_GRANTEES_SHOWN = 20
 
 app = typer.Typer()
-YourTable = Annotated[Path, Argument(help="Your table: CSV, xlsx or parquet.")]
+YourTable = Annotated[Path, Argument(help="Your table: CSV, parquet or a workbook.")]
 
 # Each command passes these straight to the library call of the same name.
 LIST_OPTIONS = {
@@ -70,7 +70,7 @@ def match(options: dict[str, Any], file: YourTable, format: shared.OutputFormat 
     """
     table = bmfkit.match(file, progress=True, **options)
     _deliver(table, format, options)
-    say(tally(added(table, "bmf_match")))
+    say(tally(table["bmf_match"]))
 
 
 @app.command()
@@ -114,7 +114,7 @@ def check(
     if format == Format.TABLE:
         _print_standings(table, show_all=bool(since) or not files)
     else:
-        say(tally(added(table, "bmf_standing")))
+        say(tally(table["bmf_standing"]))
     if "output" in options:
         say(f"Wrote {counted(table.height, 'row')} to {options['output']}")
     elif format != Format.TABLE:
@@ -137,12 +137,10 @@ def _deliver(table: "pl.DataFrame", format: Format, options: dict[str, Any]) -> 
 
 def _print_standings(table: "pl.DataFrame", *, show_all: bool) -> None:
     """Print the count of each standing, and then either every grantee or the first few that need attention."""
-    import polars as pl
 
     from bmfkit.grantees.standing import ADDED_COLUMNS, PREVIOUS_COLUMNS
 
-    columns = [added(table, name).alias(name) for name in (*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values())]
-    rows = pl.DataFrame([column for column in columns if len(column) == table.height])
+    rows = table.select(name for name in (*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values()) if name in table)
     rows = rows.with_columns(label=_label_rows(table))
     if rows.height != 1:
         print(f"{counted(rows.height, 'row')}: {tally(rows['bmf_standing'])}\n")

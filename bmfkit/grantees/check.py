@@ -20,7 +20,7 @@ from bmfkit.grantees.record import make_record, make_review_sheet, render_pages
 from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN, has_duty
 from bmfkit.grantees.standing import ADDED_COLUMNS, GIVING, PREVIOUS_COLUMNS, Funder, decide_standings, keep_changes
 from bmfkit.lists.destination import Destination, write_page
-from bmfkit.lists.headings import STANDING
+from bmfkit.lists.roles import STANDING
 from bmfkit.lists.user_list import RECORD_SHEET, REVIEW_SHEET, ColumnRequest, Frame, FrameT, UserList, read_list
 from bmfkit.query.output import check_page
 from bmfkit.query.records import normalize_eins

@@ -150,14 +150,13 @@ def find_doubts(irs: IrsLists, table: pl.DataFrame, progress: Progress) -> pl.Da
     # A person who picks one of today's candidates has settled the doubts that made `match` ask.
     is_offered = pl.col("candidates").list.contains(pl.col("ein"))
     is_open_to_doubt = ~(pl.col("is_chosen") & is_offered & (pl.col("overlap") >= MIN_OVERLAP)).fill_null(False)
+    is_elsewhere = (pl.col("state") != pl.col("listed_state")).fill_null(False) & (pl.col("place_fit") == ELSEWHERE)
     # With an EIN, a name may differ in other ways, but "X Action" is the usual name of a relative of X.
     has_extra_word = pl.col("has_extra_word") & (pl.col("is_by_name") | pl.col("extends_name"))
     return table.with_columns(
         pl.when(is_open_to_doubt).then(pl.col("rival_ein", "namesake_ein", "suggested_ein")),
         name_disagrees=is_open_to_doubt & has_name_to_compare & ~name_agrees,
-        is_in_other_state=is_open_to_doubt
-        & (pl.col("state") != pl.col("listed_state")).fill_null(False)
-        & (pl.col("place_fit") == ELSEWHERE),
+        is_in_other_state=is_open_to_doubt & is_elsewhere,
         has_extra_word=is_open_to_doubt & has_extra_word,
         needs_state=pl.col("is_by_name") & pl.col("state").is_null() & pl.lit(not irs.scope.national),
     )

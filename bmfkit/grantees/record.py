@@ -12,7 +12,7 @@ from bmfkit.grantees.decisions import Decisions
 from bmfkit.grantees.irs_lists import FAULTS, TITLES, IrsLists, Release
 from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REMARKS, REVIEW, REVOKED, RULES
 from bmfkit.grantees.standing import EXPLANATION, REASONS
-from bmfkit.lists.headings import STANDING
+from bmfkit.lists.roles import STANDING
 from bmfkit.lists.user_list import UserList
 from bmfkit.workspace import run_log
 from bmfkit.workspace.paths import BMF

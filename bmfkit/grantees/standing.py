@@ -23,7 +23,7 @@ from bmfkit.grantees.rules import (
     list_what_to_confirm,
     look_up_class,
 )
-from bmfkit.lists.headings import STANDING
+from bmfkit.lists.roles import STANDING
 from bmfkit.query.records import date_in_words, describe_revocation
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS
 

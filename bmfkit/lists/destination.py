@@ -15,7 +15,7 @@ from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.overwrite import keeping_earlier
 from bmfkit.formats.write import write_table
-from bmfkit.lists.headings import MATCH, MATCHED_EIN
+from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import UserList, is_pandas
 from bmfkit.query.fields import added_name
 from bmfkit.query.output import check_output, output_path, variable_labels

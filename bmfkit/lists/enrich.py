@@ -11,8 +11,8 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted, listed
 from bmfkit.formats.cells import column_as_text
 from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, original_name, read_text_column
-from bmfkit.lists.headings import MATCH
 from bmfkit.lists.match import has_been_matched
+from bmfkit.lists.roles import MATCH
 from bmfkit.lists.user_list import ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN, check_names, measure_similarity
 from bmfkit.query.fields import COMPUTED, select
@@ -61,7 +61,7 @@ def enrich(
 
     Args:
         frame: A polars or pandas frame, a dict, a list of dicts, or the path of a CSV, xlsx, xls, ods or parquet file.
-        on, name: The columns that hold the EIN and the name. By default, each is found by its heading. The name is
+        on, name: The columns that hold the EIN and the name. By default, bmfkit finds each one. The name is
             optional, and is used to catch mistyped EINs. Pass `name=""` to use no name column.
         vintage, as_of: The month to use, or a date on which the month was current. The default is the newest month
             that passed its checks.

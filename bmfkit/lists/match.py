@@ -13,7 +13,7 @@ from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted
 from bmfkit.formats.excel_writer import GRAY, GREEN, YELLOW, WorkbookExtras
 from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, read_text_column
-from bmfkit.lists.headings import MATCH, MATCHED_EIN
+from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.index import open_index
 from bmfkit.matching.score import MATCHED, NOT_FOUND, REVIEW, match_names
@@ -57,7 +57,7 @@ def match(
     Args:
         frame: A polars or pandas frame, a dict, a list of dicts, one name, a list of names, or the path of a CSV,
             xlsx, xls, ods or parquet file.
-        name, street, city, state, zip: The columns that hold these. By default, each is found by its heading. Pass ""
+        name, street, city, state, zip: The columns that hold these. By default, bmfkit finds each one. Pass ""
             to use no column. Only the name is required, but an address breaks ties.
         vintage, as_of: The month to use, or a date on which the month was current. The default is the newest month
             that passed its checks.

@@ -25,7 +25,7 @@ from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.header import Cells, HeaderSpec, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
 from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, SAMPLED_CELLS, Column, is_data_row, read_heading
-from bmfkit.lists.headings import MATCH, MATCHED_EIN, find_columns
+from bmfkit.lists.roles import MATCH, MATCHED_EIN, find_columns
 from bmfkit.query.fields import added_name
 from bmfkit.query.records import normalize_eins
 from bmfkit.workspace.paths import Workspace

@@ -27,7 +27,7 @@ from bmfkit import lookups
 from bmfkit.core.files import PACKAGE_HASH, atomic, digest, text_sha256
 from bmfkit.core.parquet import ROW_GROUP, rows_at
 from bmfkit.core.progress import Progress
-from bmfkit.matching.normalize import make_street_key, normalize_names
+from bmfkit.matching.normalize import LLC, make_street_key, normalize_names
 from bmfkit.transforms.identity.names import CHAPTER_AFFILIATIONS
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -42,6 +42,8 @@ CHUNK_BYTES = 2**18
 
 SCHOOL_FOUNDATION_CODE = 11
 IS_CHAPTER = pl.col("affiliation_code").is_in([int(code) for code in CHAPTER_AFFILIATIONS]).fill_null(False)
+#: The display name has no legal suffix, so the raw names are read. The IRS often adds an LLC's member, as "A B MBR".
+IS_LLC = pl.any_horizontal(pl.col("org_name_raw", "dba_name_raw").str.contains(f"{LLC}| MBR$")).fill_null(False)
 #: Only these are read, so that a column from a user's own transform cannot collide with the index's columns.
 SOURCE_COLUMNS = (
     "ein",
@@ -206,6 +208,7 @@ def _make_entries(rows: pl.LazyFrame) -> pl.DataFrame:
         secondary="dba_name",
         is_chapter=IS_CHAPTER,
         is_school=pl.col("foundation_code").eq_missing(SCHOOL_FOUNDATION_CODE),
+        is_llc=IS_LLC,
         street_key=make_street_key(pl.col("org_addr_street")),
         city="org_addr_city",
         state="org_addr_state",

@@ -99,7 +99,6 @@ def flag_pairs() -> dict[str, pl.Expr]:
     is_chapter = pl.col("is_chapter")
     has_secondary = pl.col("secondary").is_not_null()
     is_school = pl.col("is_school")
-    is_llc = pl.col("secondary").str.contains(f"{EDGE}MBR$").fill_null(False)  # the IRS names an LLC's member there
     typed_government = is_government(pl.col("unabridged"))
 
     # A host is an institution whose name appears in another organization's record, as a university's name does in the
@@ -130,7 +129,7 @@ def flag_pairs() -> dict[str, pl.Expr]:
         "host": secondary_is_host | legal_is_host,
         "national_name": is_chapter & by_legal & has_secondary,
         "supporter": pl.col("adds_supporter") & has_word(LISTED, "relative") & TYPED.ne(LISTED),
-        "other_form": pl.col("typed_llc") & ~is_llc,
+        "other_form": pl.col("typed_llc") & ~pl.col("is_llc"),
         **flag_conflicts(),
     }
     return {name: flag.fill_null(False) for name, flag in flags.items()}

@@ -42,6 +42,8 @@ PLACE_TESTS: dict[str, Callable[[str], object]] = {
 }
 #: A column is "repeated beside" another if each of its values has this many different neighbors there, on average.
 REPEATED = 1.5
+#: Examining values is slow, so any further column is considered only if its heading names a role.
+MOST_EXAMINED = 500
 MOST_SHOWN = 5  # columns in a message
 
 
@@ -54,7 +56,9 @@ def find_columns(
     """
     chosen = {role: Column(table[_find_named(table, name)], workspace) for role, name in named.items() if name}
     wanted = [role for role, name in named.items() if name is None]
-    own = [Column(table[name], workspace) for name in _own_columns(table.columns, workspace)]
+    names = _own_columns(table.columns, workspace)
+    names = names[:MOST_EXAMINED] + [name for name in names[MOST_EXAMINED:] if _has_known_heading(name)]
+    own = [Column(table[name], workspace) for name in names]
 
     def unused() -> list[Column]:
         used = {column.name for column in chosen.values()}
@@ -78,6 +82,11 @@ def find_columns(
         if role in wanted and (place := _choose_place(role, unused(), chosen, payers)):
             chosen[role] = place
     return {role: chosen[role].name for role in named if role in chosen}
+
+
+def _has_known_heading(name: str) -> bool:
+    heading = read_heading(name)
+    return bool(heading.says_ein or heading.plain_role)
 
 
 def _find_named(table: pl.DataFrame, name: str) -> str:
@@ -117,7 +126,7 @@ def _choose_ein(columns: Sequence[Column], earlier: Column | None) -> Column | N
     if len(fits) <= 1:
         return fits[0] if fits else None
     # A table may have the EIN in two formats, or a column such as "EIN checked?". Use a column that has every EIN.
-    for column in fits:
+    for column in filter(None, [*fits, earlier]):  # `earlier` gathers the EINs of sheets with different headings
         if all((other.eins.is_null() | other.eins.eq_missing(column.eins)).all() for other in fits):
             return column
     raise _ask(fits, "ein")

@@ -243,6 +243,7 @@ def test_the_report_can_be_silenced(read, capsys, caplog):
         [["Head Start", "Cody"], [COUNCIL, "Cody"]],
         [[COUNCIL, 500, 500], ["Tin Cup Society", 5, 5]],
         [[COUNCIL, ein(8)]],
+        [[COUNCIL, 82414], [FOOD_BANK, 82601], [COUNCIL, 82414]],
         [[COUNCIL, "pending"], [FOOD_BANK, ein(1)], [HOSPITAL, ein(2)]],
     ],
 )
