@@ -13,7 +13,7 @@ MONTHLY_FILERS = 0.08
 MONTHLY_MOVERS = 0.02
 
 
-def population(real: pl.DataFrame, rows: int, seed: int, first_ein: int = 10_000_000) -> pl.DataFrame:
+def population(real: pl.DataFrame, rows: int, seed: int, first_ein: int | None = None) -> pl.DataFrame:
     """Sample real rows with replacement, and vary them to get about as many distinct values as the nation has."""
     rng = np.random.default_rng(seed)
     table = real[rng.integers(real.height, size=rows)]
@@ -26,6 +26,7 @@ def population(real: pl.DataFrame, rows: int, seed: int, first_ein: int = 10_000
         varied = parts[0].fill_null("") + parts[1].forward_fill().shuffle(seed) + parts[2]
         return pl.coalesce(pl.when(is_varied).then(varied), name).alias(name)
 
+    first_ein = first_ein or 1_000_000_000 - rows * 20  # a sorted file that ends before the prefix 99 looks truncated
     eins = first_ein + np.sort(rng.choice(rows * 20, rows, replace=False))
     table = table.with_columns(
         *map(with_another_first_word, ("NAME", "ICO", "SORT_NAME")),
@@ -69,7 +70,7 @@ def write_months(real: pl.DataFrame, rows: int, seed: int, vintages: list[str], 
 def write_tenfold(real: pl.DataFrame, rows: int, seed: int, path: Path) -> None:
     with path.open("wb") as file:
         for part in range(10):
-            table = population(real, rows, seed + part, first_ein=10_000_000 + part * rows * 20)
+            table = population(real, rows, seed + part, first_ein=1_000_000_000 - (10 - part) * rows * 20)
             table.write_csv(file, include_header=part == 0, line_terminator="\r\n")
 
 
@@ -88,7 +89,7 @@ def write_lists(bmf: pl.DataFrame, seed: int, folder: Path) -> dict[str, Path]:
     # One in ten is reinstated. The rest get an EIN that is not in the BMF, as if they had been removed.
     is_reinstated = pl.col("EIN").str.ends_with("0")
     revoked = sample(0.63).select(
-        pl.when(is_reinstated).then("EIN").otherwise("9" + pl.col("EIN").str.slice(1)).alias("EIN"),
+        pl.when(is_reinstated).then("EIN").otherwise("8" + pl.col("EIN").str.slice(1)).alias("EIN"),
         pl.col("NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP"),
         pl.lit("US"),
         "SUBSECTION",

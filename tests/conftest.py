@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from factory import organizations, write
 from hypothesis import HealthCheck, settings
+from workbook_checks import check_written_workbooks  # noqa: F401 (checks every workbook that a test writes)
 
 import bmfkit
 from bmfkit.core.files import PACKAGE

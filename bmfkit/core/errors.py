@@ -3,11 +3,12 @@
 import difflib
 import inspect
 import logging
+import sys
 import traceback
 import warnings
 from collections.abc import Iterable
 
-from bmfkit.core.wording import clipped
+from bmfkit.core.wording import clipped, printable
 
 # Messages quote users' files, which can hold anything, so their size is limited.
 MAX_LINE_LENGTH = 900
@@ -94,8 +95,11 @@ def warn(message: str) -> None:
 
 
 def note(message: str) -> None:
-    """Log a remark that needs no action. The command prints it."""
-    notes.info(clipped(message, MAX_LINE_LENGTH))
+    """Tell the user something that needs no action. It is printed unless the program has set up the logger."""
+    message = clipped(message, MAX_LINE_LENGTH)
+    notes.info(message)
+    if notes.level == logging.NOTSET and not notes.disabled and not notes.isEnabledFor(logging.INFO):
+        print(printable(message), file=sys.stderr)
 
 
 def cite(message: str) -> None:

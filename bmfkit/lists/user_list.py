@@ -1,9 +1,7 @@
 """Reading a user's list of organizations from a frame, a file or plain Python values."""
 
-import logging
 import os
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +15,8 @@ import polars as pl
 from typing_extensions import TypeVar
 
 from bmfkit.core.arguments import as_list, option
-from bmfkit.core.errors import MAX_LINE_LENGTH, DataError, UsageError, note, notes, warn
+from bmfkit.core.errors import DataError, UsageError, note, warn
 from bmfkit.core.layout import EIN_CELL
-from bmfkit.core.wording import clipped
 from bmfkit.formats.archive import TableLocation
 from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.header import Cells, HeaderSpec, normal_name
@@ -211,14 +208,12 @@ def _make_frame(source: Mapping[Any, Any] | Sequence[Any]) -> pl.DataFrame:
 
 
 def _report(columns: Mapping[str, str], request: ColumnRequest, place: str = "") -> None:
-    """Say which columns were read. Unlike other notes, this one is printed if the program has not set up logging."""
+    """Say which columns were read."""
     sources = [f"the {ROLE_LABELS.get(role, role)} from {name!r}" for role, name in columns.items()]
     message = f"Read {', '.join(sources)}{place}."
     if "name" not in columns and request.named.get("name", "") is None:
         message += " Found no column of names to compare with the EINs."
     note(message)
-    if notes.level == logging.NOTSET and not notes.disabled and not notes.isEnabledFor(logging.INFO):
-        print(clipped(message, MAX_LINE_LENGTH), file=sys.stderr)
 
 
 def is_pandas(frame: object) -> bool:

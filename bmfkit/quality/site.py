@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bmfkit.core.errors import DataError
+from bmfkit.core.errors import DataError, NotPostedError
 from bmfkit.core.files import PACKAGE_HASH, clear_temporary_files, delete_file, digest, write_text
 from bmfkit.core.vintage import month_of, parse_vintage
 from bmfkit.quality import pages
@@ -137,7 +137,7 @@ def _status(dataset: str, entries: Sequence[Entry], runs: Sequence[dict[str, Any
         default = catalog.default(manifests)
         in_use = next(entry for entry in entries if entry.manifest is default)
 
-    runs = [run for run in runs if run["dataset"] == dataset]
+    runs = [run for run in runs if run["dataset"] == dataset and run["status"] != NotPostedError.log_status]
     failed = [run for run in runs if run["status"] in ("failed", "killed") or run["verdict"] == "failed"]
     if not failed:
         return DatasetStatus(dataset, entries, in_use, last_failure=None, is_failing=False)

@@ -96,7 +96,6 @@ def test_a_failed_download_stays_on_the_index_when_another_dataset_succeeds(buil
     assert "127.0.0.1" not in read_page("index.html")
 
 
-@pytest.mark.xfail(reason="A run that succeeds must redraw the site after it is logged.", strict=False)
 def test_a_failure_is_no_longer_red_after_its_dataset_succeeds(build):
     with pytest.raises(bmfkit.TransferError):
         bmfkit.run()
