@@ -249,7 +249,7 @@ def validate(
     from bmfkit.workspace.paths import Workspace
 
     if html:
-        check_page(Workspace.at(root), html, *list_files(file))
+        html = check_page(Workspace.at(root), html, *list_files(file))
     report = bmfkit.validate(
         file,
         lookups=lookups,

@@ -143,7 +143,7 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
     table = pl.DataFrame(rows, RESULT_SCHEMA)
     if not options.dry_run:
         with suppress(OSError):
-            site.refresh(Workspace.at(options.root), last_run_failed="failed" in table["status"])
+            site.refresh(Workspace.at(options.root))
     return table
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 from contextlib import suppress
@@ -34,7 +33,7 @@ def test_data_goes_to_standard_output_and_messages_to_standard_error(sample, cli
     (root / "mine.csv").write_text("memo,ein\nCafé,70000002\n", encoding="utf-8")
     done = cli("enrich", "mine.csv", "--columns", "org_kind", "--format", "json", env=os.environ | {"LC_ALL": "C"})
     assert json.loads(done.stdout)[0]["memo"] == "Café"
-    assert done.stderr == "1 matched\n"
+    assert done.stderr == "Read the EIN from 'ein'. Found no column of names to compare with the EINs.\n1 matched\n"
     assert "overwrite" in cli("enrich", "mine.csv", "-o", "mine.csv", code=2).stderr
 
 
@@ -43,7 +42,10 @@ def test_a_name_cannot_steer_the_terminal(build, cli):
     assert "\x1b" not in cli("sql", "select org_name_raw from bmf").stdout + cli("show", 70000001, "--lineage").stdout
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar_and_a_log_gets_plain_lines(cli):
+    import pty
+
     assert "\x1b" not in cli("run", "--sample").stderr
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "bmfkit", "run", "--sample"]

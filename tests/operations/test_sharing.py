@@ -227,6 +227,7 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
 def test_building_into_a_url_is_an_error_and_creates_nothing(url, root, cache_folder):
     for call in (
         lambda: bmfkit.run(2026, 4, source="eo.csv", root=url),
+        lambda: bmfkit.run(sample=True, root=url),
         lambda: bmfkit.backfill(source="workspace", root=url),
         lambda: bmfkit.remove("2026-04", root=url, yes=True),
     ):
@@ -282,10 +283,10 @@ def test_no_path_is_taken_from_the_index(publish, s3, web, root):
 
 
 def test_check_knows_of_reissues_and_failed_issues(s3):
-    def fetch(day, table):
+    def fetch(day, table, **options):
         with serving(Irs, files={"eo_wy.csv": (as_bytes(table), f"Mon, {day} Apr 2026 04:00:00 GMT")}) as irs:
             vars(irs).update(faults={}, gives_length=True)
-            bmfkit.run(state="WY", replace=True, endpoints=bmfkit.Endpoints(irs_url=irs.url))
+            bmfkit.run(state="WY", replace=True, endpoints=bmfkit.Endpoints(irs_url=irs.url), **options)
 
     def caveats(day):
         with pytest.warns(bmfkit.BmfWarning) as caught:
@@ -298,7 +299,8 @@ def test_check_knows_of_reissues_and_failed_issues(s3):
     assert "reissue from after 2026-04-20" in caveats("2026-04-20")
     assert "failed its checks" not in caveats("2026-04-30")
     with pytest.raises(bmfkit.GateError):
-        fetch(28, edit(organizations(41), [0], EIN="x"))
+        fetch(28, edit(organizations(41), [0], EIN="x"), publish=TEAM)
+    assert "newer issue, of 2026-04, failed" in caveats("2026-04-30")
     bmfkit.backfill(source="workspace", publish=TEAM)
     assert "newer issue, of 2026-04, failed" in caveats("2026-04-30")
     fetch(29, organizations(42))
@@ -411,6 +413,14 @@ def test_a_month_from_stale_checkpoints_is_not_published(build, s3):
     assert s3.requests == []
     bmfkit.run(2026, 4, publish=TEAM)
     assert bmfkit.load(root=TEAM)["org_name_display"][0] == "Our Own Name"
+
+
+def test_checkpoints_of_an_input_that_has_changed_are_not_published(build, s3, root):
+    build()
+    write(organizations(41), root / "in/2026-04/eo.csv")
+    with pytest.warns(bmfkit.BmfWarning, match="input changed"), pytest.raises(bmfkit.UsageError, match="stale"):
+        bmfkit.run(2026, 4, from_checkpoint="identity", publish=TEAM)
+    assert s3.requests == []
 
 
 def test_a_slightly_cut_revocation_list_does_not_replace_a_whole_one(s3, root):

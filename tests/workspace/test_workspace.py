@@ -348,6 +348,7 @@ class TestRemove:
 
 
 class TestReaders:
+    @pytest.mark.posix
     def test_a_held_scan_keeps_its_answer(self, build):
         build()
         held = bmfkit.scan()
@@ -355,6 +356,7 @@ class TestReaders:
         assert held.collect().height == 40
         assert bmfkit.load().height == 900
 
+    @pytest.mark.posix
     def test_answers_during_rebuilds_are_old_or_new_or_a_plain_message(self, build):
         build(vintage="2026-03")
         build()
