@@ -92,7 +92,6 @@ def test_the_main_jobs_never_rename_or_delete_an_open_file(root, windows, build)
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="workspace/ and pipeline/ do not use replace_file yet")
 def test_a_run_outlasts_an_antivirus_program(root, windows, build, monkeypatch):
     monkeypatch.setattr(files, "SECONDS_TO_WAIT_FOR_FILE", 60)
     windows.hold_each_once()

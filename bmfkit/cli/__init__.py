@@ -101,7 +101,7 @@ def bmfkit(
     """The IRS Business Master File of tax-exempt organizations as a clean, typed, documented table.
 
     Start with `bmfkit run`, or offline with `bmfkit run --sample`. The exit code is 0 for success, 1 for a failed gate
-    or bad data, and 2 for a usage error.
+    or bad data, 2 for a usage error, and 75 if the IRS has not posted the month yet.
     """
     context.with_resource(naming_options())
     if version:
