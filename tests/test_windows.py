@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -93,12 +94,20 @@ def test_the_main_jobs_never_rename_or_delete_an_open_file(root, windows, build)
 
 @pytest.mark.slow
 def test_a_run_outlasts_an_antivirus_program(root, windows, build, monkeypatch):
-    monkeypatch.setattr(files, "SECONDS_TO_WAIT_FOR_FILE", 60)
+    monkeypatch.setattr(files, "SECONDS_TO_WAIT_FOR_FILE", 2)
     windows.hold_each_once()
     build()
     build(organizations(41))
     assert bmfkit.load().height == 41
     assert len(without_locks(windows.refused)) > 20
+
+
+@pytest.mark.xfail(reason="run_log._delete_marker retries deleting the lock that it holds")
+def test_a_run_does_not_wait_for_its_own_lock(windows, build, monkeypatch):
+    waits = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))
+    build()
+    assert waits == []
 
 
 def test_a_scan_reads_from_the_path_and_holds_the_file_as_long_as_any_frame_needs_it(root, windows):
