@@ -167,8 +167,10 @@ def _append(workspace: Workspace, record: dict[str, Any]) -> None:
 
 
 def _delete_marker(marker: Path) -> None:
+    delete_file(marker)
     for path in marker.parent.glob(f"*{marker.stem}*"):
-        delete_file(path)
+        with suppress(OSError):  # Windows cannot delete the lock while it is held. filelock deletes it on release
+            path.unlink()
 
 
 def _log_killed_runs(workspace: Workspace) -> None:
