@@ -15,7 +15,7 @@ IS_WINDOWS = os.name == "nt"
 ROW_GROUP = 131_072
 #: Write options for the files that users keep. Every parquet reader supports zstd, and small pages let a query for
 #: a few rows decompress less.
-KEPT: dict[str, Any] = {
+PARQUET_SETTINGS: dict[str, Any] = {
     "compression": "zstd",
     "compression_level": 1,
     "row_group_size": ROW_GROUP,

@@ -14,7 +14,7 @@ from bmfkit.core.errors import UsageError
 FIRST_YEAR = 1989
 LAST_YEAR = 2199
 FIRST_CURRENT_VINTAGE = "2023-01"  # NCCS has earlier months only in its legacy layout.
-SECOND_NAME = "-nccs"
+NCCS_SUFFIX = "-nccs"
 SAMPLE_VINTAGE = "2026-04"
 VINTAGE_IN_FILE_NAME = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})[-_](0[1-9]|1[0-2])(?![0-9])")
 
@@ -35,12 +35,12 @@ def parse_vintage(text: object) -> str:
         raise UsageError(f"{text!r} is not a vintage. Write it as year and month, like 2026-04.")
     year, month, nccs = found.groups()
     vintage = vintage_of(int(year), int(month))
-    return vintage + SECOND_NAME if nccs else vintage
+    return vintage + NCCS_SUFFIX if nccs else vintage
 
 
 def month_of(vintage: str) -> str:
     """Return the vintage without any "-nccs" suffix."""
-    return vintage.removesuffix(SECOND_NAME)
+    return vintage.removesuffix(NCCS_SUFFIX)
 
 
 def is_future(vintage: str) -> bool:

@@ -10,7 +10,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, warn
 from bmfkit.core.wording import counted, listed
 from bmfkit.download.source import Source
-from bmfkit.pipeline.judge import fails_alone, refuse_unsafe_replacement, reject
+from bmfkit.pipeline.judge import fails_without_comparison, refuse_unsafe_replacement, reject
 from bmfkit.pipeline.plan import Action, Plan, make_plan
 from bmfkit.pipeline.stages import run_stages
 from bmfkit.quality.gate import GateInput, gate_input_of
@@ -50,7 +50,7 @@ def execute(plan: Plan, phases: Phases) -> Build:
     store = context.checkpoint_store(plan.paths.vintage)
 
     build = _pre_validate(plan, copy, store, phases)
-    if fails_alone(plan, build.measured):
+    if fails_without_comparison(plan, build.measured):
         return build
     with reporting_exits(context.user_stages):
         build.checkpoints = run_stages(stages, build.checkpoints[RAW], store, plan.checkpoints, phases)
@@ -59,7 +59,7 @@ def execute(plan: Plan, phases: Phases) -> Build:
         if context.options.stop_after:
             return build
         _post_validate(build, stages, phases)
-    if not fails_alone(plan, build.measured):
+    if not fails_without_comparison(plan, build.measured):
         _write_outputs(build, stages, phases)
     return build
 

@@ -29,7 +29,7 @@ def judge(plan: Plan, measured: GateInput) -> Report:
     return evaluate.run_gates(plan.context.dataset.gates, measured, plan.policy)
 
 
-def fails_alone(plan: Plan, measured: GateInput) -> bool:
+def fails_without_comparison(plan: Plan, measured: GateInput) -> bool:
     """Say whether the gates that need no other vintage already reject the build, so that further work is wasted."""
     return must_reject(plan, evaluate.run_gates(plan.context.dataset.gates, measured, plan.policy))
 

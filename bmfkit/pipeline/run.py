@@ -134,9 +134,10 @@ def run(options: RunOptions) -> RunResult:
     """
     Workspace.at(options.root).require_local()
     names_a_stage = options.from_checkpoint or options.stop_after or options.force_stage
-    is_of_one_dataset = names_a_stage or options.read_options or options.sources not in ([], ["irs"])
-    names = datasets_named(options.dataset or (ALL if options.sample and not is_of_one_dataset else BMF))
-    if len(names) > 1 and is_of_one_dataset:
+    applies_to_one_dataset = names_a_stage or options.read_options or options.sources not in ([], ["irs"])
+    default_dataset = ALL if options.sample and not applies_to_one_dataset else BMF
+    names = datasets_named(options.dataset or default_dataset)
+    if len(names) > 1 and applies_to_one_dataset:
         raise UsageError(f"A source, a sheet, a column or a stage cannot go with {option('dataset', ALL)}.")
     with reporting(options.progress) as progress:
         if options.sample:
@@ -208,7 +209,7 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
     except BmfError:
         if not options.dry_run and workspace.run_log.exists():  # a monitor must hear of broken settings
             with recording(workspace, phases):
-                raise
+                raise  # the recording logs the error
         raise
     if options.dry_run:
         plan = make_plan(context, locate(context, progress))

@@ -9,7 +9,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import GateError, UsageError
 from bmfkit.core.files import sha256
 from bmfkit.core.progress import Progress
-from bmfkit.core.vintage import SECOND_NAME
+from bmfkit.core.vintage import NCCS_SUFFIX
 from bmfkit.download import s3
 from bmfkit.download.source import Endpoints
 from bmfkit.publish.indexing import update_index, url_of
@@ -119,7 +119,7 @@ def _is_kept_under_second_name(filesystem: Any, theirs: Manifest, ours: Manifest
     """Say whether the IRS's release can take the name, because NCCS's has also been published as 2026-04-nccs."""
     if theirs.release == ours.release or (CSV in theirs.outputs and CSV not in ours.outputs):
         return False
-    url = url_of(destination, dataclasses.replace(theirs, vintage=theirs.vintage + SECOND_NAME), "processed", MANIFEST)
+    url = url_of(destination, dataclasses.replace(theirs, vintage=theirs.vintage + NCCS_SUFFIX), "processed", MANIFEST)
     if not s3.head(filesystem, url):
         return False
     return Manifest.decode(filesystem.cat_file(url), url).source.sha256 == theirs.source.sha256

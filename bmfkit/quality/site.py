@@ -89,8 +89,8 @@ def clear_failure(paths: VintagePaths) -> None:
         delete_file(paths.failed(name))
 
 
-def refresh(workspace: Workspace, *, last_run_failed: bool = False) -> None:
-    """Rewrite each page, and the index, if it is out of date. `last_run_failed` is ignored: the run log says that."""
+def refresh(workspace: Workspace) -> None:
+    """Rewrite each page, and the index, if it is out of date."""
     with swap.locked(workspace):
         clear_temporary_files(workspace.folder_of(PAGE), "")
         entries = sorted(_entries(workspace), key=lambda entry: entry.order, reverse=True)

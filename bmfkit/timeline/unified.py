@@ -17,7 +17,7 @@ from filelock import FileLock
 from bmfkit.core.errors import warn
 from bmfkit.core.files import PACKAGE_HASH, PathLike, atomic, digest, replace_file
 from bmfkit.core.layout import Layout
-from bmfkit.core.parquet import KEPT, ROW_GROUP, aligned, rows_at, scan_file, scan_pinned
+from bmfkit.core.parquet import PARQUET_SETTINGS, ROW_GROUP, aligned, rows_at, scan_file, scan_pinned
 from bmfkit.core.unstable import footer_of, parquet_sink, write_all
 from bmfkit.core.wording import listed
 from bmfkit.query.fields import select
@@ -295,7 +295,7 @@ def _write(parts: Sequence[pl.LazyFrame], target: Path, footer: dict[str, str]) 
             part.sink_parquet(file, compression="lz4", statistics=False, row_group_size=ROW_GROUP // 8)
         with atomic(scratch / target.name) as temporary:
             rows = pl.concat([newest, *map(scan_file, older_files)], how="diagonal")
-            write_all([parquet_sink(rows, temporary, footer, **KEPT)])
+            write_all([parquet_sink(rows, temporary, footer, **PARQUET_SETTINGS)])
         replace_file(scratch / target.name, target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -14,7 +14,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import DataError, NotFoundError, UsageError, cite, warn
 from bmfkit.core.files import flush, temporary_path
 from bmfkit.core.parquet import scan_pinned
-from bmfkit.core.vintage import SECOND_NAME, is_future, month_number, nearest_vintages, parse_vintage
+from bmfkit.core.vintage import NCCS_SUFFIX, is_future, month_number, nearest_vintages, parse_vintage
 from bmfkit.core.wording import counted, listed
 from bmfkit.workspace import cache, migrations, raw_copies, swap
 from bmfkit.workspace.manifest import Manifest
@@ -260,7 +260,7 @@ def place_of(month: VintagePaths, release: str) -> tuple[VintagePaths, Manifest 
     current = find(month)
     holds_this_release = current is not None and current.release == release
     if release != month.vintage:
-        second_name = month.named(month.vintage + SECOND_NAME)
+        second_name = month.named(month.vintage + NCCS_SUFFIX)
         under_second_name = find(second_name)
         if under_second_name or (current and not holds_this_release):
             return second_name, under_second_name
@@ -276,7 +276,7 @@ def make_room(paths: VintagePaths, release: str) -> Manifest | None:
     current = find(paths)
     if not current or current.release == release:
         return None
-    second_name = paths.named(paths.vintage + SECOND_NAME)
+    second_name = paths.named(paths.vintage + NCCS_SUFFIX)
     outputs = {}
     copies = {}
     for name, file in current.outputs.items():

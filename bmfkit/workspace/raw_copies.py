@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from bmfkit.core.files import flush, replace_file, sha256, temporary_path
 from bmfkit.core.progress import Progress
 from bmfkit.core.threads import CancellableProgress, in_parallel
-from bmfkit.core.vintage import SECOND_NAME, month_of, vintage_in
+from bmfkit.core.vintage import NCCS_SUFFIX, month_of, vintage_in
 from bmfkit.download.source import Source, SourceFile, combined_hash
 from bmfkit.formats.archive import data_files
 from bmfkit.formats.tables import ReadOptions
@@ -145,7 +145,7 @@ def latest(paths: VintagePaths, built: Manifest | None, suits: Callable[[RawCopy
         reissues = [copy for copy in later if copy.is_taken and copy.release in (None, built.release, paths.vintage)]
         suitable = [copy for copy in (own, *reissues) if suits(copy)]
         return suitable[-1] if suitable else None
-    if paths.named(paths.vintage + SECOND_NAME).output(MANIFEST).exists():
+    if paths.named(paths.vintage + NCCS_SUFFIX).output(MANIFEST).exists():
         # NCCS's release has a vintage of its own, so its copies are a last resort.
         copies = [copy for copy in copies if copy.release in (None, paths.vintage)] or copies
     newest_first = [copy for copy in reversed(copies) if suits(copy)]

@@ -30,9 +30,9 @@ from bmfkit.core.files import (
     replace_file,
     temporary_path,
 )
-from bmfkit.core.parquet import KEPT, ROW_GROUP, as_strings, row_count
+from bmfkit.core.parquet import PARQUET_SETTINGS, ROW_GROUP, as_strings, row_count
 from bmfkit.core.unstable import csv_sink, parquet_sink, write_all
-from bmfkit.core.vintage import SECOND_NAME
+from bmfkit.core.vintage import NCCS_SUFFIX
 from bmfkit.formats.write import write_csv
 from bmfkit.workspace import documents
 from bmfkit.workspace.manifest import Manifest, StoredFile
@@ -78,7 +78,7 @@ def _sink(table: pl.LazyFrame, name: str, file: Any) -> pl.LazyFrame:
     schema = as_strings(table.clear()).collect().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
     footer = {"ARROW:schema": base64.b64encode(schema.serialize()).decode()}
     # Statistics let a lookup by EIN skip most row groups.
-    return parquet_sink(table, file, footer, statistics=name == PARQUET, **KEPT)
+    return parquet_sink(table, file, footer, statistics=name == PARQUET, **PARQUET_SETTINGS)
 
 
 def write_pending_document(paths: VintagePaths, name: str, content: bytes | pl.DataFrame) -> PendingFile:
@@ -121,7 +121,7 @@ def commit(workspace: Workspace, manifest: Manifest, new_files: Mapping[str, Pat
 def clear_leftovers(month: VintagePaths) -> None:
     """Finish or delete what an interrupted run left of either vintage of a month. The caller holds the month's lock."""
     with locked(month.workspace):
-        for paths in (month, month.named(month.vintage + SECOND_NAME)):
+        for paths in (month, month.named(month.vintage + NCCS_SUFFIX)):
             _finish(paths)
             discard(paths)
         for folder in {month.workspace.folder_of(name) for name in OUTPUTS}:
