@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, unknown_value
-from bmfkit.core.files import PathLike, sha256
+from bmfkit.core.files import PathLike, text_sha256
 from bmfkit.core.progress import Progress
 from bmfkit.core.vintage import month_of, parse_vintage, vintage_of
 from bmfkit.datasets.dataset import Dataset
@@ -194,7 +194,7 @@ class RunContext:
         if table in NAMES:
             return self.lookups.digest(table)
         path = self.workspace.resolve(table)
-        return sha256(path) if path.is_file() else "missing"
+        return text_sha256(path) if path.is_file() else "missing"
 
     def why_outdated(self, manifest: Manifest) -> list[str]:
         """List the reasons why today's rules would give this vintage other values. No user's code is run."""

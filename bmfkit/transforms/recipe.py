@@ -26,7 +26,7 @@ from typing import Protocol, TypeVar, cast
 import polars as pl
 
 from bmfkit.core.errors import DataError, UsageError, unknown_value
-from bmfkit.core.files import PACKAGE, sha256
+from bmfkit.core.files import PACKAGE, text_sha256
 from bmfkit.core.layout import IRS_COLUMNS
 from bmfkit.core.parquet import as_strings
 from bmfkit.lookups import NAMES, Lookups, LookupSource, load_lookups
@@ -272,7 +272,7 @@ class Recipe:
         path = file_of(self.transform).parent / file_name
         if not path.is_file():
             raise UsageError(f"There is no file {path}. {unknown_value('lookup table', name, NAMES)}")
-        self.own_tables[path] = sha256(path)
+        self.own_tables[path] = text_sha256(path)
         return read_table(path).cast(pl.String)
 
 
