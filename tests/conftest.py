@@ -38,6 +38,11 @@ os.environ |= {
 REAL_DATA = Path(os.environ["BMFKIT_REAL_DATA"]).resolve() if os.environ.get("BMFKIT_REAL_DATA") else None
 
 
+def pytest_runtest_setup(item):
+    if os.name == "nt" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
+
+
 @pytest.fixture(autouse=True)
 def root(tmp_path, monkeypatch):
     """Each test runs in a workspace of its own."""

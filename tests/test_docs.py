@@ -37,6 +37,7 @@ def workspace(tmp_path_factory):
 @each_page
 @pytest.mark.xdist_group("manual")
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+@pytest.mark.posix
 def test_the_examples_run(page, workspace, root):
     shutil.copytree(workspace, root, dirs_exist_ok=True)
     names, path = {}, f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

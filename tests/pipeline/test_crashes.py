@@ -1,5 +1,4 @@
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +28,7 @@ def litter(root):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.posix
 def test_a_rebuild_survives_kill_9_before_each_rename(root):
     bmfkit.run(2026, 4, write(OLD, root / "eo.csv"), "template")
     write(NEW, root / "eo.csv")
@@ -48,6 +48,7 @@ def test_a_rebuild_survives_kill_9_before_each_rename(root):
 
 
 @pytest.mark.parametrize("largest_file", [2_000, 9_000, 25_000, 33_000])
+@pytest.mark.posix
 def test_a_full_disk_leaves_the_old_vintage(root, cli, largest_file):
     bmfkit.run(2026, 4, write(OLD, root / "eo.csv"))
     write(NEW, root / "eo.csv")

@@ -282,6 +282,7 @@ def test_a_deleted_file_stays_gone_only_if_it_is_not_asked_for(build):
     assert build().paths["processed_csv"].exists()
 
 
+@pytest.mark.posix
 def test_a_closed_pipe_is_no_error_to_print(sample):
     done = subprocess.run(f"{sys.executable} -m bmfkit export | head -c 10", shell=True, capture_output=True, text=True)
     assert done.stdout == "ein_raw,ei"

@@ -44,6 +44,7 @@ def protected(tmp_path_factory):
         "lookups --export g.xlsx",
     ],
 )
+@pytest.mark.posix
 def test_a_command_refuses_to_overwrite(protected, root, cli, command):
     shutil.copytree(protected, root, dirs_exist_ok=True, symlinks=True)
     before = {path: path.read_bytes() for path in root.rglob("*.*") if path.is_file()}
