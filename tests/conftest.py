@@ -108,3 +108,14 @@ def cli():
         return done
 
     return cli
+
+
+@pytest.fixture(scope="module")
+def moto():
+    """Start a mock of S3, and give its address."""
+    from moto.server import ThreadedMotoServer  # slow to import
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()

@@ -6,7 +6,6 @@ import boto3
 import httpx
 import pytest
 from factory import as_bytes, as_legacy, as_mirror, edit, organizations, several_states
-from moto.server import ThreadedMotoServer
 from servers import Gatekeeper, Irs, serving
 
 import bmfkit
@@ -26,14 +25,6 @@ def irs(monkeypatch):
     with serving(Irs, files=files, faults={}, gives_length=True) as server:
         monkeypatch.setenv("BMFKIT_IRS_URL", server.url)
         yield server
-
-
-@pytest.fixture(scope="module")
-def moto():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
 
 
 @pytest.fixture

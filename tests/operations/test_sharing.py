@@ -14,7 +14,6 @@ import httpx
 import polars as pl
 import pytest
 from factory import TESTS, as_bytes, edit, organizations, write
-from moto.server import ThreadedMotoServer
 from servers import Gatekeeper, Irs, Website, serving
 
 import bmfkit
@@ -27,14 +26,6 @@ pytestmark = pytest.mark.slow
 
 TEAM = "s3://team/bmf"
 APRIL_MANIFEST = "bmf/processed/bmf/2026_04/bmf_2026_04_manifest.json"
-
-
-@pytest.fixture(scope="module")
-def moto():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
 
 
 @pytest.fixture(autouse=True)
