@@ -36,7 +36,7 @@ def short(path: Path) -> Path:
 
 
 def deliver(
-    table: "pl.DataFrame", format: Format, output: Path | None, root: Path | None, *inputs: Path, verbatim: bool
+    table: "pl.DataFrame", format: Format, output: Path | None, root: str | None, *inputs: Path, verbatim: bool
 ) -> None:
     """Print the table, or write it to `output`, which must not be any of `inputs`."""
     if output:

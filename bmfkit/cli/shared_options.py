@@ -24,9 +24,8 @@ class Format(StrEnum):
 
 
 Root = Annotated[
-    Any,  # text and not a Path, which would alter a URL
+    str | None,  # not a Path, which would alter a URL
     Option(
-        parser=str,
         metavar="FOLDER|URL",
         help="The workspace, or where one was published. Default: $BMFKIT_ROOT, else the current folder.",
     ),

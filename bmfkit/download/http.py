@@ -260,6 +260,8 @@ def _check_status(response: httpx.Response, url: str) -> None:
     problem = f"{without_secrets(url)} answered {status} {response.reason_phrase}."
     if status in (404, 410):
         raise NotFoundError(f"{problem} Check the address.")
+    if status in (401, 403):
+        raise TransferError(f"{problem} The server refused access. Check your login or token, if it needs one.")
     if status == 407:
         raise TransferError(f"{problem} {PROXY_ADVICE}")
     if is_busy(status):
