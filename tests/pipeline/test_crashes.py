@@ -51,6 +51,8 @@ def test_a_rebuild_survives_kill_9_before_each_rename(root):
 @pytest.mark.posix
 def test_a_full_disk_leaves_the_old_vintage(root, cli, largest_file):
     bmfkit.run(2026, 4, write(OLD, root / "eo.csv"))
+    import resource  # Windows has no such module
+
     write(NEW, root / "eo.csv")
     failed = cli(
         *COMMAND[3:], code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import pytest
 from distributed import LocalCluster
 from factory import organizations, write
 from servers import Quiet, serving
