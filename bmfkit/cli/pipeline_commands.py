@@ -11,6 +11,7 @@ import bmfkit
 from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import emit, say, short
 from bmfkit.cli.shared_options import Format, tolerances, with_endpoints
+from bmfkit.core.errors import UsageError
 from bmfkit.core.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -57,7 +58,10 @@ def _build_arguments(build: dict[str, Any], endpoints: dict[str, Any]) -> dict[s
 def run(
     build: dict[str, Any],
     endpoints: dict[str, Any],
-    year: Annotated[int | None, Option(help="The year to build. Default: the IRS's current release.")] = None,
+    vintage: Annotated[
+        str | None, Argument(metavar="[YYYY-MM]", help="The month to build. Default: the IRS's current release.")
+    ] = None,
+    year: Annotated[int | None, Option(help="The year to build, in place of YYYY-MM.")] = None,
     month: Annotated[int | None, Option(help="The month to build, from 1 to 12. Give it with --year.")] = None,
     source: Annotated[
         list[str] | None, Option(help="A file, a folder, s3://..., https://..., irs or nccs. May be repeated.")
@@ -83,8 +87,10 @@ def run(
     A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
     without its number, or the name of one of your own transforms files. The workspace keeps the tables of --lookups.
     """
+    if vintage and (year or month):
+        raise UsageError("Give the month either as YYYY-MM or with --year and --month.")
     result = bmfkit.run(
-        year,
+        vintage or year,
         month,
         source,
         state=state,

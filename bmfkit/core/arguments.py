@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import numbers
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
@@ -9,6 +11,8 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 Options = TypeVar("Options")
 Result = TypeVar("Result")
+
+WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0*")
 
 # A global and not a context variable, because downloads and backfills raise their errors on other threads.
 _is_command = False
@@ -29,6 +33,15 @@ def as_list(value: Any, *, split: bool = False) -> list[Any]:
         else:
             parts.append(item)
     return parts
+
+
+def whole_as_int(value: object) -> object:
+    """Convert a whole number to `int`. pandas holds a column of codes as floats, like 4.0, if any code is missing."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    if whole := WHOLE_FLOAT.fullmatch(str(value)):
+        return int(whole[1])
+    return value
 
 
 @contextmanager
@@ -66,12 +79,18 @@ def takes_options(kind: Callable[P, Options]) -> Callable[[Callable[[Options], R
     """Give a public call the fields of an options class as its arguments, so that each option is declared once."""
 
     def decorate(function: Callable[[Options], Result]) -> Callable[P, Result]:
+        returns = inspect.signature(function).return_annotation
+        signature = inspect.signature(kind).replace(return_annotation=returns)
+
         @functools.wraps(function)
         def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
+            try:
+                signature.bind(*arguments, **keywords)
+            except TypeError as error:  # name the call, and not its options class
+                raise TypeError(f"{function.__name__}() {error}") from None
             return function(kind(*arguments, **keywords))
 
-        returns = inspect.signature(function).return_annotation
-        vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returns)
+        vars(call)["__signature__"] = signature
         return call
 
     return decorate

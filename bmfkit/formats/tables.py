@@ -50,6 +50,8 @@ class ReadOptions:
     @classmethod
     def of(cls, sheet: str | Sequence[str] | None, columns: Mapping[str, str] | None) -> "ReadOptions":
         """Build the options from the `sheet` and `columns` arguments of a public call."""
+        if not isinstance(columns or {}, Mapping):
+            raise UsageError(f'{option("columns")} maps a heading to an IRS field, like {{"Tax ID": "EIN"}}.')
         return cls(as_list(sheet), dict(columns or {}))
 
     def __bool__(self) -> bool:

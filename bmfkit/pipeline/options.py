@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Literal
 
-from bmfkit.core.arguments import as_list, option
+from bmfkit.core.arguments import as_list, option, whole_as_int
 from bmfkit.core.errors import UsageError, unknown_value
 from bmfkit.core.files import PathLike, text_sha256
 from bmfkit.core.progress import Progress
@@ -45,6 +45,8 @@ class BuildOptions:
 
     @property
     def policy(self) -> Policy:
+        if not isinstance(self.tolerances or {}, Mapping):
+            raise UsageError(f'{option("tolerances")} takes a limit for each gate, like {{"state_shrinks": 0.05}}.')
         return Policy(as_list(self.accept, split=True), dict(self.tolerances or {}))
 
 
@@ -78,11 +80,10 @@ class RunOptions(BuildOptions):
             return None
         if isinstance(self.year, str) and self.month is None:
             return month_of(parse_vintage(self.year))
-        try:
-            year, month = int(self.year or ""), int("" if self.month is None else self.month)
-        except ValueError:
-            raise UsageError(f"Give both {option('year')} and {option('month')} as numbers, or neither.") from None
-        return vintage_of(year, month)
+        year, month = (str(whole_as_int(value)).strip() for value in (self.year, self.month))
+        if not (year.isdecimal() and month.isdecimal()):
+            raise UsageError(f"Give both {option('year')} and {option('month')} as numbers, or neither.")
+        return vintage_of(int(year), int(month))
 
     @property
     def sources(self) -> list[str]:

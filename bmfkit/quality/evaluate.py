@@ -38,7 +38,7 @@ class Policy:
                     f"The gate {name} cannot be accepted or loosened, because a run that fails it has no usable result."
                 )
         for name, tolerance in self.tolerances.items():
-            if not 0 <= tolerance < math.inf:
+            if isinstance(tolerance, str) or not 0 <= tolerance < math.inf:
                 raise UsageError(f"The tolerance of {name} must be a number from zero up, like 0.05 for 5%.")
 
     def limited_to(self, gates: Iterable[Gate]) -> "Policy":

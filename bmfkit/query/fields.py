@@ -101,8 +101,10 @@ def ranked(table: pl.LazyFrame, sort: Names, limit: int | None, *, stored_only: 
     Amounts and counts sort largest first and everything else smallest first, unless the name starts with + or -.
     Pass `stored_only` for a table that is not the BMF, and so can be sorted only by its own columns.
     """
-    if limit is not None and limit < 0:
-        raise UsageError(f"{option('limit')} cannot be negative, but is {limit}.")
+    if limit is not None:
+        if limit < 0 or limit % 1:
+            raise UsageError(f"{option('limit')} must be a whole number and cannot be negative, but is {limit}.")
+        limit = int(limit)
     keys = []
     descending = []
     for signed_name in _lowercase(sort):

@@ -6,12 +6,10 @@ it there, and give it a condition in filters.py. `bmfkit --help` imports this mo
 
 import functools
 import inspect
-import numbers
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypedDict, TypeVar, get_args
 
-from bmfkit.core.arguments import as_list, option
+from bmfkit.core.arguments import as_list, option, whole_as_int
 from bmfkit.core.errors import UsageError, unknown_value
 
 Values: TypeAlias = str | float | Iterable[str | float] | None
@@ -21,7 +19,6 @@ Result = TypeVar("Result")
 
 #: A 32-bit float rounds any larger whole number, so an EIN stored in that type may be another organization's.
 LARGEST_EXACT_FLOAT32 = 2**24
-WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0*")
 
 
 class Help(NamedTuple):
@@ -109,15 +106,6 @@ def clean_filters(filters: Mapping[str, Any]) -> dict[str, Any]:
         is_several = isinstance(value, Iterable) and not isinstance(value, str)
         cleaned[name] = values if is_several else values[0]
     return cleaned
-
-
-def whole_as_int(value: object) -> object:
-    """Convert a whole number to `int`. pandas holds a column of codes as floats, like 4.0, if any code is missing."""
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
-        return int(value)
-    if whole := WHOLE_FLOAT.fullmatch(str(value)):
-        return int(whole[1])
-    return value
 
 
 def _check_values(name: str, values: list[Any], dtype: str) -> None:

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from bmfkit.core.arguments import as_list, option
+from bmfkit.core.arguments import as_list, option, whole_as_int
 from bmfkit.core.errors import UsageError, unknown_value
 from bmfkit.lookups import bundled, state_code
 from bmfkit.query import geography
 from bmfkit.query.fields import FIELDS
-from bmfkit.query.filter_spec import whole_as_int
 from bmfkit.query.place_names import in_cities
 from bmfkit.query.records import parse_eins
 from bmfkit.transforms.activity import ntee_letter

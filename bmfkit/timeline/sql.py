@@ -73,7 +73,7 @@ def sql(
     with duckdb.connect(config=SETTINGS) as connection:
         try:
             _create_views(connection, names, vintage, root)
-            result = connection.sql(query, params=params)
+            result = connection.sql(query, params=[params] if isinstance(params, str) else params)
             table: pl.DataFrame = pl.DataFrame() if result is None else result.pl()
         except duckdb.Error as error:
             unbuilt = [name for name in DATASETS if f"Table with name {name} does not" in str(error)]
