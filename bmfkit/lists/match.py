@@ -7,12 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit.core.errors import warn
+from bmfkit.core.errors import UsageError, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
-from bmfkit.core.wording import counted
+from bmfkit.core.wording import counted, listed
 from bmfkit.formats.excel_writer import GRAY, GREEN, YELLOW, WorkbookExtras
 from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, read_text_column
+from bmfkit.lists.edits import REJECTED
 from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.index import open_index
@@ -32,7 +33,7 @@ CANDIDATE_COLUMNS = {
     "org_addr_state": "state",
 }
 REVIEW_COLUMNS = CANDIDATE_COLUMNS | {"org_addr_zip5": "zip", "exempt_organization_type": "type", "revenue": "revenue"}
-COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GRAY}}
+COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GRAY, REJECTED: GRAY}}
 
 
 def match(
@@ -73,6 +74,7 @@ def match(
         lists up to five EINs, best first. `bmf_score` is the probability that the best candidate is right, and
         `bmf_reason` explains the decision. The best candidate's name and address follow. Matching a result again
         updates these columns where they stand, but keeps whatever you typed in `bmf_ein`, or cleared from it.
+        A row whose match you cleared becomes rejected.
 
     Raises:
         UsageError: The name column is missing or ambiguous, or `output` is not allowed.
@@ -115,33 +117,38 @@ def match(
 
 def has_been_matched(names: Collection[str]) -> bool:
     """Return whether a table with these headings has columns that only `match` adds."""
-    return any(name in names for name in ("bmf_score", "bmf_reason", "bmf_candidates"))
+    return any(name in names for name in ("bmf_score", "bmf_reason", "bmf_candidates", "bmf_candidate_name"))
 
 
 def _keep_edits(user_list: UserList, matches: pl.DataFrame) -> pl.DataFrame:
     """Add each row's `ein`: the match, unless a person has typed over or cleared bmf_ein, which sets `is_edited`.
 
-    A later run sees an edit only because the cell differs from the EIN that the row says was matched. So a row whose
-    typed EIN is now the match stays under review, and a cleared row that no longer matches still shows its old match.
+    A later run takes the EIN of a matched row for bmfkit's own. So an edited row is never matched: with a typed EIN
+    it is under review, and with a cleared one it is rejected.
     """
-    rows = matches.hstack(user_list.earlier_match.select("written", "current"))
+    rows = matches.hstack(user_list.earlier_match.select("written", "current", "is_unattributed"))
     typed = pl.col("current")
     if MATCHED_EIN in column_names(user_list.table):  # the cell may hold a note, such as "ask Pat"
         cells = read_text_column(user_list.table, MATCHED_EIN).str.strip_chars().replace("", None)
         typed = typed.fill_null(cells)
     rows = rows.with_columns(typed=typed, found=pl.when(match=MATCHED).then(pl.col("candidates").list.first()))
 
-    is_edited = pl.col("written").ne_missing(pl.col("typed"))
-    agrees = is_edited & (pl.col("found") == pl.col("current"))
-    is_cleared = pl.col("written").is_not_null() & pl.col("current").is_null()
-    keeps_old_match = is_cleared & pl.col("found").is_null()
+    unexplained = rows.filter("is_unattributed", pl.col("found").ne_missing(pl.col("current")))["current"]
+    if len(unexplained):
+        raise UsageError(
+            f"In {counted(len(unexplained), 'row')}, {MATCHED_EIN} is not the match for the name: "
+            f"{listed(unexplained.to_list(), most=5)}. Without bmf_candidates, bmfkit cannot tell whether you typed "
+            f"these EINs. To keep one, type {REVIEW} in {MATCH}. To match its row again, clear both cells."
+        )
+
+    is_edited = pl.col("written").ne_missing(pl.col("typed")) & ~pl.col("is_unattributed")
+    has_match = pl.coalesce("written", "found").is_not_null()
+    overruled = pl.when(pl.col("current").is_null()).then(pl.lit(REJECTED)).otherwise(pl.lit(REVIEW))
     edit = pl.when(pl.col("typed").is_null()).then(pl.lit("cleared")).otherwise(pl.lit("typed"))
     return rows.with_columns(
         is_edited=is_edited,
         ein=pl.when(is_edited).then("typed").otherwise("found"),
-        match=pl.when(agrees).then(pl.lit(REVIEW)).when(keeps_old_match).then(pl.lit(MATCHED)).otherwise("match"),
-        candidates=pl.when(keeps_old_match).then(pl.concat_list("written")).otherwise("candidates"),
-        score=pl.when(~keeps_old_match).then("score"),
+        match=pl.when(is_edited & has_match).then(overruled).otherwise("match"),
         reason=pl.when(is_edited).then(pl.format("kept as you {} it; {}", edit, "reason")).otherwise("reason"),
     )
 

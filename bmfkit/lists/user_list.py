@@ -21,6 +21,7 @@ from bmfkit.formats.archive import TableLocation
 from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.header import Cells, HeaderSpec, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
+from bmfkit.lists.edits import EDIT_COLUMNS, read_earlier_match
 from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, SAMPLED_CELLS, Column, is_data_row, read_heading
 from bmfkit.lists.roles import MATCH, MATCHED_EIN, find_columns
 from bmfkit.query.fields import added_name
@@ -95,7 +96,7 @@ class UserList:
     table: Any  # a polars or pandas frame
     cells: pl.DataFrame  # as text, with a column for each role that was found
     eins: pl.Series  # formatted like 04-2104327, or null
-    earlier_match: pl.DataFrame  # see `_read_earlier_match`
+    earlier_match: pl.DataFrame  # see `read_earlier_match`. `is_used` is true where the row has no EIN of its own
     sheets: Sequence[SheetTable] = ()  # the tables that were read, if the list came from a file
     key_columns: Sequence[str] = ()  # for each sheet, the column that identifies the organization
 
@@ -168,7 +169,7 @@ def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | 
         raise mismatch.error from None
     _report(columns, request)
     if is_pandas(source):
-        table = _convert_pandas(source, only=[*columns.values(), MATCH, MATCHED_EIN, "bmf_candidates"])
+        table = _convert_pandas(source, only=[*columns.values(), *EDIT_COLUMNS])
     return replace(_read_table(table, columns), table=source)
 
 
@@ -225,26 +226,12 @@ def _read_table(table: pl.DataFrame, columns: Mapping[str, str]) -> UserList:
     """Read the cells of each role from one table. A row with no EIN gets the EIN from an earlier `match`, if any."""
     cells = pl.DataFrame({role: column_as_text(table[name]) for role, name in columns.items()})
     eins = normalize_eins(table[columns["ein"]]) if "ein" in columns else _nulls(table.height).alias("ein")
-    earlier_match = _read_earlier_match(table)
+    earlier_match = read_earlier_match(table)
     has_no_own_ein = eins.is_null() | (columns.get("ein") == MATCHED_EIN and MATCH in table)
-    earlier_match = earlier_match.with_columns(is_used=has_no_own_ein)
+    # An EIN that nobody is known to have chosen is treated as the row's own, and so is open to every doubt.
+    is_used = has_no_own_ein & ~earlier_match["is_unattributed"]
+    earlier_match = earlier_match.with_columns(is_used=is_used)
     return UserList(table, cells, eins.fill_null(earlier_match["current"]), earlier_match)
-
-
-def _read_earlier_match(table: pl.DataFrame) -> pl.DataFrame:
-    """Read the EIN that an earlier `match` had `written` in each row, and the `current` one in that cell.
-
-    The two differ where a person has typed an EIN or has cleared one. `_read_table` adds `is_used`, which is true
-    where the row has no EIN of its own, so that the cell counts.
-    """
-    nulls = _nulls(table.height)
-    if MATCH not in table or MATCHED_EIN not in table:
-        return pl.DataFrame({"written": nulls, "current": nulls})
-    # The candidates are a list in a frame and are joined by commas in a file. The best one comes first.
-    candidates = table.get_column("bmf_candidates", default=nulls)
-    best = pl.Series([str(cell) for cell in candidates.to_list()], dtype=pl.String).str.extract("([0-9]{2}-[0-9]{7})")
-    is_matched = column_as_text(table[MATCH]) == "matched"
-    return pl.select(written=pl.when(is_matched).then(best), current=normalize_eins(table[MATCHED_EIN]))
 
 
 def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str], workspace: Workspace) -> UserList:

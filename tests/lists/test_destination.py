@@ -113,3 +113,31 @@ def test_enrich_updates_its_own_columns_and_not_the_users(build, suffix, columns
     assert april["org_name_display"].equals(bmfkit.enrich(mine)["org_name_display"])
     assert not april["org_name_display"].equals(march["org_name_display"])
     assert bmfkit.enrich(april, columns="county_name").columns == april.columns
+
+
+@pytest.mark.parametrize("outcome", ["matched", "rejected", "No", "review", "not_found"])
+def test_a_cleared_ein_stays_cleared_whatever_the_outcome_says(sample, outcome):
+    edited = matched(CHURCH).with_columns(bmf_ein=None, bmf_match=pl.lit(outcome))
+    again = bmfkit.match(bmfkit.match(edited))
+    assert again.select("bmf_match", "bmf_ein").row(0) == ("rejected", None)
+    handed_back = bmfkit.match(again.with_columns(bmf_match=None))
+    assert handed_back["bmf_ein"].to_list() == [CHURCH_EIN]
+
+
+@pytest.mark.parametrize("kept", [["bmf_match"], ["bmf_reason", "bmf_candidates"]])
+def test_a_cleared_ein_stays_cleared_without_the_other_columns(sample, kept):
+    edited = matched(CHURCH, CHURCH).select("Grantee", "State", *kept, bmf_ein=pl.Series([None, CHURCH_EIN]))
+    assert bmfkit.match(edited).select("bmf_match", "bmf_ein").rows() == [("rejected", None), ("matched", CHURCH_EIN)]
+
+
+def test_a_rejected_row_that_still_has_its_ein_is_refused(sample):
+    with pytest.raises(bmfkit.UsageError, match="Clear bmf_ein to reject"):
+        bmfkit.match(matched(CHURCH).with_columns(bmf_match=pl.lit("Rejected")))
+
+
+@ignore_not_found
+def test_without_candidates_a_match_is_not_taken_for_a_typed_ein(sample):
+    first = matched(CHURCH)
+    assert bmfkit.match(first.drop("bmf_candidates")).select(first.columns).equals(first)
+    with pytest.raises(bmfkit.UsageError, match=f"not the match for the name: {CHURCH_EIN}"):
+        bmfkit.match(first.drop("bmf_candidates").with_columns(Grantee=pl.lit("Acme Plumbing")))
