@@ -15,6 +15,7 @@ from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.overwrite import keeping_earlier
 from bmfkit.formats.write import write_table
+from bmfkit.lists.pandas_frames import index_names
 from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import UserList, is_pandas
 from bmfkit.query.fields import added_name
@@ -78,6 +79,8 @@ class Destination:
         names = column_names(user_list.table)
         outdated = [name for name in names if name in replaced or _is_repeat(name, replaced)]
         taken = {name for name in names if name not in outdated}
+        if is_pandas(user_list.table):
+            taken.update(index_names(user_list.table))
         copies_workbook = self.copies_workbook(user_list)
         if copies_workbook:
             taken |= {name.lower() for name in taken}  # an Excel table's headings ignore case

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -17,12 +18,14 @@ from typing_extensions import TypeVar
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import DataError, UsageError, note, warn
 from bmfkit.core.layout import EIN_CELL
+from bmfkit.core.wording import listed
 from bmfkit.formats.archive import TableLocation
 from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.header import Cells, HeaderSpec, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
 from bmfkit.lists.edits import EDIT_COLUMNS, read_earlier_match
-from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, SAMPLED_CELLS, Column, is_data_row, read_heading
+from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, Column, is_data_row, read_heading
+from bmfkit.lists.pandas_frames import convert_pandas, sample_pandas, with_named_index
 from bmfkit.lists.roles import MATCH, MATCHED_EIN, find_columns
 from bmfkit.query.fields import added_name
 from bmfkit.query.records import normalize_eins
@@ -37,7 +40,7 @@ RECORD_SHEET = "bmfkit record"
 ROLE_LABELS = {"ein": "EIN", "zip": "ZIP"}  # any other role is its own label
 #: Text that is meant as a path, and not as a name such as "Big Brothers/Big Sisters" or "Code.org".
 LOOKS_LIKE_PATH = re.compile(
-    r"(?i)\.(?:[ct]sv|txt|tab|dat|xls[xmb]?|ods|parquet|json|dta|gz|zip)$|^[~.]*[/\\]|^[a-z]:[/\\]|^\S*[/\\]\S*$|^$"
+    r"(?i)\.(?:[ct]sv|txt|tab|dat|xls[xmb]?|ods|parquet|json|dta|gz|zip)$|^[~.]*[/\\]|^[a-z]:[/\\]|^\S*[/\\]\S*$"
 )
 
 
@@ -146,8 +149,13 @@ def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | 
     sheet_names = as_list(sheet)
     key = request.keys[0]
     is_name = key == "name" and isinstance(source, str) and not _is_path(source)
+    if isinstance(source, str) and not source.strip():
+        raise UsageError(f"Expected a file, a frame or a list of {ROLE_LABELS.get(key, key)}s, not empty text.")
     if isinstance(source, str | PathLike) and not is_name:
-        return _read_file(Path(source).expanduser(), request, sheet_names, workspace)
+        path = Path(source).expanduser()
+        if key == "name" and isinstance(source, str) and not path.suffix and not os.path.exists(path):  # noqa: PTH110
+            raise UsageError(f"No such file: {source}. If this is a name, give it from Python in a list: {[source]}.")
+        return _read_file(path, request, sheet_names, workspace)
     if sheet_names:
         raise UsageError(f"Only a workbook has sheets. Give the workbook's path, or leave out {option('sheet')}.")
 
@@ -155,7 +163,8 @@ def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | 
         table = source.collect()
         source = table.lazy()  # running the user's query again could give the rows in another order
     elif is_pandas(source):
-        table = _convert_pandas(_sample_pandas(source))
+        frame = with_named_index(source)
+        table = convert_pandas(frame if SHEET_COLUMN in frame else sample_pandas(frame))
     elif isinstance(source, pl.DataFrame):
         table = source
     else:
@@ -164,13 +173,52 @@ def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | 
             return _read_values(source, request)
         table = source = _make_frame(source)
     try:
-        columns = find_columns(table, request.named, request.keys, workspace)
+        table, columns = _find_roles(table, request, workspace)
     except TableMismatch as mismatch:
         raise mismatch.error from None
     _report(columns, request)
-    if is_pandas(source):
-        table = _convert_pandas(source, only=[*columns.values(), *EDIT_COLUMNS])
+    if is_pandas(source) and SHEET_COLUMN not in table:
+        table = convert_pandas(frame, only=[*columns.values(), *EDIT_COLUMNS])
     return replace(_read_table(table, columns), table=source)
+
+
+def _find_roles(
+    table: pl.DataFrame, request: ColumnRequest, workspace: Workspace
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Return the table to read, and the column of each role in it.
+
+    In an earlier result of several sheets, the names may be under Grantee for one sheet and under Payee for another.
+    Each sheet's rows are then examined apart, and the cells of a role are gathered under one of its headings.
+    """
+    if SHEET_COLUMN not in table:
+        return table, find_columns(table, request.named, request.keys, workspace)
+    sheet_of_row = column_as_text(table[SHEET_COLUMN])
+    headings: dict[str, dict[str, str]] = defaultdict(dict)  # by role, and then by sheet
+    for sheet in sheet_of_row.drop_nulls().unique(maintain_order=True):
+        rows = table.filter(sheet_of_row == sheet)
+        filled = [column for column in rows if column_as_text(column).replace("", None).count()]
+        empty = {normal_name(name) for name in rows.columns} - {normal_name(column.name) for column in filled}
+        asked = {role: None if name and normal_name(name) in empty else name for role, name in request.named.items()}
+        if "date" in asked and asked["date"] is None:
+            asked["date"] = ""
+        with suppress(TableMismatch):
+            for role, name in find_columns(pl.DataFrame(filled), asked, request.keys, workspace).items():
+                headings[role][sheet] = name
+
+    named = dict(request.named)
+    gathered = {}
+    for role, by_sheet in headings.items():
+        if role == "ein" or len(set(by_sheet.values())) == 1:  # bmf_ein has already gathered the EINs
+            continue
+        heading = named[role] if named[role] in by_sheet.values() else next(iter(by_sheet.values()))
+        cells = [pl.when(sheet_of_row == sheet).then(column_as_text(table[name])) for sheet, name in by_sheet.items()]
+        # A row that was added later may have no sheet.
+        cells += [pl.when(sheet_of_row.is_null()).then(column_as_text(table[name])) for name in by_sheet.values()]
+        gathered[str(heading)] = pl.coalesce(cells)
+        named[role] = heading
+        note(f"The sheets have the {ROLE_LABELS.get(role, role)} under {listed(sorted(set(by_sheet.values())))}.")
+    table = table.with_columns(**gathered)
+    return table, find_columns(table, named, request.keys, workspace)
 
 
 def _is_path(text: str) -> bool:
@@ -190,7 +238,13 @@ def _read_values(values: Sequence[object], request: ColumnRequest) -> UserList:
             argument = option("on" if role == "ein" else role)
             raise UsageError(f"{argument} names a column, but there is no table. Give a list of dicts or a frame.")
     cells = [cell_as_text(value) if value == value else None for value in values]  # NaN is not equal to itself
-    return _read_table(pl.DataFrame({key: cells}, {key: pl.String}), {key: key})
+    table = pl.DataFrame({key: cells}, {key: pl.String})
+    if key == "ein" and "name" in request.keys and request.named["name"] is None:
+        is_name = table[key].str.contains(r"\pL") & ~table[key].str.contains("[0-9]{2}[- ]?[0-9]{6}")
+        if is_name.any():
+            table = table.select(ein=pl.when(~is_name).then(key), name=pl.when(is_name).then(key))
+            table = pl.DataFrame([column for column in table if column.count()])
+    return _read_table(table, {role: role for role in table.columns})
 
 
 def _make_frame(source: Mapping[Any, Any] | Sequence[Any]) -> pl.DataFrame:
@@ -250,7 +304,7 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str], w
     key_columns = []
     ein_columns = set()
     lists = []
-    for sheet, columns in selection.read.values():
+    for sheet, table, columns in selection.read.values():
         key = next(iter(columns.values()))
         _report(columns, request, f" in {sheet.location.inner!r}" if len(selection.read) > 1 else "")
         sheet.warn_about_problems()
@@ -261,7 +315,7 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str], w
         key_columns.append(key)
         if "ein" in columns:
             ein_columns.add(columns["ein"])
-        lists.append(_read_table(sheet.rows, columns))
+        lists.append(_read_table(table, columns))
 
     table = _stack_sheets(sheets)
     cells = pl.concat([each.cells for each in lists], how="diagonal")
@@ -279,12 +333,12 @@ def _read_sheet(
     location: TableLocation,
     *,
     skip_if_blank: bool,
-) -> tuple[SheetTable, dict[str, str]]:
-    """Read one table of a file, and find the column of each role. Raise TableMismatch if it is not a list."""
+) -> tuple[SheetTable, pl.DataFrame, dict[str, str]]:
+    """Return one table of a file, and the result of `_find_roles`. Raise TableMismatch if it is not a list."""
     sheet = read(location, request.header)
     if _has_no_header(sheet, request, workspace):
         sheet = _read_header_as_data(sheet, request)
-    columns = find_columns(sheet.rows, request.named, request.keys, workspace)
+    table, columns = _find_roles(sheet.rows, request, workspace)
     keys = {role: sheet.rows[columns[role]] for role in request.keys if role in columns}
     uncomputed = [key.name for key in keys.values() if key.name in sheet.uncomputed]
     if uncomputed:
@@ -294,7 +348,7 @@ def _read_sheet(
         role, key = next(iter(keys.items()))
         label = ROLE_LABELS.get(role, role)
         raise TableMismatch(f"no {label} in it", DataError(f"{location.name} has no {label} under {key.name}."))
-    return sheet, columns
+    return sheet, table, columns
 
 
 def _has_values(role: str, column: pl.Series) -> bool:
@@ -387,28 +441,6 @@ def _first_text_column(sheet: SheetTable, key: str) -> pl.Series:
         if column.dtype == pl.String and column.name != key:
             return column
     return _nulls(sheet.rows.height)
-
-
-def _sample_pandas(frame: Any) -> Any:
-    """Return the first rows, and the first filled cells of each column. Converting every cell would waste time."""
-    positions = set(range(min(len(frame), SAMPLED_CELLS)))
-    for _, values in frame.items():
-        if values.iloc[:SAMPLED_CELLS].isna().all():
-            positions.update(values.notna().to_numpy().nonzero()[0][:SAMPLED_CELLS])
-    return frame.iloc[sorted(positions)]
-
-
-def _convert_pandas(frame: Any, only: Collection[str] | None = None) -> pl.DataFrame:
-    columns = {str(label): values for label, values in frame.items() if only is None or str(label) in only}
-    return pl.DataFrame({name: _convert_pandas_column(values) for name, values in columns.items()})
-
-
-def _convert_pandas_column(values: Any) -> pl.Series:
-    """Convert a pandas column to text, because it can mix types."""
-    if values.dtype == "float32":  # too imprecise for an EIN, which `normal_eins` can tell only from the type
-        return pl.Series(values.to_numpy())
-    cells = [None if is_missing else cell_as_text(cell) for cell, is_missing in zip(values, values.isna(), strict=True)]
-    return pl.Series(cells, dtype=pl.String)
 
 
 def _nulls(length: int) -> pl.Series:

@@ -141,3 +141,36 @@ def test_without_candidates_a_match_is_not_taken_for_a_typed_ein(sample):
     assert bmfkit.match(first.drop("bmf_candidates")).select(first.columns).equals(first)
     with pytest.raises(bmfkit.UsageError, match=f"not the match for the name: {CHURCH_EIN}"):
         bmfkit.match(first.drop("bmf_candidates").with_columns(Grantee=pl.lit("Acme Plumbing")))
+
+
+@pytest.mark.parametrize("index", ["Grantee", "EIN", ["EIN", "Grantee"]])
+def test_a_named_index_is_read_and_kept(sample, index):
+    mine = pd.DataFrame({"Grantee": CHURCH, "State": "PA", "EIN": [OTHER_EIN, CHURCH_EIN]}).set_index(index)
+    result = bmfkit.enrich(mine)
+    assert result.index.equals(mine.index)
+    assert result["bmf_name_agrees"].to_list() == [False, True]
+
+
+@pytest.mark.parametrize("name", [None, "Grantee", "Payee"])
+def test_a_result_of_two_sheets_is_read_by_each_sheets_headings(sample, name):
+    workbook(
+        "two.xlsx", A=[["Grantee", "EIN"], [CHURCH, CHURCH_EIN]], B=[["Payee", "EIN"], ["Acme Plumbing", CHURCH_EIN]]
+    )
+    first = bmfkit.enrich("two.xlsx", columns="org_kind", output="two.csv")
+    for source in ("two.csv", first):
+        again = bmfkit.enrich(source, name=name, columns="org_kind")
+        assert again["bmf_name_agrees"].to_list() == [True, False]
+        assert again["Grantee"].to_list() == [CHURCH, None]
+
+
+def test_a_plain_list_for_check_may_hold_names(sample):
+    request = ColumnRequest({"ein": None, "name": None}, keys=["ein", "name"])
+    assert read_list([CHURCH], request, None, Workspace.at(None)).cells.to_dicts() == [{"name": CHURCH}]
+    mixed = read_list([CHURCH, OTHER_EIN], request, None, Workspace.at(None))
+    assert mixed.cells.rows() == [(None, CHURCH), (OTHER_EIN, None)]
+
+
+@pytest.mark.parametrize(("text", "message"), [("AFL/CIO", r"in a list: \['AFL/CIO'\]"), ("", "not empty text")])
+def test_text_that_is_no_file_gets_advice(sample, text, message):
+    with pytest.raises(bmfkit.UsageError, match=message):
+        bmfkit.match(text)
