@@ -126,10 +126,10 @@ class CsvReader:
         if self._width > MAX_COLUMNS:
             raise DataError(f"{self.name} has {self._width:,} columns, over the limit of {MAX_COLUMNS:,}.")
 
-    def title_lines_with_keys(self) -> list[int]:
-        """Return the numbers of the lines above the header that contain a key, and so might be data."""
-        titles = enumerate(self._title_lines, 1)
-        return [number for number, line in titles if self._spec.key_positions(self._split_ignoring_quotes(line))]
+    def doubtful_title_lines(self) -> list[int]:
+        """Return the numbers of the lines above the header that might be data."""
+        titles = enumerate(map(self._split_leniently, self._title_lines), 1)
+        return [number for number, cells in titles if self._spec.may_be_row(cells, self.header.names)]
 
     def batches(self, positions: Sequence[int], key: int | None = None) -> Iterator[pl.DataFrame]:
         """Yield the columns at `positions` as text, named by position ("0", "1", ...), followed by LINE.

@@ -45,6 +45,11 @@ class HeaderSpec:
         matches = self.key_value.fullmatch
         return [position for position, cell in enumerate(cells) if cell and matches(str(cell).strip())]
 
+    def may_be_row(self, title: Cells, header: Cells) -> bool:
+        """Test whether a line above the header may be a row of the table, and not a title."""
+        is_full = _count_filled(title) * 2 > _count_filled(header)
+        return bool(self.key_positions(title)) or (is_full and self.is_data(title))
+
 
 @dataclass(frozen=True)
 class Header:
@@ -132,7 +137,7 @@ def header_index(rows: Sequence[Cells], spec: HeaderSpec) -> int:
     if max(headings) > 1:
         return headings.index(max(headings))
 
-    filled = [sum(cell not in (None, "") for cell in row) for row in rows]
+    filled = [_count_filled(row) for row in rows]
     full_rows = [index for index, count in enumerate(filled) if count * 2 > max(filled)] or [0]
     rows_with_keys = [index for index, row in enumerate(rows) if spec.key_positions(row)]
     if rows_with_keys:
@@ -140,12 +145,20 @@ def header_index(rows: Sequence[Cells], spec: HeaderSpec) -> int:
     else:
         candidates = _headers_by_name(spec, headings, filled, full_rows)
     index = candidates[0] if candidates else full_rows[0]
-    if not spec.is_data(rows[index]):
+    cells = rows[index]
+    if any(spec.is_data(rows[above]) for above in full_rows if above < index):
+        # Below a row of data, a cell such as Nonprofit may be a value, so the other cells decide.
+        cells = [cell for cell in cells if not spec.is_heading(cell)]
+    if not spec.is_data(cells):
         return index
     # The header may have only unknown headings, or may be missing.
     if not spec.is_data(rows[full_rows[0]]) and full_rows[0] < index:
         return full_rows[0]
     return next(first for first, row in enumerate(rows) if filled[first] and len(row) == len(rows[index]))
+
+
+def _count_filled(cells: Cells) -> int:
+    return sum(cell not in (None, "") for cell in cells)
 
 
 def _headers_by_name(spec: HeaderSpec, headings: list[int], filled: list[int], full_rows: list[int]) -> list[int]:

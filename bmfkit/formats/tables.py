@@ -228,7 +228,7 @@ def _read_text(location: TableLocation, spec: HeaderSpec) -> SheetTable:
     table = pl.concat(batches).with_columns(pl.col(pl.String).replace("", None))
 
     rows = table.select(pl.col(position).alias(name) for position, name in name_by_position.items())
-    problems = _describe_keys_above_header(reader.title_lines_with_keys())
+    problems = _describe_doubtful_titles(reader.doubtful_title_lines())
     if long_lines := table.filter(pl.col(OVERFLOW).is_not_null())[LINE].to_list():
         rows = rows.with_columns(table[OVERFLOW].alias(overflow_name))
         problems.append(
@@ -250,7 +250,7 @@ def _read_sheet(workbook: WorkbookReader, location: TableLocation, spec: HeaderS
     top_cells = [[row.get(position) for position in top_positions] for _, row in top]
     index = header_index(top_cells, spec)
     titles = zip(top[:index], top_cells[:index], strict=True)
-    titles_with_keys = [number for (number, _), cells in titles if spec.key_positions(cells)]
+    doubtful_titles = [number for (number, _), cells in titles if spec.may_be_row(cells, top_cells[index])]
 
     header_number, header = rows[index]
     body = rows[index + 1 :]
@@ -272,11 +272,11 @@ def _read_sheet(workbook: WorkbookReader, location: TableLocation, spec: HeaderS
         header_number=header_number,
         positions=positions,
         uncomputed=uncomputed,
-        problems=_describe_keys_above_header(titles_with_keys),
+        problems=_describe_doubtful_titles(doubtful_titles),
     )
 
 
-def _describe_keys_above_header(numbers: Sequence[int]) -> list[str]:
+def _describe_doubtful_titles(numbers: Sequence[int]) -> list[str]:
     if not numbers:
         return []
     return [f"Row {listed(numbers, most=5)} is above the header, so it was treated as a title."]

@@ -33,8 +33,8 @@ NAME_MARKS = ("legal", "owner", "name")
 NAME_WORDS = [word for word, mark in MARK_OF_WORD.items() if mark in NAME_MARKS]
 CONNECTING_WORDS = ["OF", "NON", "FULL", "DISPLAY", "TO"]
 
-# These patterns apply to a heading after `normal_name`.
-NAME_HEADING = f"^(?:(?:{'|'.join(NAME_WORDS + CONNECTING_WORDS)})[^A-Z0-9]*)+$"
+# These patterns apply to a heading after `normal_name`. NM alone is New Mexico, and not short for NAME.
+NAME_HEADING = f"^(?!NM$)(?:(?:{'|'.join(NAME_WORDS + CONNECTING_WORDS)})[^A-Z0-9]*)+$"
 EIN_HEADING = re.compile(
     "(?:^|[^A-Z])(?:F?EINS?|TIN|TAX_?ID|TAX_IDENTIFICATION_NUMBER|EMPLOYER_ID(?:ENTIFICATION_NUMBER)?)(?:[^A-Z]|$)"
 )
@@ -78,7 +78,7 @@ def read_heading(heading: str) -> Heading:
     """Look up the words of a heading."""
     text = re.sub(r"['\u2019]s\b|\(required\)", "", re.sub(BYTE_ORDER_MARK, "", heading), flags=re.IGNORECASE)
     text = re.sub("([a-z])([A-Z])", r"\1 \2", text)  # splits camel case
-    words = re.findall("[A-Z0-9]+", text.upper())
+    words = [] if state_code(text.strip().upper()) == "NM" else re.findall("[A-Z0-9]+", text.upper())
     marks = set()
     is_plain = "?" not in heading
     for word in words:
@@ -127,8 +127,7 @@ class Column:
         if self.cells.dtype.is_temporal() or self.cells.dtype.is_nested():
             return []
         distinct = column_as_text(self._filled).str.strip_chars().unique(maintain_order=True).head(SAMPLED_VALUES)
-        placeholders = {"", "N/A", "-", *words_of_kind("blank")}
-        return [value[:300] for value in distinct if value and value.upper() not in placeholders]
+        return [value[:300] for value in distinct if value and value.upper() not in _placeholders()]
 
     @cached_property
     def top(self) -> list[str]:
@@ -284,6 +283,43 @@ def is_data_row(cells: Cells) -> bool:
     return values > headings
 
 
+def is_first_of_list(cells: Sequence[str | None], columns: Sequence[Column]) -> bool:
+    """Test whether the cells above some columns are more like the values of those columns than like headings."""
+    filled = [(cell.strip(), column) for cell, column in zip(cells, columns, strict=True) if cell and cell.strip()]
+    # A cell such as Nonprofit is a value if its column has it again, unless the whole header is repeated.
+    unrepeated = [(text, column) for text, column in filled if text not in column.values] or filled
+    for text, _ in unrepeated:
+        heading = read_heading(text)
+        if heading.plain_role or heading.says_ein or "NAME" in heading.words:
+            return False
+    values = len(filled) - len(unrepeated)
+    # A header would not leave a column of places unnamed.
+    values += sum(not cell and column.share(is_city) >= 0.5 for cell, column in zip(cells, columns, strict=True))
+    headings = 0
+    for text, column in unrepeated:
+        heading = read_heading(text)
+        # A word above numbers is a heading, but a note such as "pending" often stands in for an EIN.
+        is_above_numbers = WORD.search(text) and not column.has_words and not column.has_nine_digits
+        if _is_like_values(text, column):
+            values += 1
+        elif is_above_numbers or heading.subject or heading.marks - {"any"}:
+            headings += 1
+    return values > headings
+
+
+def _is_like_values(text: str, column: Column) -> bool:
+    """Test whether a cell is a place above places of the same kind, or a name above names."""
+    value = text.upper()
+    if any(test(value) and column.share(test) >= 0.5 for test in (state_code, is_city, STREET.search)):
+        return True
+    # A name such as Helping Hands has nothing to mark it as a value. An extra row does less harm than a lost row.
+    heading = read_heading(text)
+    has_unknown_word = any(word not in MARK_OF_WORD and word not in SUBJECT_OF_WORD for word in heading.words)
+    if " " not in text or not _is_phrase(value) or not has_unknown_word or heading.subject == "recipient":
+        return False
+    return column.cells.is_empty() or column.is_name_shaped
+
+
 def _is_value(text: str) -> bool:
     """Test for a cell that is unlikely to be a heading. A year or a small number can be a heading, and so can ID."""
     is_number = re.fullmatch(r"\$?[0-9][-0-9,./: ]{2,}", text) and not YEAR.fullmatch(text)
@@ -303,6 +339,11 @@ def _is_phrase(value: str) -> bool:
 def _is_person(value: str) -> bool:
     words = re.findall(r"[^\W\d_]{2,}", value)
     return 0 < len(words) <= 3 and not _given_names().isdisjoint(words) and not ORGANIZATION_NOUN.search(value)
+
+
+@cache
+def _placeholders() -> frozenset[str]:
+    return frozenset({"", "N/A", "-", *words_of_kind("blank")})
 
 
 @cache

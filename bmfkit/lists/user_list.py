@@ -24,9 +24,9 @@ from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.header import Cells, HeaderSpec, normal_name
 from bmfkit.formats.tables import SheetTable, TableMismatch, choose_tables, open_tables
 from bmfkit.lists.edits import EDIT_COLUMNS, read_earlier_match
-from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, Column, is_data_row, read_heading
+from bmfkit.lists.evidence import EIN_HEADING, NAME_HEADING, Column, is_data_row, is_first_of_list
 from bmfkit.lists.pandas_frames import convert_pandas, sample_pandas, with_named_index
-from bmfkit.lists.roles import MATCH, MATCHED_EIN, find_columns
+from bmfkit.lists.roles import MATCH, MATCHED_EIN, MOST_EXAMINED, find_columns
 from bmfkit.query.fields import added_name
 from bmfkit.query.records import normalize_eins
 from bmfkit.workspace.paths import Workspace
@@ -337,6 +337,8 @@ def _read_sheet(
     """Return one table of a file, and the result of `_find_roles`. Raise TableMismatch if it is not a list."""
     sheet = read(location, request.header)
     if _has_no_header(sheet, request, workspace):
+        # Read again, because rows may have been skipped as titles or as repeats of the header.
+        sheet = read(location, replace(request.header, is_data=lambda _: True))
         sheet = _read_header_as_data(sheet, request)
     table, columns = _find_roles(sheet.rows, request, workspace)
     keys = {role: sheet.rows[columns[role]] for role in request.keys if role in columns}
@@ -376,16 +378,10 @@ def _has_no_header(sheet: SheetTable, request: ColumnRequest, workspace: Workspa
     cells = _header_cells(sheet)
     if request.is_data(cells) or _is_bare_ein(cells, request):
         return True
-    headings = [read_heading(cell) for cell in cells if cell]
-    if any(request.named.values()) or any(
-        each.plain_role or each.says_ein or "NAME" in each.words for each in headings
-    ):
+    if any(request.named.values()) and not any(str(name).startswith("column_") for name in request.named.values()):
         return False
-    # A name such as Helping Hands has nothing to mark it as a value. An extra row does less harm than a lost row.
-    phrases = [cell for cell in cells if cell and " " in cell.strip()]
-    if len(headings) == 1 and phrases and not headings[0].subject and "name" in request.keys:
-        return True
-    return any(Column(pl.Series([phrase]), workspace).has_listed_names for phrase in phrases[:3])
+    columns = [Column(column, workspace) for column in sheet.rows[:, :MOST_EXAMINED]]
+    return is_first_of_list(cells[:MOST_EXAMINED], columns)
 
 
 def _is_bare_ein(cells: Cells, request: ColumnRequest) -> bool:

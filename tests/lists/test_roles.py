@@ -244,6 +244,15 @@ def test_the_report_can_be_silenced(read, capsys, caplog):
         [[COUNCIL, 500, 500], ["Tin Cup Society", 5, 5]],
         [[COUNCIL, ein(8)]],
         [[COUNCIL, 82414], [FOOD_BANK, 82601], [COUNCIL, 82414]],
+        [[COUNCIL, "WY"], [HOSPITAL, "CO"], ["Blue Door", "NM"], [FOOD_BANK, "WY"]],
+        [["Animeals", None], [FOOD_BANK, "Casper"], [COUNCIL, "Cody"]],
+        [["Blue Door", "NM"], [FOOD_BANK, "WY"]],
+        [[COUNCIL, "Public"], [HOSPITAL, "Nonprofit"], [FOOD_BANK, "Private"]],
+        [["Blue Door", "Nonprofit"], [HOSPITAL, "Nonprofit"], [FOOD_BANK, "Private"]],
+        [["Acme Charity", "pending"], [FOOD_BANK, ein(1)], [HOSPITAL, ein(2)]],
+        [["Animeals", "Salt Lake City"], [FOOD_BANK, "Casper"], [COUNCIL, "Cody"]],
+        [["Blue Door", None], ["Helping Paws", "Cody"], [FOOD_BANK, "Casper"], [COUNCIL, "Cody"]],
+        [["Blue Door", "Cody"], [FOOD_BANK, "Casper"], ["Blue Door", "Cody"], [COUNCIL, "Cody"]],
         [[COUNCIL, "pending"], [FOOD_BANK, ein(1)], [HOSPITAL, ein(2)]],
     ],
 )
@@ -266,9 +275,23 @@ def test_enrich_writes_every_row_of_a_workbook_with_no_header(built):
     assert bmfkit.enrich("out.xlsx", root=built).height == 2
 
 
-@pytest.mark.parametrize("header", ["Donee,2025,2026", "Museum Name,a,b", "0,1,2", "Who,,"])
+@pytest.mark.parametrize(
+    "header",
+    ["Donee,2025,2026", "Museum Name,a,b", "0,1,2", "Who,,", "Local Group,Asked,Given", "column_1,column_2,column_3"],
+)
 def test_unknown_headings_are_still_a_header(read, header):
     assert read(text_file(f"{header}\n{COUNCIL},500,750\n")).cells["name"].to_list() == [COUNCIL]
+
+
+@pytest.mark.parametrize("header", ["Who,Where", "Pay To,Where", "Local Group,Home State"])
+def test_new_mexico_is_not_a_heading(read, header):
+    source = text_file(f"{header}\n{COUNCIL},WY\n{FOOD_BANK},NM\n{HOSPITAL},CO\n")
+    assert read(source).cells["state"].to_list() == ["WY", "NM", "CO"]
+
+
+def test_a_title_that_looks_like_data_is_reported(read):
+    with pytest.warns(bmfkit.BmfWarning, match="Row 1 is above the header"):
+        assert read(text_file(f"{HOSPITAL},CO\nName,State\n{COUNCIL},WY\n")).cells["name"].to_list() == [COUNCIL]
 
 
 # Plain Python values
