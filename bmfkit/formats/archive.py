@@ -41,6 +41,8 @@ IGNORED_PREFIXES = (".", "~$", "readme", "license", "notes")  # "~$" starts the 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
 PARQUET_MAGIC = b"PAR1"
+#: Stata 13 and later start with a tag. Earlier versions start with their number, the byte order, 1 and 0.
+STATA_MAGIC = re.compile(rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00")
 DEFLATE_64 = 9  # the zip compression method that Windows uses for large files
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -110,7 +112,10 @@ def list_tables(path: Path) -> list[TableLocation]:
     if not path.is_file():
         raise UsageError(f"No such file: {path}")
     with path.open("rb") as file:
-        magic = file.read(4)
+        start = file.read(16)
+    if STATA_MAGIC.match(start):
+        raise DataError(f"{path.name} is a Stata file, which bmfkit cannot read. Export it as CSV, xlsx or parquet.")
+    magic = start[:4]
     if magic == OLD_EXCEL_MAGIC:
         return _sheets_in_workbook(path)
     if magic == ZIP_MAGIC:

@@ -94,11 +94,17 @@ def read_heading(heading: str) -> Heading:
 
     stems = {word.rstrip("0123456789") for word in words}
     subjects = {SUBJECT_OF_WORD.get(stem) or SUBJECT_OF_WORD.get(stem.removesuffix("S")) for stem in stems}
+    subject = next((each for each in ("other", "number", "recipient", "payer") if each in subjects), None)
+    # A column headed Grantee/Project is about the grantee too, so the word PROJECT does not rule it out.
+    parts = re.split("[/&+]| AND | OR ", text.upper())
+    if subject == "other" and len(parts) > 1:
+        names = [part for part in map(read_heading, parts) if part.plain_role == "name"]
+        subject = names[0].subject if names else subject
     return Heading(
         words=frozenset(words),
         marks=frozenset(marks),
         plain_role=roles[0] if roles and is_plain else None,
-        subject=next((each for each in ("other", "number", "recipient", "payer") if each in subjects), None),
+        subject=subject,
         says_ein=any(EIN_HEADING.search(normal_name(spelling)) for spelling in (heading, text)),
     )
 
@@ -147,6 +153,13 @@ class Column:
     def agreement(self, other: "Column") -> float:
         """Return the share of rows in which both columns say the same."""
         return share_true([mine == theirs for mine, theirs in self.pairs(other)])
+
+    def is_fuller_than(self, other: "Column") -> bool:
+        """Test whether this column has a value in more of the first rows than `other` has."""
+        return self._count_values() > other._count_values()
+
+    def _count_values(self) -> int:
+        return sum(cell not in _placeholders() for cell in self.top)
 
     def spread(self, other: "Column") -> float:
         """Return how many different values of `other` stand beside each value of this column, on average."""

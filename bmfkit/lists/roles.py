@@ -119,10 +119,18 @@ def _own_columns(names: Sequence[str], workspace: Workspace) -> list[str]:
 def _choose_ein(columns: Sequence[Column], earlier: Column | None) -> Column | None:
     """Choose the EIN column. `earlier` is the column that `match` added, which is used if the user has none."""
     fits = [column for column in columns if column.heading.says_ein]
-    if not fits and earlier:
-        return earlier
+    if earlier and not any(column.values for column in fits):
+        return fits[0] if fits else earlier
     if not fits:
         fits = [column for column in _nine_digit_columns(columns) if column.holds_eins]
+    elif all(column.eins.has_nulls() for column in fits):  # a column with another heading may have the missing EINs
+        others = [each for each in columns if each not in fits and each.heading.subject != "payer"]
+        fuller = [each for each in _nine_digit_columns(others) if all(map(each.is_fuller_than, fits))]
+        fits += [column for column in fuller if column.holds_eins]
+    fits = [column for column in fits if column.values] or fits
+    # One EIN that is repeated beside the recipients' EINs is the payer's.
+    for recipients in _about(fits, "recipient"):
+        fits = [column for column in fits if len(column.values) != 1 or column.spread(recipients) < REPEATED]
     if len(fits) <= 1:
         return fits[0] if fits else None
     # A table may have the EIN in two formats, or a column such as "EIN checked?". Use a column that has every EIN.
@@ -141,7 +149,7 @@ def _nine_digit_columns(columns: Iterable[Column]) -> list[Column]:
 def _check_ein(ein: Column | None, name: Column, others: Sequence[Column], *, can_use_names: bool) -> None:
     """Raise if the EINs seem to be a payer's, or if there are none but some column may hold them."""
     by_name = f"To identify each row by {name.name!r} alone, give {_none('on')}."
-    if not ein:
+    if not ein or not ein.values:
         doubtful = [column for column in _nine_digit_columns(others) if column.share(place_of_zip) < 0.9]
         if doubtful:
             raise UsageError(
@@ -167,11 +175,12 @@ def _check_ein(ein: Column | None, name: Column, others: Sequence[Column], *, ca
 
 def _choose_name(columns: Sequence[Column], ein: Column | None, *, is_key: bool, is_ein_named: bool) -> Column | None:
     """Choose the name column. If the name is not a key, it only adds a warning column, so doubts raise no error."""
-    candidates = [column for column in columns if column.may_hold_names]
+    empty = [column for column in columns if column.may_hold_names and not column.values]
+    candidates = [column for column in columns if column.may_hold_names and column.values]
     if ein and is_ein_named:  # the user has said whose EINs to use, even if they are a payer's
-        candidates = [each for each in candidates if ein.spread(each) < REPEATED and each.values] or candidates
+        candidates = [each for each in candidates if ein.spread(each) < REPEATED] or candidates
     else:
-        recipients = [column for column in _about(candidates, "recipient") if column.values]
+        recipients = _about(candidates, "recipient")
         candidates = [each for each in candidates if not any(_is_payer(each, other) for other in recipients)]
 
     best = _best_names(candidates, ein)
@@ -187,8 +196,14 @@ def _choose_name(columns: Sequence[Column], ein: Column | None, *, is_key: bool,
                 f"{_show(candidates)} may hold names, which are compared with the EINs to catch a wrong EIN. "
                 f"Give the column with {option('name')}, or give {_none('name')} to skip the comparison."
             )
-        return None
-    rivals = [column for column in candidates if column not in best and _is_rival(column, best[0])]
+        return empty[0] if empty and not candidates else None
+    # A column such as Legal Name may be filled only here and there, which would leave the other rows without a name.
+    fuller = [each for each in candidates if each not in best and _fills_gaps(each, best[0])]
+    if len(best) == 1 and (same := [each for each in fuller if _names_the_same_party(each, best[0])]):
+        best = _best_names(same, ein) or best
+    rivals = [
+        each for each in candidates if each not in best and (_is_rival(each, best[0]) or _fills_gaps(each, best[0]))
+    ]
     if is_key and (rivals or len(best) > 1):
         raise _ask(best + rivals, "name")
     # For `enrich`, a rival that shows the EIN to be a payer's is the recipient's name.
@@ -216,6 +231,20 @@ def _best_names(candidates: Sequence[Column], ein: Column | None) -> list[Column
     if not likely and len(others) == 1:
         return _about(others, "recipient")
     return likely
+
+
+def _fills_gaps(column: Column, best: Column) -> bool:
+    """Test whether a column has the names of organizations in more rows than the best candidate has."""
+    if not column.is_fuller_than(best) or column.heading.subject == "payer":
+        return False
+    if column.heading.plain_role:
+        return column.heading.marks != {"name"} or not column.holds_people
+    return column.holds_names
+
+
+def _names_the_same_party(column: Column, best: Column) -> bool:
+    is_everyday_name = "legal" in best.heading.marks and "owner" in column.heading.marks
+    return is_everyday_name or column.agreement(best) >= 0.5
 
 
 def _is_rival(column: Column, best: Column) -> bool:
@@ -259,6 +288,8 @@ def _choose_place(
 
     columns = [each for each in columns if each.heading.subject != "other" and not is_another_partys(each)]
     plain = [column for column in columns if column.heading.plain_role == role]
+    empty = [column for column in plain if not column.values]
+    plain = [column for column in plain if column.values]
     if len(plain) == 1 and not payers and (role != "state" or _holds_place(role, plain[0], chosen)):
         return plain[0]
     fits = [column for column in columns if _holds_place(role, column, chosen)]
@@ -266,8 +297,12 @@ def _choose_place(
     if plain_fits := [column for column in fits if column in plain]:
         return plain_fits[0]
     fits = [column for column in fits if column.heading.mentions(role)] or fits
-    if not fits or (plain and not fits[0].heading.mentions(role) and plain[0].share(str.isalpha)):
-        return plain[0] if plain else None  # its values may be foreign, which must prevent a match
+    if not fits:
+        return next(iter(plain + empty), None)  # its values may be foreign, which must prevent a match
+    if plain and not fits[0].heading.mentions(role) and plain[0].share(str.isalpha):
+        if role == "state":  # the plain column may hold provinces, or a status such as Approved
+            raise _ask([plain[0], *fits], role)
+        return plain[0]
 
     # The parts of one address have similar headings, and stand together.
     parts = [chosen[part] for part in PLACE_TESTS if part in chosen]

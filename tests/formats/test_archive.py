@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 
+import pandas as pd
 import pytest
 from factory import as_bytes, organizations
 from user_files import A, text_file
@@ -28,3 +29,10 @@ def test_a_stray_byte_in_utf_8_is_refused_with_its_line_number(sample, monkeypat
     lines[line - 1] = b"07-0000003,O\x92BRIEN"
     with pytest.raises(bmfkit.DataError, match=f"line ({line}, has the byte 0x92|11, is UTF-8)"):
         bmfkit.enrich(text_file(b"\n".join(lines)))
+
+
+@pytest.mark.parametrize("version", [114, 118])
+def test_a_stata_file_is_refused_by_name(sample, version):
+    pd.DataFrame({"name": ["Blue Door"]}).to_stata("m.dta", version=version)
+    with pytest.raises(bmfkit.DataError, match="is a Stata file, which bmfkit cannot read"):
+        bmfkit.match("m.dta")

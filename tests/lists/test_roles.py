@@ -37,7 +37,7 @@ def test_columns_are_found_by_their_headings(built):
     )
     assert bmfkit.match(table, root=built).select("bmf_ein", "bmf_reason").row(0) == (ein(6), "same name, same address")
     with pytest.raises(bmfkit.UsageError, match="OrganizationName and Grantee could each be the name"):
-        bmfkit.match(table.with_columns(Grantee=pl.lit("Other")), root=built)
+        bmfkit.match(table.with_columns(Grantee=pl.lit("Blue Door")), root=built)
     with pytest.raises(bmfkit.UsageError, match="Give the column with name="):
         bmfkit.match(table.select("Contact Name"), root=built)
 
@@ -207,6 +207,53 @@ def test_plain_headings_need_no_data(root):
     request = ColumnRequest(dict.fromkeys(ROLES), keys=["ein", "name"])
     table = {"EIN": EINS, "Grantee": NAMES, "State": "WY"}
     assert read_list(table, request, None, Workspace.at(root)).cells.columns == ["ein", "name", "state"]
+
+
+@pytest.mark.parametrize("blank", [None, "", "N/A"])
+@pytest.mark.parametrize(
+    ("role", "empty", "full", "values"),
+    [
+        ("name", "Legal Name", "Organization", NAMES),
+        ("name", "Organization", "Name", NAMES),
+        ("name", "Organization Name", "Pay To", NAMES),
+        ("ein", "EIN", "Federal Number", EINS),
+        ("ein", "EIN", "ID", EINS),
+    ],
+)
+def test_a_full_column_beats_an_empty_or_partly_filled_one(found, blank, role, empty, full, values):
+    assert found({empty: [blank, blank], full: values}) == {role: full}
+    assert found({empty: [values[0], blank], full: values}) == {role: full}
+
+
+def test_a_full_column_of_cities_beats_an_empty_one(found):
+    assert found({"Grantee": NAMES, "City": "", "x": ["Casper", "Cody"]})["city"] == "x"
+
+
+def test_an_empty_column_is_read_if_there_is_no_other(found):
+    assert found({"Grantee": NAMES, "EIN": ""}) == {"ein": "EIN", "name": "Grantee"}
+
+
+def test_a_fuller_column_of_other_names_is_a_question(found):
+    with pytest.raises(bmfkit.UsageError, match="Organization and Name could each be the name"):
+        found({"Organization": [HOSPITAL, None], "Name": NAMES})
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["Grantee/Project", "Grantee / Program", "Agency/Program Name", "Name / Description", "Organization & Contact"],
+)
+def test_a_heading_may_name_the_organization_and_something_else(found, read, heading):
+    assert found({heading: NAMES, "EIN": EINS}) == {"ein": "EIN", "name": heading}
+    assert read(text_file(f"{heading}\n{COUNCIL}\n")).cells["name"].to_list() == [COUNCIL]
+
+
+def test_the_recipients_eins_beat_one_repeated_ein(found):
+    assert found({"EIN": ein(2), "Grantee": NAMES, "Grantee EIN": EINS})["ein"] == "Grantee EIN"
+
+
+def test_a_state_column_with_no_states_beside_one_with_states_is_a_question(found):
+    with pytest.raises(bmfkit.UsageError, match=r"'State' \(Approved\) or 'Region' \(WY, NY\)"):
+        found({"Grantee": NAMES, "State": "Approved", "Region": ["WY", "NY"]})
 
 
 # Reporting
