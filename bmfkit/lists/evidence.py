@@ -94,7 +94,7 @@ def read_heading(heading: str) -> Heading:
 
     stems = {word.rstrip("0123456789") for word in words}
     subjects = {SUBJECT_OF_WORD.get(stem) or SUBJECT_OF_WORD.get(stem.removesuffix("S")) for stem in stems}
-    subject = next((each for each in ("other", "number", "recipient", "payer") if each in subjects), None)
+    subject: str | None = next((each for each in ("other", "number", "recipient", "payer") if each in subjects), None)
     # A column headed Grantee/Project is about the grantee too, so the word PROJECT does not rule it out.
     parts = re.split("[/&+]| AND | OR ", text.upper())
     if subject == "other" and len(parts) > 1:
@@ -242,7 +242,9 @@ class Column:
 
     @cached_property
     def has_nine_digits(self) -> bool:
-        return self.share(EIN_CELL.fullmatch) > 0.7 or self.share(HYPHENATED_EIN.fullmatch) > 0.7
+        """Whether most values are written like an EIN, apart from some notes such as "pending"."""
+        needed = 0.7 * max(0.5, self.share(re.compile("[0-9]").search))
+        return self.share(EIN_CELL.fullmatch) > needed or self.share(HYPHENATED_EIN.fullmatch) > needed
 
     @cached_property
     def holds_eins(self) -> bool:

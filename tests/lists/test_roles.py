@@ -247,6 +247,10 @@ def test_a_heading_may_name_the_organization_and_something_else(found, read, hea
     assert read(text_file(f"{heading}\n{COUNCIL}\n")).cells["name"].to_list() == [COUNCIL]
 
 
+def test_a_note_among_a_few_eins_does_not_hide_them(found):
+    assert found({"x": [HOSPITAL, *NAMES], "y": ["pending", *EINS]}) == {"ein": "y", "name": "x"}
+
+
 def test_the_recipients_eins_beat_one_repeated_ein(found):
     assert found({"EIN": ein(2), "Grantee": NAMES, "Grantee EIN": EINS})["ein"] == "Grantee EIN"
 
