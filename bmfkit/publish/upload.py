@@ -16,6 +16,7 @@ from bmfkit.publish.indexing import update_index, url_of
 from bmfkit.quality import pages
 from bmfkit.quality.change_gates import shrunk_areas
 from bmfkit.quality.report import Report
+from bmfkit.workspace import raw_copies
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import (
     CSV,
@@ -74,7 +75,7 @@ def publish(
         filesystem = s3.connect(endpoints, anonymous=False)
         if not replace:
             with s3.transferring(f"upload to {destination}"):
-                _refuse_to_overwrite_better_data(filesystem, manifest, destination)
+                _refuse_to_overwrite_better_data(filesystem, paths, manifest, destination)
 
         # The workspace's page links to other months, which the bucket has elsewhere or not at all.
         page = Path(scratch) / paths.output(PAGE).name
@@ -97,13 +98,13 @@ def publish(
         phase.note = f"{uploaded} uploaded to {destination}, {already_there} already there"
 
 
-def _refuse_to_overwrite_better_data(filesystem: Any, ours: Manifest, destination: str) -> None:
+def _refuse_to_overwrite_better_data(filesystem: Any, paths: VintagePaths, ours: Manifest, destination: str) -> None:
     url = url_of(destination, ours, "processed", MANIFEST)
     problem = None
     if s3.head(filesystem, url):
         theirs = Manifest.decode(filesystem.cat_file(url), url)
         if not _is_kept_under_second_name(filesystem, theirs, ours, destination):
-            problem = _what_would_be_lost(theirs, ours)
+            problem = _what_would_be_lost(theirs, ours, paths)
     elif not ours.scope.national:
         csv = s3.head(filesystem, url_of(destination, ours, "processed", CSV))
         if csv and not csv["Metadata"]:
@@ -125,19 +126,30 @@ def _is_kept_under_second_name(filesystem: Any, theirs: Manifest, ours: Manifest
     return Manifest.decode(filesystem.cat_file(url), url).source.sha256 == theirs.source.sha256
 
 
-def _what_would_be_lost(theirs: Manifest, ours: Manifest) -> str | None:
+def _what_would_be_lost(theirs: Manifest, ours: Manifest, paths: VintagePaths) -> str | None:
     if not ours.scope.covers(theirs.scope.areas):
         return f"covers {theirs.scope}, and this one only {ours.scope}"
     if theirs.release != ours.release:
         return f"holds the release of {theirs.release}, and this one that of {ours.release}"
     if theirs.source.sha256 != ours.source.sha256 and theirs.release_date > ours.release_date:
         return f"is from {theirs.release_date}, and this one from {ours.release_date}"
+    if _is_unseen_correction(theirs, ours, paths):
+        return "was built from a later source, which this workspace does not have"
     if _has_lost_rows(theirs, ours):
         return f"has more rows: {theirs.rows:,}, where this one has {ours.rows:,}"
     is_same_table = theirs.outputs[PARQUET].sha256 == ours.outputs[PARQUET].sha256
     if CSV in theirs.outputs and CSV not in ours.outputs and not is_same_table:
         return f"has a CSV, which would be left out of date unless you add {option('outputs', 'csv')}"
     return None
+
+
+def _is_unseen_correction(theirs: Manifest, ours: Manifest, paths: VintagePaths) -> bool:
+    """Check whether another workspace has since published a reissue. Reissues from local files share a release date."""
+    if theirs.release_date != ours.release_date or theirs.scope != ours.scope:
+        return False
+    our_copy = raw_copies.built_from(paths.workspace, ours)
+    seen = {copy.sha256 for copy in (our_copy, *raw_copies.list_copies(paths))}
+    return theirs.source.sha256 not in seen and theirs.built_at > our_copy.captured_at
 
 
 def _has_lost_rows(theirs: Manifest, ours: Manifest) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -421,3 +422,13 @@ def test_a_slightly_cut_revocation_list_does_not_replace_a_whole_one(s3, root):
     bmfkit.run(2026, 4, write(b"".join(lines), root / "whole.txt"), "a", **options)
     with pytest.raises(bmfkit.UsageError, match="has more rows: 500, where this one has 497"):
         bmfkit.run(2026, 4, write(b"".join(lines[:497]), root / "cut.txt"), "b", **options)
+
+
+def test_an_old_copy_of_the_workspace_does_not_undo_a_correction(build, s3, root):
+    build(root="team", publish=TEAM)
+    shutil.copytree(root / "team", root / "backup")
+    time.sleep(1.1)  # times are stored to the second
+    build(edit(organizations(), [0], NAME="CORRECTED NAME"), root="team", publish=TEAM)
+    results = bmfkit.backfill(source="workspace", root="backup", publish=TEAM)
+    assert results["status"].to_list() == ["failed"]
+    assert bmfkit.load(root=TEAM)["org_name_raw"][0] == "CORRECTED NAME"
