@@ -106,7 +106,7 @@ def _lacks_top_eins(measured: GateInput, earlier: Baseline, area: str) -> bool:
 
 
 def _describe_state_loss(loss: Row) -> str:
-    if loss["rows"] >= loss["before"]:
+    if loss["cut"] and loss["rows"] >= 0.99 * loss["before"]:
         return f"{loss['state']} lost all its highest EINs since {loss['in']}"
     text = f"{loss['state']} lost {1 - loss['rows'] / loss['before']:.0%} since {loss['in']}"
     return f"{text}, with all its highest EINs" if loss["cut"] else text
@@ -114,19 +114,34 @@ def _describe_state_loss(loss: Row) -> str:
 
 @gate("error", TRUNCATED, tolerance=REISSUE_TOLERANCE)
 def reissue_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """A new source for a vintage that already passed loses at most this share of any state's rows, or one row."""
+    """A new source for a vintage that already passed loses at most this share of any state's rows, or one row.
+    A state of 1,000 rows or more that loses several rows keeps its highest EIN.
+    """
     if not measured.replaced:
         return None
     shared = measured.scope.shared_with(measured.replaced.scope)
-    shrunk = shrunk_areas(measured.replaced.rows_by_area, measured.raw["rows_by_area"], shared, tolerance)
+    before = measured.replaced.rows_by_area
+    now = measured.raw["rows_by_area"]
+    cut = [area for area in shared if _ends_earlier(measured, measured.replaced, area)]
+    whole = [area for area in shared if area not in cut]
+    shrunk = shrunk_areas(before, now, cut, tolerance=0) + shrunk_areas(before, now, whole, tolerance)
     losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} instead of {row['before']:,}" for row in shrunk)
     return GateOutcome(
         failed=bool(shrunk),
         count=len(shrunk),
         seen=f"Against the build that it replaces, {losses or 'no state shrank that much'}",
-        expected=f"a loss of at most {percent(tolerance)}",
+        expected=f"a loss of at most {percent(tolerance)}" + (", and not from the end of the file" if cut else ""),
         examples=shrunk,
     )
+
+
+def _ends_earlier(measured: GateInput, replaced: Baseline, area: str) -> bool:
+    """Check whether a large area has lost its highest EIN, as a truncated copy of the same release would."""
+    before = replaced.top_eins_by_area.get(area)
+    now = measured.raw.get("top_eins_by_area", {}).get(area)
+    if not before or not now or replaced.rows_by_area[area] < SIZEABLE_ROWS:
+        return False
+    return now[-1] < before[-1]
 
 
 def shrunk_areas(

@@ -40,16 +40,16 @@ def old_content(measured: GateInput, tolerance: float) -> GateOutcome | None:
 
 @gate("error", "The source is an old copy, or its server is out of date. Get the current list.")
 def releases_in_order(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """The source does not repeat a release from before the previous vintage's."""
-    if not measured.previous or not measured.first_seen:
+    """The source does not repeat a release from before the previous vintage's, or before the build that it replaces."""
+    if not measured.previous_and_replaced or not measured.first_seen:
         return None
-    repeats_previous = measured.source_sha256 == measured.previous.source_sha256
-    is_older = measured.first_seen < measured.previous.release_date and not repeats_previous
+    newest = max(measured.previous_and_replaced, key=lambda baseline: baseline.release_date)
+    is_older = measured.first_seen < newest.release_date and measured.source_sha256 != newest.source_sha256
     return GateOutcome(
         failed=is_older,
         count=int(is_older),
         seen=f"The same content was first released on {measured.first_seen}",
-        expected=f"nothing older than {measured.previous.vintage}",
+        expected=f"nothing older than {newest.vintage}",
     )
 
 

@@ -86,6 +86,28 @@ def test_an_old_release_cannot_take_the_place_of_a_newer_one(root):
         build_pub78(root, donees(1000), "2026-12")
 
 
+def test_the_previous_release_cannot_replace_a_built_month(build, root):
+    build(edit(MARCH, range(16, 24), RULING="202603"))
+    with pytest.raises(bmfkit.GateError, match="rulings_in_order failed: The newest ruling is from 2026-02"):
+        build(MARCH)
+    build_pub78(root, donees(1000), "2026-03")
+    build_pub78(root, donees(1001), "2026-04")
+    with pytest.raises(bmfkit.GateError, match=r"releases_in_order failed: .* first released on 2026-03-10"):
+        build_pub78(root, donees(1000), "2026-04")
+
+
+def test_the_right_release_replaces_a_later_one_under_its_name(build):
+    build(edit(MARCH, range(16, 24), RULING="202603"), "2026-03")
+    assert build(MARCH, "2026-03").report.passed
+
+
+def test_a_reissue_may_lose_a_few_rows_but_not_from_its_end(build):
+    build(STATE)
+    with pytest.raises(bmfkit.GateError, match=r"reissue_shrinks failed: .*1,195 rows instead of 1,200"):
+        build(STATE.head(-5))
+    assert build(STATE.tail(-5)).rows == 1195
+
+
 def test_a_small_list_may_change_back(root):
     for count, month in [(50, "2026-03"), (51, "2026-04"), (50, "2026-05")]:
         build_pub78(root, donees(count), month)

@@ -229,7 +229,7 @@ def later_rulings(measured: GateInput, tolerance: float) -> GateOutcome | None:
 @gate("error", WRONG_MONTH)
 def rulings_in_order(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """The newest ruling is at most this many months older than the previous vintage's newest. A new source for a
-    vintage that is already built does not have the rulings of the next release.
+    vintage that is already built has the rulings of neither the previous release nor the next.
     """
     if not measured.previous_and_replaced:
         return None
@@ -238,10 +238,11 @@ def rulings_in_order(measured: GateInput, tolerance: float) -> GateOutcome | Non
         if not newest:
             continue
         before, now = newest
+        is_misdated = month_number(before) - month_number(now) > tolerance
         if baseline is measured.replaced:
-            is_misdated = before < str(measured.release) <= now  # the new source is really the next release
-        else:
-            is_misdated = month_number(before) - month_number(now) > tolerance
+            is_next_release = before < str(measured.release) <= now
+            corrects_the_month = now < str(measured.release) <= before  # the stored build was the next release
+            is_misdated = is_next_release or (is_misdated and not corrects_the_month)
         if is_misdated:
             return GateOutcome(
                 failed=True,
