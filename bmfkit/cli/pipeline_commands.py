@@ -146,7 +146,8 @@ def backfill(
     say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
     if build.get("dry_run"):
         say("Dry run: nothing was written.")
-    if failed := table.filter(status="failed")["vintage"].to_list():
+    failures = table.filter(status="failed").select("dataset", "vintage").rows()
+    if failed := [vintage if dataset == "bmf" else f"{dataset} {vintage}" for dataset, vintage in failures]:
         raise bmfkit.DataError(f"These months failed, for the reasons above: {', '.join(failed)}")
 
 

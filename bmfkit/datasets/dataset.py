@@ -7,7 +7,7 @@ from pathlib import Path
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import NotFoundError, NotPostedError, UsageError
 from bmfkit.core.progress import Progress
-from bmfkit.core.vintage import vintage_in
+from bmfkit.core.vintage import month_number, vintage_in
 from bmfkit.download.source import Endpoints, FileCheck, Source, SourceFile, local_file
 from bmfkit.formats.archive import list_files
 from bmfkit.formats.tables import ReadOptions
@@ -94,7 +94,7 @@ def refuse_if_not_posted(month: str | None, current: str, name: str) -> None:
     if not month or month <= current:
         return
     advice = "Try again later: the IRS usually posts on the second Tuesday, but skips some months."
-    if name == BMF and month.endswith("-01"):
+    if name == BMF and month.endswith("-01") and month_number(month) - month_number(current) == 1:
         advice = "The IRS usually skips January, so its next release will probably be February's."
     raise NotPostedError(
         f"The IRS has not posted {name} {month}, so nothing was built. Its current release is {current}. {advice}"

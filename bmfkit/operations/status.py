@@ -341,7 +341,7 @@ def _problems(workspace: Workspace, dataset: str, max_age: int) -> Iterator[str]
     failed |= {paths.vintage for paths in site.failures(workspace) if paths.dataset == dataset}
     for vintage in sorted(failed):
         if vintage >= default.vintage:
-            yield f"{workspace.paths(vintage, dataset).label} failed its checks. See {workspace.report_index}."
+            yield f"{workspace.paths(vintage, dataset).label} failed its checks. {catalog.where_to_ask(workspace)}"
 
     for manifest in manifests:
         label = manifest.paths(workspace).label

@@ -166,12 +166,17 @@ def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[s
     if newer:
         warn(f"Using {manifest.vintage} ({manifest.scope}), not the newer {listed(newer, most=2)}.")
     if not manifest.is_trusted:
-        advice = "Ask its publisher why." if workspace.published else f"See {workspace.report_index}."
+        advice = where_to_ask(workspace)
         warn(f"This answer is from {manifest.paths(workspace).label}, which {_drawback(manifest)}. {advice}")
     if obstacle := swap.obstacle(manifest.paths(workspace)):
         warn(f"{obstacle} This answer is from the new build.")
     cite(f"From {manifest.caption}.")
     return manifest
+
+
+def where_to_ask(workspace: Workspace) -> str:
+    """Say where to learn why a vintage failed its checks."""
+    return "Ask its publisher why." if workspace.published else f"See {workspace.report_index}."
 
 
 def history(workspace: Workspace) -> list[Manifest]:
