@@ -47,8 +47,8 @@ class HeaderSpec:
 
     def may_be_row(self, title: Cells, header: Cells) -> bool:
         """Test whether a line above the header may be a row of the table, and not a title."""
-        is_full = _count_filled(title) * 2 > _count_filled(header)
-        return bool(self.key_positions(title)) or (is_full and self.is_data(title))
+        is_half_full = _count_filled(title) * 2 >= _count_filled(header)
+        return bool(self.key_positions(title)) or (is_half_full and self.is_data(title))
 
 
 @dataclass(frozen=True)

@@ -293,7 +293,7 @@ def is_data_row(cells: Cells) -> bool:
             return False
         if _is_value(text) and not heading.words & {"NAME", "TYPE"}:
             values += 1
-        elif heading.subject or heading.marks - {"any"}:
+        elif _has_heading_word(text):
             headings += 1
     return values > headings
 
@@ -312,14 +312,20 @@ def is_first_of_list(cells: Sequence[str | None], columns: Sequence[Column]) -> 
     values += sum(not cell and column.share(is_city) >= 0.5 for cell, column in zip(cells, columns, strict=True))
     headings = 0
     for text, column in unrepeated:
-        heading = read_heading(text)
         # A word above numbers is a heading, but a note such as "pending" often stands in for an EIN.
         is_above_numbers = WORD.search(text) and not column.has_words and not column.has_nine_digits
         if _is_like_values(text, column):
             values += 1
-        elif is_above_numbers or heading.subject or heading.marks - {"any"}:
+        elif is_above_numbers or _has_heading_word(text):
             headings += 1
     return values > headings
+
+
+def _has_heading_word(text: str) -> bool:
+    """Test for a word that is usual in headings, unless it is part of a city's name, as in Miles City."""
+    heading = read_heading(text)
+    is_city_name = len(heading.words) > 1 and is_city(text.upper())
+    return bool(heading.subject or heading.marks - {"any"}) and not is_city_name
 
 
 def _is_like_values(text: str, column: Column) -> bool:

@@ -297,6 +297,7 @@ def test_the_report_can_be_silenced(read, capsys, caplog):
         [[COUNCIL, 82414], [FOOD_BANK, 82601], [COUNCIL, 82414]],
         [[COUNCIL, "WY"], [HOSPITAL, "CO"], ["Blue Door", "NM"], [FOOD_BANK, "WY"]],
         [["Animeals", None], [FOOD_BANK, "Casper"], [COUNCIL, "Cody"]],
+        [[COUNCIL, None], [HOSPITAL, "Miles City"], [FOOD_BANK, None]],
         [["Blue Door", "NM"], [FOOD_BANK, "WY"]],
         [[COUNCIL, "Public"], [HOSPITAL, "Nonprofit"], [FOOD_BANK, "Private"]],
         [["Blue Door", "Nonprofit"], [HOSPITAL, "Nonprofit"], [FOOD_BANK, "Private"]],
