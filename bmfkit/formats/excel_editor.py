@@ -9,9 +9,9 @@ import datetime as dt
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,6 +53,8 @@ UNPRESERVED_SPACE = re.compile(r"<t>(?=\s|[^<]*\s</t>)")
 #: A range that is merged, or that has one hyperlink.
 EXPANDED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([\w$]+:[\w$]+)""")
 MAX_MERGED_CELLS = 500_000
+#: The line that an earlier run put in a comment.
+OWN_REMARK = re.compile(r"(?m)^\w+ by bmfkit .*\n?")
 
 #: The contents that openpyxl may drop, by the start of their file names in the workbook's zip.
 FRAGILE_FILES = {
@@ -83,6 +85,8 @@ class AddedColumns:
     key: str  # the table's column that identifies a row
     columns: pl.DataFrame  # one row for each row of the table. A column that the table already has is overwritten
     comment: str  # is attached to the heading of the first added column
+    emptied: Mapping[str, Iterable[int]] = field(default_factory=dict)  # for other columns, the sheet rows to clear
+    skipped: Collection[int] = ()  # the sheet rows to leave as they are
 
 
 def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns], extras: WorkbookExtras) -> None:
@@ -179,7 +183,16 @@ def _add_columns(sheet: Any, addition: AddedColumns, extras: WorkbookExtras) -> 
             _copy_heading_style(sheet.cell(header_row, last_heading), heading)
         _set_widths(sheet, first, added.select(new_names))
         _widen_filters(sheet, header_row, column_numbers[addition.key], first, first + len(new_names) - 1)
-    sheet.cell(header_row, column_numbers[added.columns[0]]).comment = Comment(addition.comment, "bmfkit")
+    outcome_column = column_numbers[added.columns[0]]
+    _set_remark(sheet.cell(header_row, outcome_column), addition.comment)
+    # No earlier run wrote these rows, so a formula in one, such as a total, is the user's.
+    unwritten = {row for row in table.numbers if sheet.cell(row, outcome_column).value is None}
+
+    for name, rows in addition.emptied.items():
+        for row in rows:
+            cell = sheet.cell(row, column_numbers[name])
+            cell.value = None
+            cell.fill = PatternFill()
 
     for values in added:
         column = column_numbers[values.name]
@@ -190,11 +203,22 @@ def _add_columns(sheet: Any, addition: AddedColumns, extras: WorkbookExtras) -> 
             if value is None and is_new:  # in an existing column, a null has to clear the old value
                 continue
             cell = sheet.cell(row, column)
+            if row in addition.skipped or (row in unwritten and cell.data_type == "f"):
+                continue
             if str(cell.value) in colors:
                 cell.fill = PatternFill()  # the color belongs to the old value
             set_cell(cell, excel_value(value), colors)
             if is_amount and cell.number_format == "General":
                 cell.number_format = "#,##0"
+
+
+def _set_remark(heading: Any, remark: str) -> None:
+    """Put the remark in a heading's comment, after anything that the user wrote there."""
+    users_text = OWN_REMARK.sub("", heading.comment.text).strip() if heading.comment else ""
+    if users_text:
+        heading.comment = Comment(f"{users_text}\n{remark}", heading.comment.author)
+    else:
+        heading.comment = Comment(remark, "bmfkit")
 
 
 def _find_free_columns(sheet: Any, table: SheetTable, count: int) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Giving a user's list back with columns added: as a frame of the same kind, and optionally as a file."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from bmfkit.core.arguments import option
-from bmfkit.core.errors import UsageError
+from bmfkit.core.errors import UsageError, warn
 from bmfkit.core.files import PathLike
+from bmfkit.core.wording import counted, listed
 from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.overwrite import keeping_earlier
@@ -63,6 +64,7 @@ class Destination:
         *,
         remark: str,
         replaced: Collection[str] = (),
+        stale: Mapping[str, pl.Series] | None = None,
         extras: WorkbookExtras = NO_EXTRAS,
     ) -> Any:
         """Return the user's table with the `added` columns, and write it if there is a path.
@@ -74,6 +76,7 @@ class Destination:
             replaced: The names of the call's own columns. Each that the table has is overwritten where it stands, or
                 is removed if `added` lacks it. (In a copied workbook its cells are cleared, because removing a column
                 would break formulas.) Other added columns go on the right, with the suffix _bmf if the name is taken.
+            stale: For columns that another call added, a mask of the rows to empty.
             extras: The extra sheets and the cell colors of a workbook.
         """
         names = column_names(user_list.table)
@@ -86,9 +89,23 @@ class Destination:
             taken |= {name.lower() for name in taken}  # an Excel table's headings ignore case
         added = added.rename({name: added_name(name, taken) for name in added.columns})
         removed = [name for name in outdated if name not in added.columns]
-        result = _update_columns(user_list.table, added, removed)
+        stale = _keep_filled(user_list.table, stale or {})
+        if stale:
+            rows = pl.select(pl.any_horizontal(*stale.values())).to_series().sum()
+            warn(
+                f"Emptied {listed(list(stale), most=3)} in {counted(int(rows), 'row')} whose organization has changed. "
+                "To fill them, repeat the `enrich` or `check` that added them."
+            )
+        result = _update_columns(_empty_cells(user_list.table, stale), added, removed)
+        is_users = _find_users_rows(user_list, added.columns[0], outdated)
+        if is_users.any() and not copies_workbook:
+            rows_typed = listed([str(row) for row in user_list.locate_rows()["row"].filter(is_users)], most=5)
+            warn(
+                f"The result lacks what you typed under bmfkit's columns in row {rows_typed}. "
+                "Only a copy of a workbook keeps such cells."
+            )
         if self.path and copies_workbook:
-            _copy_workbook(user_list, added, removed, self.path, remark, extras)
+            _copy_workbook(user_list, added, removed, stale, is_users, self.path, remark, extras)
         elif self.path:
             table = result.lazy().collect()
             if self.path.suffix.lower() != ".parquet":
@@ -145,8 +162,47 @@ def _is_repeat(name: str, replaced: Collection[str]) -> bool:
     return original.startswith("bmf_") and original in replaced and not may_be_another_calls
 
 
+def _is_filled(table: Any, name: str) -> pl.Series:
+    return read_text_column(table, name).replace("", None).is_not_null()
+
+
+def _keep_filled(table: Any, masks: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+    """Narrow each column's mask to its filled cells, and leave out a column that has none."""
+    filled = {name: mask & _is_filled(table, name) for name, mask in masks.items() if mask.any()}
+    return {name: mask for name, mask in filled.items() if mask.any()}
+
+
+def _empty_cells(table: Any, masks: Mapping[str, pl.Series]) -> Any:
+    if not masks:
+        return table
+    if is_pandas(table):
+        return table.assign(**{name: table[name].mask(mask.to_numpy()) for name, mask in masks.items()})
+    return table.with_columns(pl.when(~mask).then(name).alias(name) for name, mask in masks.items())
+
+
+def _find_users_rows(user_list: UserList, outcome: str, columns: Collection[str]) -> pl.Series:
+    """Mark each row, such as one of totals, that names no organization and has the user's cells in `columns`.
+
+    bmfkit gives every row an `outcome`, so the cells of a row without one are not bmfkit's.
+    """
+    if outcome not in columns:
+        return pl.repeat(False, len(user_list.eins), eager=True)
+    is_users = user_list.eins.is_null() & ~_is_filled(user_list.table, outcome)
+    if "name" in user_list.keys:
+        is_users &= user_list.column("name").replace("", None).is_null()
+    filled = _keep_filled(user_list.table, dict.fromkeys(columns, is_users))
+    return is_users & pl.select(pl.any_horizontal(False, *filled.values())).to_series()
+
+
 def _copy_workbook(
-    user_list: UserList, added: pl.DataFrame, removed: Sequence[str], path: Path, remark: str, extras: WorkbookExtras
+    user_list: UserList,
+    added: pl.DataFrame,
+    removed: Sequence[str],
+    stale: Mapping[str, pl.Series],
+    is_users: pl.Series,
+    path: Path,
+    remark: str,
+    extras: WorkbookExtras,
 ) -> None:
     from bmfkit.formats.excel_editor import AddedColumns, extend_workbook  # openpyxl is slow to import
 
@@ -155,9 +211,11 @@ def _copy_workbook(
     start = 0
     for sheet, key in zip(user_list.sheets, user_list.key_columns, strict=True):
         blanks = [pl.lit(None).alias(name) for name in removed if name in sheet.rows.columns]
-        columns = cells.slice(start, sheet.rows.height).with_columns(blanks)
-        additions.append(AddedColumns(sheet, key, columns, remark))
-        start += sheet.rows.height
+        rows = slice(start, start + sheet.rows.height)
+        emptied = {name: sheet.numbers.filter(mask[rows]) for name, mask in stale.items() if name in sheet.rows}
+        skipped = set(sheet.numbers.filter(is_users[rows]))
+        additions.append(AddedColumns(sheet, key, cells[rows].with_columns(blanks), remark, emptied, skipped))
+        start = rows.stop
     extend_workbook(user_list.sheets[0].location.path, path, additions, extras)
 
 

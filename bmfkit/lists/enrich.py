@@ -6,41 +6,21 @@ from typing import Any
 
 import polars as pl
 
-from bmfkit.core.errors import note, warn
+from bmfkit.core.errors import warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.wording import counted, listed
-from bmfkit.formats.cells import column_as_text
-from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, original_name, read_text_column
-from bmfkit.lists.match import has_been_matched
+from bmfkit.core.wording import counted
+from bmfkit.lists.destination import Destination
+from bmfkit.lists.earlier_columns import WORKBOOK_COLUMNS, find_enriched_columns, find_stale_checks
 from bmfkit.lists.roles import MATCH
 from bmfkit.lists.user_list import ColumnRequest, FrameT, UserList, read_list
-from bmfkit.matching.name_check import NAME_AGREES, NAME_COLUMNS, SUGGESTED_EIN, check_names, measure_similarity
-from bmfkit.query.fields import COMPUTED, select
-from bmfkit.query.geography import PLACE_COLUMNS
+from bmfkit.matching.name_check import NAME_COLUMNS, check_names, measure_similarity
+from bmfkit.query.fields import select
 from bmfkit.query.load import scope_note
 from bmfkit.query.records import VINTAGE_COLUMNS, records_in_order
 from bmfkit.transforms.text import first_true
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
-
-#: The default columns for a copy of the user's workbook, where the full table would be too wide to read.
-WORKBOOK_COLUMNS = (
-    "org_name_display",
-    "dba_name",
-    "org_addr_city",
-    "org_addr_state",
-    "exempt_organization_type",
-    "org_kind",
-    "deductibility_code_definition",
-    "ntee_code_definition",
-    "ruling_date",
-    "tax_period_ymd",
-    "revenue_amount",
-    "asset_amount",
-)
-#: How many of the newest months are searched for the values in a column that an earlier run may have added.
-MONTHS_COMPARED = 13
 
 
 def enrich(
@@ -97,7 +77,7 @@ def enrich(
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     manifest = catalog.select_vintage(workspace, vintage, as_of)
     bmf = catalog.scan_processed(workspace, manifest)
-    earlier = _find_earlier_columns(workspace, manifest, user_list)
+    earlier = find_enriched_columns(workspace, manifest, user_list)
     is_copy = destination.copies_workbook(user_list)
     columns = _choose_columns(bmf, columns, earlier, is_copy=is_copy)
     last_known = last_known or "bmf_vintage" in earlier
@@ -105,71 +85,9 @@ def enrich(
     _warn_about_scope(manifest, added[MATCH])
     remark = f"Added by bmfkit from the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
     added = added.rename(earlier, strict=False)
-    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=list(earlier.values()))
+    stale = find_stale_checks(user_list, user_list.eins)
+    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=list(earlier.values()), stale=stale)
     return result
-
-
-def _find_earlier_columns(workspace: Workspace, manifest: Manifest, user_list: UserList) -> dict[str, str]:
-    """Map each column that an earlier `enrich` added to its heading in the table.
-
-    A heading that starts with bmf_ is bmfkit's wherever it is. Any other, such as county_name, may be the user's. It
-    counts only to the right of bmf_match, and only if it has the suffix _bmf, is part of a complete default set of
-    columns, or holds the IRS's values.
-    """
-    names = column_names(user_list.table)
-    earlier = {name: name for name in (NAME_AGREES, SUGGESTED_EIN) if name in names}
-    outcome = f"{MATCH}_bmf" if has_been_matched(names) else MATCH
-    if MATCH not in names or outcome not in names:
-        return earlier
-    after_match = names if outcome == MATCH else names[names.index(outcome) :]
-    earlier |= {original_name(heading): heading for heading in after_match if original_name(heading) in SHARED_COLUMNS}
-
-    stored = catalog.scan_processed(workspace, manifest).collect_schema().names()
-    addable = {*stored, *PLACE_COLUMNS, *COMPUTED}
-    following = sorted(names[names.index(MATCH) :], key=len)  # of x and x_bmf, the longer heading is bmfkit's
-    found = {original_name(heading): heading for heading in following if original_name(heading) in addable}
-    if found.get("ein") == "ein" and _find_ein_source(user_list, names) == "ein":
-        del found["ein"]
-    doubtful = [name for name, heading in found.items() if name == heading]
-    for default in (stored, WORKBOOK_COLUMNS):
-        if set(default) - {"ein"} <= set(found):
-            doubtful = [name for name in doubtful if name not in default]
-    own = _find_own_values(workspace, user_list, doubtful, last_known="bmf_vintage" in earlier)
-    if own:
-        note(f"Left {listed(own)} unchanged, because the values there may be your own.")
-    return earlier | {name: heading for name, heading in found.items() if name not in own}
-
-
-def _find_ein_source(user_list: UserList, names: Sequence[str]) -> str | None:
-    """Return the column that the EINs were read from, which must never be overwritten."""
-    cells = user_list.column("ein")
-    return next((name for name in names if read_text_column(user_list.table, name).equals(cells)), None)
-
-
-def _find_own_values(workspace: Workspace, user_list: UserList, names: Sequence[str], *, last_known: bool) -> list[str]:
-    """Return the columns whose filled cells are not what `enrich` gives for any one recent month."""
-    unconfirmed = {name: _comparable(read_text_column(user_list.table, name)) for name in names}
-    for manifest in catalog.built(workspace)[::-1][:MONTHS_COMPARED]:
-        if not unconfirmed:
-            break
-        available = [*catalog.scan_processed(workspace, manifest).collect_schema(), *PLACE_COLUMNS, *COMPUTED]
-        to_compare = [name for name in unconfirmed if name in available]
-        if not to_compare:
-            continue
-        records = records_in_order(workspace, manifest, user_list.eins, to_compare, last_known)
-        for name in to_compare:
-            cells = unconfirmed[name]
-            values = _comparable(column_as_text(records[name]))
-            is_left_blank = cells.count() == 0 and values.count() > 0
-            if not is_left_blank and (cells.is_null() | cells.eq_missing(values)).all():
-                del unconfirmed[name]
-    return list(unconfirmed)
-
-
-def _comparable(cells: pl.Series) -> pl.Series:
-    """Undo what saving does to a value: leading zeros and apostrophes, TRUE for true, and midnight after a date."""
-    text = cells.replace("", None).str.replace_all(r"^['0]+|\.0$| 00:00:00(?:\.0+)?$", "")
-    return text.replace(["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"])
 
 
 def _choose_columns(

@@ -1,7 +1,7 @@
 """Finding the EIN of each name in a user's list."""
 
 import datetime as dt
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -13,13 +13,22 @@ from bmfkit.core.progress import Progress, reporting
 from bmfkit.core.wording import counted, listed
 from bmfkit.formats.excel_writer import GRAY, GREEN, YELLOW, WorkbookExtras
 from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, read_text_column
+from bmfkit.lists.earlier_columns import (
+    CHECK_COLUMNS,
+    IDENTIFYING_COLUMNS,
+    find_enriched_columns,
+    find_stale_checks,
+    has_been_matched,
+)
 from bmfkit.lists.edits import REJECTED
+from bmfkit.lists.evidence import read_heading
 from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.index import open_index
+from bmfkit.matching.name_check import NAME_AGREES, SUGGESTED_EIN
 from bmfkit.matching.score import MATCHED, NOT_FOUND, REVIEW, match_names
 from bmfkit.query.load import scope_note
-from bmfkit.query.records import VINTAGE_COLUMNS, months_searched, records_in_order
+from bmfkit.query.records import VINTAGE_COLUMNS, months_searched, normalize_eins, records_in_order
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -111,13 +120,9 @@ def match(
     before_enrich = takewhile(lambda heading: heading != f"{MATCH}_bmf", names)
     replaced = [*added.columns, *(heading for heading in before_enrich if heading in SHARED_COLUMNS)]
     extras = WorkbookExtras(sheets, COLORS)
-    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=replaced, extras=extras)
+    stale = _find_stale_cells(workspace, manifest, user_list, decided, last_known)
+    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=replaced, stale=stale, extras=extras)
     return result
-
-
-def has_been_matched(names: Collection[str]) -> bool:
-    """Return whether a table with these headings has columns that only `match` adds."""
-    return any(name in names for name in ("bmf_score", "bmf_reason", "bmf_candidates", "bmf_candidate_name"))
 
 
 def _keep_edits(user_list: UserList, matches: pl.DataFrame) -> pl.DataFrame:
@@ -151,6 +156,34 @@ def _keep_edits(user_list: UserList, matches: pl.DataFrame) -> pl.DataFrame:
         match=pl.when(is_edited & has_match).then(overruled).otherwise("match"),
         reason=pl.when(is_edited).then(pl.format("kept as you {} it; {}", edit, "reason")).otherwise("reason"),
     )
+
+
+def _find_stale_cells(
+    workspace: Workspace, manifest: Manifest, user_list: UserList, matches: pl.DataFrame, last_known: bool
+) -> dict[str, pl.Series]:
+    """Map each column of `enrich` and `check` to a mask of the rows for which it describes an earlier match."""
+    names = column_names(user_list.table)
+    if not has_been_matched(names):
+        return {}
+    eins = normalize_eins(matches["ein"])
+    has_changed = eins.ne_missing(matches["current"])
+    if not (has_changed | matches["is_edited"]).any():
+        return {}
+    enriched = find_enriched_columns(workspace, manifest, user_list)
+    own = [name for name in names if name not in enriched.values() and not name.startswith("bmf_")]
+    if any(read_heading(name).says_ein for name in own):  # the other columns then describe the user's own EINs
+        return {name: has_changed for name in (NAME_AGREES, SUGGESTED_EIN, *CHECK_COLUMNS) if name in names}
+
+    # An EIN may have been typed or cleared before enrich and check ran, or after.
+    is_outdated = has_changed
+    if column := next((name for name in IDENTIFYING_COLUMNS if name in enriched), None):
+        shown = read_text_column(user_list.table, enriched[column]).replace("", None)
+        expected = records_in_order(workspace, manifest, eins, [column], last_known)[column]
+        is_outdated = has_changed | (matches["is_edited"] & shown.is_not_null() & shown.ne_missing(expected))
+    # Any EIN that was checked is wrong for a row that a person has left without one.
+    decided = pl.select(pl.when(matches["is_edited"]).then(eins.fill_null("")).otherwise(eins)).to_series()
+    checks = find_stale_checks(user_list, decided, has_changed)
+    return dict.fromkeys(enriched.values(), is_outdated) | checks
 
 
 def _make_columns(workspace: Workspace, manifest: Manifest, matches: pl.DataFrame, last_known: bool) -> pl.DataFrame:

@@ -102,6 +102,7 @@ class UserList:
     earlier_match: pl.DataFrame  # see `read_earlier_match`. `is_used` is true where the row has no EIN of its own
     sheets: Sequence[SheetTable] = ()  # the tables that were read, if the list came from a file
     key_columns: Sequence[str] = ()  # for each sheet, the column that identifies the organization
+    keys: Sequence[str] = ("ein", "name")  # the roles that can identify an organization
 
     @property
     def path(self) -> Path | None:
@@ -179,7 +180,7 @@ def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | 
     _report(columns, request)
     if is_pandas(source) and SHEET_COLUMN not in table:
         table = convert_pandas(frame, only=[*columns.values(), *EDIT_COLUMNS])
-    return replace(_read_table(table, columns), table=source)
+    return replace(_read_table(table, columns), table=source, keys=request.keys)
 
 
 def _find_roles(
@@ -323,7 +324,7 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str], w
         table = table.with_columns(cells["ein"].alias(added_name(MATCHED_EIN, table.columns)))
     eins = pl.concat([each.eins for each in lists])
     earlier_match = pl.concat([each.earlier_match for each in lists])
-    return UserList(table, cells, eins, earlier_match, sheets, key_columns)
+    return UserList(table, cells, eins, earlier_match, sheets, key_columns, request.keys)
 
 
 def _read_sheet(

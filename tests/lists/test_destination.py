@@ -8,7 +8,9 @@ from factory import organizations
 from user_files import workbook
 
 import bmfkit
+from bmfkit.grantees.standing import ADDED_COLUMNS, PREVIOUS_COLUMNS
 from bmfkit.lists.destination import Destination
+from bmfkit.lists.earlier_columns import CHECK_COLUMNS, WORKBOOK_COLUMNS
 from bmfkit.lists.user_list import ColumnRequest, read_list
 from bmfkit.workspace.paths import Workspace
 
@@ -174,3 +176,76 @@ def test_a_plain_list_for_check_may_hold_names(sample):
 def test_text_that_is_no_file_gets_advice(sample, text, message):
     with pytest.raises(bmfkit.UsageError, match=message):
         bmfkit.match(text)
+
+
+def test_a_row_of_totals_and_a_comment_outlast_a_rerun(sample):
+    workbook("in.xlsx", One=[["Grantee", "EIN"], [CHURCH, CHURCH_EIN]])
+    bmfkit.enrich("in.xlsx", output="once.xlsx")
+    book = openpyxl.load_workbook("once.xlsx")
+    totals = ["All", *[None] * (book.active.max_column - 4), "Total", "=SUM(P2:P2)", 12345]
+    book.active.append(totals)
+    book.active["C1"].comment = openpyxl.comments.Comment("Ask Pat", "Lee")
+    book.save("once.xlsx")
+    with pytest.warns(bmfkit.BmfWarning, match="no saved value"):
+        bmfkit.enrich("once.xlsx", output="twice.xlsx")
+        bmfkit.enrich("twice.xlsx", output="thrice.xlsx")
+    sheet = openpyxl.load_workbook("thrice.xlsx").active
+    assert [cell.value for cell in sheet[3]] == totals
+    assert sheet["C1"].comment.text.startswith("Ask Pat\nAdded by bmfkit")
+    assert sheet["C1"].comment.text.count("bmfkit") == 1
+    with pytest.warns(bmfkit.BmfWarning) as caught:
+        bmfkit.enrich("once.xlsx", output="twice.csv")
+    assert any("what you typed under bmfkit's columns in row 3" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("columns", [["org_name_display", "org_addr_city"], WORKBOOK_COLUMNS[1:]])
+def test_a_corrected_ein_updates_the_columns_that_are_left(sample, columns):
+    first = bmfkit.enrich(pl.DataFrame({"EIN": [CHURCH_EIN]}), columns=columns)
+    again = bmfkit.enrich(first.with_columns(EIN=pl.lit(OTHER_EIN), county_name=pl.lit("Mine")), columns=columns)
+    assert again.drop("county_name").equals(bmfkit.enrich(pl.DataFrame({"EIN": [OTHER_EIN]}), columns=columns))
+    assert again["county_name"].to_list() == ["Mine"]
+
+
+@pytest.mark.parametrize("kind", ["polars", "pandas", "workbook"])
+def test_enrich_empties_a_standing_that_was_for_another_ein(sample, kind):
+    rows = pl.DataFrame({"EIN": [OTHER_EIN, CHURCH_EIN], "bmf_standing": "good", "bmf_checked_ein": CHURCH_EIN})
+    workbook("in.xlsx", One=rows)
+    source = {"polars": rows, "pandas": rows.to_pandas(), "workbook": "in.xlsx"}[kind]
+    with pytest.warns(bmfkit.BmfWarning, match="Emptied bmf_standing"):
+        result = bmfkit.enrich(source, output="out.xlsx" if kind == "workbook" else None)
+    assert pl.DataFrame(result)["bmf_standing"].to_list() == [None, "good"]
+    if kind == "workbook":
+        assert [cell.value for cell in openpyxl.load_workbook("out.xlsx").active["B"][1:]] == [None, "good"]
+
+
+@ignore_not_found
+def test_match_empties_the_record_of_a_row_that_was_renamed(sample):
+    enriched = bmfkit.enrich(matched(CHURCH, CHURCH), columns="org_name_display")
+    with pytest.warns(bmfkit.BmfWarning, match="Emptied"):
+        again = bmfkit.match(enriched.with_columns(Grantee=pl.Series(["Acme Plumbing", CHURCH])))
+    assert again.select("bmf_match_bmf", "bmf_name_agrees", "org_name_display").row(0) == (None, None, None)
+    assert again.row(1) == enriched.row(1)
+    assert bmfkit.enrich(again, columns="org_name_display").columns == enriched.columns
+
+
+def test_every_column_of_check_is_known():
+    assert set(CHECK_COLUMNS) == {*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values()}
+
+
+@pytest.mark.parametrize("typed", [None, OTHER_EIN])
+def test_match_empties_a_record_from_before_an_edit(sample, typed):
+    enriched = bmfkit.enrich(matched(CHURCH), columns="org_name_display")
+    edited = enriched.with_columns(
+        bmf_ein=pl.lit(typed, pl.String), bmf_standing=pl.lit("good"), bmf_checked_ein="bmf_ein"
+    )
+    with pytest.warns(bmfkit.BmfWarning, match="Emptied"):
+        again = bmfkit.match(edited)
+    assert again.select("org_name_display", "bmf_standing").row(0) == (None, None)
+    refilled = bmfkit.enrich(again, columns="org_name_display")
+    assert bmfkit.match(refilled).equals(refilled)
+
+
+def test_enrich_keeps_a_rejection_without_the_other_columns_of_match(sample):
+    edited = matched(CHURCH).select("Grantee", "State", "bmf_match", bmf_ein=pl.lit(None, pl.String))
+    again = bmfkit.match(bmfkit.enrich(edited, columns="org_kind"))
+    assert again.select("bmf_match", "bmf_ein", "bmf_match_bmf").row(0) == ("rejected", None, "invalid_ein")
