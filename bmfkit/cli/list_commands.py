@@ -112,7 +112,7 @@ def check(
     if since and table.is_empty():
         return
     if format == Format.TABLE:
-        _print_standings(table, show_all=bool(since) or not files)
+        _print_standings(table, show_all=bool(since) or not files or table.height == 1)
     else:
         say(tally(table["bmf_standing"]))
     if "output" in options:

@@ -100,7 +100,9 @@ def check(
     destination = Destination.for_list(user_list, workspace, output, verbatim)
     if html:
         check_page(workspace, Path(html), user_list.path)
-    decided = Decisions.read(decisions)
+    decided = Decisions.read(decisions, catalog.parse_date(as_of) if as_of else dt.date.today())
+    if user_list.sheets and user_list.sheets[0].location.kind == "xlsx":
+        decided.guard_workbook(user_list.sheets[0].location.path)
 
     rows, periods = _assign_periods(workspace, user_list, as_of, has_dates=bool(date_column))
     with reporting(progress) as reporter:
@@ -112,6 +114,7 @@ def check(
                 identified = find_eins(irs, rows.filter(period=number), decided, reporter)
                 parts.append(decide_standings(irs, identified, funder, reporter))
             results = pl.concat(parts).sort("row")
+            decided.report_unmatched(results)
     _report_lists(periods)
     if not funder:
         _report_duties(results)
@@ -181,12 +184,8 @@ def _check_changes(
         warn(f"Most rows count as changed, since nobody could be cleared on {before.day}: {before.describe_faults()}.")
     rows_before = find_eins(before, rows.with_columns(day=before.day), decisions, progress)
     rows_now = find_eins(now, rows, decisions, progress)
-    # A row with only a name goes on meaning the organization that it meant before, even if a namesake now fits best.
-    has_moved = rows_before["is_by_name"] & rows_before["ein"].ne_missing(rows_now["ein"])
-    followed = rows_before.filter(has_moved).with_columns(day=now.day)
-    rows_now = pl.concat([rows_now.filter(~has_moved), followed]).sort("row")
     return keep_changes(
-        decide_standings(before, rows_before, funder, progress), decide_standings(now, rows_now, funder, progress)
+        now, decide_standings(before, rows_before, funder, progress), decide_standings(now, rows_now, funder, progress)
     )
 
 

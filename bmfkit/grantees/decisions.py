@@ -1,6 +1,7 @@
 """A person's decisions about grantees that bmfkit cannot clear alone: reading them, and finding each row's."""
 
 import datetime as dt
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -10,22 +11,26 @@ from typing import Any
 import polars as pl
 
 from bmfkit.core.arguments import option
-from bmfkit.core.errors import UsageError, warn
+from bmfkit.core.errors import UsageError, note, warn
 from bmfkit.core.files import sha256
 from bmfkit.core.wording import clipped, counted
 from bmfkit.formats.cells import column_as_text
 from bmfkit.formats.csv_reader import EmptyTable
 from bmfkit.formats.header import HeaderSpec, normal_name
 from bmfkit.formats.tables import open_tables
-from bmfkit.lists.user_list import is_pandas
-from bmfkit.matching.normalize import normalize_text, parse_addresses
+from bmfkit.lists.user_list import REVIEW_SHEET, is_pandas
+from bmfkit.matching.normalize import normalize_text, parse_addresses, state_names
 from bmfkit.query.records import normalize_eins
 
 CONFIRMED = "confirmed"
 REJECTED = "rejected"
 REQUIRED_COLUMNS = ("name", "ein", "decision")
-#: `city` and `state` are optional. They tell apart rows that have the same name and no EIN.
-COLUMNS = (*REQUIRED_COLUMNS, "decided_by", "decided_on", "expires", "note", "city", "state")
+# Three columns that the review sheet fills in. The first two limit a confirmation to what its line asked.
+ROW_EIN = "ein_in_your_list"
+QUESTION = "you_would_confirm"
+SUGGESTION = "suggested_organization"
+COLUMNS = (*REQUIRED_COLUMNS, "decided_by", "decided_on", "expires", "note", "city", "state", ROW_EIN, QUESTION)
+EXPIRY_HEADING = re.compile(r"expir|until|thru|through|valid_to|end_date|^ends?(_on)?$|^exp(_|$)")
 DATE_FORMATS = (
     "%Y-%m-%d",
     "%m/%d/%y",
@@ -41,75 +46,190 @@ DATE_FORMATS = (
 
 @dataclass(frozen=True)
 class Decisions:
-    table: pl.DataFrame  # COLUMNS, with the latest decision for each name, EIN and place
+    lines: pl.DataFrame  # COLUMNS, for every line that a person wrote on, whether or not it counts
+    table: pl.DataFrame  # the lines that can apply to a row, as `_prepare` returns them
     origin: str | None = None  # where they came from, for the record
 
     @classmethod
-    def read(cls, source: Any) -> "Decisions":
-        """Read a frame, a list of dicts, or a file. None gives no decisions."""
+    def read(cls, source: Any, day: dt.date) -> "Decisions":
+        """Read a frame, a list of dicts, or a file, for a check as of `day`. None gives no decisions."""
+        origin = None
         if source is None:
-            return cls(_parse(pl.DataFrame(schema=dict.fromkeys(COLUMNS, pl.String))))
-        if isinstance(source, str | PathLike):
+            tables = {"": pl.DataFrame(schema=dict.fromkeys(COLUMNS, pl.String))}
+        elif isinstance(source, str | PathLike):
             path = Path(source).expanduser()
             tables = _read_file(path)
             origin = f"{path.name}, SHA-256 {sha256(path)}"
         else:
-            tables = [_to_polars(source)]
+            tables = {"": _to_polars(source)}
             origin = "a table in memory"
-        tables = [table.rename({name: normal_name(name).lower() for name in table.columns}) for table in tables]
-        tables = [table for table in tables if set(REQUIRED_COLUMNS) <= set(table.columns)]
-        if not tables:
+        sheets = _parse_tables(tables)
+        if not sheets:
             raise UsageError(
                 f"{option('decisions')} needs a table with the columns name, ein and decision, "
                 "or a workbook that `check` wrote."
             )
-        return cls(_parse(pl.concat(_as_text(table) for table in tables)), origin)
+        lines = pl.concat(_drop_old_review_sheets(sheets).values()).unique(maintain_order=True)
+        return cls(lines, _prepare(lines, day), origin)
 
-    def supply_eins(self, rows: pl.DataFrame) -> pl.Series:
-        """Return the EIN that a person has confirmed for each row that has a name but no EIN of its own."""
-        has_no_ein = pl.col("given_ein").is_null()
-        towns = pl.struct("city", "state").n_unique().over("key")
-        unnamed = rows.filter(has_no_ein).with_columns(key=_name_key()).with_columns(has_namesakes=towns > 1)
-        pairs = self._pair_with(unnamed.drop_nulls("key"), ["key"]).filter(~pl.col("is_expired"), decision=CONFIRMED)
-        # If the list has one name in several towns, a decision without a town could be about any of them.
-        is_specific = pl.coalesce("decided_city", "decided_state").is_not_null()
-        pairs = pairs.filter(~pl.col("has_namesakes") | is_specific | (pl.col("decided_ein") == pl.col("best_ein")))
-        eins = pairs.select("row", "decided_ein").unique().unique("row", keep="none")
-        return rows.select("row").join(eins, "row", "left", maintain_order="left")["decided_ein"]
+    def guard_workbook(self, path: Path) -> None:
+        """Check that the workbook being checked holds no decisions of its own that would be ignored silently."""
+        for name, lines in _parse_tables(_read_file(path, prefix=REVIEW_SHEET)).items():
+            unused = _missing_from(self.lines, lines)
+            if unused.is_empty():
+                continue
+            message = (
+                f"The sheet {name!r} of {path.name} has {counted(unused.height, 'decision')} that this check does not "
+                f"use. To use that sheet, give {option('decisions', str(path))}."
+            )
+            if not self.origin and REJECTED in unused["decision"]:
+                raise UsageError(f"{message} A rejected grantee could be cleared without it.")
+            warn(message)
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Add the decision about each row's name and EIN, and the flags `is_confirmed` and `is_rejected`."""
-        keyed = rows.with_columns(key=_name_key(), decided_ein=pl.coalesce("ein", "best_ein"))
-        exact = self._pair_with(keyed, ["key", "decided_ein"])
-        without_ein = self._pair_with(
-            keyed.filter(pl.col("ein").is_null()).with_columns(decided_ein=None), ["key", "decided_ein"]
+        """Add each row's `ein`, the decision that counts for it, and the flags `is_confirmed` and `is_rejected`.
+
+        The EIN is the confirmed one, else `given_ein`, else `matched_ein`.
+        """
+        pairs = self._pair_with(rows)
+        confirmations = _drop_superseded(pairs.filter(_confirmation_applies(), decision=CONFIRMED))
+        is_live = ~pl.col("is_expired")
+        is_unanimous = pl.col("decided_ein").n_unique() == 1
+        confirmed = confirmations.group_by("row").agg(
+            confirmed_ein=pl.when(is_unanimous & is_live.any()).then(pl.col("decided_ein").first()),
+            has_rival_decisions=~is_unanimous,
+            # Once a person has said that the name means another EIN, the match by name no longer counts.
+            contradicts_match=pl.col("decided_ein").ne_missing(pl.col("matched_ein")).any(),
+            questions=pl.col(QUESTION).filter(is_live),
         )
-        pairs = pl.concat([without_ein, exact], how="vertical_relaxed").sort("order").unique("row", keep="last")
-        details = pairs.select("row", "decision", "decided_by", "decided_on", "expires", "note", "is_expired")
-        decision = pl.when(~pl.col("is_expired")).then("decision")
+        rows = rows.join(confirmed, "row", "left", maintain_order="left")
+        matched_ein = pl.when(~pl.col("contradicts_match").fill_null(False)).then("matched_ein")
+        rows = rows.with_columns(ein=pl.coalesce("confirmed_ein", "given_ein", matched_ein))
+
+        rejections = pairs.filter(decision=REJECTED).join(rows.select("row", "ein", "confirmed_ein"), "row")
+        rejections = rejections.filter(_rejection_applies()).select(confirmations.columns)
+        # Where the dates do not show which decision is the latest, a rejection wins, and then one that has not expired.
+        candidates = _drop_superseded(pl.concat([confirmations, rejections]))
+        candidates = candidates.sort(pl.col("decision") == REJECTED, is_live, "decided_on", maintain_order=True)
+        details = candidates.unique("row", keep="last").select(
+            "row", "decision", "decided_by", "decided_on", "expires", "note", "is_expired"
+        )
+        decision = pl.when(is_live).then("decision")
         return rows.join(details, "row", "left", maintain_order="left").with_columns(
-            is_confirmed=decision.eq_missing(CONFIRMED) & pl.col("ein").is_not_null(),
+            is_confirmed=decision.eq_missing(CONFIRMED) & pl.col("confirmed_ein").is_not_null(),
             is_rejected=decision.eq_missing(REJECTED),
         )
 
-    def _pair_with(self, rows: pl.DataFrame, on: list[str]) -> pl.DataFrame:
-        places = parse_addresses(self.table.select("city", "state"))
-        decisions = self.table.with_row_index("order").select(
-            pl.exclude("name", "ein", "city", "state"),
-            key=_name_key(),
-            decided_ein="ein",
-            decided_city=places["city"],
-            decided_state=places["state"],
+    def report_unmatched(self, rows: pl.DataFrame) -> None:
+        """Say how many decisions are about none of the checked rows."""
+        pairs = self._pair_with(rows).join(rows.select("row", "ein", "confirmed_ein"), "row")
+        applies = pl.when(decision=CONFIRMED).then(_confirmation_applies()).otherwise(_rejection_applies())
+        unmatched = self.table.join(pairs.filter(applies), "line", "anti", maintain_order="left")
+        if unmatched.height:
+            note(
+                f"{counted(unmatched.height, 'decision')} matched no row by name, EIN and place, "
+                f"such as the one about {clipped(unmatched['subject'][0] or 'a grantee')}."
+            )
+
+    def _pair_with(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Pair each row with the decisions about its name or, if it has no name, about its EIN."""
+        keyed = rows.select(
+            "row",
+            "day",
+            "city",
+            "state",
+            "given_ein",
+            "best_ein",
+            "matched_ein",
+            key=pl.coalesce(_name_key(), "given_ein"),
         )
-        pairs = rows.cast(dict.fromkeys(on, pl.String)).join(decisions, on, nulls_equal=True)
-        is_elsewhere = (pl.col("city") != pl.col("decided_city")) | (pl.col("state") != pl.col("decided_state"))
-        pairs = pairs.remove(pl.col("given_ein").is_null() & is_elsewhere)
+        towns = pl.struct("city", "state").filter(pl.col("given_ein").is_null()).n_unique().over("key")
+        pairs = keyed.with_columns(has_namesakes=towns > 1).join(self.table, "key", maintain_order="left_right")
         return pairs.with_columns(is_expired=(pl.col("expires") < pl.col("day")).fill_null(False))
 
 
+def _is_elsewhere() -> pl.Expr:
+    differs = (pl.col("city") != pl.col("decided_city")) | (pl.col("state") != pl.col("decided_state"))
+    return differs.fill_null(False)
+
+
+def _confirmation_applies() -> pl.Expr:
+    """Test whether a confirmation is about the row that it is paired with."""
+    given_ein = pl.col("given_ein")
+    fits_ein = (given_ein == pl.col("decided_ein")) | (given_ein == pl.col("row_ein"))
+    # A row with no EIN has only its place to tell it from a namesake, so it must give all of the decision's place.
+    lacks_city = pl.col("decided_city").is_not_null() & pl.col("city").is_null()
+    lacks_state = pl.col("decided_state").is_not_null() & pl.col("state").is_null()
+    # If the list has one name in several towns, a decision without a place could be about any of them.
+    has_place = pl.coalesce("decided_city", "decided_state").is_not_null()
+    is_specific = ~pl.col("has_namesakes") | has_place | (pl.col("decided_ein") == pl.col("best_ein"))
+    fits_name = pl.col("row_ein").is_null() & ~lacks_city & ~lacks_state & is_specific
+    return pl.when(given_ein.is_null()).then(fits_name).otherwise(fits_ein) & ~_is_elsewhere()
+
+
+def _rejection_applies() -> pl.Expr:
+    """Test whether a rejection is about the row that it is paired with. In doubt, it is."""
+    fits_ein = (pl.col("ein") == pl.col("decided_ein")) | (pl.col("ein") == pl.col("row_ein"))
+    has_only_name = pl.coalesce("given_ein", "confirmed_ein").is_null()
+    fits_name = (pl.col("decided_ein").is_null() | has_only_name) & ~_is_elsewhere()
+    return fits_ein | fits_name
+
+
+def _drop_superseded(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Drop each decision that is known to be older than another about the same row."""
+    latest_possible = pl.coalesce("decided_on", "expires")
+    return pairs.remove(latest_possible < pl.col("decided_on").max().over("row"))
+
+
 def _name_key() -> pl.Expr:
-    """A decision is about a name as it was typed, apart from case and punctuation. "X LLC" is not "X"."""
-    return normalize_text(pl.col("name")).replace("", None)
+    """Return a name as it was typed, apart from case, punctuation, "The" and "Inc.". "X LLC" is not "X"."""
+    return normalize_text(pl.col("name")).str.replace_all("^THE |(?: INC| INCORPORATED| THE)+$", "").replace("", None)
+
+
+def _prepare(lines: pl.DataFrame, day: dt.date) -> pl.DataFrame:
+    """Return the decisions in the form that is paired with rows. Warn about the confirmations that cannot count."""
+    table = lines.drop_nulls("decision").with_columns(subject=pl.coalesce("name", "ein"))
+    faults = {
+        "with no EIN": (pl.col("ein").is_null(), "Without an EIN, a revocation cannot be ruled out."),
+        f"dated after {day}": (pl.col("decided_on") > day, "A confirmation counts only from its decided_on."),
+    }
+    for fault, (holds, reason) in faults.items():
+        is_unusable = holds & (pl.col("decision") == CONFIRMED)
+        subjects = table.filter(is_unusable)["subject"]
+        if len(subjects):
+            warn(f"Ignored {counted(len(subjects), 'confirmation')} {fault}, such as that of {subjects[0]}. {reason}")
+        table = table.remove(is_unusable)
+    places = parse_addresses(table.select("city", "state"))
+    table = table.with_columns(places["city"], places["state"], row_ein=normalize_eins(table[ROW_EIN]))
+    return table.with_row_index("line").select(
+        pl.exclude("name", "ein", "city", "state", ROW_EIN),
+        key=pl.coalesce(_name_key(), "row_ein", "ein"),
+        decided_ein="ein",
+        decided_city="city",
+        decided_state=pl.when(pl.col("state").is_in(list(state_names()))).then("state"),
+    )
+
+
+def _missing_from(lines: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Return the decisions in `others` that `lines` lacks."""
+    compared = ["name", "ein", "decision", "decided_on", "expires", "city", "state"]
+    return others.drop_nulls("decision").join(lines, compared, "anti", nulls_equal=True, maintain_order="left")
+
+
+def _drop_old_review_sheets(sheets: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Keep only the newest review sheet of a workbook that was checked again. Refuse an older one that disagrees."""
+    # Later sheets are numbered, and their tabs may have been moved.
+    reviews = sorted((name for name in sheets if name.startswith(REVIEW_SHEET)), key=lambda name: (len(name), name))
+    older = reviews[:-1]
+    for name in older:
+        lost = _missing_from(sheets[reviews[-1]], sheets[name])
+        if lost.height:
+            subject = clipped(lost["name"][0] or lost["ein"][0] or "a grantee")
+            raise UsageError(
+                f"The sheet {name!r} has a decision about {subject} that the newer sheet {reviews[-1]!r} lacks. "
+                f"Put the decisions that you want on {reviews[-1]!r}, and delete the sheet {name!r}."
+            )
+    return {name: lines for name, lines in sheets.items() if name not in older}
 
 
 def _to_polars(source: Any) -> pl.DataFrame:
@@ -120,25 +240,43 @@ def _to_polars(source: Any) -> pl.DataFrame:
     return pl.DataFrame(source, strict=False, infer_schema_length=None)
 
 
-def _read_file(path: Path) -> list[pl.DataFrame]:
+def _read_file(path: Path, prefix: str = "") -> dict[str, pl.DataFrame]:
+    """Read the file's tables whose names start with `prefix`."""
     header = HeaderSpec({name.upper() for name in COLUMNS})
-    tables = []
+    tables = {}
     with open_tables(path) as (locations, read):
         for location in locations:
-            with suppress(EmptyTable):
-                tables.append(read(location, header).rows)
+            name = str(location.inner)
+            if name.startswith(prefix):
+                with suppress(EmptyTable):
+                    tables[name] = read(location, header).rows
     return tables
 
 
-def _as_text(table: pl.DataFrame) -> pl.DataFrame:
-    blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
-    text = pl.DataFrame({name: column_as_text(table.get_column(name, default=blank)) for name in COLUMNS})
-    return text.select(pl.all().str.strip_chars().replace("", None))
+def _parse_tables(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Return the lines of each table that has the required columns."""
+    sheets = {}
+    for name, table in tables.items():
+        columns = {normal_name(column.name).lower(): column for column in table}
+        if not set(REQUIRED_COLUMNS) <= set(columns):
+            continue
+        for heading, column in columns.items():
+            if heading != "expires" and EXPIRY_HEADING.search(heading) and column.count():
+                raise UsageError(
+                    f"The decisions have a column {column.name!r}, which would be ignored. "
+                    "If it says when a decision ends, name it expires. If not, rename or remove it."
+                )
+        blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
+        text = pl.DataFrame({each: column_as_text(columns.get(each, blank)) for each in (*COLUMNS, SUGGESTION)})
+        text = text.select(pl.all().str.strip_chars().replace("", None))
+        is_typed_ein = ~pl.col(SUGGESTION).fill_null("").str.starts_with(pl.col("ein"))
+        is_filled = pl.any_horizontal(pl.col("decision", "decided_by", "decided_on", "expires", "note").is_not_null())
+        sheets[name] = _parse(text.filter(is_filled | is_typed_ein).select(COLUMNS))
+    return sheets
 
 
 def _parse(text: pl.DataFrame) -> pl.DataFrame:
     """Convert the cells, refusing any that could make a decision apply more widely than was meant."""
-    text = text.drop_nulls("decision")  # a line of a review sheet that nobody has filled in yet
     table = text.with_columns(
         ein=normalize_eins(text["ein"]),
         decision=pl.col("decision")
@@ -158,15 +296,7 @@ def _parse(text: pl.DataFrame) -> pl.DataFrame:
             row = unreadable.row(0, named=True)
             subject = clipped(row["name"] or row["ein"] or "a grantee")
             raise UsageError(f"The decision about {subject} has {clipped(row[column])!r} under {column}. Write {form}.")
-    lacks_ein = (pl.col("decision") == CONFIRMED) & pl.col("ein").is_null()
-    if (unusable := table.filter(lacks_ein)).height:
-        warn(
-            f"Ignored {counted(unusable.height, 'confirmation')} with no EIN, such as that of {unusable['name'][0]}. "
-            "Without an EIN, a revocation cannot be ruled out."
-        )
-    # An undated decision counts as the latest, so that an undated rejection is never overruled.
-    table = table.remove(lacks_ein).sort(pl.col("decided_on").fill_null(dt.date.max), maintain_order=True)
-    return table.filter(pl.struct(_name_key(), "ein", "city", "state").is_last_distinct())
+    return table
 
 
 def parse_dates(cells: pl.Series) -> pl.Series:

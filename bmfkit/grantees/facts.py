@@ -141,6 +141,14 @@ def earlier_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
     return pl.concat(found)
 
 
+def add_guessed_names(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
+    """Add `guessed_name`, the name of the `best_ein` of each row that has no sure EIN."""
+    eins = table.filter(pl.col("ein").is_null())["best_ein"].drop_nulls().unique()
+    records = pl.concat([_bmf_records(irs, eins), earlier_records(irs, eins)], how="diagonal")
+    names = first_row_per_ein(records).select(best_ein="ein", guessed_name="org_name_display")
+    return table.join(names, "best_ein", "left", maintain_order="left")
+
+
 def _add_history(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     """Add the last record of each organization that has left the BMF, and the last parent that a chapter had."""
     lacks_parent = IS_CHAPTER & pl.col("parent_ein").is_null()

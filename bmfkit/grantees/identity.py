@@ -75,27 +75,29 @@ def read_rows(user_list: UserList) -> pl.DataFrame:
         state=pl.when(pl.col("state").is_in(list(state_names()))).then("state"),
         given_ein=pl.coalesce(own_ein, earlier_ein, pl.when(is_unclear).then(embedded)),
         is_unclear=is_unclear,
+        lacks_name=pl.col("typed_name").is_null() & pl.lit("name" in user_list.cells),
         is_chosen=was_edited & pl.col("current").is_not_null(),
         was_cleared=was_edited & pl.col("current").is_null(),
     )
 
 
 def find_eins(irs: IrsLists, rows: pl.DataFrame, decisions: Decisions, progress: Progress) -> pl.DataFrame:
-    """Add each row's `ein`: the given one, else one that a person has confirmed, else a sure match by name."""
+    """Add each row's `ein`: one that a person has confirmed, else the given one, else a sure match by name."""
     unnamed = rows.filter(pl.col("given_ein").is_null(), pl.col("name").is_not_null(), ~pl.col("was_cleared"))
     found = _search(irs, unnamed, progress)
     # The row may mean an organization that has left the BMF or has changed its name, and not a namesake of it.
-    is_settled = (pl.col("match") == "matched") & pl.col("match_reason").str.contains("same (?:address|town)")
+    is_settled = (pl.col("match") == "matched") & pl.col("match_reason").str.contains(
+        "^same name.*same (?:address|town)"
+    )
     if irs.earlier_bmfs():
         unsettled = unnamed.join(found.filter(is_settled), "row", "anti")
         with_history = _search(irs, unsettled, progress, with_history=True).filter(pl.col("match") != "not_found")
         found = pl.concat([with_history, found]).unique("row", keep="first")
     rows = rows.join(found, "row", "left", maintain_order="left")
     matched_ein = pl.when(pl.col("match") == "matched", ~pl.col("is_unclear")).then("best_ein")
-    rows = rows.with_columns(decided_ein=decisions.supply_eins(rows))
-    rows = rows.with_columns(ein=pl.coalesce("given_ein", "decided_ein", matched_ein))
-    is_by_name = pl.coalesce("given_ein", "decided_ein").is_null() & pl.col("ein").is_not_null()
-    return decisions.apply(rows.with_columns(is_by_name=is_by_name).drop("decided_ein"))
+    rows = decisions.apply(rows.with_columns(matched_ein=matched_ein))
+    is_by_name = pl.coalesce("given_ein", "confirmed_ein").is_null() & pl.col("ein").is_not_null()
+    return rows.with_columns(is_by_name=is_by_name)
 
 
 def _search(irs: IrsLists, rows: pl.DataFrame, progress: Progress, *, with_history: bool = False) -> pl.DataFrame:
@@ -232,23 +234,30 @@ def _find_namesakes(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     """Look in the other two lists for the row's exact name under another EIN, in a place that fits the row better.
 
     Those lists are national, and a revoked organization is in no other. An EIN that was found by name has no evidence
-    but the name, so it is also in doubt if a namesake's place fits equally well.
+    but the name, so it is also in doubt if a namesake's place fits equally well. Within one town, that holds only
+    for a revoked namesake, because the search has already weighed the namesakes that are still listed.
     """
     is_given = pl.col("given_ein").is_not_null()
-    least_fit = (
-        pl.when(is_given | (pl.col("place_fit") == SAME_TOWN)).then(pl.col("place_fit") + 1).otherwise("place_fit")
-    )
-    rows = (
-        table.with_columns(least_fit=least_fit).filter(pl.col("least_fit") <= _best_possible_fit()).drop_nulls("name")
-    )
-    rows = rows.select("row", "ein", "city", "state", "least_fit", key=normalize_names(rows["name"]))
+    fit = pl.col("place_fit")
+    # These lists are not searched by ZIP code, so a row with no city can fit a namesake only by its state.
+    equal_fit = pl.when(pl.col("city").is_null()).then(fit.clip(upper_bound=SAME_STATE)).otherwise(fit)
+    least_fits = {
+        REVOCATIONS: pl.when(is_given).then(fit + 1).otherwise(equal_fit),
+        PUB78: pl.when(is_given | (fit == SAME_TOWN)).then(fit + 1).otherwise(fit),
+    }
+    places = [(SAME_TOWN, ["state", "city"]), (SAME_TOWN, ["city"]), (SAME_STATE, ["state"]), (ELSEWHERE, [])]
+    named = table.drop_nulls("name")
     found = [pl.DataFrame(schema=NAMESAKE_SCHEMA)]
-    for dataset in (REVOCATIONS, PUB78):
+    for dataset, least_fit in least_fits.items():
+        rows = named.with_columns(least_fit=least_fit).filter(pl.col("least_fit") <= _best_possible_fit())
+        rows = rows.select("row", "ein", "city", "state", "least_fit", key=normalize_names(rows["name"]))
         listings = _read_listings(irs, dataset, rows)
-        for fit, place in {SAME_TOWN: ["state", "city"], SAME_STATE: ["state"], ELSEWHERE: []}.items():
+        for namesake_fit, place in places:
             # Two EINs for each name and place are enough to find one that is not the row's, and bound the join's size.
             eins = listings.group_by("key", *place).agg(first=pl.min("ein"), last=pl.max("ein"))
-            pairs = rows.filter(pl.col("least_fit") <= fit, pl.lit(bool(place)) | pl.col("state").is_null())
+            pairs = rows.filter(
+                pl.col("least_fit") <= namesake_fit, pl.lit("state" in place) | pl.col("state").is_null()
+            )
             pairs = pairs.join(eins, ["key", *place])
             other = pl.when(pl.col("first").eq_missing(pl.col("ein"))).then("last").otherwise("first")
             pairs = pairs.select("row", "ein", namesake_ein=other).filter(
@@ -258,11 +267,11 @@ def _find_namesakes(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
                 listings.unique("ein").select(namesake_ein="ein", namesake_place="place"), "namesake_ein"
             )
             found.append(
-                pairs.with_columns(namesake_fit=pl.lit(fit), namesake_list=pl.lit(dataset)).select(
+                pairs.with_columns(namesake_fit=pl.lit(namesake_fit), namesake_list=pl.lit(dataset)).select(
                     list(NAMESAKE_SCHEMA)
                 )
             )
-        rows = rows.drop_nulls("ein")  # for a row with no EIN, only a revocation adds to what the search has found
+        named = named.drop_nulls("ein")  # for a row with no EIN, only a revocation adds to what the search has found
     best = pl.concat(found).sort("namesake_fit", descending=True, maintain_order=True).unique("row", keep="first")
     return table.join(best, "row", "left", maintain_order="left")
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from bmfkit import __version__
 from bmfkit.core.vintage import posting_day
-from bmfkit.grantees.decisions import Decisions
+from bmfkit.grantees.decisions import QUESTION, ROW_EIN, SUGGESTION, Decisions
 from bmfkit.grantees.irs_lists import FAULTS, TITLES, IrsLists, Release
 from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REMARKS, REVIEW, REVOKED, RULES
 from bmfkit.grantees.standing import EXPLANATION, REASONS
@@ -82,11 +82,12 @@ def needs_person() -> pl.Expr:
 def make_review_sheet(user_list: UserList, results: pl.DataFrame, decisions: Decisions) -> pl.DataFrame:
     """Return a line for each grantee that needs a person, with empty cells for the decision.
 
-    The decisions that are already made follow, so that the newest workbook is the only one that has to be kept.
+    Every line that a person has written on follows, so that the newest workbook is the only one that has to be kept.
     """
     locations = user_list.locate_rows().rename({"row": "your row", "label": "your first text"}, strict=False)
     waiting = results.with_columns(*locations[results["row"]]).filter(needs_person())
     blank = pl.lit(None, pl.String)
+    suggested_name = pl.when(pl.col("ein").is_null()).then("guessed_name").otherwise("listed_name")
     lines = waiting.select(
         pl.col("name"),
         ein=pl.coalesce("ein", "best_ein"),
@@ -97,13 +98,19 @@ def make_review_sheet(user_list: UserList, results: pl.DataFrame, decisions: Dec
         note=blank,
         city="typed_city",
         state="typed_state",
-        standing=STANDING,
-        **{"you would confirm": pl.col("to_confirm").fill_null("nothing: a decision cannot clear this row")},
+        **{
+            ROW_EIN: pl.col("given_ein"),
+            SUGGESTION: pl.concat_str(pl.coalesce("ein", "best_ein"), suggested_name, separator=" ", ignore_nulls=True),
+            "standing": pl.col(STANDING),
+            QUESTION: pl.col("to_confirm").fill_null("nothing: a decision cannot clear this row"),
+        },
         explanation=EXPLANATION,
     )
     lines = lines.hstack(waiting.select(locations.columns))
-    lines = lines.unique(["name", "ein", "city", "state", "standing"], keep="first", maintain_order=True)
-    return pl.concat([lines, decisions.table], how="diagonal")
+    lines = lines.unique(["name", "ein", "city", "state", ROW_EIN, "standing"], keep="first", maintain_order=True)
+    sheet = pl.concat([lines, decisions.lines], how="diagonal")
+    headings = {ROW_EIN: "EIN in your list", SUGGESTION: "suggested organization", QUESTION: "you would confirm"}
+    return sheet.rename(headings)
 
 
 def render_pages(periods: Sequence[IrsLists], results: pl.DataFrame, decisions: Decisions, funder: str | None) -> str:

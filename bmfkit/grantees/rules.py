@@ -5,6 +5,7 @@ holds everything else for review. The rules read the columns of `find_doubts`, a
 from them.
 """
 
+import datetime as dt
 from typing import NamedTuple
 
 import polars as pl
@@ -33,10 +34,10 @@ CHARITY_SUBSECTIONS = [3, 50, 60, 70, 71]
 CHURCH = 10
 PUBLIC_SAFETY_TESTING = 18
 
-# What a person who confirms a row is confirming.
+# What a person who confirms a row is confirming. {} is the EIN, so that an answer cannot pass to another EIN.
 IDENTITY = "that the EIN is the grantee's, or its fiscal sponsor's"
-COVERAGE = "that a group exemption or its status as a church covers it"
-UNLISTED = "that it is a church or a government"
+COVERAGE = "that a group exemption or its status as a church covers {}"
+UNLISTED = "that {} is a church or a government"
 
 
 class StandingRule(NamedTuple):
@@ -86,7 +87,7 @@ RULES = [
         UNKNOWN,
         "A person has rejected this name and EIN",
         pl.col("is_rejected"),
-        "Correct the row, or change the decision.",
+        "Correct the row, or change the decision. Only a confirmation with a later date overrules a dated rejection.",
     ),
     StandingRule(
         "ein_unclear",
@@ -328,7 +329,7 @@ REMARKS = [
     Remark(
         "in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & pl.col("name_disagrees")
     ),
-    Remark("open_revocation", "A revocation is open, whichever rule decided", is_open),
+    Remark("open_revocation", "Its latest revocation has not been reversed", is_open),
     Remark(
         "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & pl.col("was_revoked")
     ),
@@ -350,8 +351,20 @@ REMARKS = [
 
 def find_deciding_rule() -> pl.Expr:
     """Return the code of the first rule that holds and that no person's confirmation has settled."""
-    is_settled = pl.col("is_confirmed")
-    return first_true({rule.code: rule.holds & ~is_settled if rule.settled_by else rule.holds for rule in RULES})
+    conditions = {}
+    for rule in RULES:
+        conditions[rule.code] = rule.holds & ~_is_settled(rule.settled_by) if rule.settled_by else rule.holds
+    return first_true(conditions)
+
+
+def _is_settled(subject: str) -> pl.Expr:
+    """Test whether a confirmation covers the subject. A line of a review sheet covers only what it asked."""
+    if subject == IDENTITY:
+        return pl.col("is_confirmed")
+    questions = pl.col("questions")
+    is_unlimited = questions.list.len() > questions.list.drop_nulls().list.len()
+    was_asked = questions.list.join(" ").str.contains(pl.format(subject, "ein"), literal=True)
+    return pl.col("is_confirmed") & (is_unlimited | was_asked).fill_null(False)
 
 
 def list_reasons() -> pl.Expr:
@@ -360,13 +373,20 @@ def list_reasons() -> pl.Expr:
     return pl.concat_list("rule", *remarks).list.drop_nulls()
 
 
-def list_what_to_confirm() -> pl.Expr:
-    """Return, in words, everything that a confirmation of the row would settle."""
-    clauses = []
-    for subject in (IDENTITY, COVERAGE, UNLISTED):
-        holds = pl.any_horizontal(rule.holds for rule in RULES if rule.settled_by == subject)
-        applies = holds | ~has_ein if subject == IDENTITY else holds & has_ein
-        clauses.append(pl.when(applies).then(pl.lit(subject)))
+def list_what_to_confirm(table: pl.DataFrame) -> pl.Expr:
+    """Return, in words, everything that a confirmation of each row would settle."""
+    confirmed = table.with_columns(
+        is_confirmed=True, decided_on=dt.date.max, questions=pl.lit([None], pl.List(pl.String)), funder_has_duty=False
+    )
+    rule_if_confirmed = confirmed.select(find_deciding_rule()).to_series()
+    can_be_cleared = pl.lit(rule_if_confirmed.is_in([rule.code for rule in RULES if rule.standing == GOOD]))
+
+    def is_in_doubt(subject: str) -> pl.Expr:
+        return pl.any_horizontal(rule.holds for rule in RULES if rule.settled_by == subject)
+
+    clauses = [pl.when(is_in_doubt(IDENTITY) | ~has_ein).then(pl.lit(IDENTITY))]
+    for subject in (COVERAGE, UNLISTED):
+        clauses.append(pl.when(is_in_doubt(subject) & can_be_cleared).then(pl.format(subject, "ein")))
     return pl.concat_str(clauses, separator=", and ", ignore_nulls=True).replace("", None)
 
 

@@ -5,7 +5,8 @@ from typing import Literal
 import polars as pl
 
 from bmfkit.core.progress import Progress
-from bmfkit.grantees.facts import gather_facts
+from bmfkit.grantees.decisions import CONFIRMED
+from bmfkit.grantees.facts import add_guessed_names, gather_facts
 from bmfkit.grantees.identity import find_doubts
 from bmfkit.grantees.irs_lists import IrsLists
 from bmfkit.grantees.rules import (
@@ -51,7 +52,8 @@ PREVIOUS_COLUMNS = {STANDING: "bmf_previous_standing", CLASS: "bmf_previous_clas
 
 def decide_standings(irs: IrsLists, rows: pl.DataFrame, funder: Funder | None, progress: Progress) -> pl.DataFrame:
     """Add ADDED_COLUMNS, and the facts behind them, to the rows that `find_eins` returns."""
-    table = find_doubts(irs, gather_facts(irs, rows), progress).with_columns(**find_class())
+    table = find_doubts(irs, gather_facts(irs, rows), progress)
+    table = add_guessed_names(irs, table).with_columns(**find_class())
     class_for_giving = pl.when("classes_differ").then(pl.lit(CLASS_UNSTATED)).otherwise("class_code")
     funder_has_duty = has_duty(look_up_class(class_for_giving, GIVING[funder])) if funder else pl.lit(False)
     table = table.with_columns(funder_has_duty=funder_has_duty).with_columns(rule=find_deciding_rule())
@@ -72,16 +74,18 @@ def decide_standings(irs: IrsLists, rows: pl.DataFrame, funder: Funder | None, p
         bmf_revocation_due="due",
         bmf_checked_ein="ein",
         bmf_checked_name="listed_name",
-        to_confirm=list_what_to_confirm(),
+        to_confirm=list_what_to_confirm(table),
     )
     return added.collect()
 
 
-def keep_changes(before: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
+def keep_changes(irs: IrsLists, before: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
     """Keep the rows whose standing or whose organization's facts have changed, and say which facts.
 
     Facts are compared whatever the standing, because a row that stays under review can still become dangerous.
+    They are the facts of the EIN that the row had before, even if its name has stopped matching that EIN.
     """
+    followed = gather_facts(irs, before.select("row", "ein", "state", day=now["day"])).with_columns(**find_class())
 
     def was(column: str) -> pl.Expr:
         return pl.lit(before[column])
@@ -92,7 +96,6 @@ def keep_changes(before: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
     def changed(column: str) -> pl.Expr:
         return pl.col(column).ne_missing(was(column))
 
-    is_same_ein = pl.col("ein") == was("ein")
     facts = {
         "it has left the BMF": was("in_bmf") & ~pl.col("in_bmf") & pl.col("bmf_covers"),
         "it has left Publication 78": was("in_pub78") & ~pl.col("in_pub78"),
@@ -103,12 +106,14 @@ def keep_changes(before: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
         "its parent has left the BMF": became("parent_has_left"),
         "a third missed return has come into view": changed("due") & pl.col("due").is_not_null(),
     }
-    clauses = [pl.when(is_same_ein & holds).then(pl.lit(words)) for words, holds in facts.items()]
-    news = pl.concat_str(clauses, separator=", and ", ignore_nulls=True)
+    clauses = [pl.when(holds).then(pl.lit(words)) for words, holds in facts.items()]
+    news = followed.select(pl.concat_str(clauses, separator=", and ", ignore_nulls=True)).to_series()
     table = now.with_columns(was(name).alias(previous) for name, previous in PREVIOUS_COLUMNS.items())
     table = table.with_columns(news=news, is_changed=changed(STANDING) | changed(CLASS) | changed("ein"))
     summary = _say("Since the earlier lists, {}.", "news", when=pl.col("news") != "")
-    table = table.with_columns(pl.concat_str(summary, EXPLANATION, separator=" ", ignore_nulls=True).alias(EXPLANATION))
+    moved = _say("The row then meant {}, and has stopped matching that EIN.", was("ein"), when=changed("ein"))
+    explanation = pl.concat_str(summary, moved, EXPLANATION, separator=" ", ignore_nulls=True)
+    table = table.with_columns(explanation.alias(EXPLANATION))
     return table.filter(pl.col("is_changed") | (pl.col("news") != ""))
 
 
@@ -129,6 +134,7 @@ def _explain(irs: IrsLists) -> pl.Expr:
         .otherwise(pl.lit(""))
     )
     advice = pl.col("rule").replace_strict({rule.code: rule.advice for rule in RULES}, return_dtype=pl.String)
+    rules_about_exemption = [rule.code for rule in RULES if rule.settled_by not in (None, IDENTITY)]
     sentences = [
         *_explain_identity(),
         _say(
@@ -151,6 +157,20 @@ def _explain(irs: IrsLists) -> pl.Expr:
         ),
         _cite_decision(),
         _say(
+            "That does not cover its leaving the BMF: only a confirmation with a decided_on of {} or later does.",
+            "left_on",
+            when=pl.col("is_confirmed") & (pl.col("rule") == "no_longer_listed"),
+        ),
+        _say(
+            "That confirmation did not ask what this EIN's exemption rests on.",
+            when=pl.col("is_confirmed") & pl.col("rule").is_in(rules_about_exemption),
+        ),
+        _say("No confirmation overrides a revocation.", when=pl.col("is_confirmed") & pl.col("is_open")),
+        _say(
+            "The confirmations of this name give different EINs, and their dates do not show which is the latest.",
+            when=pl.col("has_rival_decisions"),
+        ),
+        _say(
             "Nobody can be cleared: on {}, {}. {}",
             date_in_words(pl.col("day")),
             pl.lit(irs.describe_faults()),
@@ -172,7 +192,12 @@ def _explain_identity() -> list[pl.Expr]:
     search = pl.coalesce(
         _say("the EIN that `match` found for it was cleared", when=pl.col("was_cleared")),
         _say("no name", when=pl.col("name").is_null()),
-        _say("its name has no sure match in the BMF, though it may be {} ({})", "best_ein", "match_reason"),
+        _say(
+            "its name has no sure match in the BMF, though it may be {}, {} ({})",
+            "guessed_name",
+            "best_ein",
+            "match_reason",
+        ),
         _say("its name was not found in the BMF ({})", "match_reason"),
         pl.lit("there is no BMF in which to look for its name"),
     )
@@ -188,6 +213,16 @@ def _explain_identity() -> list[pl.Expr]:
     return [
         _say("The EIN cell says {}.", pl.col("typed_ein").str.head(60), when=pl.col("is_unclear")),
         _say("The row has no usable EIN, and {}.", search, when=pl.col("ein").is_null()),
+        _say(
+            "The name cell is blank, so no name was compared with the EIN.",
+            when=pl.col("lacks_name") & pl.col("ein").is_not_null(),
+        ),
+        _say(
+            "A person has corrected the row's EIN, {}, to {}.",
+            "given_ein",
+            "ein",
+            when=pl.col("given_ein") != pl.col("ein"),
+        ),
         _say("The EIN {} was found from the name ({}).", "ein", "match_reason", when=pl.col("is_by_name")),
         _say("The EIN is that of {}.", owner, when=pl.col("listed_name").is_not_null()),
         _say("It was formerly named {}.", "former_name"),
@@ -209,9 +244,10 @@ def _explain_identity() -> list[pl.Expr]:
 
 
 def _cite_decision() -> pl.Expr:
-    expiry = pl.when("is_expired").then(pl.lit(", which expired on ")).otherwise(pl.lit(", until "))
+    expiry = pl.when("is_expired").then(pl.lit(", but that decision expired on ")).otherwise(pl.lit(", until "))
+    subject = pl.when(decision=CONFIRMED).then(pl.lit("The grantee's EIN was ")).otherwise(pl.lit("The grantee was "))
     citation = pl.concat_str(
-        pl.lit("It was ") + pl.col("decision"),
+        subject + pl.col("decision"),
         " by " + pl.col("decided_by"),
         " on " + pl.col("decided_on").cast(pl.String),
         " (" + pl.col("note") + ")",

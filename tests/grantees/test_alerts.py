@@ -37,10 +37,12 @@ def test_a_change_is_reported_though_the_standing_could_stay_the_same(root, sinc
     )
     found = bmfkit.check(rows, as_of=DAY, since=since)
     assert found.select("bmf_checked_ein", "bmf_previous_standing", "bmf_standing").rows() == [
-        (ein(2), "good", "not_listed"),
+        (None, "good", "unknown"),
         (ein(4), "review", "review"),
         (ein(6), "review", "review"),
     ]
+    assert found["bmf_standing"][0] == bmfkit.check(rows, as_of=DAY)["bmf_standing"][1]
+    assert f"The row then meant {ein(2)}" in found["bmf_explanation"][0]
     for explanation, news in zip(
         found["bmf_explanation"],
         ["it has left the BMF", "its class has changed", "its parent has been revoked"],

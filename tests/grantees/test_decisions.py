@@ -160,3 +160,102 @@ def test_a_reviewed_workbook_carries_its_decisions_from_month_to_month(lists, cl
     assert dict(openpyxl.load_workbook("third.xlsx")["bmfkit record"].values)["Decisions"].startswith(
         "1 from second.xlsx"
     )
+
+
+def garden(number, verdict="confirmed", **others):
+    return decision("Garden Project", number, verdict, **others)
+
+
+@pytest.mark.parametrize(
+    ("number", "decisions", "reasons"),
+    [
+        (1, [garden(1, decided_on=None), garden(1, "rejected")], ["rejected"]),
+        (1, [garden(1), garden(1, "rejected")], ["rejected"]),
+        (1, [garden(1), garden(1, "rejected", decided_on=None)], ["rejected"]),
+        (1, [garden(1, decided_on="2026-04-01"), garden(1, "rejected")], ["deductible", "by_decision"]),
+        (
+            1,
+            [garden(1, decided_on=None), garden(1, decided_on=None, expires="2026-03-01")],
+            ["deductible", "by_decision"],
+        ),
+        (None, [garden(1, decided_on="2025-01-05"), garden(2, expires="2026-04-01")], ["no_ein", "decision_expired"]),
+        (None, [garden(1, decided_on="2025-01-05"), garden(None, "rejected")], ["rejected"]),
+        (None, [garden(1), garden(2, "rejected")], ["deductible", "by_decision"]),
+        (None, [garden(1), garden(2)], ["no_ein"]),
+        (None, [garden(1, city="Cody", state="WY")], ["no_ein"]),
+        (None, [garden(1, ein_in_your_list=ein(1))], ["no_ein"]),
+        (1, [garden(1, state="TX")], ["name_disagrees"]),
+        (3, [garden(1, ein_in_your_list=ein(3))], ["deductible", "by_decision"]),
+        (1, [decision("The Garden Project, Inc.", 1, "rejected")], ["rejected"]),
+    ],
+)
+def test_which_decision_counts_whatever_the_order_of_the_lines(lists, number, decisions, reasons):
+    assert check(lists, "Garden Project", number, *decisions)["bmf_reasons"] == reasons
+    assert check(lists, "Garden Project", number, *reversed(decisions))["bmf_reasons"] == reasons
+
+
+def test_a_confirmation_from_after_the_day_does_not_count(lists):
+    with pytest.warns(bmfkit.BmfWarning, match="Ignored 1 confirmation dated after"):
+        result = check(lists, "Vanished Parent", 8, decision("Vanished Parent", 8, decided_on="2062-03-20"))
+    assert result["bmf_standing"] == "not_listed"
+
+
+def test_an_expiry_under_another_heading_is_refused(lists):
+    with pytest.raises(bmfkit.UsageError, match="'Valid until'"):
+        check(lists, "Garden Project", 1, garden(1) | {"Valid until": "2026-01-01"})
+
+
+def test_an_undated_confirmation_of_a_departed_organization_says_why_it_does_not_count(lists):
+    result = check(lists, "Vanished Parent", 8, decision("Vanished Parent", 8, decided_on=None))
+    assert "only a confirmation with a decided_on of 2026-04" in result["bmf_explanation"]
+
+
+def test_a_blank_name_is_mentioned(lists):
+    assert "no name was compared" in check(lists, None, 1)["bmf_explanation"]
+
+
+@pytest.mark.slow
+class TestReviewSheet:
+    @pytest.fixture
+    def run(self, lists, root):
+        def run(source, output, decisions=None):
+            result = bmfkit.check(source, name="Name", decisions=decisions, output=output, as_of=DAY, root=lists)
+            return result["bmf_standing"].to_list()
+
+        assert run([{"Name": "Garden Project", "State": "WY"}], "first.xlsx") == ["unknown"]
+        return run
+
+    def fill(self, path, sheet="bmfkit review", **cells):
+        book = openpyxl.load_workbook(path)
+        for cell, value in cells.items():
+            book[sheet][cell] = value
+        book.save(path)
+
+    def test_a_confirmation_covers_only_what_its_line_asked(self, run):
+        self.fill("first.xlsx", B2=ein(99), C2="confirmed")
+        assert run("first.xlsx", "second.xlsx", "first.xlsx") == ["not_listed"]
+        self.fill("second.xlsx", "bmfkit review1", C2="confirmed")
+        assert run("second.xlsx", "third.xlsx", "second.xlsx") == ["good"]
+
+    def test_a_note_without_a_decision_is_kept(self, run):
+        self.fill("first.xlsx", G2="emailed")
+        run("first.xlsx", "second.xlsx", "first.xlsx")
+        assert openpyxl.load_workbook("second.xlsx")["bmfkit review1"]["G3"].value == "emailed"
+
+    def test_a_rejection_in_the_checked_workbook_is_not_ignored(self, run):
+        self.fill("first.xlsx", C2="rejected")
+        with pytest.raises(bmfkit.UsageError, match="1 decision that this check does not use"):
+            run("first.xlsx", "second.xlsx")
+
+    def test_review_sheets_that_disagree_are_refused(self, run):
+        self.fill("first.xlsx", B2=ein(1), C2="confirmed")
+        assert run("first.xlsx", "second.xlsx", "first.xlsx") == ["good"]
+        self.fill("second.xlsx", C2="rejected")
+        with pytest.raises(bmfkit.UsageError, match="delete the sheet 'bmfkit review'"):
+            run("first.xlsx", "third.xlsx", "second.xlsx")
+
+
+@pytest.mark.slow
+def test_a_file_of_one_good_row_prints_its_verdict(lists, cli):
+    pl.DataFrame({"EIN": [ein(1)], "Name": "Sponsor of Small Things"}).write_csv("one.csv")
+    assert f"good  {ein(1)}" in cli("check", "one.csv", "--as-of", DAY, "--root", lists).stdout

@@ -21,6 +21,7 @@ LISTED = {
     6: {"NAME": "NORTHLIGHT HEALTH"},
     7: {"NAME": "THISTLEDOWN ANIMAL RESCUE"},
     10: {"NAME": "MARROWGATE HOUSING LLC"},
+    11: {"NAME": "WRENFIELD PILOTS"},
     8: {"NAME": "OAKHOLLOW SENIOR HOUSING SERVICES"},
 }
 EARLIER = LISTED | {6: {"NAME": "GRIMSWADE CLINIC"}, 9: {"NAME": "FERNWHISTLE CHORUS"}}
@@ -31,6 +32,7 @@ def lists(tmp_path_factory):
     root = tmp_path_factory.mktemp("identity")
     donees = [donee(7, name="Paws of Zephyrhill"), donee(50, state="TX", city="Waco", name="Thistledown Animal Rescue")]
     revoked = [revocation(20, name="PELLWORTH YOUTH THEATRE", city="EVANSTON"), revocation(21, name="HOLLOWMERE FUND")]
+    revoked.append(revocation(23, name="WRENFIELD PILOTS"))
     build_month(root, "2026-03", bmf(EARLIER), donees, revoked)
     build_month(root, "2026-04", bmf(LISTED), [*donees, donee(51)], [*revoked, revocation(22)])
     return root
@@ -66,6 +68,9 @@ ROWS = [
     (None, "Pellworth Youth Theatre", None, "Evanston", "WY", None, "revocation list has the row's name in Evanston"),
     (None, "Pellworth Youth Theatre", None, None, "WY", "better_match", ein(20)),
     (None, "Pellworth Youth Theatre", None, "Cody", "WY", "deductible", ""),
+    (None, "Wrenfield Pilots", None, "Casper", "WY", "better_match", ein(23)),
+    (None, "Wrenfield Pilots", None, "Casper", None, "better_match", ein(23)),
+    (ein(11), "Wrenfield Pilots", None, "Casper", "WY", "deductible", ""),
     (None, "Hollowmere Fund", None, "Casper", "WY", "revoked_by_name", ein(21)),
     (None, "Nobody's Society", None, "Casper", "WY", "no_ein", "not found"),
 ]
