@@ -62,7 +62,7 @@ def transform_revocation_dates(recipe: Recipe) -> list[Column]:
     return [
         Column("revocation_date", pl.Date, revoked, "When exemption ended, as listed.", PLAUSIBLE_DATE, "REVOKED"),
         Column(
-            "effective_date", pl.Date, effective, "The same, but 15 July for 1 April to 14 July 2020.", PLAUSIBLE_DATE
+            "effective_date", pl.Date, effective, "The same, but July 15 for April 1 to July 14, 2020.", PLAUSIBLE_DATE
         ),
         Column(
             "posting_date", pl.Date, posted, "When the IRS posted it, which ends reliance.", PLAUSIBLE_DATE, "POSTED"

@@ -44,7 +44,7 @@ class Release:
     @property
     def title(self) -> str:
         made_up = " (a made-up sample)" if self.manifest.source.kind == "sample" else ""
-        return f"{TITLES[self.manifest.dataset]} of {self.date.day} {self.date:%B %Y}{made_up}"
+        return f"{TITLES[self.manifest.dataset]} of {self.date:%B} {self.date.day}, {self.date.year}{made_up}"
 
     def is_old_on(self, day: dt.date) -> bool:
         return (day - self.date).days > catalog.OLDEST_IN_DAYS

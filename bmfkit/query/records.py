@@ -155,8 +155,8 @@ def describe_revocation() -> pl.Expr:
 
 
 def date_in_words(date: pl.Expr) -> pl.Expr:
-    """Format a date like 15 May 2017."""
-    return date.dt.strftime("%-d %B %Y").fill_null("an unknown date")
+    """Format a date like May 15, 2017."""
+    return date.dt.strftime("%B %-d, %Y").fill_null("an unknown date")
 
 
 def _is_recognized_again() -> pl.Expr:

@@ -115,10 +115,10 @@ def test_a_reissue_does_not_change_past_results_and_a_failed_reissue_is_reported
 @pytest.mark.slow
 def test_a_departed_organization_is_described_in_the_past_tense(two_months):
     page = str(bmfkit.show(ein(12), last_known=True))
-    assert "Revoked as of 15 January 2026" in page
+    assert "Revoked as of January 15, 2026" in page
     assert "were deductible" in page
     assert " are " not in page
-    with pytest.raises(bmfkit.NotFoundError, match="revoked as of 15 January 2026"):
+    with pytest.raises(bmfkit.NotFoundError, match="revoked as of January 15, 2026"):
         bmfkit.show(ein(12))
     assert bmfkit.history(ein(12)).filter(event="revoked")["new"].to_list() == ["2026-01-15"]
     assert bmfkit.history(ein(20))["event"].to_list() == ["revoked"]
@@ -210,7 +210,7 @@ def test_each_row_uses_the_newest_bmf_that_covers_its_state(root):
     found = bmfkit.check([ein(1), ein(2), ein(31)], as_of=DAY)
     assert found["bmf_standing"].to_list() == ["good", "not_listed", "good"]
     assert "last listed in the BMF of 2026-03" in found["bmf_explanation"][1]
-    assert "The BMF of 10 March 2026 lists it" in found["bmf_explanation"][2]
+    assert "The BMF of March 10, 2026 lists it" in found["bmf_explanation"][2]
     assert bmfkit.check(ein(31), as_of="2026-06-15")["bmf_standing"][0] == "unknown"  # March is too old by then
 
 

@@ -109,7 +109,7 @@ def test_no_advice_is_given_while_the_standing_is_in_doubt(results):
 
 def test_the_explanation_gives_the_facts(results):
     assert f"({ein(29)}), whose exemption is revoked" in results[30]["bmf_explanation"]
-    assert "revoked as of 15 July 2020" in results[10]["bmf_explanation"]
+    assert "revoked as of July 15, 2020" in results[10]["bmf_explanation"]
     assert results[10]["bmf_revocation_due"] == dt.date(2026, 5, 15)
     assert "It is exempt" not in results[16]["bmf_explanation"]
     assert "used for charity" in results[13]["bmf_explanation"]

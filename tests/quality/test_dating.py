@@ -67,7 +67,7 @@ def test_the_same_rows_keep_their_first_date_however_they_are_packed(root):
     build_pub78(root, donees(5), "2026-03")
     build_pub78(root, gzip.compress(donees(5)), "2026-12", "pub78.txt.gz")
     assert dates("pub78") == ["2026-03-10", "2026-03-10"]
-    with pytest.warns(bmfkit.BmfWarning, match="Publication 78 of 10 March 2026 is over 75 days old"):
+    with pytest.warns(bmfkit.BmfWarning, match="Publication 78 of March 10, 2026 is over 75 days old"):
         assert bmfkit.check("07-0000001", as_of="2026-12-20")["bmf_standing"].item() != "good"
 
 
