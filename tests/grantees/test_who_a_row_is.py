@@ -128,16 +128,17 @@ class TestAfterMatch:
 
 
 MEASURE_MEMORY = """
-import resource, bmfkit, polars as pl
+import re, bmfkit, polars as pl
 rows = pl.DataFrame({"Name": "Order of the Lantern", "State": "WY", "Street": [f"{n} Oak St" for n in range(5000)]})
 found = bmfkit.check(rows, name="Name", as_of="2026-04-30")
 assert found["bmf_explanation"].str.contains("revocation list has the row's name").all()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+# ru_maxrss would include the peak of the parent process.
+print(re.search("VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1])
 """
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes only on Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_does_not_grow_with_rows_times_namesakes(root):
     revoked = [revocation(number, name="ORDER OF THE LANTERN") for number in range(100, 5100)]
     build_month(root, "2026-04", bmf(LISTED), [donee(1)], revoked)

@@ -1,6 +1,6 @@
 """Runs, reissues, scopes, failures, backfills, prunes and removals in any order, against a model of the workspace.
 
-For a longer search: MODEL_SEQUENCES=200 pytest tests/test_workspace_model.py -s --timeout 0
+For a longer search: MODEL_SEQUENCES=200 pytest tests/workspace/test_model.py -s --timeout 0
 """
 
 import os
@@ -21,6 +21,7 @@ from bmfkit.core.vintage import month_number, shift
 
 SEQUENCES = int(os.environ.get("MODEL_SEQUENCES", 6))
 STATES = ("ID", "MT", "WY")
+MOST_ROWS = 1010
 GATES = ["unusable_eins", "state_shrinks", "lost_states", "reissue_shrinks"]
 
 
@@ -36,8 +37,10 @@ class Content:
 
 
 @cache
-def bytes_of(content):
-    frame = pl.concat(organizations(content.rows, each, 1 + 10_000 * STATES.index(each)) for each in content.states)
+def bytes_of(content, month):
+    """Make a file that keeps each state's highest EINs and differs by month, so it is neither a cut nor a repeat."""
+    states = [organizations(MOST_ROWS, each, 1 + 10_000 * STATES.index(each)) for each in content.states]
+    frame = edit(pl.concat(rows.tail(content.rows) for rows in states), [1], NAME=f"FUND OF {month}")
     frame = edit(frame, [0], EIN="x") if content.has_bad_ein else frame
     return as_mirror(frame) if content.is_mirror else as_bytes(frame)
 
@@ -88,7 +91,7 @@ seldom = st.sampled_from([False, False, False, True])
 contents = st.builds(
     Content,
     states=st.sampled_from([STATES, ("WY",), ("MT", "WY"), ("ID",)]),
-    rows=st.sampled_from([1000, 1010, 300]),
+    rows=st.sampled_from([1000, MOST_ROWS, 300]),
     has_bad_ein=seldom,
     is_mirror=seldom,
 )
@@ -160,7 +163,7 @@ class Workspace(RuleBasedStateMachine):
 
     def offer(self, month, content, place):
         self.offered.append((month, content, place))
-        return write(bytes_of(content), self.root / place / f"{month}.csv")
+        return write(bytes_of(content, month), self.root / place / f"{month}.csv")
 
     @rule(month=months, content=contents, place=st.sampled_from("aab"), lax=seldom, accept=seldom, overwrite=seldom)
     def run_a_source(self, month, content, place, lax, accept, overwrite):

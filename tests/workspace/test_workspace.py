@@ -232,11 +232,11 @@ class TestReissues:
                 ("2026-04", 40),
             ]
 
-    def test_small_cuts_do_not_add_up(self, build):
+    def test_small_losses_do_not_add_up(self, build):
         build(STATE)
-        build(STATE[:1185])
+        build(STATE.tail(1185))
         with pytest.raises(bmfkit.GateError, match="1,170 rows instead of 1,200"):
-            build(STATE[:1170])
+            build(STATE.tail(1170))
 
     def test_a_file_of_another_month_is_known_by_its_rulings(self, build):
         def release(month):
