@@ -34,6 +34,7 @@ def workspace(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @each_page
 @pytest.mark.xdist_group("manual")
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
@@ -66,6 +67,7 @@ def test_the_page_is_current_and_its_links_lead_somewhere(page):
             assert anchor in [re.sub("[^a-z0-9 ]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(PROJECT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebook_runs_and_has_its_chart(path, root, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(root))

@@ -102,6 +102,7 @@ def test_a_run_outlasts_an_antivirus_program(root, windows, build, monkeypatch):
     assert len(without_locks(windows.refused)) > 20
 
 
+@pytest.mark.slow
 def test_a_run_does_not_wait_for_its_own_lock(windows, build, monkeypatch):
     waits = []
     monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))

@@ -28,6 +28,7 @@ def test_the_four_national_files_must_cover_every_state(root):
         bmfkit.run(2023, 8, "in")
 
 
+@pytest.mark.slow
 def test_a_source_with_nearly_every_state_must_reach_the_row_floor():
     assert gates_with(bmfkit.validate(several_states(states(), 1000)), "failed") == {"national_row_floor"}
 

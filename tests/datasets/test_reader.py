@@ -233,6 +233,7 @@ def test_random_damage_never_drops_merges_or_pads_a_row(root, damages):
         assert row["SORT_NAME"] == (fields[-1].strip() or None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vintage", ["1995-08", "1996-06"])
 def test_the_two_digit_years_of_old_rulings_are_read(build, vintage):
     build(as_legacy(edit(edit(organizations(3), range(3), RULING="9412"), [1], RULING="312")), vintage)

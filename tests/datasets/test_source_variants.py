@@ -11,6 +11,7 @@ from user_files import FILES, text_file, workbook
 import bmfkit
 
 
+@pytest.mark.slow
 def test_a_workbook_with_a_sheet_for_each_state_is_read_whole():
     states = {"WY": organizations(5), "MT": organizations(6, "MT", first=50)}
     workbook("eo.xlsx", Pivot=[["EIN", "Total"], [70000001, 5]], **states)

@@ -58,6 +58,7 @@ def test_nothing_is_renamed_if_the_new_file_fails(root):
     assert [path.read_text() for path in root.iterdir()] == ["edited"]
 
 
+@pytest.mark.slow
 def test_a_tilde_is_the_home_folder(build, root, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(root / "home"))

@@ -25,6 +25,7 @@ def test_formulas_are_escaped_unless_verbatim(sample, cli):
     assert_frame_equal(pl.read_csv("out.csv")[:, :3], mine)
 
 
+@pytest.mark.slow
 def test_formulas_are_escaped_in_an_export_but_not_in_the_processed_csv(build):
     processed = build(edit(organizations(), [0], NAME="=1+1")).paths["processed_csv"]
     bmfkit.export("out.csv")

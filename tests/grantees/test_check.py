@@ -31,6 +31,7 @@ def test_nobody_is_good_if_the_lists_are_old(lists, day, standing):
     assert bmfkit.check(ein(1), as_of=day, root=lists)["bmf_standing"][0] == standing
 
 
+@pytest.mark.slow
 def test_nobody_is_good_if_a_list_is_missing_or_failed(build):
     build(charities())
     build_list("pub78", [donee(1)])
@@ -191,6 +192,7 @@ def test_errors_name_the_keyword_argument(lists):
         bmfkit.check(ein(1), as_of=DAY, since="2026-05-01", root=lists)
 
 
+@pytest.mark.slow
 def test_progress_is_shown_on_request(build, capsys):
     build(charities())
     with pytest.warns(bmfkit.BmfWarning, match="Nobody can be cleared"):

@@ -44,6 +44,7 @@ def check(lists, name, number, *decisions, as_of=DAY):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "number", "without", "confirmed"),
     [
@@ -70,6 +71,7 @@ def test_a_decision_never_overrides_a_stale_list(lists):
     assert result["bmf_reasons"][0] == "lists_not_current"
 
 
+@pytest.mark.slow
 def test_a_decision_is_about_the_name_and_the_ein_together(lists):
     sponsored = decision("Garden Project", 1)
     assert check(lists, "GARDEN  project.", 1, sponsored)["bmf_standing"] == "good"
@@ -77,6 +79,7 @@ def test_a_decision_is_about_the_name_and_the_ein_together(lists):
     assert check(lists, "Garden Project", 2, sponsored)["bmf_standing"] == "review"
 
 
+@pytest.mark.slow
 def test_a_decision_is_cited_until_it_expires(lists):
     sponsored = decision("Garden Project", 1, decided_by="AB", note="Agreement on file", expires="4/30/2026")
     explanation = check(lists, "Garden Project", 1, sponsored)["bmf_explanation"]
@@ -92,6 +95,7 @@ def test_the_latest_decision_counts_and_a_rejection_holds_a_good_row(lists):
     assert check(lists, name, None, later)["bmf_reasons"][0] == "rejected"
 
 
+@pytest.mark.slow
 def test_a_decision_gives_an_ein_to_a_row_that_has_none(lists):
     assert check(lists, "Garden Project", None, decision("Garden Project", 1))["bmf_checked_ein"] == ein(1)
     assert check(lists, "Garden Project", None, decision("Garden Project", 1, state="MT"))["bmf_checked_ein"] is None
@@ -121,6 +125,7 @@ def test_a_confirmation_needs_an_ein(lists):
         assert check(lists, "Town of Nowhere", None, decision("Town of Nowhere", None))["bmf_standing"] == "unknown"
 
 
+@pytest.mark.slow
 def test_decisions_can_be_a_file_or_a_pandas_frame(lists, root):
     table = pd.DataFrame({"Name": ["Garden Project"], "EIN": [70000001.0], "Decision": "confirmed", "Expires": pd.NaT})
     table.to_csv("decisions.csv", index=False)
@@ -166,6 +171,7 @@ def garden(number, verdict="confirmed", **others):
     return decision("Garden Project", number, verdict, **others)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "decisions", "reasons"),
     [
@@ -194,6 +200,7 @@ def test_which_decision_counts_whatever_the_order_of_the_lines(lists, number, de
     assert check(lists, "Garden Project", number, *reversed(decisions))["bmf_reasons"] == reasons
 
 
+@pytest.mark.slow
 def test_a_confirmation_from_after_the_day_does_not_count(lists):
     with pytest.warns(bmfkit.BmfWarning, match="Ignored 1 confirmation dated after"):
         result = check(lists, "Vanished Parent", 8, decision("Vanished Parent", 8, decided_on="2062-03-20"))

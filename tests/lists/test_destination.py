@@ -75,6 +75,7 @@ def test_matching_again_recomputes_a_row_that_was_renamed(sample):
     assert again.select("bmf_match", "bmf_ein").row(0) == ("not_found", None)
 
 
+@pytest.mark.slow
 @ignore_not_found
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 @pytest.mark.parametrize("name", [CHURCH, "Acme Plumbing"])
@@ -90,6 +91,7 @@ def test_typed_and_cleared_eins_outlast_any_later_runs(sample, suffix, name):
     assert earlier["written"].ne_missing(earlier["current"]).all()
 
 
+@pytest.mark.slow
 def test_match_takes_over_bmf_match_from_enrich(sample):
     enriched = bmfkit.enrich(pl.DataFrame({"Grantee": [CHURCH], "State": "PA", "EIN": "none"}), last_known=True)
     result = bmfkit.match(enriched)
@@ -97,6 +99,7 @@ def test_match_takes_over_bmf_match_from_enrich(sample):
     assert bmfkit.enrich(bmfkit.match(result)).columns == result.columns
 
 
+@pytest.mark.slow
 @ignore_not_found
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 @pytest.mark.parametrize("columns", [None, "org_name_display,ruling_date,org_addr_is_foreign,revenue,org_addr_zip5"])
@@ -117,6 +120,7 @@ def test_enrich_updates_its_own_columns_and_not_the_users(build, suffix, columns
     assert bmfkit.enrich(april, columns="county_name").columns == april.columns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["matched", "rejected", "No", "review", "not_found"])
 def test_a_cleared_ein_stays_cleared_whatever_the_outcome_says(sample, outcome):
     edited = matched(CHURCH).with_columns(bmf_ein=None, bmf_match=pl.lit(outcome))
@@ -137,6 +141,7 @@ def test_a_rejected_row_that_still_has_its_ein_is_refused(sample):
         bmfkit.match(matched(CHURCH).with_columns(bmf_match=pl.lit("Rejected")))
 
 
+@pytest.mark.slow
 @ignore_not_found
 def test_without_candidates_a_match_is_not_taken_for_a_typed_ein(sample):
     first = matched(CHURCH)
@@ -153,6 +158,7 @@ def test_a_named_index_is_read_and_kept(sample, index):
     assert result["bmf_name_agrees"].to_list() == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [None, "Grantee", "Payee"])
 def test_a_result_of_two_sheets_is_read_by_each_sheets_headings(sample, name):
     workbook(
@@ -178,6 +184,7 @@ def test_text_that_is_no_file_gets_advice(sample, text, message):
         bmfkit.match(text)
 
 
+@pytest.mark.slow
 def test_a_row_of_totals_and_a_comment_outlast_a_rerun(sample):
     workbook("in.xlsx", One=[["Grantee", "EIN"], [CHURCH, CHURCH_EIN]])
     bmfkit.enrich("in.xlsx", output="once.xlsx")

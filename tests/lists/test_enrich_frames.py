@@ -41,6 +41,7 @@ def test_any_number_type_matches_unless_it_has_lost_digits(sample, dtype):
     assert result["bmf_match"][0] == ("invalid_ein" if dtype == pl.Float32 else "matched")
 
 
+@pytest.mark.slow
 def test_a_repeated_ein_never_multiplies_rows(build):
     build(pl.concat([organizations(), edit(organizations(1), [0], NAME="SECOND")]))
     assert bmfkit.enrich(pl.DataFrame({"ein": [70000001]}))["org_name_raw"].to_list() == [organizations(1)["NAME"][0]]
@@ -66,6 +67,7 @@ def test_two_ein_columns_are_not_guessed_between(sample):
         bmfkit.enrich(pl.DataFrame({"grantee_ein": [1], "funder_ein": [2]}))
 
 
+@pytest.mark.slow
 def test_a_computed_column_can_be_added(build):
     build(edit(organizations(3), [0], TAX_PERIOD="202406"))
     assert bmfkit.enrich(pl.DataFrame({"ein": ["07-0000001"]}), columns="tax_year")["tax_year"].item() == 2024

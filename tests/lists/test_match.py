@@ -33,6 +33,7 @@ def test_pandas_comes_back_as_pandas(built):
     assert found["bmf_match"].to_dict() == {7: "matched", 3: "not_found"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("progress", [True, False])
 def test_progress_is_shown_on_request(build, capsys, progress):
     build(raw_rows())

@@ -20,6 +20,7 @@ def test_a_csv_gets_all_columns_and_a_workbook_gets_them_on_request(sample, cli)
     assert openpyxl.load_workbook("all.xlsx")["Grants"].max_column == pl.read_csv("all.csv").width == width
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*Skipped 'Notes':bmfkit.BmfWarning")
 @pytest.mark.filterwarnings("ignore:1 row was not found:bmfkit.BmfWarning")
 def test_enriching_a_workbook_again_updates_the_added_columns(build):
@@ -35,6 +36,7 @@ def test_enriching_a_workbook_again_updates_the_added_columns(build):
     assert "list of 2026-04" in sheet["E3"].comment.text
 
 
+@pytest.mark.slow
 def test_an_enriched_csv_can_be_enriched_again(sample):
     workbook("g.xlsx", One=[["Grantee EIN"], [A]], Two=[["Tax ID"], [B]])
     bmfkit.enrich("g.xlsx", output="once.csv")

@@ -36,6 +36,7 @@ def test_one_changed_bit_anywhere_rebuilds_the_index(build, root, share):
     assert path.read_bytes() == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 5, 16])
 def test_an_almost_empty_index_is_rebuilt(build, root, size):
     build(raw_rows())
@@ -54,6 +55,7 @@ def test_a_change_to_any_bundled_table_gives_a_new_index(build, root, edited_bmf
     assert len(list(root.glob("data/index/*"))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_cache", [True, False])
 def test_a_read_only_workspace_can_be_searched(build, root, monkeypatch, has_cache):
     build(raw_rows())
@@ -64,6 +66,7 @@ def test_a_read_only_workspace_can_be_searched(build, root, monkeypatch, has_cac
     assert len(list(root.glob("cache/bmfkit/*"))) == has_cache
 
 
+@pytest.mark.slow
 def test_last_known_finds_former_names_and_departed_organizations(build):
     build(raw_rows(), "2026-03")
     build(raw_rows([("FULL PLATES", None, "CASPER", "3"), *LISTED[1:-1]]))

@@ -12,6 +12,8 @@ import bmfkit
 from bmfkit.core.errors import NotPostedError
 from bmfkit.workspace.scope import states
 
+pytestmark = pytest.mark.slow
+
 APRIL = "Mon, 13 Apr 2026 04:00:00 GMT"
 NATION = several_states(states(), 4)
 SMALL = {"accept": "national_row_floor"}

@@ -9,6 +9,8 @@ from factory import organizations, write
 
 import bmfkit
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW = organizations(30), organizations(35, first=3)
 COMMAND = [sys.executable, "-m", "bmfkit", "run", "--year", "2026", "--month", "4", "--source", "eo.csv"]
 

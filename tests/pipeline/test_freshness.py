@@ -10,6 +10,8 @@ import bmfkit
 from bmfkit.core.files import STAGE_NAMES
 from bmfkit.transforms.stages import STAGES
 
+pytestmark = pytest.mark.slow
+
 EVERY_STAGE = [stage.name for stage in STAGES]
 OUTPUTS = ["post-validation", "intermediate", "processed"]
 WHAT_RUNS = """

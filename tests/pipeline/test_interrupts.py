@@ -45,6 +45,7 @@ class Stalling(Quiet):
     do_HEAD = do_GET
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_during_a_stalled_download(root):
     with serving(Stalling, has_begun=threading.Event(), may_end=threading.Event()) as server:
@@ -56,6 +57,7 @@ def test_during_a_stalled_download(root):
     assert bmfkit.runs()["error"].to_list() == ["KeyboardInterrupt"]
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_on_a_cluster_with_no_workers(root):
     write(organizations(), root / "months/2026-04.csv")

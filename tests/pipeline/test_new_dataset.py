@@ -53,6 +53,7 @@ PRIZES = Dataset(
 )
 
 
+@pytest.mark.slow
 def test_a_new_dataset_needs_no_edit_to_the_runner(root, build, monkeypatch):
     def run(month, rows):
         source = write("".join(f"{n}|FUND|CASPER|WY|{n}00\n" for n in range(rows)).encode(), root / f"{month}.txt")

@@ -39,6 +39,7 @@ def edited_ntee(root):
     return write(table, root / "mine/ntee_code.csv").parent
 
 
+@pytest.mark.slow
 def test_a_run_writes_every_output_and_they_agree(build, root):
     result = build()
     expected = bmfkit.transform(organizations())
@@ -62,6 +63,7 @@ def test_a_run_writes_every_output_and_they_agree(build, root):
         assert distinct == expected[name].drop_nulls().n_unique()
 
 
+@pytest.mark.slow
 def test_a_second_run_reuses_everything_and_a_changed_input_nothing(build):
     built_at = build().paths["manifest_json"].stat().st_mtime_ns
     again = build()
@@ -78,6 +80,7 @@ def test_a_second_run_reuses_everything_and_a_changed_input_nothing(build):
     ]
 
 
+@pytest.mark.slow
 def test_editing_one_lookup_table_reruns_only_its_stage(build, root):
     build()
     assert stale(lookups=edited_ntee(root)) == {"04_activity": "the lookup table ntee_code changed"}
@@ -85,6 +88,7 @@ def test_editing_one_lookup_table_reruns_only_its_stage(build, root):
     assert bmfkit.load()["ntee_code_definition"].drop_nulls()[0].isupper()
 
 
+@pytest.mark.slow
 def test_from_checkpoint_needs_no_source_and_says_what_is_stale(build, root):
     build()
     shutil.rmtree("in")
@@ -94,6 +98,7 @@ def test_from_checkpoint_needs_no_source_and_says_what_is_stale(build, root):
     assert recomputed(bmfkit.run(2026, 4, lookups="mine")) == ["activity"]
 
 
+@pytest.mark.slow
 def test_checkpoints_of_different_inputs_are_never_put_side_by_side(build):
     build()
     build(organizations(first=100), stop_after="raw")
@@ -102,6 +107,7 @@ def test_checkpoints_of_different_inputs_are_never_put_side_by_side(build):
             use()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_can_be_piped_into_the_next_stage(build):
     result = build(stop_after="03_classification")
     assert result.status == "stopped"
@@ -116,6 +122,7 @@ def test_a_checkpoint_can_be_piped_into_the_next_stage(build):
     ]
 
 
+@pytest.mark.slow
 def test_force_and_dry_run(build, root):
     assert {phase.status for phase in build(dry_run=True).phases} == {"would run"}
     assert [path.name for path in root.iterdir()] == ["in"]
@@ -125,6 +132,7 @@ def test_force_and_dry_run(build, root):
     assert recomputed(build(force=True)) == ["pre-validation", *STAGES]
 
 
+@pytest.mark.slow
 def test_checkpoints_can_go_elsewhere_or_nowhere(build, root):
     build(checkpoints=False)
     assert [path.name for path in root.rglob("*_0?_*.parquet") if "_01_" in path.name] == []
@@ -133,6 +141,7 @@ def test_checkpoints_can_go_elsewhere_or_nowhere(build, root):
     assert not (root / "checkpoints").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda b: b[: len(b) // 2], lambda b: b[:99] + bytes([b[99] ^ 1]) + b[100:], lambda b: b""]
 )
@@ -147,6 +156,7 @@ def test_a_damaged_checkpoint_is_recomputed(build, damage):
     assert_frame_equal(bmfkit.load(), before)
 
 
+@pytest.mark.slow
 def test_every_line_is_kept_or_excluded(root):
     frame = organizations(12_000)
     differing = edit(frame[:1], [0], NAME="ANOTHER NAME")
@@ -165,6 +175,7 @@ def test_every_line_is_kept_or_excluded(root):
     }
 
 
+@pytest.mark.slow
 def test_another_source_or_scope_takes_replace(build, root):
     build(several_states(["WY", "MT"], 20))
     other = write(several_states(["MT", "WY"], 20), root / "other.csv")
@@ -176,6 +187,7 @@ def test_another_source_or_scope_takes_replace(build, root):
     assert bmfkit.run(2026, 4, other, replace=True).status == "built"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("vintage", "release"), [("2025-05", "2025-04"), ("2025-02", "2024-12")])
 def test_the_mirror_holds_the_release_before_its_name(build, vintage, release):
     result = build(as_mirror(organizations()), vintage)
@@ -184,12 +196,14 @@ def test_the_mirror_holds_the_release_before_its_name(build, vintage, release):
     assert "REGION" not in bmfkit.load().columns
 
 
+@pytest.mark.slow
 def test_the_sample_never_mixes_with_real_vintages(cli, root):
     assert "made up" in cli("run", "--sample").stderr
     assert [path.name for path in root.iterdir()] == ["sample"]
     assert "--root" in cli("count", code=1).stderr
 
 
+@pytest.mark.slow
 def test_verify_and_prune(build, root):
     result = build()
     assert bmfkit.prune().height == 8
@@ -202,6 +216,7 @@ def test_verify_and_prune(build, root):
     assert set(bmfkit.verify()["status"]) == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_pruned_csv_is_no_fault_and_comes_back_the_same(build, root):
     csv = build().paths["processed_csv"]
     content = csv.read_bytes()
@@ -216,12 +231,14 @@ def test_a_pruned_csv_is_no_fault_and_comes_back_the_same(build, root):
     assert bmfkit.prune(yes=True, csv=True).is_empty()
 
 
+@pytest.mark.slow
 def test_prune_spares_what_cannot_be_rebuilt(build, root):
     build()
     shutil.rmtree("data/raw/bmf_2026_04")
     assert bmfkit.prune(yes=True).is_empty()
 
 
+@pytest.mark.slow
 def test_every_run_is_logged_and_a_monitor_is_told(build, cli):
     build(force=True)
     assert bmfkit.overdue(10_000) == []
@@ -237,6 +254,7 @@ def test_every_run_is_logged_and_a_monitor_is_told(build, cli):
     assert "last run" in cli("status", "--max-age", 10_000, code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_manifest_from_a_newer_release_is_refused(build):
     path = build().paths["manifest_json"]
     path.write_text(json.dumps({"format_version": 99}))
@@ -244,6 +262,7 @@ def test_a_manifest_from_a_newer_release_is_refused(build):
         bmfkit.load()
 
 
+@pytest.mark.slow
 def test_an_unknown_key_is_no_damage(build):
     result = build()
     for path in (result.paths["manifest_json"], Path("data/raw/bmf_2026_04.json")):
@@ -255,6 +274,7 @@ def test_an_unknown_key_is_no_damage(build):
         bmfkit.load()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_plain_parquet_with_its_checksum_beside_it(build):
     path = build().paths["05_temporal"]
     assert json.loads(path.with_suffix(".json").read_text())["checksum"] == xxhash.xxh3_128_hexdigest(path.read_bytes())
@@ -262,6 +282,7 @@ def test_a_checkpoint_is_plain_parquet_with_its_checksum_beside_it(build):
     assert stale() == {"05_temporal": "it is damaged"}
 
 
+@pytest.mark.slow
 def test_outputs_can_be_skipped_but_a_vintage_keeps_those_that_it_has(build):
     result = build(outputs="parquet")
     assert not {"processed_csv", "intermediate_parquet"} & set(result.paths)
@@ -273,6 +294,7 @@ def test_outputs_can_be_skipped_but_a_vintage_keeps_those_that_it_has(build):
         build(outputs="cvs")
 
 
+@pytest.mark.slow
 def test_a_deleted_file_stays_gone_only_if_it_is_not_asked_for(build):
     build().paths["processed_csv"].unlink()
     assert bmfkit.backfill(source="workspace", dry_run=True)["reason"][0] == "to add its processed.csv"
@@ -282,6 +304,7 @@ def test_a_deleted_file_stays_gone_only_if_it_is_not_asked_for(build):
     assert build().paths["processed_csv"].exists()
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_a_closed_pipe_is_no_error_to_print(sample):
     done = subprocess.run(f"{sys.executable} -m bmfkit export | head -c 10", shell=True, capture_output=True, text=True)
@@ -289,6 +312,7 @@ def test_a_closed_pipe_is_no_error_to_print(sample):
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 def test_a_month_can_be_given_as_text(root):
     source = write(organizations(), root / "eo.csv")
     assert bmfkit.run("2026-04", source=source).vintage == "2026-04"
@@ -306,6 +330,7 @@ def test_the_command_names_options_and_not_keywords(cli):
     assert "both --year and --month" in cli("run", "--year", 2026, code=2).stderr
 
 
+@pytest.mark.slow
 def test_progress_true_shows_each_phase(build, capsys):
     build()
     assert capsys.readouterr().err == ""
@@ -313,6 +338,7 @@ def test_progress_true_shows_each_phase(build, capsys):
     assert "identity        reused" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_plan_states_its_action(build):
     def action():
         context = RunContext.of(RunOptions("2026-04", source="in/2026-04/eo.csv"))

@@ -75,6 +75,7 @@ def test_a_repeated_release_and_unusual_values_only_warn(build):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("emptied", [EVERY_ROW, pl.col("STATE") == "MT"])
 def test_losing_most_of_a_columns_values_fails(build, emptied):
     whole = several_states(["WY", "MT", "ID"], 1000)

@@ -7,6 +7,8 @@ from factory import as_legacy, edit, organizations, several_states
 import bmfkit
 from bmfkit.pipeline import stages
 
+pytestmark = pytest.mark.slow
+
 STATE = organizations(1200)
 
 

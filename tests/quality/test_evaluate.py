@@ -8,6 +8,8 @@ from factory import as_bytes, edit, organizations
 
 import bmfkit
 
+pytestmark = pytest.mark.slow
+
 STATE = organizations(1200)
 EVERY_ROW = pl.lit(True)
 FAULTS = {

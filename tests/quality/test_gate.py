@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+import pytest
 from factory import edit, organizations
 
 import bmfkit
@@ -12,6 +13,7 @@ from bmfkit.quality.gate import GateInput
 from bmfkit.workspace.scope import Scope
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docstring_is_a_working_gate():
     example = re.search(r"^ +@gate.*?\n\n", gate_module.__doc__, re.M | re.S)[0]
     namespace = dict(vars(gate_module))

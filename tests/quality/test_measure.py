@@ -5,6 +5,7 @@ import pytest
 import bmfkit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

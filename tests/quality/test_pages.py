@@ -76,6 +76,7 @@ def test_a_failed_first_run_is_on_the_index_and_lists_the_checks_that_never_ran(
     assert "data/quality/bmf_2026_04_exclusions.csv" in report
 
 
+@pytest.mark.slow
 def test_an_unreadable_source_gets_a_next_step_that_works(build):
     Path("empty.csv").touch()
     with pytest.raises(bmfkit.DataError):
@@ -86,6 +87,7 @@ def test_an_unreadable_source_gets_a_next_step_that_works(build):
     assert build().status == "built"
 
 
+@pytest.mark.slow
 def test_a_failed_download_stays_on_the_index_when_another_dataset_succeeds(build):
     with pytest.raises(bmfkit.TransferError):
         bmfkit.run(dataset="pub78")
@@ -96,6 +98,7 @@ def test_a_failed_download_stays_on_the_index_when_another_dataset_succeeds(buil
     assert "127.0.0.1" not in read_page("index.html")
 
 
+@pytest.mark.slow
 def test_a_failure_is_no_longer_red_after_its_dataset_succeeds(build):
     with pytest.raises(bmfkit.TransferError):
         bmfkit.run()
@@ -105,6 +108,7 @@ def test_a_failure_is_no_longer_red_after_its_dataset_succeeds(build):
     assert 'failed"' not in read_page("index.html").partition("<body>")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("today", "label", "age"),
     [
@@ -141,6 +145,7 @@ def test_the_change_in_rows_includes_states_that_were_lost_or_gained(build):
     assert "+98 since 2026-04 Now also covers KS" in text_of(read_page("bmf_2026_05_quality_report.html"))
 
 
+@pytest.mark.slow
 def test_a_foreign_address_does_not_count_as_a_filled_state(build):
     build(edit(organizations(250), [0], STATE=None, ZIP="00000-0000"), "2026-03")
     build(edit(organizations(250), [1], STATE=None, ZIP="00000-0000"))
@@ -162,6 +167,7 @@ def test_a_report_has_its_dates_its_neighbors_and_last_months_completeness(resul
     assert "1 row has negative assets" in report
 
 
+@pytest.mark.slow
 def test_completeness_gives_the_change_in_points(build):
     coded = edit(organizations(40), range(40), NTEE_CD="B40")
     build(edit(coded, range(4), NTEE_CD=None), "2026-03")
@@ -169,6 +175,7 @@ def test_completeness_gives_the_change_in_points(build):
     assert " NTEE_CD 85.0% -5.0 " in text_of(read_page("bmf_2026_04_quality_report.html"))
 
 
+@pytest.mark.slow
 def test_examples_are_not_shown_as_python_lists():
     report = bmfkit.validate(edit(organizations(), [0, 1], SUBSECTION="x"))
     assert "<td>x</td>" in report.to_html()

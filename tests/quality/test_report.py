@@ -25,6 +25,7 @@ def test_an_error_from_the_command_names_options(build):
         build(NO_ZIP)
 
 
+@pytest.mark.slow
 def test_the_json_and_the_page_do_not_depend_on_the_caller():
     report = bmfkit.validate(NO_ZIP)
     page = report.to_html()

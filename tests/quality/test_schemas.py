@@ -53,6 +53,7 @@ def pandera_errors(monkeypatch):
         yield recorded
 
 
+@pytest.mark.slow
 def test_a_run_has_pandera_reject_a_raw_value_in_the_last_row(build, pandera_errors):
     report = build(edit(organizations(ROWS), [LAST], SUBSECTION="3x")).report
     assert pandera_errors == {"SUBSECTION": ["3x"]}
@@ -61,6 +62,7 @@ def test_a_run_has_pandera_reject_a_raw_value_in_the_last_row(build, pandera_err
     assert check.examples == [{"column": "SUBSECTION", "check": "is 2 digits", "values": ["3x"], "count": 1}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["transform", "code_transform"])  # a run holds the second one's text as Enum
 def test_a_run_has_pandera_reject_a_derived_value_in_the_last_row(build, root, pandera_errors, kind):
     write(OWN_STAGE.format(kind=kind).encode(), root / "town.py")
@@ -70,6 +72,7 @@ def test_a_run_has_pandera_reject_a_derived_value_in_the_last_row(build, root, p
     assert pandera_errors == {"town": ["oops!"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "value"),
     [
@@ -111,6 +114,7 @@ def test_mass_nulls_are_counted_exactly():
     assert failures == [{"column": "flag", "check": "not_nullable", "values": [None], "count": 200_000}]
 
 
+@pytest.mark.slow
 def test_a_report_counts_mass_failure_in_each_column():
     raw = edit(organizations(ROWS), range(ROWS), SUBSECTION="3x")
     raw = edit(raw, range(1500), ASSET_AMT="many")

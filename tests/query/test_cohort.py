@@ -30,6 +30,7 @@ def test_a_cohort_accounts_for_every_row(sample):
         bmfkit.cohort({"area": {"stat": "WA"}})
 
 
+@pytest.mark.slow
 def test_one_per_address_keeps_the_largest_and_every_row_without_an_address(build):
     frame = edit(organizations(5), range(3), STREET="1 ELM STREET", CITY="X", REVENUE_AMT="5")
     frame = edit(frame, [3, 4], STREET="LOCAL", CITY="X")

@@ -22,6 +22,7 @@ def test_count_shows_nulls_as_a_group_and_never_invents_a_zero(sample):
     assert bmfkit.count("county", state="WA").row(0)[:2] == ("King County", "53033")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("giving", "total"), [(1, None), (2, 60)])
 def test_an_amount_is_totaled_only_if_a_tenth_report_it(build, giving, total):
     build(edit(edit(ROWS, range(giving, 20), REVENUE_AMT=None), range(20, 30), **ZEROS))
@@ -36,11 +37,13 @@ def test_an_amount_is_totaled_only_if_a_tenth_report_it(build, giving, total):
     }
 
 
+@pytest.mark.slow
 def test_subsection_00_has_no_kind(build):
     build(edit(ROWS, [0], SUBSECTION="00", FOUNDATION="00"))
     assert dict(bmfkit.count("kind").select("kind", "count").rows()) == {"public_charity": 29, None: 1}
 
 
+@pytest.mark.slow
 def test_a_count_of_places_has_a_rate_unless_it_is_filtered_by_city(build):
     build(ROWS)
     for by in ("state", "county", "metro"):
@@ -52,6 +55,7 @@ def test_a_count_of_places_has_a_rate_unless_it_is_filtered_by_city(build):
     assert "population" not in bmfkit.count("county", city="Casper").columns
 
 
+@pytest.mark.slow
 def test_a_ranking_includes_empty_places_and_marks_partial_metros(build):
     build(edit(ROWS, [0], ZIP="83001-0000"))
     counties = bmfkit.count("county", sort="+per_10000")

@@ -28,12 +28,14 @@ def test_a_mistyped_city_is_pointed_out(sample):
         bmfkit.load(city="Seatle")
 
 
+@pytest.mark.slow
 def test_a_filter_on_kind_counts_the_rows_without_a_kind(build):
     build(as_legacy(edit(organizations(), range(7), SUBSECTION="03", FOUNDATION=None)), "2022-08")
     with pytest.warns(bmfkit.BmfWarning, match="Excluded 7 rows of 2022-08 with no code"):
         bmfkit.load(kind="public_charity")
 
 
+@pytest.mark.slow
 def test_a_newer_month_of_one_state_never_hides_a_wider_month(build):
     build(several_states(["WY", "MT", "ID"], 10), "2026-03")
     build(organizations(12), "2026-04")
@@ -44,6 +46,7 @@ def test_a_newer_month_of_one_state_never_hides_a_wider_month(build):
         assert bmfkit.load(as_of=dt.date(2026, 12, 1)).height == 30
 
 
+@pytest.mark.slow
 def test_as_of_warns_when_the_vintage_is_old(build):
     build(ROWS)
     bmfkit.count(as_of="2026-06-28")
@@ -51,6 +54,7 @@ def test_as_of_warns_when_the_vintage_is_old(build):
         bmfkit.count(as_of="2026-06-29")
 
 
+@pytest.mark.slow
 def test_a_filter_on_an_amount_counts_the_rows_without_that_amount(build):
     rows = edit(edit(ROWS, [0, 1], REVENUE_AMT=None), [2], **ZEROS)
     build(edit(edit(rows, [3], REVENUE_AMT="0"), [0], CITY="LARAMIE"))
@@ -62,6 +66,7 @@ def test_a_filter_on_an_amount_counts_the_rows_without_that_amount(build):
     bmfkit.load(min_assets=5, city="Laramie")
 
 
+@pytest.mark.slow
 def test_an_unlisted_ntee_code_is_found_by_its_letter(build):
     build(edit(edit(ROWS, [0], NTEE_CD="B71"), [1], NTEE_CD=None))
     with pytest.warns(bmfkit.BmfWarning, match="Excluded 1 row "):
@@ -73,6 +78,7 @@ def test_an_unlisted_ntee_code_is_found_by_its_letter(build):
         bmfkit.load(ntee="B9")
 
 
+@pytest.mark.slow
 def test_filters_for_foundation_tax_year_and_foreign(build):
     rows = edit(edit(ROWS, [0], FOUNDATION="04"), [1], TAX_PERIOD="202306")
     build(edit(rows, [2], STATE=None, CITY="FRANCE", ZIP="00000-0000"))
@@ -82,6 +88,7 @@ def test_filters_for_foundation_tax_year_and_foreign(build):
     assert bmfkit.load(foreign=False).height == 29
 
 
+@pytest.mark.slow
 def test_sort_and_limit(build):
     rows = edit(edit(edit(ROWS, [4], REVENUE_AMT="900"), [9], REVENUE_AMT="500", CITY="AFTON"), [0], **ZEROS)
     build(edit(rows, [7], REVENUE_AMT="1"))
@@ -95,6 +102,7 @@ def test_sort_and_limit(build):
         bmfkit.load(sort="revenu")
 
 
+@pytest.mark.slow
 def test_a_city_ignores_spacing_but_is_kept_apart_from_its_namesakes(build):
     rows = edit(edit(ROWS, range(10), CITY="JACKSON"), range(4), STATE="MS", ZIP="39201-0000")
     rows = edit(edit(rows, range(25, 30), STATE="ID", CITY="COEUR D ALENE"), [28, 29], CITY="COEUR DALENE")
@@ -115,6 +123,7 @@ def test_a_city_ignores_spacing_but_is_kept_apart_from_its_namesakes(build):
         bmfkit.load(city="Jackson, Wyoming")
 
 
+@pytest.mark.slow
 def test_the_years_can_be_asked_for_as_columns(build):
     build(edit(organizations(3), [0], TAX_PERIOD="202406", RULING="197503"))
     assert bmfkit.load(columns="tax_year,ruling_year").row(0) == (2024, 1975)
@@ -165,6 +174,7 @@ def test_what_another_list_lacks_is_an_error(sample, arguments, message):
         bmfkit.scan(**arguments)
 
 
+@pytest.mark.slow
 def test_a_list_that_is_not_built_says_how_to_build_it(build):
     build()
     with pytest.raises(bmfkit.NotFoundError, match="bmfkit run --dataset pub78"):

@@ -11,6 +11,7 @@ def test_a_filter_on_several_eins_names_those_that_are_absent(sample):
         assert bmfkit.load(ein=[A, "99-9999999"]).height == 1
 
 
+@pytest.mark.slow
 def test_long_lists_and_large_limits(sample):
     names = [
         "youth orchestra",

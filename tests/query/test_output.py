@@ -14,6 +14,7 @@ from bmfkit.formats import excel_writer
 from bmfkit.formats.stata import variable_names, write_dta
 
 
+@pytest.mark.slow
 def test_a_workbook_keeps_zeros_and_never_holds_a_formula(build):
     build(edit(organizations(), [0], NAME='=HYPERLINK("x")', SORT_NAME="#N/A", ZIP="02138-0000"))
     bmfkit.export("out.xlsx", columns="ein_raw,org_addr_zip,org_name_raw,dba_name_raw,subsection_code")
@@ -45,6 +46,7 @@ def test_another_list_is_exported_by_state_and_with_its_own_labels(sample):
     assert about.column_labels == ["City as listed."]
 
 
+@pytest.mark.slow
 def test_a_stata_file_has_the_values_and_labels(build):
     build(edit(organizations(), [0], TAX_PERIOD="202412", ASSET_AMT="50000000001", REVENUE_AMT=None))
     bmfkit.export("all.dta")
@@ -62,6 +64,7 @@ def test_stata_names_are_valid_and_distinct():
     assert variable_names(given) == ["Grant", "v_2024", "v_in", "Ano", "x" * 32, "x" * 30 + "_2", "v", "Grant_2"]
 
 
+@pytest.mark.slow
 def test_a_stata_file_can_be_empty_but_never_cuts_text(build):
     build()
     bmfkit.export("none.dta", foreign=True)

@@ -53,6 +53,7 @@ def test_a_command_refuses_to_overwrite(protected, root, cli, command):
     assert before == {path: path.read_bytes() for path in before}
 
 
+@pytest.mark.slow
 def test_ordinary_outputs_can_be_written_again(build):
     build()
     for _ in range(2):

@@ -28,6 +28,7 @@ def test_search_reads_secondary_names_and_takes_any_text(sample):
         assert bmfkit.search("(zzzq[ 日本語テスト \\").is_empty()
 
 
+@pytest.mark.slow
 def test_progress_true_shows_the_indexing_and_the_default_is_silent(build, capsys):
     build(organizations(40), "2026-03")
     build(organizations(41), "2026-04")

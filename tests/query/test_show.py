@@ -11,6 +11,7 @@ def test_show_gives_the_parent_or_the_chapters(sample):
     assert "Parent        Made-Up Order of the Sample (07-0000001)" in str(bmfkit.show("07-0000061"))
 
 
+@pytest.mark.slow
 def test_explain_traces_a_value_to_its_field_table_and_file(root):
     write(organizations(5), root / "in/a.csv")
     write(edit(organizations(5, first=4), [2], FOUNDATION="15"), root / "in/b.csv")  # its first two rows are repeats

@@ -20,6 +20,7 @@ def changed_codes(build):
     build(edit(after, [2], FOUNDATION="16"))
 
 
+@pytest.mark.slow
 def test_each_change_has_its_field_and_kind(build):
     build(BASE[:7], "2026-03")
     after = edit(BASE, [1], ZIP="82601-9999")

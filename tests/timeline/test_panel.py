@@ -38,6 +38,7 @@ def test_by_tax_year_each_return_appears_once_with_its_latest_amounts(build, cli
     assert len(cli("panel", "--by", "tax_year").stdout.splitlines()) == 1 + 7
 
 
+@pytest.mark.slow
 def test_a_return_keeps_amounts_that_later_vanish_and_a_long_gap_warns(build):
     build(BASE, "2023-05")
     build(edit(BASE, [0], REVENUE_AMT=None), "2024-06")

@@ -63,6 +63,7 @@ def test_a_view_can_be_described(sample, query):
     assert bmfkit.sql(query).height == bmfkit.load().width
 
 
+@pytest.mark.slow
 def test_the_unified_table_is_built_only_when_a_query_uses_it(build, root):
     build(BASE)
     assert bmfkit.sql("select count(*) from bmf where org_name_raw like '%UNIFIED%' -- unified").item() == 0
@@ -99,6 +100,7 @@ def old_workspace(root):
     manifest_path.write_text(json.dumps(manifest))
 
 
+@pytest.mark.slow
 def test_views_of_an_old_vintage_give_the_converted_rows(old_workspace, build):
     assert bmfkit.sql("from bmf").equals(bmfkit.load())
     assert bmfkit.sql("select ein from bmf where org_addr_city = 'FORT LARAMIE'").item() == "07-0000005"

@@ -122,6 +122,7 @@ def test_unknown_codes_and_junk_break_no_rule():
     assert rejected_columns(rows(*(dict.fromkeys(IRS_COLUMNS, value) for value in values))) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", ["Mine; (a.k.a. [ours]) | $1*\\", None])
 def test_a_users_labels_break_no_rule(label):
     tables = {
@@ -137,6 +138,7 @@ def test_a_users_labels_break_no_rule(label):
     assert rejected_columns(SAMPLE, mine) == []
 
 
+@pytest.mark.slow
 def test_a_users_tables_need_not_agree_with_each_other():
     mine = {
         "foundation_code": {"code": "15", "label": "Mine", "kind": "friend"},

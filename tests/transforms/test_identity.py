@@ -1,5 +1,6 @@
 """Properties of the identity stage. Its single cases are in tests/field_cases.csv."""
 
+import pytest
 from factory import rows
 from hypothesis import given, settings, strategies as st
 
@@ -12,6 +13,7 @@ STREET_WORDS = (
 street_lines = st.lists(st.sampled_from(STREET_WORDS.split()), min_size=1, max_size=7).map(" ".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(street_lines, min_size=100, max_size=100))
 def test_cleaning_a_street_twice_is_cleaning_it_once(streets):

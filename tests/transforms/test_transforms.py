@@ -84,12 +84,14 @@ def test_lost_zeros_change_nothing(record):
     assert bmfkit.transform(rows(*spellings)).drop(IRS_COLUMNS).n_unique() == 1
 
 
+@pytest.mark.slow
 def test_columns_that_were_read_as_numbers_give_the_same_result():
     inferred = pl.read_csv(SAMPLE.write_csv().encode(), infer_schema_length=None)
     assert inferred["EIN"].dtype == pl.Int64
     assert_frame_equal(bmfkit.transform(inferred).drop(IRS_COLUMNS), bmfkit.transform(SAMPLE).drop(IRS_COLUMNS))
 
 
+@pytest.mark.slow
 def test_transforming_twice_changes_nothing():
     once = bmfkit.transform(SAMPLE)
     assert_frame_equal(bmfkit.transform(once), once)

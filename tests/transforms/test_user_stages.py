@@ -46,6 +46,7 @@ def stages_run(result):
     return [phase.name for phase in result.phases[1:-3] if phase.status == "done"]
 
 
+@pytest.mark.slow
 def test_a_column_goes_from_its_file_to_every_output(build):
     install(ours=REGIONS)
     result = build()
@@ -88,6 +89,7 @@ def test_a_comment_outdates_no_month_and_other_edits_do(build):
     assert bmfkit.preview()["change"].to_list() == ["removed"] * 2
 
 
+@pytest.mark.slow
 def test_a_columns_rule_is_enforced(build):
     install(ours=column('"month", pl.Int32, pl.col("accounting_period") + 1, "The next month.", between(1, 12)'))
     with pytest.raises(bmfkit.GateError, match=r"(?s)processed_schema failed.*'month'.*'13'"):
@@ -134,6 +136,7 @@ def test_an_error_names_the_file_and_the_line(build, body, message):
 EXITING_CALLBACK = 'pl.col("STATE").map_elements(lambda _: sys.exit(), return_dtype=pl.Boolean)'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "declaration",
     [
@@ -173,6 +176,7 @@ def test_an_interruption_is_not_reported_as_an_error_in_the_file(root, interrupt
         stage.recipes(BUNDLED)
 
 
+@pytest.mark.slow
 def test_a_column_may_have_a_name_that_is_common_for_temporary_columns(build):
     names = ["rank", "net", "row", "index", "entry"]
     install(
@@ -185,12 +189,14 @@ def test_a_column_may_have_a_name_that_is_common_for_temporary_columns(build):
         assert table[name].to_list() == table["accounting_period"].to_list()
 
 
+@pytest.mark.slow
 def test_a_code_transform_counts_rows_and_not_distinct_values(build):
     install(ours=column('"peers", pl.Int64, pl.len().over("STATE"), ""').replace("@transform", "@code_transform"))
     build()
     assert set(bmfkit.load()["peers"]) == {40}
 
 
+@pytest.mark.slow
 def test_a_code_is_looked_up_with_or_without_its_zeros(build):
     install(ours=column('"mine", pl.String, recipe.look_up(pl.col("status_code"), "status_code"), ""'))
     build()
@@ -216,6 +222,7 @@ def test_a_file_cannot_take_a_stages_name(build):
         build()
 
 
+@pytest.mark.slow
 def test_reading_a_workspace_never_runs_its_code(build):
     install(ours=REGIONS)
     build()

@@ -17,6 +17,7 @@ from bmfkit.workspace import catalog, migrations
 from bmfkit.workspace.paths import Workspace
 
 
+@pytest.mark.slow
 def test_a_format_1_workspace_opens_whole(root, build):
     shutil.copytree(TESTS / "format_1", root, dirs_exist_ok=True)
     assert set(bmfkit.verify()["status"]) == {"ok"}
@@ -33,6 +34,7 @@ def released(root):
     shutil.copytree(TESTS / "format_1_with_options", root, dirs_exist_ok=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
 def test_format_1_is_read_and_extended_without_a_rebuild(released, root, build):
     stored = {path: path.read_bytes() for path in root.glob("data/*/bmf_*") if path.is_file()}
@@ -51,6 +53,7 @@ def test_format_1_rules_are_known_by_their_hash(released):
     assert march.rules.lookups["status_code"] == BUNDLED.digest("status_code")
 
 
+@pytest.mark.slow
 def test_a_rebuild_of_format_1_drops_neither_lookups_nor_tolerances(released):
     bmfkit.run(2026, 3, lookups={"name_word": pl.DataFrame({"word": ["XY"], "spelling": ["Xy"]})})
     assert "lookups of your own (/srv/bmf/mine)" in bmfkit.backfill(end="2026-02", source="workspace")["error"][0]
@@ -66,6 +69,7 @@ def test_a_damaged_format_1_checkpoint_is_noticed(released, root):
         bmfkit.load_checkpoint("identity")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
 def test_a_format_2_workspace_opens_whole(root, build):
     """It has lookups of its own, all three lists, and a March that was reissued and has its checkpoints."""

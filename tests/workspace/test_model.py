@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import polars as pl
+import pytest
 from factory import as_bytes, as_mirror, edit, organizations, write
 from hypothesis import Phase, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -260,6 +261,7 @@ class Workspace(RuleBasedStateMachine):
                 assert bmfkit.count(state=state, root=self.root)["count"].item() == best(covering)[-1].content.rows
 
 
+@pytest.mark.slow
 def test_the_workspace_does_as_its_model():
     with warnings.catch_warnings(action="ignore"):
         run_state_machine_as_test(

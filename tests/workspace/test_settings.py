@@ -11,6 +11,8 @@ import bmfkit
 from bmfkit.lookups import bundled
 from bmfkit.pipeline.options import RunContext, RunOptions
 
+pytestmark = pytest.mark.slow
+
 
 def labelled(label, table="status_code"):
     return {table: bundled(table).with_columns(label=pl.lit(label))}

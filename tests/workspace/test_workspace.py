@@ -13,6 +13,8 @@ from factory import as_bytes, as_legacy, as_mirror, edit, organizations, several
 import bmfkit
 from bmfkit.workspace.scope import states
 
+pytestmark = pytest.mark.slow
+
 THREE = ["WY", "MT", "ID"]
 STATE = organizations(1200)
 BAD_EIN = edit(organizations(41), [0], EIN="x")
