@@ -88,13 +88,14 @@ def write_lists(bmf: pl.DataFrame, seed: int, folder: Path) -> dict[str, Path]:
     )
     # One in ten is reinstated. The rest get an EIN that is not in the BMF, as if they had been removed.
     is_reinstated = pl.col("EIN").str.ends_with("0")
+    is_recent = pl.col("EIN").str.ends_with("1")  # with no recent posting, `check` would find the list too old
     revoked = sample(0.63).select(
         pl.when(is_reinstated).then("EIN").otherwise("8" + pl.col("EIN").str.slice(1)).alias("EIN"),
         pl.col("NAME", "SORT_NAME", "STREET", "CITY", "STATE", "ZIP"),
         pl.lit("US"),
         "SUBSECTION",
         revoked=with_year("15-MAY-"),
-        posted=with_year("12-AUG-"),
+        posted=pl.when(is_recent).then(pl.lit("13-APR-2026")).otherwise(with_year("12-AUG-")),
         reinstated=pl.when(is_reinstated).then(with_year("15-MAY-")),
     )
     paths = {name: folder / f"{name}.txt" for name in ("pub78", "revocations")}

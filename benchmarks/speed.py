@@ -166,6 +166,7 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
     state = "KY" if "KY" in raw["STATE"] else raw["STATE"].drop_nulls().mode().min()
     query = "select org_kind, sum(revenue_amount) from bmf group by 1"
     text = "st marys food bank"
+    day = f"{LAST}-30"  # when the lists were current
 
     out = folder / "out.csv"
     grantees = folder / "grantees.csv"
@@ -193,8 +194,11 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
         "enrich up to 100,000 EINs": (lambda: bmfkit.enrich(mine), ["enrich", grantees, "-o", out]),
         "the same, with names": (lambda: bmfkit.enrich(named), ["enrich", with_names, "-o", out]),
         "match 10,000 names": (lambda: bmfkit.match(names), ["match", vendors, "-o", out]),
-        "check up to 100,000 EINs": (lambda: bmfkit.check(mine), ["check", grantees, "-o", out]),
-        "check one EIN": (lambda: bmfkit.check(ein), ["check", ein]),
+        "check up to 100,000 EINs": (
+            lambda: bmfkit.check(mine, as_of=day),
+            ["check", grantees, "-o", out, "--as-of", day],
+        ),
+        "check one EIN": (lambda: bmfkit.check(ein, as_of=day), ["check", ein, "--as-of", day]),
         "search": (lambda: bmfkit.search(text), ["search", text]),
         "show": (lambda: bmfkit.show(ein), ["show", ein]),
         "explain": (lambda: bmfkit.explain(ein), ["show", ein, "--lineage"]),
