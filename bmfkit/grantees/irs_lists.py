@@ -27,9 +27,8 @@ class Release:
 
     @classmethod
     def of(cls, workspace: Workspace, manifest: Manifest) -> "Release":
-        copies = raw_copies.list_copies(manifest.paths(workspace))
-        issues = [copy for copy in copies if copy.has_passed and copy.release == manifest.release]
-        first = min([manifest.release_date, *(copy.release_date for copy in issues if copy.release_date)])
+        issues = raw_copies.list_issues(workspace, manifest)
+        first = raw_copies.first_issue_date(manifest, issues)
         last = manifest.release_date
         built = raw_copies.built_from(workspace, manifest)
         if not built.release_date and any(copy.sha256 != built.sha256 for copy in issues):

@@ -207,12 +207,7 @@ def _released_by(workspace: Workspace, found: Sequence[Manifest], date: dt.date 
 
 
 def _first_issue(workspace: Workspace, manifest: Manifest) -> str:
-    """Return the date of a release's first issue that passed, which a reissue may since have replaced."""
-    dates = [manifest.release_date]
-    for copy in raw_copies.list_copies(manifest.paths(workspace)):
-        if copy.has_passed and copy.release == manifest.release and copy.release_date:
-            dates.append(copy.release_date)
-    return min(dates)
+    return raw_copies.first_issue_date(manifest, raw_copies.list_issues(workspace, manifest))
 
 
 def _drawback(manifest: Manifest) -> str:

@@ -112,6 +112,17 @@ def months(workspace: Workspace, dataset: str) -> list[str]:
     return sorted({str(vintage_in(path.name)) for path in workspace.raw.glob(f"{dataset}_{ANY_MONTH}")})
 
 
+def list_issues(workspace: Workspace, manifest: Manifest) -> list[RawCopy]:
+    """Return the copies of a vintage's release that passed, including any that a reissue has since replaced."""
+    copies = list_copies(manifest.paths(workspace))
+    return [copy for copy in copies if copy.has_passed and copy.release == manifest.release]
+
+
+def first_issue_date(manifest: Manifest, issues: list[RawCopy]) -> str:
+    """Return the date on which a vintage's release was first issued."""
+    return min([manifest.release_date, *(copy.release_date for copy in issues if copy.release_date)])
+
+
 def built_from(workspace: Workspace, manifest: Manifest) -> RawCopy:
     """Return the copy that a vintage was built from. If the receipt has lost it, rebuild it from the manifest."""
     origin = manifest.source
