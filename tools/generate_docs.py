@@ -147,5 +147,5 @@ def refreshed(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for path in DOCS.glob("*.md"):
+    for path in DOCS.rglob("*.md"):
         path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -151,7 +151,7 @@ def _print_lineage(lineage: "pl.DataFrame") -> None:
 
 @app.command()
 def cohort(
-    spec: Annotated[Path, Argument(help="A TOML file. See docs/analysis.md.")],
+    spec: Annotated[Path, Argument(help="A TOML file. See docs/analyst/counting.md.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Default: SPEC_cohort.csv, beside the spec.")] = None,
     root: shared.Root = None,
     verbatim: shared.Verbatim = False,

@@ -5,7 +5,8 @@ added: `frame.pipe(transform_ein)`. Six of them apply a whole stage: `transform_
 `transform_activity`, `transform_temporal`, `transform_financial` and `transform_filing`.
 
 To write your own, put `@transform` or `@code_transform` on a function that takes a `Recipe` and returns a list of
-`Column`s. See docs/own-columns.md. The decorator `bmfkit.transforms.transform` is not the call `bmfkit.transform`,
+`Column`s. See docs/analyst/own-columns.md.
+The decorator `bmfkit.transforms.transform` is not the call `bmfkit.transform`,
 which applies all six stages.
 """
 

@@ -1,4 +1,4 @@
-"""How a column and its rule are declared. The schemas, the data dictionary and docs/columns.md derive from these."""
+"""How a column and its rule are declared. The schemas, the data dictionary and the manual derive from these."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

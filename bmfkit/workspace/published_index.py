@@ -1,7 +1,7 @@
 """The index of a published root, index.json. It lists the vintages, and names the one table that each has now.
 
 A table is stored under its own hash and is never overwritten. Replacing the index therefore moves readers from one
-whole build to the next. R and DuckDB users read this file too, so docs/sharing.md documents its fields.
+whole build to the next. R and DuckDB users read this file too, so docs/engineer/sharing.md documents its fields.
 """
 
 import datetime as dt

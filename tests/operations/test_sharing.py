@@ -320,7 +320,7 @@ def test_the_index_is_last_and_the_documented_sql_finds_the_newest_table(publish
     assert [path for method, path, _ in s3.requests if method == "PUT"][-1] == "/team/bmf/index.json"
     for item in s3.client.list_objects_v2(Bucket="team")["Contents"]:
         write(s3.client.get_object(Bucket="team", Key=item["Key"])["Body"].read(), root / "copy" / item["Key"])
-    (script,) = re.findall("```sql\n(.*?)```", (TESTS.parent / "docs/sharing.md").read_text(), re.S)
+    (script,) = re.findall("```sql\n(.*?)```", (TESTS.parent / "docs/engineer/sharing.md").read_text(), re.S)
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     assert connection.execute(script.replace("s3://team", "copy")).fetchall() == [(41,)]
 

@@ -1,4 +1,4 @@
-"""A workspace can be restored from exactly what docs/workspace.md says to back up."""
+"""A workspace can be restored from exactly what docs/engineer/workspace.md says to back up."""
 
 import re
 import shutil
@@ -25,7 +25,7 @@ OWN_FILES = {
 
 
 def documented_patterns():
-    section = (TESTS.parent / "docs/workspace.md").read_text().partition("## Backups")[2].partition("\n## ")[0]
+    section = (TESTS.parent / "docs/engineer/workspace.md").read_text().partition("## Backups")[2].partition("\n## ")[0]
     cells = re.findall(r"^\| (.+?) \|", section, re.M)[1:]
     return [OWN_FILES.get(cell, cell.strip("`")) for cell in cells]
 
