@@ -16,6 +16,10 @@ MOST_ROWS = 2**32 - 1  # the largest row count that polars supports
 AMOUNTS = {"assets": "asset_amount", "income": "income_amount", "revenue": "revenue_amount"}
 #: Form 990-N asks for no amounts, and the IRS fills in three zeros. A full return almost never has three zeros.
 NOT_REPORTED = pl.all_horizontal(pl.col(*AMOUNTS.values()) == 0).fill_null(False)
+#: The IRS gives a subordinate (9) or an intermediate organization (7) the ruling date of its whole group exemption.
+HAS_GROUP_RULING = pl.col("affiliation_code").is_in([7, 9]).fill_null(False)
+#: The date of the organization's own ruling, which is unknown for an organization that has its group's.
+OWN_RULING_DATE = pl.when(~HAS_GROUP_RULING).then("ruling_date")
 FIELDS = {
     "state": pl.col("org_addr_state"),
     "zip": pl.col("org_addr_zip5"),
