@@ -1,4 +1,4 @@
-"""The values of the coded transforms, against plain Python written from the column reference and the tables in lookups/.
+"""The values of the coded transforms, against plain Python written from the manual and the tables in lookups/.
 
 A field with few possible values is tested on all of them. Any other field is tested on edge cases and a sample.
 """
