@@ -45,6 +45,7 @@ from bmfkit.transforms.stages import (
     transform_identity,
     transform_temporal,
 )
+from bmfkit.transforms.subsector_estimate import estimate_subsector
 from bmfkit.transforms.temporal import transform_accounting_period, transform_tax_period
 from bmfkit.transforms.text import blank_as_null, only
 
@@ -58,6 +59,7 @@ __all__ = [
     "between",
     "blank_as_null",
     "code_transform",
+    "estimate_subsector",
     "matches",
     "one_of",
     "only",
