@@ -21,7 +21,7 @@ from bmfkit.lookups import LookupSource
 from bmfkit.pipeline.options import RunContext, RunOptions
 from bmfkit.pipeline.plan import current_source, make_plan
 from bmfkit.quality import site
-from bmfkit.workspace import catalog, checkpoints, run_log
+from bmfkit.workspace import catalog, checkpoints, migrations, run_log
 from bmfkit.workspace.checkpoints import MISSING, RAW, UnusableCheckpoint
 from bmfkit.workspace.paths import BMF, PARQUET, DatasetName, Workspace, dataset_option
 
@@ -158,7 +158,10 @@ def load_checkpoint(
         warn(
             f"These checkpoints are of another source than the {built.vintage} that is built, such as a failed reissue."
         )
-    return as_strings(checkpoints.combine_checkpoints(found).select()).collect()
+    stages = (name.partition("_")[2] for name in context.planned_checkpoints)
+    versions = {stage: checkpoint.metadata.version for stage, checkpoint in zip(stages, found, strict=True)}
+    table = as_strings(checkpoints.combine_checkpoints(found).select())
+    return migrations.upgrade_table(table, versions).collect()
 
 
 def vintages(root: PathLike | None = None, *, dataset: DatasetName | Literal["all"] = BMF) -> pl.DataFrame:

@@ -60,8 +60,8 @@ def count(
 
     Returns:
         A DataFrame with a row for each group: its `count`, `total_assets`, `total_income` and `total_revenue`.
-        `with_assets`, `with_income` and `with_revenue` count the organizations that report each amount, and three zeros
-        mean that no amount was reported. A total is null if under a tenth of the organizations that report any amount
+        `with_assets`, `with_income` and `with_revenue` count the organizations that report each amount.
+        A total is null if under a tenth of the organizations that report any amount
         report that amount. A count by state, county or metro also has `population` and `per_10000`, the organizations
         per 10,000 people, and includes the places that have no organizations.
 

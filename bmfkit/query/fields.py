@@ -14,8 +14,6 @@ Names: TypeAlias = str | Sequence[str] | None
 
 MOST_ROWS = 2**32 - 1  # the largest row count that polars supports
 AMOUNTS = {"assets": "asset_amount", "income": "income_amount", "revenue": "revenue_amount"}
-#: Form 990-N asks for no amounts, and the IRS fills in three zeros. A full return almost never has three zeros.
-NOT_REPORTED = pl.all_horizontal(pl.col(*AMOUNTS.values()) == 0).fill_null(False)
 #: The IRS gives a subordinate (9) or an intermediate organization (7) the ruling date of its whole group exemption.
 HAS_GROUP_RULING = pl.col("affiliation_code").is_in([7, 9]).fill_null(False)
 #: The date of the organization's own ruling, which is unknown for an organization that has its group's.
@@ -32,7 +30,7 @@ FIELDS = {
     "group": pl.col("group_exemption_number"),
     "ruling_year": pl.col("ruling_date").dt.year(),
     "tax_year": pl.col("tax_period_ymd").dt.year(),
-    **{name: pl.when(~NOT_REPORTED).then(column) for name, column in AMOUNTS.items()},
+    **{name: pl.col(column) for name, column in AMOUNTS.items()},
 }
 #: The short names that can also be requested as columns.
 COMPUTED = (*AMOUNTS, "ruling_year", "tax_year")

@@ -95,8 +95,7 @@ class Organization:
         facts["Had to file" if is_past else "Files"] = form
         if row["tax_period_ymd"]:
             facts["Latest return"] = f"year ending {row['tax_period_ymd']:%B %Y}"
-        if any(row[column] != 0 for column in AMOUNTS.values()):  # three zeros mean that no amount was reported
-            facts |= {name.capitalize(): _dollars(row[column]) for name, column in AMOUNTS.items()}
+        facts |= {name.capitalize(): _dollars(row[column]) for name, column in AMOUNTS.items()}
 
         if row["group_exemption_number"]:
             facts["Group"] = _joined(row["group_exemption_number"], row["affiliation_code_definition"])

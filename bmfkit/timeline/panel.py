@@ -51,8 +51,7 @@ def panel(
         **filters: As in `load`. They apply to each row separately, so an organization can pass in only some years.
 
     Returns:
-        The rows, sorted by EIN and time, with the `vintage` that each is from and the `tax_year` of its amounts. If
-        all three amounts are zero, none was reported, and they are null.
+        The rows, sorted by EIN and time, with the `vintage` that each is from and the `tax_year` of its amounts.
 
         By year, `is_entry` means that the EIN was not listed in the panel's previous year, and `is_exit` that it is
         not listed in the next. Both ignore the filters, and are null if no such vintage could have listed the EIN.
@@ -78,8 +77,7 @@ def panel(
         table = _rows_by_return(workspace, manifests)
         order = RETURN_KEY
     conditions = checked_conditions(table, filters, *manifests)
-    reported_amounts = {column: FIELDS[name] for name, column in AMOUNTS.items()}
-    table = table.filter(True, *conditions.values()).with_columns(**reported_amounts)
+    table = table.filter(True, *conditions.values())
     requested = as_list(columns, split=True) or DEFAULT_COLUMNS
     return select(table, [*LEADING_COLUMNS[by], *requested]).collect().sort(order)
 

@@ -149,7 +149,8 @@ def _update(workspace: Workspace, manifests: Sequence[Manifest], *, force: bool,
 
 def _warn_of_mixed_rules(manifests: Sequence[Manifest]) -> None:
     last_built = max(reversed(manifests), key=lambda manifest: manifest.built_at)
-    others = [manifest.vintage for manifest in manifests if manifest.rules.changes_to(last_built.rules)]
+    rules = last_built.rules.as_read()
+    others = [manifest.vintage for manifest in manifests if manifest.rules.as_read().changes_to(rules)]
     if others:
         warn(
             f"{listed(others)} and {last_built.vintage} were built under different rules, so a cleaned value or a "

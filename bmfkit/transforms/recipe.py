@@ -110,6 +110,7 @@ class Recipe:
         self.transform = transform
         self.tables: set[str] = set()
         self.own_tables: dict[Path, str] = {}
+        self.defaults: dict[str, str] = {}  # each field passed to `optional`, with its default
         self._lookups = lookups
         self._steps: list[RecipeStep] = []
         self._kept: list[pl.Expr] = []  # the expressions passed to `keep`
@@ -200,6 +201,11 @@ class Recipe:
 
         self._steps.append(join_lenders)
         return [pl.col(name) for name in borrowed]
+
+    def optional(self, field: str, default: str) -> pl.Expr:
+        """Return a raw field that a frame may lack. If it does, `apply` gives every row the value `default`."""
+        self.defaults[field] = default
+        return pl.col(field)
 
     def sources(self, *exprs: pl.Expr) -> list[str]:
         """Return the input columns that the expressions depend on: raw fields in the IRS's order, then any others."""
@@ -350,21 +356,25 @@ def apply(transforms: Sequence[Transform], frame: Frame, lookups: LookupSource) 
         raise UsageError(f"Expected a polars frame, not {type(frame).__name__}. Read the file with bmfkit.read_raw.")
     tables = load_lookups(lookups)
     recipes = [recipe_for(transform, tables) for transform in transforms]
-    inputs = inputs_of(recipes)
-    _check_has_columns(frame.collect_schema(), inputs)
+    stand_ins = _stand_ins(recipes, frame.collect_schema())
 
-    frame = frame.drop([column.name for column in columns_of(recipes)], strict=False)
-    restored_fields = {name: spelled(name) for name in inputs if name in IRS_COLUMNS}
+    frame = frame.drop([column.name for column in columns_of(recipes)], strict=False).with_columns(**stand_ins)
+    restored_fields = {name: spelled(name) for name in inputs_of(recipes) if name in IRS_COLUMNS}
     if isinstance(frame, pl.DataFrame):
-        return _apply_eagerly(recipes, frame, restored_fields)
-    return _apply_lazily(recipes, frame, restored_fields)
+        return _apply_eagerly(recipes, frame, restored_fields).drop(stand_ins)
+    return _apply_lazily(recipes, frame, restored_fields).drop(stand_ins)
 
 
-def _check_has_columns(schema: pl.Schema, inputs: Sequence[str]) -> None:
-    missing = [name for name in inputs if name not in schema]
+def _stand_ins(recipes: Sequence[Recipe], schema: pl.Schema) -> dict[str, pl.Expr]:
+    """Return the default of each optional field that the frame lacks. Raise UsageError if it lacks any other input."""
+    absent = [name for name in inputs_of(recipes) if name not in schema]
+    required = {name for recipe in recipes for name in recipe.inputs if name not in recipe.defaults}
+    missing = [name for name in absent if name in required]
     if missing:
         advice = "Read the file with bmfkit.read_raw" if missing[0] in IRS_COLUMNS else "Try bmfkit.transform first"
         raise UsageError(f"The frame lacks the column {', '.join(missing)}. {advice}.")
+    defaults = {name: default for recipe in recipes for name, default in recipe.defaults.items()}
+    return {name: pl.lit(defaults[name]) for name in absent}
 
 
 def _apply_eagerly(recipes: Sequence[Recipe], frame: pl.DataFrame, restored_fields: dict[str, pl.Expr]) -> pl.DataFrame:

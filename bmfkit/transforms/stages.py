@@ -65,7 +65,7 @@ TEMPORAL = Stage(
 )
 FINANCIAL = Stage(
     "financial",
-    version=1,
+    version=2,
     transforms=[
         financial.transform_bmf_asset_code,
         financial.transform_bmf_income_code,

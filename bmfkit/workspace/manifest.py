@@ -33,6 +33,10 @@ class Rules:
             changes.append("its lookups were not recorded")
         return changes
 
+    def as_read(self) -> "Rules":
+        """Return the rules that the table follows when a query reads it, which converts some older values."""
+        return Rules(migrations.versions_after_upgrade(self.versions), self.lookups)
+
     def _stages(self) -> set[str]:
         """Readers are left out: a vintage uses only the reader of its own layout, so the others are not "new"."""
         return {name for name in self.versions if not name.endswith(" reader")}

@@ -1,7 +1,7 @@
 """Everything that bmfkit knows about older storage formats.
 
 Old files are converted as they are read, so the rest of the package sees only today's types. Nothing is rewritten
-until its month is built or judged again. Format 1 is what release 0.1.0 stored.
+until its month is built or judged again. Format 1 is what release 0.1.0 stored, and format 2 what 0.2.0 stored.
 """
 
 import json
@@ -13,10 +13,13 @@ import xxhash
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError
-from bmfkit.core.layout import LEGACY_CHARITIES_ONLY, Layout
+from bmfkit.core.files import STAGE_NAMES
+from bmfkit.core.layout import AMOUNTS, LEGACY_CHARITIES_ONLY, Layout
 from bmfkit.core.parquet import row_count
 from bmfkit.core.unstable import footer_of
 from bmfkit.lookups import bundled
+from bmfkit.transforms.dictionary import FILED_COLUMNS
+from bmfkit.transforms.financial import band_label, reported_amount
 from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace.documents import Fields
 from bmfkit.workspace.paths import BMF, PAGE, REPORT
@@ -71,6 +74,8 @@ FORMAT_1_TOLERANCES = {
 }
 #: The first rule version of the identity stage that writes cities out in full.
 FULL_CITIES_SINCE = 3
+#: The first rule version of the financial stage that stores null for an amount that was not reported.
+NULL_AMOUNTS_SINCE = 2
 
 
 def upgrade_manifest(fields: Fields, root: Path | None) -> Fields:
@@ -158,12 +163,44 @@ def _checksum_if_sealed(path: Path, seal: str) -> str:
 
 def table_needs_upgrade(rule_versions: Mapping[str, str]) -> bool:
     """Say whether `upgrade_table` changes a processed table that was built under these rule versions."""
-    return int(rule_versions.get("identity", FULL_CITIES_SINCE)) < FULL_CITIES_SINCE
+    has_short_cities = _is_before(rule_versions, "identity", FULL_CITIES_SINCE)
+    has_false_zeros = _is_before(rule_versions, "financial", NULL_AMOUNTS_SINCE)
+    return has_short_cities or has_false_zeros
 
 
 def upgrade_table(table: pl.LazyFrame, rule_versions: Mapping[str, str]) -> pl.LazyFrame:
-    """Convert a stored table to what today's queries expect. Format 1 kept cities as the IRS shortened them."""
-    if not table_needs_upgrade(rule_versions):
-        return table
-    city = written_out(pl.col("org_addr_city"), pl.col("org_addr_state"), bundled("city_name"))
-    return table.with_columns(org_addr_city=city)
+    """Convert a stored table to what today's queries expect.
+
+    Format 1 kept cities as the IRS shortened them. Formats 1 and 2 kept the zeros that mean "not reported".
+    """
+    if _is_before(rule_versions, "identity", FULL_CITIES_SINCE):
+        city = written_out(pl.col("org_addr_city"), pl.col("org_addr_state"), bundled("city_name"))
+        table = table.with_columns(org_addr_city=city)
+    if _is_before(rule_versions, "financial", NULL_AMOUNTS_SINCE):
+        table = _without_false_zeros(table)
+    return table
+
+
+def versions_after_upgrade(rule_versions: Mapping[str, str]) -> dict[str, str]:
+    """Return the rule versions whose values a table has after `upgrade_table`."""
+    # A user's stage may have computed its own columns from the false zeros, and those columns cannot be converted.
+    has_user_stages = any(name not in STAGE_NAMES and not name.endswith(" reader") for name in rule_versions)
+    if _is_before(rule_versions, "financial", NULL_AMOUNTS_SINCE) and not has_user_stages:
+        return {**rule_versions, "financial": str(NULL_AMOUNTS_SINCE)}
+    return dict(rule_versions)
+
+
+def _is_before(rule_versions: Mapping[str, str], stage: str, version: int) -> bool:
+    return stage in rule_versions and int(rule_versions[stage]) < version
+
+
+def _without_false_zeros(table: pl.LazyFrame) -> pl.LazyFrame:
+    def filed(field: str) -> pl.Expr:
+        return pl.col(FILED_COLUMNS[field])
+
+    table = table.with_columns(reported_amount(field, filed).alias(FILED_COLUMNS[field]) for field in AMOUNTS)
+    for kind in ("asset", "income"):
+        label = f"{kind}_code_definition"
+        corrected = band_label(pl.col(f"{kind}_code"), pl.col(label), pl.col(f"{kind}_amount"))
+        table = table.with_columns(corrected.alias(label))
+    return table

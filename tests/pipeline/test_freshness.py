@@ -40,7 +40,7 @@ def test_an_edit_reruns_what_rests_on_it_but_outdates_no_month(build, edited_bmf
 
 def test_changed_code_is_never_served_from_an_old_checkpoint(build, edited_bmfkit):
     build()
-    edit = ("transforms/financial.py", "pl.col(field).cast(pl.Int64, strict=False)", "pl.col(field).cast(pl.Int64) * 0")
+    edit = ("transforms/financial.py", ".then(filed(field))", ".then(filed(field) * 0)")
     edited_bmfkit("bmfkit.run(2026, 4)", edit)
     assert bmfkit.load()["revenue_amount"].max() == 0
 

@@ -73,8 +73,6 @@ def joined(labels):
         ("deductibility_code", "DEDUCTIBILITY", 1),
         ("organization_code", "ORGANIZATION", 1),
         ("status_code", "STATUS", 2),
-        ("asset_code", "ASSET_CD", 1),
-        ("income_code", "INCOME_CD", 1),
         ("filing_requirement_code", "FILING_REQ_CD", 2),
         ("pf_filing_requirement_code", "PF_FILING_REQ_CD", 1),
     ],
@@ -84,6 +82,17 @@ def test_a_code_keeps_its_value_and_gets_its_own_label(name, field, width):
         return {name: integer(text), f"{name}_definition": table(name).get(as_read(text, width))}
 
     assert_agrees(getattr(transforms, f"transform_bmf_{name}"), [field], product(every(width)), oracle)
+
+
+@pytest.mark.parametrize("kind", ["asset", "income"])
+def test_a_band_keeps_its_value_and_gets_its_own_label(kind):
+    name = f"{kind}_code"
+    labels = table(name) | {"0": "Not reported"}
+
+    def oracle(text):
+        return {name: integer(text), f"{name}_definition": labels.get(as_read(text, 1))}
+
+    assert_agrees(getattr(transforms, f"transform_bmf_{name}"), [f"{kind.upper()}_CD"], product(every(1)), oracle)
 
 
 def foundation(subsection, code):
@@ -249,6 +258,7 @@ def spellings(amount):
 def test_an_amount_keeps_its_sign_and_every_digit_and_a_blank_is_not_zero(kind, amounts):
     edges = [0, 1, -1, 2**31, 2**53 + 1]  # the last two fit neither an Int32 nor a float
     expected = {text: amount for amount in [*amounts, *edges] for text in spellings(amount)} | dict.fromkeys(JUNK)
+    expected |= dict.fromkeys(spellings(0))  # a zero with no other amount beside it was not reported
     transform = getattr(transforms, f"transform_{kind}_amount")
     assert_agrees(
         transform, [f"{kind.upper()}_AMT"], product(expected), lambda text: {f"{kind}_amount": expected[text]}

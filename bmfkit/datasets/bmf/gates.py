@@ -91,7 +91,7 @@ def _is_outside_band(lookups: Lookups, kind: str) -> pl.Expr:
     code = pl.col(f"{kind}_code")
     lowest = code.replace_strict(bands["code"], bands["lowest"], default=None)
     highest = code.replace_strict(bands["code"], bands["highest"], default=None)
-    amount = pl.col(f"{kind}_amount").abs()  # the IRS codes a loss by its absolute value
+    amount = pl.col(f"{kind.upper()}_AMT").cast(pl.Int64, strict=False).abs()  # the IRS codes a loss by its size
     return (amount < lowest) | (amount > highest)
 
 
