@@ -29,6 +29,7 @@ from .operations.status import (
 from .operations.validate import processed_schema as processed_schema, raw_schema as raw_schema, validate as validate
 from .pipeline.run import RunResult as RunResult, run as run
 from .quality.report import Check as Check, Report as Report
+from .query.citation import citation as citation
 from .query.cohort import cohort as cohort, cohort_steps as cohort_steps
 from .query.count import count as count
 from .query.geography import add_geography as add_geography

@@ -22,6 +22,7 @@ from bmfkit.cli.printing import CITED, say
 from bmfkit.cli.shared_options import Root
 from bmfkit.core.arguments import naming_options
 from bmfkit.core.errors import BmfError, BmfWarning, citations, notes
+from bmfkit.core.provenance import recording
 from bmfkit.core.wording import clipped
 
 #: The sections of `bmfkit --help`, and the commands in each.
@@ -31,7 +32,7 @@ JOBS = {
     "Your own list": ("match", "check", "enrich"),
     "Over time": ("diff", "history", "panel", "unify"),
     "Look after the workspace": ("list", "status", "log", "verify", "prune", "remove"),
-    "Look up": ("dictionary", "lookups"),
+    "Look up": ("dictionary", "lookups", "citation"),
 }
 #: What `--help` shows in place of a Python type, for an option that has no `metavar` of its own.
 METAVARS = {"path": "PATH", "int": "N", "float": "NUMBER"}
@@ -50,14 +51,20 @@ class CommandsByJob(TyperGroup):
                 formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(70)) for name in names])
 
 
-class CommandWithPlainHelp(TyperCommand):
-    """Writes `--help` without the Python types that typer shows, like `<path>` and `<list[str]>`."""
+class Command(TyperCommand):
+    """Records its options for a workbook to name, and writes `--help` without Python types like `<list[str]>`."""
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
         for parameter in self.params:
             if parameter.param_type_name == "argument" and not parameter.metavar:
                 parameter.metavar = parameter.name.upper()
+
+    def invoke(self, ctx: Any) -> Any:
+        defaults = {parameter.name: parameter.default for parameter in self.params}
+        chosen = {name: value for name, value in ctx.params.items() if value != defaults[name]}
+        with recording(str(self.name), chosen):
+            return super().invoke(ctx)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
@@ -88,7 +95,7 @@ app = typer.Typer(
 )
 for module in (pipeline_commands, query_commands, list_commands, timeline_commands):
     for command in module.app.registered_commands:
-        command.cls = CommandWithPlainHelp
+        command.cls = Command
     app.add_typer(module.app)
 
 

@@ -12,6 +12,7 @@ from bmfkit.cli import shared_options as shared
 from bmfkit.cli.printing import deliver, emit, print_csv, say, say_written
 from bmfkit.cli.shared_options import Format, check_format_fits, pairs, with_filters
 from bmfkit.core.errors import UsageError
+from bmfkit.core.provenance import current_provenance
 from bmfkit.core.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -183,6 +184,7 @@ def sql(
 
     check_format_fits(output, format)
     text = sys.stdin.read() if query == "-" else query
+    current_provenance().arguments["query"] = text
     values = pairs(param, "--param")
     table = bmfkit.sql(text, values or None, vintage=vintage, root=root)
     deliver(table, format, output, root, *files_named_in(text, values), verbatim=verbatim)
@@ -198,6 +200,12 @@ def dictionary(
     """Describe the columns."""
     table = bmfkit.dictionary(text, vintage=vintage, root=root)
     emit(table.select("name", "type", "description") if format == Format.TABLE else table, format)
+
+
+@app.command()
+def citation(vintage: shared.Vintage = None, as_of: shared.AsOf = None, root: shared.Root = None) -> None:
+    """Print a citation of the data, with the required credits."""
+    print(bmfkit.citation(vintage, root=root, as_of=as_of))
 
 
 @app.command()

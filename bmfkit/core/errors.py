@@ -8,6 +8,7 @@ import traceback
 import warnings
 from collections.abc import Iterable
 
+from bmfkit.core.provenance import current_provenance
 from bmfkit.core.wording import clipped, printable
 
 # Messages quote users' files, which can hold anything, so their size is limited.
@@ -102,9 +103,14 @@ def note(message: str) -> None:
         print(printable(message), file=sys.stderr)
 
 
-def cite(message: str) -> None:
-    """Log which data an answer is based on. The command prints it under the table."""
+def cite(message: str, *manifests: object) -> None:
+    """Record which data an answer is based on. The command prints the message, and a workbook names the vintages."""
     citations.info(message)
+    provenance = current_provenance()
+    if manifests:
+        provenance.manifests.extend(manifests)
+    else:
+        provenance.notes.append(message)
 
 
 def unknown_value(what: str, value: object, valid: Iterable[str]) -> UsageError:

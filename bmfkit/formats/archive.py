@@ -21,6 +21,7 @@ import polars as pl
 from bmfkit.core.errors import DataError, UsageError
 from bmfkit.core.files import PathLike
 from bmfkit.formats.excel_reader import OLD_EXCEL_MAGIC, open_workbook, sheet_as_csv, workbook_format
+from bmfkit.formats.excel_writer import ABOUT_SHEET
 
 MIB = 1 << 20
 CHUNK_BYTES = MIB  # read and decoded at a time
@@ -132,7 +133,8 @@ def _sheets_in_workbook(path: Path) -> list[TableLocation]:
         sheets = workbook.sheets()
     if not sheets:
         raise DataError(f"{path.name} has no sheet of cells. Check that it is the right file.")
-    return [TableLocation(path, "xlsx", name, "hidden" if is_hidden else None) for name, is_hidden in sheets]
+    data_sheets = [(name, is_hidden) for name, is_hidden in sheets if name != ABOUT_SHEET] or sheets
+    return [TableLocation(path, "xlsx", name, "hidden" if is_hidden else None) for name, is_hidden in data_sheets]
 
 
 def _tables_in_zip(path: Path) -> list[TableLocation]:

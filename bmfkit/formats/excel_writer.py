@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,9 @@ MAX_EXACT_NUMBER = 10**15  # Excel keeps 15 digits
 MAX_COLUMN_WIDTH = 45
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
+#: The last sheet of a new workbook, which names its source. It is never read as data.
+ABOUT_SHEET = "About (bmfkit)"
+
 GREEN = "C6EFCE"
 YELLOW = "FFEB9C"
 RED = "FFC7CE"
@@ -35,6 +37,7 @@ class WorkbookExtras:
 
     sheets: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # more tables, by sheet name
     colors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # heading -> cell value -> fill color
+    number_formats: Mapping[str, str] = field(default_factory=dict)  # heading -> Excel format, like "#,##0"
 
     def colors_of(self, heading: str) -> Mapping[str, str]:
         # An added column gets the suffix _bmf if the user has a column with the same name.
@@ -59,6 +62,7 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame], extras: Workb
 
 def add_sheet(workbook: Any, name: str, table: pl.DataFrame, extras: WorkbookExtras) -> None:
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
 
     sheet = workbook.create_sheet(name)
@@ -66,14 +70,24 @@ def add_sheet(workbook: Any, name: str, table: pl.DataFrame, extras: WorkbookExt
     for number, column in enumerate(table, 1):
         sheet.column_dimensions[get_column_letter(number)].width = column_width(column)
     column_colors = [extras.colors_of(heading) for heading in table.columns]
-    for row in chain([table.columns], table.iter_rows()):
+    number_formats = [extras.number_formats.get(heading) for heading in table.columns]
+
+    headings = [WriteOnlyCell(sheet) for _ in table.columns]
+    for cell, heading in zip(headings, table.columns, strict=True):
+        set_cell(cell, excel_value(heading))
+        cell.font = Font(name="Calibri", size=11, bold=True)
+    sheet.append(headings)
+
+    for row in table.iter_rows():
         cells = []
-        for original, colors in zip(row, column_colors, strict=True):
+        for original, colors, number_format in zip(row, column_colors, number_formats, strict=True):
             value = excel_value(original)
-            # Cell objects are slow, so a plain value is appended unless it needs a color or an explicit type.
-            if colors or (isinstance(value, str) and value.startswith(("=", "#"))):
+            # Cell objects are slow, so a plain value is appended unless it needs a style or an explicit type.
+            if colors or number_format or (isinstance(value, str) and value.startswith(("=", "#"))):
                 cell = WriteOnlyCell(sheet)
                 set_cell(cell, value, colors)
+                if number_format:
+                    cell.number_format = number_format
                 cells.append(cell)
             else:
                 cells.append(value)

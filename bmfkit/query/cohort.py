@@ -11,6 +11,7 @@ from bmfkit.core.arguments import as_list
 from bmfkit.core.errors import DataError, UsageError, unknown_value
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import rows_at
+from bmfkit.core.provenance import current_provenance, recorded
 from bmfkit.core.wording import listed
 from bmfkit.formats.write import write_table
 from bmfkit.query.fields import field, select
@@ -52,6 +53,7 @@ DUPLICATE_KEYS = {
 PARENT_AFFILIATION_CODES = [6, 8]
 
 
+@recorded
 def cohort(
     spec: Spec, *, root: PathLike | None = None, output: PathLike | None = None, verbatim: bool = False
 ) -> pl.DataFrame:
@@ -113,6 +115,7 @@ def build_cohort(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return a cohort's rows and its steps, and write both if there is an `output`."""
     settings = _read_spec(spec)
+    current_provenance().arguments.update(settings)
     workspace = Workspace.at(root)
     target = output_path(output) if output else None
     if target:

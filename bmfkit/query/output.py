@@ -3,8 +3,10 @@
 import datetime as dt
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -13,10 +15,13 @@ import polars as pl
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import BmfError, UsageError
 from bmfkit.core.files import PathLike
+from bmfkit.core.provenance import Provenance, current_provenance, recorded
 from bmfkit.datasets.registry import DATASETS
 from bmfkit.formats.archive import list_tables
+from bmfkit.formats.excel_writer import ABOUT_SHEET, NO_EXTRAS, WorkbookExtras, write_workbook
 from bmfkit.formats.write import check_format, write_table
 from bmfkit.lookups import NAMES
+from bmfkit.query.citation import about_sheet
 from bmfkit.query.fields import select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.load import DatasetName, dataset_name, scan
@@ -72,6 +77,7 @@ LABELS = {
 
 
 @takes_filters
+@recorded
 def export(
     path: PathLike,
     vintage: str | None = None,
@@ -90,7 +96,7 @@ def export(
 
     Args:
         path: The file to write. Its name ends in .csv, .parquet, .xlsx or .dta. An existing workbook is kept under
-            a dated name.
+            a dated name. The last sheet of a workbook names its source and its filters.
         vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
         root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
         dataset: The list to export. The other lists take fewer filters than the BMF, as `load` describes.
@@ -147,10 +153,32 @@ def save(
     *inputs: Path | None,
     verbatim: bool,
     dataset: str = BMF,
+    keep_earlier: bool = False,
+    extras: WorkbookExtras = NO_EXTRAS,
 ) -> None:
     """Write the table in the format that the file's name asks for, unless that would overwrite a protected file."""
     target = check_output(workspace, path, *inputs)
-    write_table(table, target, verbatim=verbatim, labels=lambda: variable_labels(workspace, dataset))
+    if target.suffix.lower() == ".xlsx":
+        extras = _with_about_sheet(extras, workspace, current_provenance())
+    labels = partial(variable_labels, workspace, dataset)
+    write_table(table, target, verbatim=verbatim, keep_earlier=keep_earlier, labels=labels, extras=extras)
+
+
+def save_workbook(
+    sheets: Mapping[str, pl.DataFrame],
+    path: Path,
+    workspace: Workspace,
+    *inputs: Path | None,
+    provenance: Provenance,
+    extras: WorkbookExtras = NO_EXTRAS,
+) -> None:
+    """Write a workbook with a sheet for each table, unless that would overwrite a protected file."""
+    target = check_output(workspace, path, *inputs)
+    write_workbook(target, sheets, _with_about_sheet(extras, workspace, provenance))
+
+
+def _with_about_sheet(extras: WorkbookExtras, workspace: Workspace, provenance: Provenance) -> WorkbookExtras:
+    return replace(extras, sheets={**extras.sheets, ABOUT_SHEET: about_sheet(workspace, provenance)})
 
 
 def variable_labels(workspace: Workspace, dataset: str = BMF) -> dict[str, str]:
@@ -183,7 +211,7 @@ def check_page(workspace: Workspace, path: PathLike, *inputs: Path | None) -> Pa
     return target
 
 
-def check_not_workspace_file(workspace: Workspace, target: Path) -> None:
+def _check_not_workspace_file(workspace: Workspace, target: Path) -> None:
     """Check that `target` is not a path where any workspace keeps its own files."""
     resolved = target.resolve()
     spellings = [resolved, target.absolute()]
@@ -196,7 +224,7 @@ def check_not_workspace_file(workspace: Workspace, target: Path) -> None:
 
 
 def _check_not_protected(workspace: Workspace, target: Path, inputs: Sequence[Path | None]) -> None:
-    check_not_workspace_file(workspace, target)
+    _check_not_workspace_file(workspace, target)
     if not target.exists():
         return
     sources = [output_path(source) for source in inputs if source]

@@ -8,8 +8,9 @@ import polars as pl
 
 from bmfkit.core.errors import BmfError, UsageError, unknown_value
 from bmfkit.core.files import PathLike
+from bmfkit.core.provenance import Provenance
 from bmfkit.lookups import FIXED, NAMES, Lookups, LookupSource, load_lookups
-from bmfkit.query.output import check_not_workspace_file, output_path
+from bmfkit.query.output import output_path, save_workbook
 from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.stages import all_columns
 from bmfkit.workspace import catalog
@@ -100,8 +101,6 @@ def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLi
         >>> bmfkit.lookup("status_code", "my_lookups.xlsx").equals(bmfkit.lookup("status_code"))
         True
     """
-    from bmfkit.formats.excel_writer import write_workbook
-
     target = output_path(path)
     if target.suffix.lower() != ".xlsx":
         raise UsageError(f"The lookups are exported as a workbook, so {path} must end with .xlsx.")
@@ -111,8 +110,7 @@ def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLi
         if _has_same_tables(target, tables):
             return
         raise UsageError(f"{path} is already there, and may hold your edits. Give another name, or delete it first.")
-    check_not_workspace_file(workspace, target)
-    write_workbook(target, {name: tables[name] for name in EDITABLE})
+    save_workbook({name: tables[name] for name in EDITABLE}, target, workspace, provenance=Provenance())
 
 
 def _has_same_tables(workbook: Path, tables: Lookups) -> bool:

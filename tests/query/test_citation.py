@@ -1,0 +1,93 @@
+import openpyxl
+import polars as pl
+import pytest
+import yaml
+from factory import TESTS, as_mirror, organizations
+
+import bmfkit
+from bmfkit.formats.excel_writer import ABOUT_SHEET
+
+IRS = "Internal Revenue Service, Exempt Organizations Business Master File Extract"
+
+
+def like_real():
+    """Rows whose EINs do not have the made-up sample's prefix."""
+    return organizations().with_columns(EIN="83" + pl.col("EIN").str.slice(2))
+
+
+def about(path):
+    sheet = openpyxl.load_workbook(path).worksheets[-1]
+    assert sheet.title == ABOUT_SHEET
+    assert all(cell.data_type == "s" for row in sheet for cell in row)
+    return list(sheet.values)
+
+
+def test_a_citation_has_the_release_the_version_and_the_credits(build):
+    build(like_real())
+    source, _, *credits = bmfkit.citation().splitlines()
+    assert source == f"{IRS}, release of April 14, 2026. Processed with bmfkit {bmfkit.__version__}."
+    for name in ("NCCS", "Nonprofit Open Data Collective", "GeoNames", "CC BY 4.0", "Census Bureau", "us-atlas-2023"):
+        assert name in "".join(credits)
+
+
+def test_a_month_from_nccs_is_cited_as_the_release_that_it_holds(build):
+    build(as_mirror(like_real()))
+    assert f"{IRS}, release of March 10, 2026, as archived by the National Center" in bmfkit.citation()
+
+
+def test_the_sample_is_not_cited_as_irs_data(sample):
+    assert bmfkit.citation().startswith("Made-up sample data")
+    assert "Internal Revenue Service" not in bmfkit.citation()
+
+
+def test_a_file_of_made_up_rows_is_not_cited_as_irs_data(build):
+    build(organizations())
+    assert bmfkit.citation().startswith("Made-up sample data")
+
+
+def test_a_citation_displays_as_text(sample):
+    text = bmfkit.citation()
+    assert repr(text).split() == text.split()
+    assert text._repr_html_().count("<li>") == 4
+
+
+def test_the_citation_file_has_the_required_keys_and_the_packages_version():
+    fields = yaml.safe_load((TESTS.parent / "CITATION.cff").read_text(encoding="utf-8"))
+    assert {"cff-version", "message", "title", "authors"} <= set(fields)
+    assert fields["version"] == bmfkit.__version__
+
+
+def test_an_exported_workbook_names_its_filters_but_no_folder(sample, root):
+    bmfkit.export(root / "orgs.xlsx", root=sample, state=["WY", "NH"], sort="revenue", limit=3)
+    rows = about("orgs.xlsx")
+    assert {("Request", "export"), ("state", "WY, NH"), ("sort", "revenue"), ("limit", "3")} <= set(rows)
+    assert sample.parent.name not in str(rows)
+    assert root.name not in str(rows)
+
+
+def test_one_workbook_does_not_name_the_filters_of_another(sample):
+    bmfkit.export("first.xlsx", state="WY", limit=1)
+    bmfkit.export("second.xlsx", limit=1)
+    assert "state" not in dict(about("second.xlsx"))
+
+
+def test_a_cohort_workbook_names_its_spec_as_text(sample):
+    bmfkit.cohort({"area": {"state": "WY"}, "exclude": {"names": ["=1+1"]}}, output="cohort.xlsx")
+    assert {("area.state", "WY"), ("exclude.names", "=1+1")} <= set(about("cohort.xlsx"))
+
+
+@pytest.mark.filterwarnings("error::bmfkit.BmfWarning")
+def test_an_exported_workbook_is_read_back_without_its_last_sheet(sample):
+    bmfkit.export("orgs.xlsx", ein=["07-0000002", "07-0000003"], columns=["ein", "org_name_display"])
+    result = bmfkit.check("orgs.xlsx", as_of="2026-04-30", output="checked.xlsx")
+    assert result["ein"].to_list() == ["07-0000002", "07-0000003"]
+    assert "bmf_sheet" not in result.columns
+
+
+@pytest.mark.slow
+def test_the_commands_cite_and_name_their_options(sample, cli):
+    assert cli("citation").stdout == bmfkit.citation() + "\n"
+    cli("count", "--by", "kind", "--state", "WY", "--output", "count.xlsx")
+    assert {("Request", "count"), ("by", "kind"), ("state", "WY")} <= set(about("count.xlsx"))
+    cli("sql", "-", "--output", "sql.xlsx", input="select count(*) from bmf")
+    assert ("query", "select count(*) from bmf") in about("sql.xlsx")
