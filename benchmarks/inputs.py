@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from bmfkit.core.layout import AMOUNTS
+from bmfkit.core.vintage import shift
 
 #: The shares of organizations that are replaced, file a return and move each month.
 MONTHLY_TURNOVER = 0.006
@@ -61,8 +62,12 @@ def write_months(real: pl.DataFrame, rows: int, seed: int, vintages: list[str], 
     # A ruling date after the first month would fail a gate, so it is moved back ten years.
     ruling = pl.col("RULING")
     earlier = (ruling.cast(pl.Int32) - 1000).cast(pl.String)
-    everyone = everyone.with_columns(pl.when(ruling > vintages[0].replace("-", "")).then(earlier).otherwise(ruling))
+    everyone = everyone.with_columns(pl.when(ruling >= vintages[0].replace("-", "")).then(earlier).otherwise(ruling))
     for number, vintage in enumerate(vintages):
+        # Newcomers have the previous month's ruling, as real ones do. Otherwise the month would be dated as an old one.
+        is_new = pl.int_range(pl.len()).is_between(rows + (number - 1) * step, rows + number * step, closed="left")
+        new_ruling = pl.lit(shift(vintage, -1).replace("-", ""))
+        everyone = everyone.with_columns(RULING=pl.when(is_new).then(new_ruling).otherwise(ruling))
         everyone.slice(number * step, rows).sort("EIN").write_csv(folder / f"{vintage}.csv", line_terminator="\r\n")
         everyone = refile(move(everyone, MONTHLY_MOVERS, rng), MONTHLY_FILERS, rng)
 
