@@ -7,6 +7,7 @@ import polars as pl
 
 from bmfkit.grantees.irs_lists import IrsLists, Release
 from bmfkit.matching.index import IS_CHAPTER
+from bmfkit.query.fields import OWN_RULING_DATE
 from bmfkit.query.records import first_row_per_ein, revocation_stands, revocations_of
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -202,9 +203,9 @@ def _revocation_due() -> pl.Expr:
     A return is due on the 15th of the fifth month after its tax year ends. With no return on record, the count starts
     from the ruling, except for a subordinate, whose ruling date is its group's.
     """
-    ruling = pl.when(~IS_CHAPTER).then("ruling_date")
+    ruling = OWN_RULING_DATE.dt
     year_end = pl.col("accounting_period").fill_null(12)
-    first_year_end = pl.date(ruling.dt.year() + (ruling.dt.month() > year_end).cast(pl.Int32), year_end, 1)
+    first_year_end = pl.date(ruling.year() + (ruling.month() > year_end).cast(pl.Int32), year_end, 1)
     due = pl.coalesce("tax_period_ymd", first_year_end.dt.offset_by("-1y")).dt.offset_by("3y5mo14d")
     must_file = pl.col("filing_requirement_code").is_in([1, 2]) | (pl.col("pf_filing_requirement_code") == 1)
     is_possible = due.is_between(FIRST_AUTOMATIC_REVOCATION, pl.col("day").dt.offset_by("6mo"))

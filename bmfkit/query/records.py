@@ -7,7 +7,7 @@ import polars as pl
 
 from bmfkit.core.errors import UsageError
 from bmfkit.core.wording import clipped
-from bmfkit.query.fields import COMPUTED, Names, select
+from bmfkit.query.fields import COMPUTED, OWN_RULING_DATE, Names, select
 from bmfkit.query.filter_spec import LARGEST_EXACT_FLOAT32
 from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.transforms.identity.identifiers import formatted_ein
@@ -19,6 +19,8 @@ from bmfkit.workspace.paths import Workspace
 
 #: The columns that say which vintage a record was found in.
 VINTAGE_COLUMNS = ("bmf_vintage", "bmf_release_date")
+#: The BMF's columns that say whether a revoked organization has a newer ruling of its own.
+RULING_COLUMNS = {"ruling_date": pl.Date(), "affiliation_code": pl.Int32()}
 REVOCATION_SCHEMA = {
     "ein": pl.String(),
     "org_name": pl.String(),
@@ -132,12 +134,12 @@ def latest_revocations(workspace: Workspace, revocations: Manifest | None, eins:
 
 
 def revocation_stands() -> pl.Expr:
-    """Say whether a revocation still stands, or False for no revocation. The frame needs the BMF's `ruling_date`."""
+    """Say whether a revocation still stands, or False for no revocation. The frame needs RULING_COLUMNS."""
     return (~pl.col("is_reinstated") & ~_is_recognized_again()).fill_null(False)
 
 
 def describe_revocation() -> pl.Expr:
-    """Describe a revocation in words, or null for no revocation. The frame needs the BMF's `ruling_date`."""
+    """Describe a revocation in words, or null for no revocation. The frame needs RULING_COLUMNS."""
     reinstated = date_in_words(pl.col("reinstatement_date"))
     outcome = (
         pl.when("is_reinstated")
@@ -160,5 +162,8 @@ def date_in_words(date: pl.Expr) -> pl.Expr:
 
 
 def _is_recognized_again() -> pl.Expr:
-    """Say whether the IRS granted a new exemption in a later month than the revocation."""
-    return (pl.col("ruling_date") > pl.col("effective_date")).fill_null(False)
+    """Say whether the IRS granted the organization a new exemption in a later month than the revocation.
+
+    A group's ruling does not count, because it says nothing about whether this subordinate was reinstated.
+    """
+    return (pl.col("effective_date") < OWN_RULING_DATE).fill_null(False)

@@ -1,6 +1,7 @@
 """Showing one organization, and tracing its values to their sources."""
 
 import datetime as dt
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import PurePosixPath
@@ -11,10 +12,12 @@ import polars as pl
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import NotFoundError
 from bmfkit.core.files import PathLike
+from bmfkit.core.layout import AMOUNTS as AMOUNT_FIELDS
 from bmfkit.quality.report import Report
-from bmfkit.query.fields import AMOUNTS
+from bmfkit.query.fields import AMOUNTS, HAS_GROUP_RULING
 from bmfkit.query.load import scope_note
 from bmfkit.query.records import (
+    RULING_COLUMNS,
     VINTAGE_COLUMNS,
     describe_revocation,
     find_records,
@@ -89,7 +92,9 @@ class Organization:
         facts["Field"] = _joined(row["ntee_code_clean"], row["ntee_code_definition"], separator=" ")
         facts["Activities"] = row["activity_code_definitions"]
 
-        if row["ruling_date"]:
+        if row["ruling_date"] and _has_group_ruling(row):
+            facts["Group ruling"] = f"{row['ruling_date']:%B %Y} (the IRS does not say when this organization joined)"
+        elif row["ruling_date"]:
             facts["Exempt from" if is_past else "Exempt since"] = f"{row['ruling_date']:%B %Y}"
         form = "Form 990-PF" if row["pf_filing_requirement_code"] else row["filing_requirement_code_definition"]
         facts["Had to file" if is_past else "Files"] = form
@@ -113,6 +118,15 @@ class Organization:
         if self.chapters.height > CHAPTERS_SHOWN:
             lines.append(f"    and more: bmfkit export --group {self.record['group_exemption_number']}")
         return lines
+
+
+def _ruling_of(record: Mapping[str, Any]) -> pl.DataFrame:
+    """Return the record's RULING_COLUMNS as one row. They are null for an empty record."""
+    return pl.DataFrame({name: [record.get(name)] for name in RULING_COLUMNS}, RULING_COLUMNS)
+
+
+def _has_group_ruling(record: Mapping[str, Any]) -> bool:
+    return bool(_ruling_of(record).select(HAS_GROUP_RULING).item())
 
 
 def _joined(*parts: str | None, separator: str = ", ") -> str:
@@ -162,7 +176,7 @@ def show(
     record = row.row(0, named=True)
     is_last_known = manifest != requested
     day = catalog.parse_date(as_of) if as_of else None
-    revocation, is_revoked = _latest_revocation(workspace, manifest, record["ein"], record["ruling_date"], day)
+    revocation, is_revoked = _latest_revocation(workspace, manifest, record, day)
     return Organization(
         record=record,
         chapters=_chapters(workspace, manifest, record),
@@ -185,14 +199,14 @@ def _chapters(workspace: Workspace, manifest: Manifest, record: dict[str, Any]) 
 
 
 def _latest_revocation(
-    workspace: Workspace, manifest: Manifest, ein: str, ruling_date: dt.date | None = None, day: dt.date | None = None
+    workspace: Workspace, manifest: Manifest, record: Mapping[str, Any], day: dt.date | None = None
 ) -> tuple[str | None, bool]:
-    """Describe the EIN's latest revocation, and say whether it still stands and was posted after this vintage."""
-    rows = revocations_of(workspace, catalog.in_force(workspace, REVOCATIONS), pl.Series([ein]), day)
+    """Describe the record's latest revocation, and say whether it still stands and was posted after this vintage."""
+    rows = revocations_of(workspace, catalog.in_force(workspace, REVOCATIONS), pl.Series([record["ein"]]), day)
     if rows.is_empty():
         return None, False
     is_newer = (pl.col("posting_date") > catalog.parse_date(manifest.release_date)).fill_null(False)
-    latest = rows.tail(1).with_columns(ruling_date=pl.lit(ruling_date, pl.Date))
+    latest = rows.tail(1).hstack(_ruling_of(record))
     story, is_revoked = latest.select(story=describe_revocation(), is_revoked=revocation_stands() & is_newer).row(0)
     return story, is_revoked
 
@@ -225,7 +239,7 @@ def explain(
 
     Returns:
         A DataFrame with a row for each processed column: `column`, `value`, `raw_fields`, `raw_values`, `transform`,
-        `lookup_tables` and `source_file`.
+        `lookup_tables` and `source_file`. The raw value of an amount that was not reported is given as "0 or blank".
 
     Raises:
         UsageError: `ein` is not an EIN.
@@ -242,6 +256,7 @@ def explain(
         row, _ = _find(workspace, manifest, ein, last_known=False)
     values = row.cast(pl.String).row(0, named=True)
     filed = row.select(as_filed()).row(0, named=True)
+    filed |= {field: "0 or blank" for field in AMOUNT_FIELDS if filed[field] is None}  # the table stores null for both
     inputs = values | {field: filed[field] for field in manifest.fields}  # a user's transform can read either kind
 
     lineage = described(manifest.columns)
@@ -285,7 +300,7 @@ def _find(
 
 
 def _not_found(workspace: Workspace, manifest: Manifest, ein: str, last_known: bool) -> NotFoundError:
-    revocation, _ = _latest_revocation(workspace, manifest, ein)
+    revocation, _ = _latest_revocation(workspace, manifest, {"ein": ein})
     reason = f" It was {revocation}." if revocation else scope_note(manifest)
     advice = "Nor is it in an earlier vintage." if last_known else f"If it has left, try {option('last_known', True)}."
     later_months = [month for month in catalog.manifests(workspace) if month.order > manifest.order]

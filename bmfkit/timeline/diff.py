@@ -18,7 +18,7 @@ from bmfkit.query.fields import Names, group_keys, renames, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
 from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
-from bmfkit.query.records import first_row_per_ein, latest_revocations, revocation_stands
+from bmfkit.query.records import RULING_COLUMNS, first_row_per_ein, latest_revocations, revocation_stands
 from bmfkit.timeline.diff_result import CHANGE_COLUMNS, Diff
 from bmfkit.timeline.field_changes import KINDS, NEW_SUFFIX, Comparison, KindOfChange
 from bmfkit.timeline.snapshots import is_in_scope, snapshots_of
@@ -278,7 +278,7 @@ def _removed_table(workspace: Workspace, rows: pl.LazyFrame, columns: Names) -> 
     if revocation_list is None:
         return removed
     revocations = latest_revocations(workspace, revocation_list, removed["ein"])
-    rulings = rows.select("ein", "ruling_date").collect()
+    rulings = rows.select("ein", *RULING_COLUMNS).collect()
     dates = (
         revocations.join(rulings, on="ein").filter(revocation_stands()).select("ein", revocation_date="effective_date")
     )

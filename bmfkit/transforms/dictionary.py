@@ -12,7 +12,8 @@ from bmfkit.transforms.stages import STAGES
 SCHEMA = dict.fromkeys(ColumnEntry.__annotations__, pl.String)
 
 #: Maps each raw field to the processed column that holds its value as filed, without any cleaning or lookup.
-#: The raw rows can be read back from these columns, so a stored month needs nothing but its parquet file.
+#: The raw rows can be read back from these columns, so a stored month needs nothing but its parquet file. The one loss
+#: is that the zeros of unreported amounts come back as blanks.
 FILED_COLUMNS = {
     "EIN": "ein_raw", "NAME": "org_name_raw", "ICO": "in_care_of_name_raw", "STREET": "org_addr_street_raw",
     "CITY": "org_addr_city_raw", "STATE": "org_addr_state_raw", "ZIP": "org_addr_zip_raw",

@@ -53,6 +53,8 @@ CASES = {
     31: ({"SUBSECTION": "00", "FOUNDATION": "00"}, None, "review", "not_established not_in_pub78"),
     32: ({"FOUNDATION": "04"}, "PF", "good", "deductible"),
     33: ({"FOUNDATION": "03"}, "POF", "good", "deductible"),
+    # Its group's ruling is later than its revocation, but does not reinstate it.
+    34: (SUBORDINATE | {"RULING": "202506"}, None, "review", "revoked_but_listed open_revocation not_in_pub78"),
     # The BMF does not cover Texas, so only Publication 78 knows these.
     40: (None, "PF", "good", "deductible not_in_bmf"),
     41: (None, "FORGN,PF", "review", "deductible_by_treaty not_in_bmf"),
@@ -67,7 +69,7 @@ def lists(tmp_path_factory):
     rows = bmf({number: case[0] for number, case in CASES.items() if case[0] is not None})
     donees = [donee(number, case[1], "TX" if number >= 40 else "WY") for number, case in CASES.items() if case[1]]
     revoked = [
-        *map(revocation, (6, 7, 8, 20, 29)),
+        *map(revocation, (6, 7, 8, 20, 29, 34)),
         revocation(8, "15-MAY-2015", "10-AUG-2015", "15-MAY-2015"),
         revocation(9, reinstated="15-FEB-2025"),
         revocation(10, "15-MAY-2020", "10-AUG-2020", "15-MAY-2020"),

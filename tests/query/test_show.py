@@ -22,6 +22,26 @@ def test_explain_traces_a_value_to_its_field_table_and_file(root):
     )  # fmt: skip
 
 
+def test_a_subordinate_is_not_called_exempt_since_its_groups_ruling(build):
+    rows = edit(organizations(3), range(3), RULING="194012", GROUP="1234", AFFILIATION="9")
+    build(edit(edit(rows, [0], AFFILIATION="6"), [1], AFFILIATION="7"))
+    assert "Exempt since  December 1940" in str(bmfkit.show(70000001))
+    for subordinate in (70000002, 70000003):
+        summary = str(bmfkit.show(subordinate))
+        assert "Exempt since" not in summary
+        assert "Group ruling  December 1940" in summary
+
+
+def test_an_unreported_amount_is_not_shown_and_explain_says_what_it_may_have_been(build):
+    zeros = edit(organizations(2), [0, 1], ASSET_AMT="0", INCOME_AMT="0", REVENUE_AMT="0", ASSET_CD="0", INCOME_CD="0")
+    build(edit(zeros, [1], ASSET_AMT="1", ASSET_CD="1"))
+    assert "$" not in str(bmfkit.show(70000001)).partition("Latest return")[2]
+    assert "Revenue       $0" in str(bmfkit.show(70000002))
+    unreported = bmfkit.explain(70000001).filter(column="revenue_amount").row(0, named=True)
+    assert unreported["value"] is None
+    assert unreported["raw_values"] == "0 | 0 or blank | 0 or blank | 0 or blank"
+
+
 def test_an_unlisted_ein_suggests_the_keyword_argument(sample):
     with pytest.raises(bmfkit.NotFoundError, match=r"try last_known=True\.$"):
         bmfkit.show("07-9999999")

@@ -63,7 +63,7 @@ def transform_bmf_ruling_date(recipe: Recipe) -> list[Column]:
             "ruling_date",
             pl.Date,
             date,
-            "First day of the month of the IRS's ruling. Not a founding date.",
+            "First day of the month of the IRS's ruling. Not a founding date. A subordinate has its group's date.",
             FIRST_OF_MONTH,
             parses="RULING",
         ),
