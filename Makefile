@@ -25,8 +25,8 @@ wheel: .venv/base  ## Build a wheel, install it afresh, and run it from another 
 		"$$away/venv/bin/pip" install --quiet dist/*.whl && cd "$$away" && venv/bin/bmfkit run --sample && \
 		venv/bin/bmfkit count --by kind --root sample && venv/bin/bmfkit check 07-0000002 --html check.html --root sample
 
-docs: .venv/base  ## Rewrite the generated parts of docs/
-	$(BIN)/python tools/generate_docs.py
+docs: .venv/dev  ## Refresh the generated tables and the output of each example. PAGES=... limits it to some pages
+	$(BIN)/python tools/generate_docs.py $(PAGES)
 
 notebooks: .venv/dev  ## Run the notebooks, and save their outputs
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb

@@ -1,70 +1,55 @@
 """The manual's examples run, what is generated is current, and the layout is as the manual says."""
 
-import os
 import re
-import runpy
 import shlex
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import nbformat
 import pytest
 import typer
+from generate_docs import PAGES, PROJECT, refreshed
 from nbclient import NotebookClient
+from run_examples import split_commands, with_outputs
 from typer.testing import CliRunner
 
-import bmfkit
 from bmfkit.cli import JOBS, app
 
-PROJECT = Path(__file__).parent.parent
-PAGES = [PROJECT / "README.md", PROJECT / "lookups/README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
 
 
-@pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    """What the examples take for granted: some built months, their sources, and a user's table."""
-    root = tmp_path_factory.mktemp("manual")
-    runpy.run_path(PROJECT / "notebooks/made_up_year.py")["write_months"](root / "months")
-    for month in (3, 4):
-        bmfkit.run(source=root / f"months/2026-0{month}.csv", root=root)
-    bmfkit.export(root / "grantees.xlsx", root=root, state="NH", columns="ein")
-    return root
-
-
+@each_page
 @pytest.mark.slow
-@each_page
-@pytest.mark.xdist_group("manual")
-@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
 @pytest.mark.posix
-def test_the_examples_run(page, workspace, root):
-    shutil.copytree(workspace, root, dirs_exist_ok=True)
-    names, path = {}, f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
-        if language == "python" and not code.startswith("# my_"):
-            exec(compile(code, page.name, "exec"), names)
-        elif language == "toml" or code.startswith("# my_"):
-            Path(code.split()[1]).write_text(code)
-        elif language == "sh":
-            done = subprocess.run(["sh", "-ec", code], env=os.environ | {"PATH": path}, capture_output=True, text=True)
-            assert done.returncode == 0, f"{code}\n{done.stderr}"
-        elif language == "console":
-            for line in code.splitlines():
-                assert CliRunner().invoke(app, [*shlex.split(line, comments=True)[1:], "--help"]).exit_code == 0, line
+@pytest.mark.xdist_group("manual")
+def test_each_example_runs_and_shows_its_current_output(page):
+    text = page.read_text()
+    assert text == with_outputs(text), "Run `make docs`."
 
 
 @each_page
-def test_the_page_is_current_and_its_links_lead_somewhere(page):
+def test_the_generated_parts_are_current(page):
     text = page.read_text()
-    assert runpy.run_path(PROJECT / "tools/generate_docs.py")["refreshed"](text) == text, "Run `make docs`."
-    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", text):
+    assert text == refreshed(text), "Run `make docs`."
+
+
+@each_page
+def test_the_commands_that_need_a_network_have_valid_options(page):
+    for code in re.findall(r"```console\n(.*?)```", page.read_text(), re.S):
+        for command in split_commands(code):
+            program, *arguments = shlex.split(command.replace("\\\n", ""), comments=True)
+            assert program == "bmfkit", command
+            assert CliRunner().invoke(app, [*arguments, "--help"]).exit_code == 0, command
+
+
+@each_page
+def test_the_links_work_on_github(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub("[^a-z0-9 ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.slow

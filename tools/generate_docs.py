@@ -1,11 +1,16 @@
-"""Rewrite the parts of docs/ between <!-- generated: NAME --> and <!-- end -->."""
+"""Refresh the manual: the parts between <!-- generated: NAME --> and <!-- end -->, and the output of each example.
+
+Usage: python tools/generate_docs.py [PAGE ...]
+"""
 
 import inspect
 import re
+import sys
 from collections import defaultdict
 from pathlib import Path
 
 import typer
+from run_examples import ExampleError, with_outputs
 
 import bmfkit
 from bmfkit.cli import app
@@ -16,7 +21,8 @@ from bmfkit.lookups import bundled
 from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.recipe import columns_of
 
-DOCS = Path(__file__).parent.parent / "docs"
+PROJECT = Path(__file__).resolve().parent.parent
+PAGES = [PROJECT / "README.md", PROJECT / "lookups/README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 OPTION_GROUPS = {"filters": FILTERS, "endpoints": ENDPOINTS}
 
 
@@ -146,6 +152,24 @@ def refreshed(page: str) -> str:
     )
 
 
+def main(pages: list[Path]) -> int:
+    exit_code = 0
+    for path in pages:
+        before = path.read_text(encoding="utf-8")
+        try:
+            after = with_outputs(refreshed(before))
+        except ExampleError as error:
+            print(f"{path}: {error}", file=sys.stderr)
+            exit_code = 1
+            continue
+        if path.read_text(encoding="utf-8") != before:
+            print(f"{path} was edited while its examples ran. Run this again.", file=sys.stderr)
+            exit_code = 1
+        elif after != before:
+            path.write_text(after, encoding="utf-8")
+            print(f"Updated {path}")
+    return exit_code
+
+
 if __name__ == "__main__":
-    for path in DOCS.rglob("*.md"):
-        path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")
+    sys.exit(main([Path(argument) for argument in sys.argv[1:]] or PAGES))
