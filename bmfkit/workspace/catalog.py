@@ -145,12 +145,7 @@ def select_vintage(
         return answering(workspace, found, areas)
 
     date = parse_date(as_of)
-    candidates = _released_by(workspace, found, date)
-    if not candidates:
-        raise NotFoundError(
-            f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
-        )
-    manifest = answering(workspace, candidates, areas)
+    manifest = answering(workspace, _in_force_by(workspace, found, as_of), areas)
     age = (date - parse_date(manifest.release_date)).days
     if age > OLDEST_IN_DAYS:
         warn(f"On {date}, vintage {manifest.vintage} was {age:,} days old. A later one may be missing here.")
@@ -179,9 +174,11 @@ def where_to_ask(workspace: Workspace) -> str:
     return "Ask its publisher why." if workspace.published else f"See {workspace.report_index}."
 
 
-def history(workspace: Workspace) -> list[Manifest]:
+def history(workspace: Workspace, as_of: str | dt.date | None = None) -> list[Manifest]:
     """Choose the vintages for a query across months and cite them. Warn about any that failed its checks."""
     found = built(workspace)
+    if as_of:
+        found = _in_force_by(workspace, found, as_of)
     used = trusted(found)
     untrusted = [f"{manifest.vintage} ({_drawback(manifest)})" for manifest in found if not manifest.is_trusted]
     if untrusted:
@@ -190,6 +187,15 @@ def history(workspace: Workspace) -> list[Manifest]:
     scopes = " or ".join(dict.fromkeys(str(manifest.scope) for manifest in used))
     cite(f"From {counted(len(used), 'vintage')}, {used[0].vintage} to {used[-1].vintage}, covering {scopes}.")
     return used
+
+
+def _in_force_by(workspace: Workspace, found: Sequence[Manifest], as_of: str | dt.date) -> list[Manifest]:
+    """Like `_released_by`, for a date that the user typed. Raise NotFoundError if no vintage is that old."""
+    if released := _released_by(workspace, found, parse_date(as_of)):
+        return released
+    raise NotFoundError(
+        f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
+    )
 
 
 def _released_by(workspace: Workspace, found: Sequence[Manifest], date: dt.date | None) -> list[Manifest]:
