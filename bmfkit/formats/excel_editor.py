@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -89,8 +90,17 @@ class AddedColumns:
     skipped: Collection[int] = ()  # the sheet rows to leave as they are
 
 
-def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns], extras: WorkbookExtras) -> None:
-    """Write a copy of `source` with added columns and sheets. Warn about any contents that the copy lacks."""
+def extend_workbook(
+    source: Path,
+    target: Path,
+    additions: Sequence[AddedColumns],
+    extras: WorkbookExtras,
+    superseded: Sequence[str] = (),
+) -> None:
+    """Write a copy of `source` with added columns and sheets. Warn about any contents that the copy lacks.
+
+    `superseded` names the sheets of earlier runs that the added sheets replace, newest first.
+    """
     with (
         explaining_damage(source),
         source.open("rb") as file,
@@ -99,6 +109,9 @@ def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns
         _check_merged_cells(source)
         workbook = openpyxl.load_workbook(file, rich_text=True)
         _fix_external_links(source, workbook)
+    active_title = workbook.active.title if workbook.active else None
+    for name in takewhile(lambda name: not _has_annotations(workbook[name]), superseded):
+        del workbook[name]
     original_sheets = workbook.worksheets
 
     for addition in additions:
@@ -108,6 +121,8 @@ def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns
         check_table_fits(table)
         # A sheet from an earlier run may hold the user's notes. openpyxl keeps it, and numbers the new sheet's name.
         add_sheet(workbook, name, table, extras)
+    if superseded:  # the active sheet is stored by position, which has changed
+        workbook.active = workbook[active_title] if active_title in workbook else workbook.worksheets[-1]
     for sheet in workbook.worksheets:
         _resize_comments(sheet)
         _disconnect(sheet)
@@ -118,6 +133,12 @@ def extend_workbook(source: Path, target: Path, additions: Sequence[AddedColumns
         sheet_names = {sheet.path.lstrip("/"): sheet.title for sheet in original_sheets}  # saving sets `path`
         _finish_xml(source, edited, sheet_names, temporary)
     _warn_about_losses(source, target, load_warnings)
+
+
+def _has_annotations(sheet: Any) -> bool:
+    """Test whether the user has added comments, links, formulas, pictures or charts to a sheet that bmfkit wrote."""
+    cells = sheet._cells.values()
+    return bool(sheet._images or sheet._charts) or any(c.comment or c.hyperlink or c.data_type == "f" for c in cells)
 
 
 def _check_merged_cells(path: Path) -> None:

@@ -20,6 +20,7 @@ from bmfkit.grantees.record import make_record, make_review_sheet, render_pages
 from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REVIEW, REVOKED, UNKNOWN, has_duty
 from bmfkit.grantees.standing import ADDED_COLUMNS, GIVING, PREVIOUS_COLUMNS, Funder, decide_standings, keep_changes
 from bmfkit.lists.destination import Destination, write_page
+from bmfkit.lists.earlier_columns import find_stale_records
 from bmfkit.lists.roles import STANDING
 from bmfkit.lists.user_list import RECORD_SHEET, REVIEW_SHEET, ColumnRequest, Frame, FrameT, UserList, read_list
 from bmfkit.query.output import check_page
@@ -101,8 +102,9 @@ def check(
     if html:
         check_page(workspace, Path(html), user_list.path)
     decided = Decisions.read(decisions, catalog.parse_date(as_of) if as_of else dt.date.today())
+    old_review_sheets = []
     if user_list.sheets and user_list.sheets[0].location.kind == "xlsx":
-        decided.guard_workbook(user_list.sheets[0].location.path)
+        old_review_sheets = decided.compare_with_workbook(user_list.sheets[0].location.path)
 
     rows, periods = _assign_periods(workspace, user_list, as_of, has_dates=bool(date_column))
     with reporting(progress) as reporter:
@@ -135,7 +137,9 @@ def check(
         results.select(own_columns if since else ADDED_COLUMNS),
         remark=f"Checked by bmfkit as of {day_asked}. The last {RECORD_SHEET!r} sheet has the lists that it used.",
         replaced=own_columns,
+        stale=find_stale_records(workspace, user_list),
         extras=WorkbookExtras(sheets, {STANDING: COLORS, "standing": COLORS}),
+        superseded=old_review_sheets,
     )
     return result
 

@@ -2,8 +2,10 @@
 
 import datetime as dt
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,8 @@ ROW_EIN = "ein_in_your_list"
 QUESTION = "you_would_confirm"
 SUGGESTION = "suggested_organization"
 COLUMNS = (*REQUIRED_COLUMNS, "decided_by", "decided_on", "expires", "note", "city", "state", ROW_EIN, QUESTION)
+#: The other columns that bmfkit writes on a review sheet.
+CONTEXT_COLUMNS = (SUGGESTION, "standing", "explanation", "sheet", "your_row", "your_first_text")
 EXPIRY_HEADING = re.compile(r"expir|until|thru|through|valid_to|end_date|^ends?(_on)?$|^exp(_|$)")
 DATE_FORMATS = (
     "%Y-%m-%d",
@@ -72,9 +76,14 @@ class Decisions:
         lines = pl.concat(_drop_old_review_sheets(sheets).values()).unique(maintain_order=True)
         return cls(lines, _prepare(lines, day), origin)
 
-    def guard_workbook(self, path: Path) -> None:
-        """Check that the workbook being checked holds no decisions of its own that would be ignored silently."""
-        for name, lines in _parse_tables(_read_file(path, prefix=REVIEW_SHEET)).items():
+    def compare_with_workbook(self, path: Path) -> list[str]:
+        """Report any decisions in the workbook being checked that this check would ignore.
+
+        Return the review sheets that a new one can replace without losing anything, newest first.
+        """
+        tables = _read_file(path, prefix=REVIEW_SHEET)
+        sheets = _parse_tables(tables)
+        for name, lines in sheets.items():
             unused = _missing_from(self.lines, lines)
             if unused.is_empty():
                 continue
@@ -85,6 +94,14 @@ class Decisions:
             if not self.origin and REJECTED in unused["decision"]:
                 raise UsageError(f"{message} A rejected grantee could be cleared without it.")
             warn(message)
+
+        def is_carried_over(name: str) -> bool:
+            headings = {normal_name(column.name).lower() for column in tables[name] if column.count()}
+            missing = sheets[name].join(self.lines, COLUMNS, "anti", nulls_equal=True)
+            return missing.is_empty() and headings.issubset([*COLUMNS, *CONTEXT_COLUMNS])
+
+        # Stop at the first sheet that must stay, so that the new sheet's number is still the highest.
+        return list(takewhile(is_carried_over, reversed(_list_review_sheets(sheets))))
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Add each row's `ein`, the decision that counts for it, and the flags `is_confirmed` and `is_rejected`.
@@ -216,10 +233,14 @@ def _missing_from(lines: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     return others.drop_nulls("decision").join(lines, compared, "anti", nulls_equal=True, maintain_order="left")
 
 
+def _list_review_sheets(names: Iterable[str]) -> list[str]:
+    """Return the review sheets, oldest first. This goes by their numbers, because their tabs may have been moved."""
+    return sorted((name for name in names if name.startswith(REVIEW_SHEET)), key=lambda name: (len(name), name))
+
+
 def _drop_old_review_sheets(sheets: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
     """Keep only the newest review sheet of a workbook that was checked again. Refuse an older one that disagrees."""
-    # Later sheets are numbered, and their tabs may have been moved.
-    reviews = sorted((name for name in sheets if name.startswith(REVIEW_SHEET)), key=lambda name: (len(name), name))
+    reviews = _list_review_sheets(sheets)
     older = reviews[:-1]
     for name in older:
         lost = _missing_from(sheets[reviews[-1]], sheets[name])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -23,6 +23,9 @@ from bmfkit.query.fields import added_name
 from bmfkit.query.output import check_output, output_path, variable_labels
 from bmfkit.query.records import VINTAGE_COLUMNS
 from bmfkit.workspace.paths import Workspace
+
+if TYPE_CHECKING:
+    from bmfkit.formats.excel_editor import AddedColumns
 
 #: match and enrich both add these. In a table that has been through both, enrich's have the suffix _bmf.
 SHARED_COLUMNS = (MATCH, *VINTAGE_COLUMNS)
@@ -66,6 +69,7 @@ class Destination:
         replaced: Collection[str] = (),
         stale: Mapping[str, pl.Series] | None = None,
         extras: WorkbookExtras = NO_EXTRAS,
+        superseded: Sequence[str] = (),
     ) -> Any:
         """Return the user's table with the `added` columns, and write it if there is a path.
 
@@ -78,6 +82,7 @@ class Destination:
                 would break formulas.) Other added columns go on the right, with the suffix _bmf if the name is taken.
             stale: For columns that another call added, a mask of the rows to empty.
             extras: The extra sheets and the cell colors of a workbook.
+            superseded: The sheets of earlier runs to leave out of a copied workbook, newest first.
         """
         names = column_names(user_list.table)
         outdated = [name for name in names if name in replaced or _is_repeat(name, replaced)]
@@ -105,7 +110,10 @@ class Destination:
                 "Only a copy of a workbook keeps such cells."
             )
         if self.path and copies_workbook:
-            _copy_workbook(user_list, added, removed, stale, is_users, self.path, remark, extras)
+            from bmfkit.formats.excel_editor import extend_workbook  # openpyxl is slow to import
+
+            additions = _split_by_sheet(user_list, added, removed, stale, is_users, remark)
+            extend_workbook(user_list.sheets[0].location.path, self.path, additions, extras, superseded)
         elif self.path:
             table = result.lazy().collect()
             if self.path.suffix.lower() != ".parquet":
@@ -194,17 +202,16 @@ def _find_users_rows(user_list: UserList, outcome: str, columns: Collection[str]
     return is_users & pl.select(pl.any_horizontal(False, *filled.values())).to_series()
 
 
-def _copy_workbook(
+def _split_by_sheet(
     user_list: UserList,
     added: pl.DataFrame,
     removed: Sequence[str],
     stale: Mapping[str, pl.Series],
     is_users: pl.Series,
-    path: Path,
     remark: str,
-    extras: WorkbookExtras,
-) -> None:
-    from bmfkit.formats.excel_editor import AddedColumns, extend_workbook  # openpyxl is slow to import
+) -> "list[AddedColumns]":
+    """Return the changes to make to each sheet of a copied workbook."""
+    from bmfkit.formats.excel_editor import AddedColumns
 
     cells = join_lists(added)
     additions = []
@@ -216,7 +223,7 @@ def _copy_workbook(
         skipped = set(sheet.numbers.filter(is_users[rows]))
         additions.append(AddedColumns(sheet, key, cells[rows].with_columns(blanks), remark, emptied, skipped))
         start = rows.stop
-    extend_workbook(user_list.sheets[0].location.path, path, additions, extras)
+    return additions
 
 
 def _update_columns(table: Any, added: pl.DataFrame, removed: Sequence[str]) -> Any:

@@ -17,7 +17,7 @@ from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.query.records import normalize_eins, records_in_order
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.paths import Workspace
+from bmfkit.workspace.paths import BMF, Workspace
 
 #: The default columns for a copy of the user's workbook, where the full table would be too wide to read.
 WORKBOOK_COLUMNS = (
@@ -73,6 +73,54 @@ def find_stale_checks(
     return {name: is_stale for name in CHECK_COLUMNS if name in names}
 
 
+def find_stale_records(workspace: Workspace, user_list: UserList) -> dict[str, pl.Series]:
+    """Map each column of `enrich` to a mask of the rows whose EIN has been changed since `enrich` ran."""
+    names = column_names(user_list.table)
+    outcome_column = _enrich_outcome(names)
+    manifest = catalog.in_force(workspace, BMF) if outcome_column in names else None
+    if not manifest:
+        return {}
+    enriched = find_enriched_columns(workspace, manifest, user_list)
+    eins = user_list.eins
+    outcome = read_text_column(user_list.table, outcome_column)
+    is_stale = ((outcome == "invalid_ein") & eins.is_not_null()) | ((outcome == "matched") & eins.is_null())
+    if (outcome == "not_found").any():
+        records = records_in_order(workspace, manifest, eins, ["org_name_raw"], last_known=False)
+        is_stale |= (outcome == "not_found") & records["bmf_vintage"].is_not_null()
+    is_stale |= _describes_another_ein(workspace, user_list, enriched)
+    return dict.fromkeys(enriched.values(), is_stale.fill_null(False))
+
+
+def _describes_another_ein(workspace: Workspace, user_list: UserList, enriched: Mapping[str, str]) -> pl.Series:
+    """Mark the rows whose added cells fit another organization's record, and no recent record of the row's own EIN.
+
+    Several months are searched, because an organization that has been renamed since is still the same organization.
+    """
+    rows = pl.DataFrame({"row_ein": user_list.eins}).with_row_index("row")
+    columns = [name for name in (*IDENTIFYING_COLUMNS, "dba_name", "org_addr_city") if name in enriched]
+    if "ein" in columns:
+        return normalize_eins(read_text_column(user_list.table, enriched["ein"])) != user_list.eins
+    if not columns:
+        return pl.repeat(False, rows.height, eager=True)
+    cells = [read_text_column(user_list.table, enriched[name]).replace("", None).alias(name) for name in columns]
+    unexplained = rows.hstack(cells).drop_nulls(columns[0]).with_columns(fits_another=False)
+    for manifest in catalog.built(workspace)[::-1][:MONTHS_COMPARED]:
+        if unexplained.is_empty():
+            break
+        listings = catalog.scan_processed(workspace, manifest).select("ein", *columns)
+        listings = listings.filter(pl.col(columns[0]).is_in(unexplained[columns[0]].implode())).collect()
+        own_keys = ["row_ein", *columns]
+        unexplained = unexplained.join(listings.rename({"ein": "row_ein"}), own_keys, "anti", nulls_equal=True)
+        fitting = unexplained.join(listings, columns, "semi", nulls_equal=True)["row"]
+        unexplained = unexplained.with_columns(pl.col("fits_another") | pl.col("row").is_in(fitting.implode()))
+    return rows["row"].is_in(unexplained.filter("fits_another")["row"].implode())
+
+
+def _enrich_outcome(names: Collection[str]) -> str:
+    """Return the heading that the outcome of `enrich` has, or would have, in a table with these headings."""
+    return f"{MATCH}_bmf" if has_been_matched(names) else MATCH
+
+
 def find_enriched_columns(workspace: Workspace, manifest: Manifest, user_list: UserList) -> dict[str, str]:
     """Map each column that an earlier `enrich` added to its heading in the table.
 
@@ -82,7 +130,7 @@ def find_enriched_columns(workspace: Workspace, manifest: Manifest, user_list: U
     """
     names = column_names(user_list.table)
     earlier = {name: name for name in (NAME_AGREES, SUGGESTED_EIN) if name in names}
-    outcome = f"{MATCH}_bmf" if has_been_matched(names) else MATCH
+    outcome = _enrich_outcome(names)
     if MATCH not in names or outcome not in names:
         return earlier
     after_match = names if outcome == MATCH else names[names.index(outcome) :]

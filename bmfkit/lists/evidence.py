@@ -307,6 +307,8 @@ def is_first_of_list(cells: Sequence[str | None], columns: Sequence[Column]) -> 
         heading = read_heading(text)
         if heading.plain_role or heading.says_ein or "NAME" in heading.words:
             return False
+    if len(filled) == 1 and _may_be_one_word_name(*filled[0]):
+        return True
     values = len(filled) - len(unrepeated)
     # A header would not leave a column of places unnamed.
     values += sum(not cell and column.share(is_city) >= 0.5 for cell, column in zip(cells, columns, strict=True))
@@ -319,6 +321,16 @@ def is_first_of_list(cells: Sequence[str | None], columns: Sequence[Column]) -> 
         elif is_above_numbers or _has_heading_word(text):
             headings += 1
     return values > headings
+
+
+def _may_be_one_word_name(text: str, column: Column) -> bool:
+    """Test for a name such as Oxfam above other names, where no other cell can show that its row is a header."""
+    if " " in text or "_" in text or not WORD.search(text):
+        return False
+    singular = re.sub("IES$", "Y", text.upper()).removesuffix("S")
+    if _has_heading_word(text) or _has_heading_word(singular):
+        return False
+    return column.cells.is_empty() or column.is_name_shaped
 
 
 def _has_heading_word(text: str) -> bool:

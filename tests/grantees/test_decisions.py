@@ -241,13 +241,42 @@ class TestReviewSheet:
     def test_a_confirmation_covers_only_what_its_line_asked(self, run):
         self.fill("first.xlsx", B2=ein(99), C2="confirmed")
         assert run("first.xlsx", "second.xlsx", "first.xlsx") == ["not_listed"]
-        self.fill("second.xlsx", "bmfkit review1", C2="confirmed")
+        self.fill("second.xlsx", C2="confirmed")
         assert run("second.xlsx", "third.xlsx", "second.xlsx") == ["good"]
 
     def test_a_note_without_a_decision_is_kept(self, run):
         self.fill("first.xlsx", G2="emailed")
         run("first.xlsx", "second.xlsx", "first.xlsx")
-        assert openpyxl.load_workbook("second.xlsx")["bmfkit review1"]["G3"].value == "emailed"
+        assert openpyxl.load_workbook("second.xlsx")["bmfkit review"]["G3"].value == "emailed"
+
+    def review_sheets(self, path):
+        return [name for name in openpyxl.load_workbook(path).sheetnames if "review" in name]
+
+    def test_checking_again_replaces_the_review_sheet(self, run):
+        run("first.xlsx", "second.xlsx")
+        self.fill("second.xlsx", B2=ein(1), C2="confirmed", E2=dt.datetime(2026, 4, 20))
+        assert run("second.xlsx", "third.xlsx", "second.xlsx") == ["good"]
+        assert run("third.xlsx", "fourth.xlsx", "third.xlsx") == ["good"]
+        assert self.review_sheets("fourth.xlsx") == ["bmfkit review"]
+
+    @pytest.mark.parametrize(
+        ("cells", "decisions"),
+        [({"G2": "emailed"}, None), ({"Q1": "Owner", "Q2": "Pat"}, "first.xlsx"), ({"T2": "Pat"}, "first.xlsx")],
+    )
+    def test_a_review_sheet_stays_if_the_new_one_would_lack_an_entry(self, run, cells, decisions):
+        self.fill("first.xlsx", **cells)
+        run("first.xlsx", "second.xlsx", decisions)
+        run("second.xlsx", "third.xlsx")
+        assert self.review_sheets("third.xlsx") == ["bmfkit review", "bmfkit review1"]
+        sheet = openpyxl.load_workbook("third.xlsx")["bmfkit review"]
+        assert {cell: sheet[cell].value for cell in cells} == cells
+
+    def test_a_review_sheet_with_a_comment_stays(self, run):
+        book = openpyxl.load_workbook("first.xlsx")
+        book["bmfkit review"]["A2"].comment = openpyxl.comments.Comment("Ask Pat", "AB")
+        book.save("first.xlsx")
+        run("first.xlsx", "second.xlsx", "first.xlsx")
+        assert openpyxl.load_workbook("second.xlsx")["bmfkit review"]["A2"].comment.text == "Ask Pat"
 
     def test_a_rejection_in_the_checked_workbook_is_not_ignored(self, run):
         self.fill("first.xlsx", C2="rejected")
@@ -255,7 +284,7 @@ class TestReviewSheet:
             run("first.xlsx", "second.xlsx")
 
     def test_review_sheets_that_disagree_are_refused(self, run):
-        self.fill("first.xlsx", B2=ein(1), C2="confirmed")
+        self.fill("first.xlsx", B2=ein(1), C2="confirmed", Q1="Owner", Q2="Pat")  # the added column keeps this sheet
         assert run("first.xlsx", "second.xlsx", "first.xlsx") == ["good"]
         self.fill("second.xlsx", C2="rejected")
         with pytest.raises(bmfkit.UsageError, match="delete the sheet 'bmfkit review'"):

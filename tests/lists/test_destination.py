@@ -235,6 +235,32 @@ def test_match_empties_the_record_of_a_row_that_was_renamed(sample):
     assert bmfkit.enrich(again, columns="org_name_display").columns == enriched.columns
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*(not found in|Nobody can be cleared):bmfkit.BmfWarning")
+@pytest.mark.parametrize("columns", [None, WORKBOOK_COLUMNS, "org_name_display"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(CHURCH_EIN, OTHER_EIN), (CHURCH_EIN, None), ("07-9999999", OTHER_EIN), ("pending", OTHER_EIN)],
+)
+def test_check_empties_the_record_of_a_row_whose_ein_was_changed(sample, columns, before, after):
+    enriched = bmfkit.enrich(pl.DataFrame({"EIN": [before, CHURCH_EIN]}), columns=columns)
+    with pytest.warns(bmfkit.BmfWarning, match="Emptied"):
+        checked = bmfkit.check(enriched.with_columns(EIN=pl.Series([after, CHURCH_EIN])))
+    assert checked.select("bmf_match", "org_name_display").row(0) == (None, None)
+    assert checked.select(enriched.columns).row(1) == enriched.row(1)
+    assert bmfkit.enrich(checked, columns=columns).columns == checked.columns
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Nobody can be cleared:bmfkit.BmfWarning")
+def test_check_keeps_the_record_of_an_organization_that_was_renamed(build):
+    march = organizations(3)
+    build(march, "2026-03")
+    build(march.with_columns(pl.col("NAME").reverse()))
+    enriched = bmfkit.enrich(bmfkit.load().select("ein"), vintage="2026-03", columns=WORKBOOK_COLUMNS)
+    assert bmfkit.check(enriched).select(enriched.columns).equals(enriched)
+
+
 def test_every_column_of_check_is_known():
     assert set(CHECK_COLUMNS) == {*ADDED_COLUMNS, *PREVIOUS_COLUMNS.values()}
 

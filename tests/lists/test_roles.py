@@ -290,6 +290,9 @@ def test_the_report_can_be_silenced(read, capsys, caplog):
     [
         [[COUNCIL, 82414], [FOOD_BANK, 82601]],
         [["Helping Paws"], [COUNCIL], [FOOD_BANK]],
+        [["Animeals"], [COUNCIL], [FOOD_BANK]],
+        [["Code2040"], [COUNCIL], [FOOD_BANK]],
+        [["Animeals", None], [COUNCIL, 500], [FOOD_BANK, 750]],
         [["Helping Paws", None, None], [COUNCIL, "Cody", "WY"], [FOOD_BANK, "Casper", "WY"]],
         [["Head Start", "Cody"], [COUNCIL, "Cody"]],
         [[COUNCIL, 500, 500], ["Tin Cup Society", 5, 5]],
@@ -329,10 +332,15 @@ def test_enrich_writes_every_row_of_a_workbook_with_no_header(built):
 
 @pytest.mark.parametrize(
     "header",
-    ["Donee,2025,2026", "Museum Name,a,b", "0,1,2", "Who,,", "Local Group,Asked,Given", "column_1,column_2,column_3"],
+    ["Donee,2025,2026", "Museum Name,a,b", "0,1,2", "Donee,,", "Local Group,Asked,Given", "column_1,column_2,column_3"],
 )
 def test_unknown_headings_are_still_a_header(read, header):
     assert read(text_file(f"{header}\n{COUNCIL},500,750\n")).cells["name"].to_list() == [COUNCIL]
+
+
+@pytest.mark.parametrize("header", ["Donee", "Nonprofits", "Charities", "Vendors", "OrgName", "col_a"])
+def test_a_lone_heading_is_still_a_header(read, header):
+    assert read(text_file(f"{header}\n{COUNCIL}\n{FOOD_BANK}\n")).cells["name"].to_list() == [COUNCIL, FOOD_BANK]
 
 
 @pytest.mark.parametrize("header", ["Who,Where", "Pay To,Where", "Local Group,Home State"])
