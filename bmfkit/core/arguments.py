@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
+from bmfkit.core.errors import SignatureError
+
 P = ParamSpec("P")
 Options = TypeVar("Options")
 Result = TypeVar("Result")
@@ -87,7 +89,7 @@ def takes_options(kind: Callable[P, Options]) -> Callable[[Callable[[Options], R
             try:
                 signature.bind(*arguments, **keywords)
             except TypeError as error:  # name the call, and not its options class
-                raise TypeError(f"{function.__name__}() {error}") from None
+                raise SignatureError(f"{function.__name__}() {error}") from None
             return function(kind(*arguments, **keywords))
 
         vars(call)["__signature__"] = signature

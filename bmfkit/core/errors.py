@@ -1,12 +1,15 @@
 """Expected failures. Each message says what is wrong and what to do; the command prints it without a traceback."""
 
+import builtins
 import difflib
+import functools
 import inspect
 import logging
 import sys
 import traceback
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 from bmfkit.core.provenance import current_provenance
 from bmfkit.core.wording import clipped, printable
@@ -36,6 +39,10 @@ class BmfError(Exception):
         lines = message.splitlines()[:MAX_LINES]
         super().__init__("\n".join(clipped(line, MAX_LINE_LENGTH) for line in lines))
 
+    def _render_traceback_(self) -> list[str]:
+        """Have IPython and Jupyter show the message alone. `%debug` still has the traceback."""
+        return [f"{type(self).__name__}: {printable(self)}"]
+
 
 class UsageError(BmfError, ValueError):
     """The call is wrong: an unknown name, an impossible value, a missing file, or a mistake in your own transforms.
@@ -44,6 +51,14 @@ class UsageError(BmfError, ValueError):
     """
 
     exit_code = 2
+
+
+class SignatureError(UsageError, TypeError):
+    """The call has an argument that the function does not take. It is also a `TypeError`, as Python's own would be."""
+
+
+class LockedFileError(BmfError, PermissionError):
+    """A file is open in another program, or is read-only. It is also a `PermissionError`."""
 
 
 class DataError(BmfError, ValueError):
@@ -87,12 +102,30 @@ def warn(message: str) -> None:
 
     Python shows a warning once for each line. If it pointed into bmfkit, only the first of several calls would warn.
     """
+    message = clipped(message, MAX_LINE_LENGTH)
     stacklevel = 1
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if not str(frame.f_globals.get("__name__")).startswith("bmfkit."):
             break
         stacklevel += 1
-    warnings.warn(clipped(message, MAX_LINE_LENGTH), BmfWarning, stacklevel=stacklevel)
+    shell = ipython_shell()
+    if shell and frame.f_globals is shell.user_global_ns:
+        # Python would name the cell's temporary file, repeat the line of code, and stay silent in later cells.
+        shown = _warnings_shown(shell.execution_count)
+        warnings.warn_explicit(message, BmfWarning, "<cell>", frame.f_lineno, "__main__", shown)
+    else:
+        warnings.warn(message, BmfWarning, stacklevel=stacklevel)
+
+
+@functools.lru_cache(maxsize=1)
+def _warnings_shown(execution_count: int) -> dict[Any, Any]:
+    """Return the registry in which Python records the warnings that one run of a cell has shown."""
+    return {}
+
+
+def ipython_shell() -> Any:
+    """Return the IPython shell that is running this code, or None. In a notebook, the shell has a `kernel`."""
+    return builtins.get_ipython() if hasattr(builtins, "get_ipython") else None
 
 
 def note(message: str) -> None:

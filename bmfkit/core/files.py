@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
+from bmfkit.core.errors import LockedFileError
+
 PathLike: TypeAlias = str | os.PathLike[str]
 SECONDS_BETWEEN_FLUSHES = 0.2
 #: How long to wait for an antivirus program or OneDrive to let go of a file.
@@ -64,7 +66,7 @@ def _replace_or_keep_both(finished: Path, target: Path) -> None:
         numbered = (target.with_stem(f"{target.stem} ({number})") for number in itertools.count(2))
         kept = next(path for path in numbered if not path.exists())
         replace_file(finished, kept)
-        raise PermissionError(f"{error} The new file was saved as {kept}.") from error
+        raise LockedFileError(f"{error} The new file was saved as {kept}.") from error
 
 
 def replace_file(source: Path, target: Path) -> Path:
@@ -91,7 +93,7 @@ def _wait_until_allowed(action: Callable[[], object], description: str) -> None:
     try:
         retrying(action)
     except PermissionError as error:
-        raise PermissionError(
+        raise LockedFileError(
             f"Cannot {description}: it is open in another program, such as Excel, or it is read-only."
         ) from error
 

@@ -2,12 +2,16 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
+from bmfkit.core.errors import ipython_shell
 from bmfkit.core.wording import printable
 
 logger = logging.getLogger("bmfkit")
+#: Held by the call that draws bars. A nested call, or one on another thread, would draw over them.
+_screen = threading.Lock()
 
 
 class Progress:
@@ -30,43 +34,28 @@ class PrintedProgress(Progress):
         print(printable(message), file=sys.stderr, flush=True)
 
 
-class ProgressBars(PrintedProgress):
-    """Prints the same lines, and draws a bar for each task that is under way."""
-
-    def __init__(self) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        self.bars = progress.Progress(
-            progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeElapsedColumn(),
-            console=Console(stderr=True, soft_wrap=True),
-            transient=True,
-            refresh_per_second=5,
-        )
-
-    @contextmanager
-    def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        task = self.bars.add_task(printable(name), total=total_bytes)
-        try:
-            yield lambda done: self.bars.update(task, completed=done)
-        finally:
-            self.bars.remove_task(task)
-
-
 @contextmanager
 def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
-    """Turn a public call's `progress` argument into a `Progress`. True shows it, and False or None only logs it."""
+    """Turn a public call's `progress` argument into a `Progress`.
+
+    True prints the messages, and None and False log them. On a terminal or in a notebook, True and None also draw bars.
+    """
     if isinstance(progress, Progress):
         yield progress
-    elif not progress:
-        yield Progress()
-    elif sys.stderr.isatty():
-        display = ProgressBars()
-        with display.bars:
-            yield display
-    else:
-        yield PrintedProgress()
+        return
+
+    messages = PrintedProgress() if progress else Progress()
+    in_notebook = hasattr(ipython_shell(), "kernel")
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()  # pythonw has no standard error
+    wants_bars = progress is not False and (in_notebook or on_terminal)
+    if not wants_bars or not _screen.acquire(blocking=False):
+        yield messages
+        return
+
+    try:
+        from bmfkit.core.progress_bars import ProgressBars  # rich is slow to import
+
+        with closing(ProgressBars(messages, in_notebook=in_notebook)) as bars:
+            yield bars
+    finally:
+        _screen.release()

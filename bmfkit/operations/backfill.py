@@ -133,9 +133,11 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
                 results = _build_months(context, months, workers, stack, progress)
             else:
                 results = (_predict(context, month) for month in months)
-            for result in results:
-                progress.say(f"{context.paths(result.vintage).label} {result.status}: {result.details}")
-                rows.append(asdict(result) | {"dataset": context.dataset_name})
+            with progress.task(counted(len(months), "month"), len(months)) as report:
+                for done, result in enumerate(results, 1):
+                    progress.say(f"{context.paths(result.vintage).label} {result.status}: {result.details}")
+                    rows.append(asdict(result) | {"dataset": context.dataset_name})
+                    report(done)
             if options.publish and not options.dry_run:
                 from bmfkit.publish import announce_failures  # s3fs is slow to import
 

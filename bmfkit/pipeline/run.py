@@ -115,7 +115,8 @@ def run(options: RunOptions) -> RunResult:
         replace: Let the source replace a vintage, here and in the bucket, even if it is not a reissue or a wider file.
         publish: Upload the month to s3://bucket or s3://bucket/prefix.
         endpoints: Other addresses for the IRS and S3.
-        progress: True shows each phase as it runs. By default, phases go to the logger "bmfkit".
+        progress: By default, a notebook or a terminal shows progress bars, and each finished phase goes to the logger
+            "bmfkit". False hides the bars, True prints each phase, and a `Progress` object receives the reports.
 
     Returns:
         A `RunResult`, with the files, the quality report and the timing of each phase.

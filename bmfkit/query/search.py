@@ -57,7 +57,7 @@ def search(
         columns: The columns to return, as in `load`. The default is a few columns that identify each organization.
         last_known: Also search former names, and organizations that are no longer listed. This adds the columns
             `former_name` and `bmf_vintage`, the vintage of the record that is shown.
-        progress: The first search of a vintage builds an index. Pass True to show that, or a `Progress` of your own.
+        progress: How to report the indexing that the first search of a vintage does, as in `match`.
         **filters: Each filter takes one value or several, as in `load`.
 
     Returns:
