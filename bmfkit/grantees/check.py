@@ -11,6 +11,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, cite, note, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
+from bmfkit.core.provenance import recorded
 from bmfkit.core.wording import counted
 from bmfkit.formats.excel_writer import GRAY, GREEN, RED, YELLOW, WorkbookExtras
 from bmfkit.grantees.decisions import Decisions, parse_dates
@@ -31,6 +32,7 @@ from bmfkit.workspace.paths import Workspace
 COLORS = {GOOD: GREEN, NOT_DEDUCTIBLE: RED, REVIEW: YELLOW, REVOKED: RED, NOT_LISTED: YELLOW, UNKNOWN: GRAY}
 
 
+@recorded
 def check(
     frame: FrameT | PathLike | int | Iterable[str | int | Mapping[str, object] | None],
     on: str | None = None,
@@ -72,7 +74,7 @@ def check(
         root: The workspace folder.
         sheet, output, verbatim: As in `enrich`. A workbook also gets a review sheet, and a record of the lists used.
         html: Also write one printable page for each row to this file.
-        progress: True shows the progress of matching by name. A `Progress` object receives it instead.
+        progress: As in `match`.
 
     Returns:
         The same kind of frame, or a polars DataFrame for a file or EINs. Your rows, their order and your columns are
@@ -202,7 +204,7 @@ def _report_lists(periods: Sequence[IrsLists]) -> None:
     for caveat in dict.fromkeys(f"This uses {each.title}. {text}" for irs in periods for each, text in irs.caveats()):
         warn(caveat)
     for release in {each.title: each for irs in periods for each in irs.in_use}.values():
-        cite(f"From {release.manifest.caption}.")
+        cite(f"From {release.manifest.caption}.", release.manifest)
         if "row_floor" in release.manifest.accepted:
             note(f"With only {release.manifest.rows:,} rows, {release.title} was accepted as the whole list.")
 

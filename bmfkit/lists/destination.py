@@ -15,12 +15,11 @@ from bmfkit.core.wording import counted, listed
 from bmfkit.formats.cells import cell_as_text, column_as_text
 from bmfkit.formats.excel_writer import NO_EXTRAS, WorkbookExtras
 from bmfkit.formats.overwrite import keeping_earlier
-from bmfkit.formats.write import write_table
 from bmfkit.lists.pandas_frames import index_names
 from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import UserList, is_pandas
 from bmfkit.query.fields import added_name
-from bmfkit.query.output import check_output, output_path, variable_labels
+from bmfkit.query.output import check_output, output_path, save
 from bmfkit.query.records import VINTAGE_COLUMNS
 from bmfkit.workspace.paths import Workspace
 
@@ -118,14 +117,7 @@ class Destination:
             table = result.lazy().collect()
             if self.path.suffix.lower() != ".parquet":
                 table = join_lists(table)
-            write_table(
-                table,
-                self.path,
-                verbatim=self.verbatim,
-                keep_earlier=True,
-                labels=lambda: variable_labels(self.workspace),
-                extras=extras,
-            )
+            save(table, self.path, self.workspace, verbatim=self.verbatim, keep_earlier=True, extras=extras)
         return result
 
 

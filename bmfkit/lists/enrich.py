@@ -8,6 +8,7 @@ import polars as pl
 
 from bmfkit.core.errors import warn
 from bmfkit.core.files import PathLike
+from bmfkit.core.provenance import recorded
 from bmfkit.core.wording import counted
 from bmfkit.lists.destination import Destination
 from bmfkit.lists.earlier_columns import WORKBOOK_COLUMNS, find_enriched_columns, find_stale_checks
@@ -23,6 +24,7 @@ from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
 
 
+@recorded
 def enrich(
     frame: FrameT | PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]],
     on: str | None = None,

@@ -10,6 +10,7 @@ import polars as pl
 from bmfkit.core.errors import UsageError, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.progress import Progress, reporting
+from bmfkit.core.provenance import recorded
 from bmfkit.core.wording import counted, listed
 from bmfkit.formats.excel_writer import GRAY, GREEN, YELLOW, WorkbookExtras
 from bmfkit.lists.destination import SHARED_COLUMNS, Destination, column_names, read_text_column
@@ -45,6 +46,7 @@ REVIEW_COLUMNS = CANDIDATE_COLUMNS | {"org_addr_zip5": "zip", "exempt_organizati
 COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GRAY, REJECTED: GRAY}}
 
 
+@recorded
 def match(
     frame: FrameT | PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Sequence[str | None],
     name: str | None = None,
@@ -75,7 +77,8 @@ def match(
         last_known: Also find former names, and organizations that are no longer listed. `bmf_vintage` then says which
             month each record comes from.
         sheet, output, verbatim: As in `enrich`. A workbook also gets a sheet of the rows to review.
-        progress: True shows the progress of indexing and matching. A `Progress` object receives it instead.
+        progress: By default, a notebook or a terminal shows progress bars. False hides them, True also prints messages,
+            and a `Progress` object receives the reports instead.
 
     Returns:
         The same kind of frame, or a polars DataFrame for other input. Your rows, their order and your columns stay.

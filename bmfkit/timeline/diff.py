@@ -11,6 +11,7 @@ from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import aligned, rows_at
+from bmfkit.core.provenance import current_provenance, recorded
 from bmfkit.core.vintage import shift
 from bmfkit.core.wording import listed
 from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
@@ -39,6 +40,7 @@ RESULT_COLUMNS = ("change", "entry", "revocation_date")
 
 
 @takes_filters
+@recorded
 def diff(
     old: str | None = None,
     new: str | None = None,
@@ -116,6 +118,7 @@ def diff(
         scope=_shared_scope(old_manifest, new_manifest),
         workspace=workspace,
         watch_file=watch_list.path if watch_list else None,
+        provenance=current_provenance(),
     )
 
 

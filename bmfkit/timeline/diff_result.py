@@ -1,13 +1,14 @@
 """The result of `diff`: its tables, their summary, and writing them to files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from bmfkit.core.files import PathLike
+from bmfkit.core.provenance import Provenance
 from bmfkit.query.fields import renames
-from bmfkit.query.output import check_output, output_path, save
+from bmfkit.query.output import check_output, output_path, save, save_workbook
 from bmfkit.timeline.field_changes import CHANGES_SCHEMA, KINDS
 from bmfkit.timeline.watch import unchecked_rows, watch_summary
 from bmfkit.workspace.paths import Workspace
@@ -37,6 +38,7 @@ class Diff:
         scope: The area that both vintages cover, in words.
         workspace: The workspace that was read. `export` refuses to overwrite its files.
         watch_file: The file that the watch list was read from. `export` refuses to overwrite it.
+        provenance: The vintages and the arguments, which `export` lists on the last sheet of a workbook.
 
     Example:
         >>> changes = bmfkit.diff("2026-03", "2026-04")
@@ -57,6 +59,7 @@ class Diff:
     scope: str = ""
     workspace: Workspace | None = None
     watch_file: Path | None = None
+    provenance: Provenance = field(default_factory=Provenance, compare=False)
 
     @property
     def summary(self) -> pl.DataFrame:
@@ -114,10 +117,7 @@ class Diff:
             tables["counts"] = self.counts
 
         if target.suffix.lower() == ".xlsx":
-            from bmfkit.formats.excel_writer import write_workbook
-
-            check_output(workspace, target, self.watch_file)
-            write_workbook(target, tables)
+            save_workbook(tables, target, workspace, self.watch_file, provenance=self.provenance)
             return [target]
 
         files = {target.with_stem(f"{target.stem}_{name}"): table for name, table in tables.items()}

@@ -165,7 +165,7 @@ def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[s
         warn(f"This answer is from {manifest.paths(workspace).label}, which {_drawback(manifest)}. {advice}")
     if obstacle := swap.obstacle(manifest.paths(workspace)):
         warn(f"{obstacle} This answer is from the new build.")
-    cite(f"From {manifest.caption}.")
+    cite(f"From {manifest.caption}.", manifest)
     return manifest
 
 
@@ -185,7 +185,7 @@ def history(workspace: Workspace, as_of: str | dt.date | None = None) -> list[Ma
         verb = "rests on" if used == found else "leaves out"
         warn(f"This answer {verb} {listed(untrusted, most=4)}.")
     scopes = " or ".join(dict.fromkeys(str(manifest.scope) for manifest in used))
-    cite(f"From {counted(len(used), 'vintage')}, {used[0].vintage} to {used[-1].vintage}, covering {scopes}.")
+    cite(f"From {counted(len(used), 'vintage')}, {used[0].vintage} to {used[-1].vintage}, covering {scopes}.", *used)
     return used
 
 

@@ -84,6 +84,48 @@ def test_an_exported_workbook_is_read_back_without_its_last_sheet(sample):
     assert "bmf_sheet" not in result.columns
 
 
+def sources(path):
+    return [value for item, value in about(path) if item == "Source"]
+
+
+def test_every_call_that_writes_a_workbook_names_the_release(build):
+    build(like_real())
+    mine = bmfkit.load(columns=["ein", "org_name_display"]).head(2).rename({"org_name_display": "name"})
+    bmfkit.export("export.xlsx", limit=1)
+    bmfkit.cohort({}, output="cohort.xlsx")
+    bmfkit.match(mine.select("name"), output="match.xlsx")
+    bmfkit.enrich(mine, output="enrich.xlsx")
+    for call in ("export", "cohort", "match", "enrich"):
+        assert sources(f"{call}.xlsx") == [f"{IRS}, release of April 14, 2026."]
+        assert ("Request", call) in about(f"{call}.xlsx")
+    assert mine["name"][0] not in str(about("match.xlsx"))
+
+
+def test_a_check_names_all_three_lists(sample):
+    bmfkit.check(pl.DataFrame({"ein": ["07-0000002"]}), as_of="2026-04-30", output="checked.xlsx")
+    datasets = {value.split()[0] for item, value in about("checked.xlsx") if item == "Vintage"}
+    assert datasets == {"bmf", "pub78", "revocations"}
+
+
+@pytest.mark.filterwarnings("ignore:The 2026-04 that was here")
+def test_the_workbook_of_a_diff_names_both_releases_and_the_filters(build):
+    build(as_mirror(like_real()))
+    build(like_real())
+    bmfkit.diff(state="WY").export("diff.xlsx")
+    assert [("March 10" in source, "NCCS" in source) for source in sources("diff.xlsx")] == [
+        (True, True),
+        (False, False),
+    ]
+    assert {("Request", "diff"), ("state", "WY")} <= set(about("diff.xlsx"))
+
+
+def test_pandas_reads_the_rows_of_a_workbook(sample):
+    import pandas as pd
+
+    bmfkit.export("orgs.xlsx", ein=["07-0000002", "07-0000003"], columns=["ein"])
+    assert pd.read_excel("orgs.xlsx", engine="openpyxl").to_dict("list") == {"ein": ["07-0000002", "07-0000003"]}
+
+
 @pytest.mark.slow
 def test_the_commands_cite_and_name_their_options(sample, cli):
     assert cli("citation").stdout == bmfkit.citation() + "\n"
