@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test lint wheel docs notebooks bench
+.PHONY: demo quick test lint wheel docs site notebooks bench
 
 demo: .venv/base  ## Install, build the made-up sample, and check three of its organizations
 	$(BIN)/bmfkit run --sample
@@ -27,6 +27,9 @@ wheel: .venv/base  ## Build a wheel, install it afresh, and run it from another 
 
 docs: .venv/dev  ## Refresh the generated tables and the output of each example. PAGES=... limits it to some pages
 	$(BIN)/python tools/generate_docs.py $(PAGES)
+
+site: .venv/dev  ## Build the manual in site/. A broken link or a page that is not in the navigation is an error
+	$(BIN)/mkdocs build --strict
 
 notebooks: .venv/dev  ## Run the notebooks, and save their outputs
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb

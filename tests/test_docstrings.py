@@ -13,6 +13,8 @@ from factory import TESTS
 import bmfkit
 
 CALLS = [name for name in bmfkit.__all__ if inspect.isfunction(getattr(bmfkit, name))]
+CLASSES = [name for name in bmfkit.__all__ if inspect.isclass(getattr(bmfkit, name))]
+CLASSES_WITH_EXAMPLES = [name for name in CLASSES if ">>>" in getattr(bmfkit, name).__doc__]
 each_call = pytest.mark.parametrize("name", CALLS)
 
 
@@ -43,7 +45,7 @@ def test_the_docstring_explains_each_argument(name):
     assert sorted(explained) == sorted(expected)
 
 
-@each_call
+@pytest.mark.parametrize("name", CALLS + CLASSES_WITH_EXAMPLES)
 @pytest.mark.slow
 @pytest.mark.xdist_group("docstrings")
 def test_the_example_runs(name, workspace, root):

@@ -1,8 +1,13 @@
-"""Build the made-up workspace that the manual's examples run in, and cache it until the code changes."""
+"""Build the made-up workspace that the manual's examples run in, and cache it until the code changes.
 
+Usage: python tools/example_workspace.py NEW_FOLDER
+"""
+
+import contextlib
 import datetime as dt
 import hashlib
 import importlib.metadata
+import os
 import runpy
 import shutil
 import subprocess
@@ -58,7 +63,7 @@ def cached_workspace(environment: dict[str, str]) -> Path:
         if not workspace.exists():
             shutil.rmtree(CACHE, ignore_errors=True)
             with temporary_folder() as folder:
-                subprocess.run([sys.executable, __file__], cwd=folder, env=environment, check=True)
+                subprocess.run([sys.executable, __file__, folder], env=environment, check=True)
                 shutil.copytree(folder, CACHE / "partial").rename(workspace)
     return workspace
 
@@ -105,4 +110,9 @@ def write_workbook(path: str) -> None:
 
 
 if __name__ == "__main__":
-    build()
+    if len(sys.argv) != 2 or any(Path(sys.argv[1]).glob("*")):
+        sys.exit(__doc__)
+    os.environ.pop("BMFKIT_ROOT", None)  # Made-up months must never go into a real workspace.
+    Path(sys.argv[1]).mkdir(exist_ok=True)
+    with contextlib.chdir(sys.argv[1]):
+        build()

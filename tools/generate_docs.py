@@ -3,18 +3,17 @@
 Usage: python tools/generate_docs.py [PAGE ...]
 """
 
-import inspect
 import re
 import sys
 from collections import defaultdict
 from pathlib import Path
 
-import typer
+import yaml
+from api_reference import bundled_transforms, filter_arguments, library, transform_tools
+from command_reference import commands, shared_options
+from markdown_text import summary, table
 from run_examples import ExampleError, with_outputs
 
-import bmfkit
-from bmfkit.cli import app
-from bmfkit.cli.shared_options import ENDPOINTS, FILTERS
 from bmfkit.datasets.registry import DATASETS, PUB78, REVOCATIONS
 from bmfkit.grantees.rules import REMARKS, RULES
 from bmfkit.lookups import bundled
@@ -23,21 +22,6 @@ from bmfkit.transforms.recipe import columns_of
 
 PROJECT = Path(__file__).resolve().parent.parent
 PAGES = [PROJECT / "README.md", PROJECT / "lookups/README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
-OPTION_GROUPS = {"filters": FILTERS, "endpoints": ENDPOINTS}
-
-
-def table(headings: list[str], rows) -> str:
-    lines = []
-    for row in [headings, ["---"] * len(headings), *rows]:
-        cells = [str(cell).replace("|", "&#124;") for cell in row]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
-
-
-def summary(documented: object) -> str:
-    """Return the first paragraph of a docstring, on one line."""
-    first_paragraph = (inspect.getdoc(documented) or "").partition("\n\n")[0]
-    return " ".join(first_paragraph.split())
 
 
 def columns() -> str:
@@ -90,63 +74,33 @@ def giving() -> str:
     return table(headings, rows).replace("none, trust", "not a 501(c)(3)")
 
 
-def library() -> str:
+def contents() -> str:
+    """List the sections of the site's navigation, which GitHub does not show."""
     rows = []
-    for name in bmfkit.__all__:
-        value = getattr(bmfkit, name)
-        if inspect.isfunction(value):
-            rows.append((f"`{name}({parameters_text(value)})`", summary(value)))
-        elif inspect.isclass(value):
-            rows.append((f"`{name}`", summary(value)))
-    return table(["Name", "What it does"], rows)
+    for item in yaml.safe_load((PROJECT / "mkdocs.yml").read_text())["nav"]:
+        if isinstance(item, dict):
+            [(section, pages)] = item.items()
+            if isinstance(pages, list):
+                rows.append((section, " · ".join(map(page_link, pages))))
+    return table(["Section", "Pages"], rows)
 
 
-def parameters_text(function) -> str:
-    """List a function's parameters. A function that takes every filter shows **filters instead of their names."""
-    parameters = inspect.signature(function).parameters
-    takes_filters = set(FILTERS) <= set(parameters)
-    shown = []
-    for name, parameter in parameters.items():
-        if takes_filters and name in FILTERS:
-            continue
-        if parameter.kind == parameter.VAR_KEYWORD:
-            shown.append(f"**{name}")
-        elif parameter.default is parameter.empty:
-            shown.append(name)
-        else:
-            shown.append(f"{name}=")
-    if takes_filters:
-        shown.append("**filters")
-    return ", ".join(shown)
+def page_link(page: str) -> str:
+    link = page if (PROJECT / "docs" / page).exists() else f"../{page}"
+    title = (PROJECT / "docs" / link).read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+    return f"[{title}]({link})"
 
 
-def commands() -> str:
-    rows = []
-    for name, command in typer.main.get_command(app).commands.items():
-        parameters = {each.name: each for each in command.params if not getattr(each, "hidden", False)}
-        # A command that has every option of a group shows the group's name instead.
-        groups = [group for group, members in OPTION_GROUPS.items() if set(members) <= set(parameters)]
-        grouped = {member for group in groups for member in OPTION_GROUPS[group]}
-        usage = [name]
-        options = []
-        for parameter in parameters.values():
-            if parameter.name in grouped:
-                continue
-            if parameter.opts[0].startswith("-"):
-                flags = parameter.secondary_opts or parameter.opts  # Prefer --no-strict to --strict.
-                options.append(f"`{flags[0]}`")
-            else:
-                usage.append(parameter.name.upper())
-        rows.append((f"`{' '.join(usage)}`", summary(command.callback), ", ".join([*options, *groups])))
-    return table(["Command", "What it does", "Options"], rows)
+PARTS = [columns, list_columns, gates, rules, remarks, giving, contents, commands, shared_options]
+PARTS += [library, filter_arguments, bundled_transforms, transform_tools]
 
 
 def refreshed(page: str) -> str:
     """Return the page with each generated part replaced by the output of the function that has its name."""
-    parts = {part.__name__: part for part in (columns, list_columns, gates, rules, remarks, giving, library, commands)}
+    parts = {part.__name__: part for part in PARTS}
     return re.sub(
         r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
-        lambda found: f"{found[1]}{parts[found[2]]()}\n{found[3]}",
+        lambda found: f"{found[1]}\n{parts[found[2]]()}\n\n{found[3]}",
         page,
         flags=re.S,
     )
