@@ -1,8 +1,11 @@
 """Fit the model that estimates a missing subsector, and write lookups/subsector/weights.csv.
 
+    python tools/fit_subsector.py [--output FILE] [--without-groups]
+
 Needs BMFKIT_REAL_DATA. The fit uses no random numbers, so the same files give the same weights.
 """
 
+import argparse
 import os
 from pathlib import Path
 
@@ -14,6 +17,7 @@ import bmfkit
 from bmfkit.lookups import bundled
 from bmfkit.transforms.subsector_estimate import (
     ESTIMATE_INPUTS,
+    FEATURE_COLUMNS,
     POINTS_PER_LOGIT,
     WEIGHTS_FILE,
     description,
@@ -21,8 +25,9 @@ from bmfkit.transforms.subsector_estimate import (
     filed_subsector,
 )
 
+GROUPS_FILE = WEIGHTS_FILE.with_name("groups.csv")
 MONTHS = ("2014-09", "2020-06", "2025-03", "2026-04")
-#: No row of these states is used for fitting or tuning. benchmarks/subsector_accuracy.py scores them.
+#: No row of these states is used for fitting or tuning. benchmarks/subsector_quality.py scores them.
 HELD_OUT_STATES = ("AL", "AZ", "KY", "MD", "MT", "NE", "NH", "NM", "OR", "SC", "UT")
 #: A feature must be this widespread, so that the model learns no single organization and no local place name.
 MINIMUM_ORGANIZATIONS = 10
@@ -34,6 +39,8 @@ PENALTY = 2.0
 ITERATIONS = 60
 #: A coded row's weight is the ratio of uncoded to coded rows of its kind, to this power.
 REWEIGHTING = 0.5
+#: The fitted model is overconfident on uncoded rows, so its logits are multiplied by this.
+CALIBRATION = 0.65
 
 
 def read_months(data: Path) -> pl.DataFrame:
@@ -45,10 +52,22 @@ def read_months(data: Path) -> pl.DataFrame:
     return pl.concat(months).collect()
 
 
-def training_rows(months: pl.DataFrame, excluded_eins: pl.Series) -> pl.DataFrame:
-    """Return each coded organization once, with its `text`, `label` and `weight`."""
-    rows = months.filter(~pl.col("EIN").is_in(excluded_eins.implode()))
-    rows = rows.unique("EIN", keep="last", maintain_order=True)
+def coded_later(months: pl.DataFrame) -> pl.DataFrame:
+    """Return the last uncoded row of each organization that the newest month codes, with that code's `label`."""
+    newest = months.filter(month=MONTHS[-1]).select("EIN", "label").drop_nulls()
+    uncoded = months.filter(pl.col("label").is_null()).unique("EIN", keep="last", maintain_order=True)
+    return uncoded.drop("label").join(newest, on="EIN", maintain_order="left")
+
+
+def usable_organizations(months: pl.DataFrame, labelled_eins: pl.Series) -> pl.DataFrame:
+    """Return each organization's newest row, except for the organizations that accuracy is measured on."""
+    held_out = months.filter(pl.col("STATE").is_in(HELD_OUT_STATES))
+    excluded = pl.concat([labelled_eins, coded_later(months)["EIN"], held_out["EIN"]])
+    return months.filter(~pl.col("EIN").is_in(excluded.implode())).unique("EIN", keep="last", maintain_order=True)
+
+
+def training_rows(organizations: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
+    """Return the coded organizations and the uncoded members of `groups`, with their `text`, `label` and `weight`."""
     # Uncoded organizations are older, and more often churches or chapters, so similar coded rows count for more.
     kind = [
         "subsection_code",
@@ -57,8 +76,13 @@ def training_rows(months: pl.DataFrame, excluded_eins: pl.Series) -> pl.DataFram
         pl.col("activity_code").is_null(),
     ]
     uncoded_per_coded = (pl.col("label").null_count() + 1) / (pl.col("label").count() + 1)
-    rows = rows.with_columns(weight=uncoded_per_coded.over(kind) ** REWEIGHTING).drop_nulls("label")
-    return rows.select("STATE", "label", text=description(), weight=pl.col("weight") / pl.col("weight").mean())
+    coded = organizations.with_columns(weight=uncoded_per_coded.over(kind) ** REWEIGHTING).drop_nulls("label")
+    coded = coded.with_columns(pl.col("weight") / pl.col("weight").mean())
+
+    group_label = pl.col("group_exemption_number").replace_strict(groups["group"], groups["subsector"], default=None)
+    uncoded = organizations.filter(pl.col("label").is_null())
+    members = uncoded.with_columns(label=group_label, weight=1.0).drop_nulls("label")
+    return pl.concat([coded, members]).select("STATE", "label", "weight", text=description(pl.struct(FEATURE_COLUMNS)))
 
 
 def common_features(rows: pl.DataFrame) -> pl.Series:
@@ -103,11 +127,24 @@ def fit(rows: pl.DataFrame) -> pl.DataFrame:
     logits = fit_logits(rows, features)
     features = features.filter(logits.select(pl.all().abs()).max_horizontal() >= MINIMUM_WEIGHT)
     logits = fit_logits(rows, features)
-    return logits.select(features, (pl.all() * POINTS_PER_LOGIT).round().cast(pl.Int16))
+    return logits.select(features, (pl.all() * CALIBRATION * POINTS_PER_LOGIT).round().cast(pl.Int16))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)
+    parser.add_argument("--without-groups", action="store_true", help="Ignore groups.csv, to measure what it adds.")
+    arguments = parser.parse_args()
+    data = Path(os.environ["BMFKIT_REAL_DATA"])
+    labelled_eins = pl.read_csv(data / "ntee_labels.csv", infer_schema=False)["EIN"]
+    groups = pl.read_csv(GROUPS_FILE, infer_schema=False)
+    if arguments.without_groups:
+        groups = groups.clear()
+    rows = training_rows(usable_organizations(read_months(data), labelled_eins), groups)
+    weights = fit(rows)
+    weights.write_csv(arguments.output)
+    print(f"Fitted {weights.height:,} features to {rows.height:,} organizations.")
 
 
 if __name__ == "__main__":
-    data = Path(os.environ["BMFKIT_REAL_DATA"])
-    labelled_eins = pl.read_csv(data / "ntee_labels.csv", infer_schema=False)["EIN"]
-    months = read_months(data).filter(~pl.col("STATE").is_in(HELD_OUT_STATES))
-    fit(training_rows(months, labelled_eins)).write_csv(WEIGHTS_FILE)
+    main()

@@ -23,6 +23,11 @@ def enums() -> pl.Expr:
     return pl.selectors.enum().as_expr()
 
 
+def overlapping_matches(text: pl.Expr, patterns: pl.Series) -> pl.Expr:
+    """List each occurrence in the text of any of the literal patterns, including those that overlap."""
+    return text.str.extract_many(patterns.implode(), overlapping=True)
+
+
 def updated(rows: pl.DataFrame, changes: pl.DataFrame, key: str) -> pl.DataFrame:
     """Overwrite values in `rows` with the non-null values in `changes` that have the same key. Keep the row order."""
     return rows.update(changes, on=key, maintain_order="left")

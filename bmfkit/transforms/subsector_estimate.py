@@ -9,6 +9,7 @@ from functools import cache
 
 import polars as pl
 
+from bmfkit.core.unstable import overlapping_matches
 from bmfkit.lookups import FOLDER, bundled
 from bmfkit.transforms.activity import UNCLASSIFIED_SUBSECTOR, activity_slots, ntee_letter
 from bmfkit.transforms.recipe import Frame
@@ -37,24 +38,25 @@ def filed_subsector() -> pl.Expr:
     return pl.coalesce(only(subsector != UNCLASSIFIED_SUBSECTOR, subsector) for subsector in candidates)
 
 
-def _words(column: str) -> pl.Expr:
-    return pl.col(column).str.to_uppercase().str.replace_all("[^A-Z]+", " ").str.strip_chars()
+def _words(name: pl.Expr) -> pl.Expr:
+    # This matches every run of non-letters except a single space. Skipping those halves the time.
+    return name.str.to_uppercase().str.replace_all("[^A-Z ][^A-Z]*| [^A-Z]+", " ").str.strip_chars()
 
 
-def description() -> pl.Expr:
-    """Write a row's names and codes as terms that are separated by spaces. A missing value gives no term."""
-    activities = activity_slots(pl.col("activity_code"))
+def description(row: pl.Expr) -> pl.Expr:
+    """Write a struct of `FEATURE_COLUMNS` as terms that are separated by spaces. A missing value gives no term."""
+    field = row.struct.field
     parts = [
-        _words("org_name_raw"),
+        _words(field("org_name_raw")),
         pl.lit(INTERCEPT),  # Its place keeps the two names from forming a pair of words.
-        _words("dba_name_raw"),
-        pl.format("group={}", "group_exemption_number"),
-        pl.format("subsection={}", "subsection_code"),
-        pl.format("classification={}/{}", "subsection_code", pl.col("classification_code").str.head(1)),
-        pl.format("affiliation={}", "affiliation_code"),
-        pl.format("foundation={}", "foundation_code"),
-        pl.format("filing={}", "filing_requirement_code"),
-        *(pl.format("activity={}", code) for code in activities),
+        _words(field("dba_name_raw")),
+        pl.format("group={}", field("group_exemption_number")),
+        pl.format("subsection={}", field("subsection_code")),
+        pl.format("classification={}/{}", field("subsection_code"), field("classification_code").str.head(1)),
+        pl.format("affiliation={}", field("affiliation_code")),
+        pl.format("foundation={}", field("foundation_code")),
+        pl.format("filing={}", field("filing_requirement_code")),
+        *(pl.format("activity={}", code) for code in activity_slots(field("activity_code"))),
     ]
     return pl.concat_str(parts, separator=" ", ignore_nulls=True)
 
@@ -62,7 +64,7 @@ def description() -> pl.Expr:
 def features_in(text: pl.Expr, features: pl.Series) -> pl.Expr:
     """List the position in `features` of each feature that occurs in a description."""
     padded = " " + features + " "
-    found = (" " + text + " ").str.extract_many(padded.implode(), overlapping=True)
+    found = overlapping_matches(pl.format(" {} ", text), padded)
     return found.cast(pl.List(pl.Enum(padded))).to_physical()
 
 
@@ -73,30 +75,59 @@ def _bundled_weights() -> pl.DataFrame:
 
 
 def estimate_subsector(frame: Frame) -> Frame:
-    """Add `subsector_estimated` and `subsector_confidence` to rows of the processed table."""
+    """Add each organization's subsector, estimating it from the names and IRS codes if no NTEE code was filed.
+
+    Each row's result depends on that row alone. See docs/explanation/estimated-subsector.md for the limits.
+
+    Args:
+        frame: Rows of the processed table, from `bmfkit.load` or `bmfkit.transform`, as a DataFrame or a LazyFrame.
+
+    Returns:
+        The same rows, with two more columns. `subsector_estimated` is the filed subsector if there is one, and
+        otherwise the estimate. `subsector_confidence` is the model's probability that the estimate is right, and is
+        null where the subsector was filed.
+
+    Raises:
+        polars.exceptions.ColumnNotFoundError: The frame lacks a column that the model reads.
+
+    Example:
+        >>> from bmfkit.transforms import estimate_subsector
+        >>> estimated = bmfkit.load(state="WY").pipe(estimate_subsector)
+        >>> estimated["subsector_estimated"].null_count()
+        0
+    """
     return apply_weights(frame, _bundled_weights())
 
 
 def apply_weights(frame: Frame, weights: pl.DataFrame) -> Frame:
     """Do the work of `estimate_subsector` with the given weights: a `feature` column, and one for each subsector."""
     points = weights.drop("feature")
-    subsectors = points.columns
-    filed = pl.col("_filed")
-    found = features_in(only(filed.is_null(), description()), weights["feature"])
+    filed = pl.col("_subsector_filed")
+    is_uncoded = filed.is_null()
+    # Blanking the coded rows first saves most of the work on text.
+    uncoded_row = only(is_uncoded, pl.struct(FEATURE_COLUMNS))
+    found = features_in(only(is_uncoded, description(pl.col("_subsector_row"))), weights["feature"])
     points_found = found.list.eval(pl.element().replace_strict(range(points.height), points.to_struct()))
-    totals = [pl.col("_points").list.eval(pl.element().struct.field(name)).list.sum() for name in subsectors]
-    scores = pl.col("_scores")
-    best = scores.arr.arg_max().replace_strict(dict(enumerate(subsectors)))
-    odds = ((scores - scores.arr.max()) / POINTS_PER_LOGIT).arr.eval(pl.element().exp())
+    totals = pl.struct(
+        pl.col("_subsector_points").list.eval(pl.element().struct.field(name)).list.sum().alias(name)
+        for name in points.columns
+    )
+
+    scores = {name: pl.col("_subsector_scores").struct.field(name) for name in points.columns}
+    top_score = pl.col("_subsector_top_score")
+    best = pl.coalesce(only(score == top_score, pl.lit(name)) for name, score in scores.items())
+    probability = 1 / pl.sum_horizontal(((score - top_score) / POINTS_PER_LOGIT).exp() for score in scores.values())
     estimated = (
         frame.lazy()
-        .with_columns(_filed=filed_subsector())
-        .with_columns(_points=points_found)
-        .with_columns(_scores=pl.concat_arr(totals))
+        .with_columns(_subsector_filed=filed_subsector())
+        .with_columns(_subsector_row=uncoded_row)
+        .with_columns(_subsector_points=points_found)
+        .with_columns(_subsector_scores=totals)
+        .with_columns(_subsector_top_score=pl.max_horizontal(scores.values()))
         .with_columns(
             subsector_estimated=filed.fill_null(best),
-            subsector_confidence=only(filed.is_null(), (1 / odds.arr.sum()).round(3)),
+            subsector_confidence=only(is_uncoded, probability.round(3)),
         )
-        .drop("_filed", "_points", "_scores")
+        .drop("_subsector_filed", "_subsector_row", "_subsector_points", "_subsector_scores", "_subsector_top_score")
     )
     return estimated if isinstance(frame, pl.LazyFrame) else estimated.collect()
