@@ -43,6 +43,7 @@ from .timeline.diff import diff as diff
 from .timeline.diff_result import Diff as Diff
 from .timeline.history import history as history
 from .timeline.panel import panel as panel
+from .timeline.spells import spells as spells
 from .timeline.sql import sql as sql
 from .timeline.unified import unified as unified, unify as unify
 from .transforms.long_tables import activities as activities, classifications as classifications

@@ -30,7 +30,7 @@ JOBS = {
     "Build": ("run", "backfill", "validate", "preview"),
     "Ask": ("search", "show", "count", "export", "cohort", "sql"),
     "Your own list": ("match", "check", "enrich"),
-    "Over time": ("diff", "history", "panel", "unify"),
+    "Over time": ("diff", "history", "spells", "births-and-exits", "panel", "unify"),
     "Look after the workspace": ("list", "status", "log", "verify", "prune", "remove"),
     "Look up": ("dictionary", "lookups", "citation"),
 }

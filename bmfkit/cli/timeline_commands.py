@@ -1,4 +1,4 @@
-"""The commands that read several vintages: diff, panel, history and unify."""
+"""The commands that read several vintages: diff, history, spells, births-and-exits, panel and unify."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+UpTo = Annotated[
+    str | None, Option("--as-of", metavar="DATE", help="Use only the vintages that had been released by this date.")
+]
+AllowMixedRules = Annotated[
+    bool, Option("--allow-mixed-rules", help="Do not warn that vintages were built under different rules.")
+]
 FORMAT_IS_UNUSED = "--format has no effect with --output. The extension of the output file decides its format."
 
 
@@ -137,13 +143,53 @@ def history(
 
 @app.command()
 @with_filters
+def spells(
+    filters: dict[str, Any],
+    columns: shared.Columns = None,
+    as_of: UpTo = None,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.CSV,
+    output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """List each unbroken period in which an organization was listed.
+
+    The filters and --columns apply to the organization's record at the start of the period.
+    """
+    shared.check_format_fits(output, format, default=Format.CSV)
+    table = bmfkit.spells(root=root, as_of=as_of, columns=columns, **filters)
+    deliver(table, format, output, root, verbatim=verbatim)
+
+
+@app.command()
+@with_filters
+def births_and_exits(
+    filters: dict[str, Any],
+    by: shared.By = None,
+    as_of: UpTo = None,
+    allow_mixed_rules: AllowMixedRules = False,
+    root: shared.Root = None,
+    format: shared.OutputFormat = Format.TABLE,
+    output: shared.Output = None,
+    verbatim: shared.Verbatim = False,
+) -> None:
+    """Count the organizations that entered and left in each year.
+
+    Each row compares the year's last vintage with the last vintage before that year, and start + net = end.
+    """
+    shared.check_format_fits(output, format)
+    table = bmfkit.births_and_exits(by, root=root, as_of=as_of, allow_mixed_rules=allow_mixed_rules, **filters)
+    deliver(table, format, output, root, verbatim=verbatim)
+
+
+@app.command()
+@with_filters
 def unify(
     filters: dict[str, Any],
     by: shared.By = None,
     force: shared.Force = False,
-    allow_mixed_rules: Annotated[
-        bool, Option("--allow-mixed-rules", help="Do not warn that vintages were built under different rules.")
-    ] = False,
+    as_of: UpTo = None,
+    allow_mixed_rules: AllowMixedRules = False,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also write the rows to a .csv, .parquet, .xlsx or .dta file.")
     ] = None,
@@ -160,10 +206,11 @@ def unify(
     from bmfkit.workspace.paths import Workspace
 
     workspace = Workspace.at(root)
-    path = bmfkit.unify(root=root, force=force, allow_mixed_rules=allow_mixed_rules)
+    path = bmfkit.unify(root=root, as_of=as_of, force=force, allow_mixed_rules=allow_mixed_rules)
     # The call above has already warned of mixed rules.
-    emit(bmfkit.births_and_exits(by, root=root, allow_mixed_rules=True, **filters), format, verbatim=verbatim)
-    table, _ = scan_unified(workspace, filters, allow_mixed_rules=True)
+    counts = bmfkit.births_and_exits(by, root=root, as_of=as_of, allow_mixed_rules=True, **filters)
+    emit(counts, format, verbatim=verbatim)
+    table = scan_unified(workspace, filters, as_of, allow_mixed_rules=True)
     statuses = table.select("is_active", "gap_count", "exit_reason").collect()
     say(f"{_summarize_statuses(statuses)}: {short(path)}")
     if output:

@@ -1,23 +1,32 @@
-"""Counting the organizations that first appeared, and that left for good, in each year."""
+"""Accounting for the change in the number of organizations from each year to the next."""
 
+import datetime as dt
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Unpack
 
 import polars as pl
 
 from bmfkit.core.errors import warn
 from bmfkit.core.files import PathLike
+from bmfkit.core.parquet import aligned, rows_at
 from bmfkit.core.vintage import month_number
 from bmfkit.query.fields import group_keys
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
-from bmfkit.query.load import areas_asked
-from bmfkit.timeline.snapshots import is_in_scope
-from bmfkit.timeline.unified import scan_unified, year_of
+from bmfkit.query.load import areas_asked, checked_conditions
+from bmfkit.query.records import RULING_COLUMNS
+from bmfkit.timeline.presence import ID, ROW, Timeline, covers, is_among, listing, touching, year_ends
+from bmfkit.timeline.unified import warn_of_mixed_rules
+from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
 
-COUNTS = ["already_listed", "births", "exits"]
+PERIOD_COLUMNS = ["start_vintage", "end_vintage", "months"]
+COUNTS = ["start", "births", "returns", "moved_in", "exits", "moved_out", "coverage_change", "net", "end"]
+#: The count that each kind of entry belongs to.
+FLOW_OF_ENTRY = {"newly_recognized": "births", "old_ruling": "births", "returned": "returns", "moved_in": "moved_in"}
 
 
 @takes_filters
@@ -25,78 +34,134 @@ def births_and_exits(
     by: str | Sequence[str] | None = None,
     *,
     root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
     allow_mixed_rules: bool = False,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
-    """Count organizations by the year in which they first appeared, and the year in which they left for good.
+    """Count the organizations at the start and end of each year, and the entries and exits that explain the change.
 
-    Unless every vintage covers the nation, births include organizations that moved in, and exits include those that
-    moved out. The unified table is brought up to date first.
+    Each row compares two vintages: the last one before the year, and the year's own last one. The first year starts at
+    the first vintage. A past year's row does not change when you add a later month.
 
     Args:
-        by: Filter names or columns to group by, besides the year. Each organization's newest record decides its group.
-            A column of your own gets the suffix _bmf if the result already uses its name.
+        by: Filter names or columns to group by, besides the year. A column of your own gets the suffix _bmf if the
+            result already uses its name.
         root: The workspace. By default, $BMFKIT_ROOT or the current folder.
+        as_of: Use only the vintages that had been released by this date.
         allow_mixed_rules: Do not warn that the vintages were built under different rules.
-        **filters: As in `load`. They apply to each organization's newest record.
+        **filters: As in `load`. The filters and `by` apply to each vintage's own records.
 
     Returns:
-        A row for each `year` and group, with `already_listed`, `births`, `exits`, `net` and `months`. An organization
-        is `already_listed`, not a birth, if it was in the first vintage that covers it. `months` is the time that the
-        counts cover, from the last release before the year to the year's own last release.
+        A row for each `year` and group, in which `start + net = end`. It has these columns:
+
+        - start_vintage, end_vintage, months: The two vintages that are compared, and the time between them.
+        - start, end: The number of organizations in each.
+        - births: Organizations that are listed at the end, and in no vintage up to the start.
+        - returns: Organizations that are listed at the end, and had left before the start.
+        - exits: Organizations that are listed at the start and absent at the end.
+        - moved_in, moved_out: Organizations whose record moved into or out of the filters or the group.
+        - coverage_change: Organizations in states that only the end covers, minus those that only the start covers.
+        - net: births + returns + moved_in - exits - moved_out + coverage_change.
 
     Raises:
-        UsageError: A grouping or a filter is unknown.
-        NotFoundError: No vintage has been built, or none covers a state in the filters.
+        UsageError: A grouping or a filter is unknown, or `as_of` is not a date.
+        NotFoundError: No vintage had been released by `as_of`, or none covers a state in the filters.
 
     Example:
-        >>> bmfkit.births_and_exits().row(0, named=True)
-        {'year': 2026, 'already_listed': 901, 'births': 4, 'exits': 5, 'net': -1, 'months': 1}
+        >>> bmfkit.births_and_exits().select("year", "start", "births", "exits", "end").rows()
+        [(2026, 901, 4, 5, 900)]
     """
-    table, manifests = scan_unified(Workspace.at(root), filters, allow_mixed_rules)
-    if not all(manifest.scope.national for manifest in manifests):
-        warn("Not every vintage covers the nation, so an exit has closed or moved, and a birth may have moved in.")
-    keys = group_keys(table, by, taken=["year", *COUNTS, "net", "months"])
-    rows = table.select(
-        **keys,
-        _is_birth=_is_birth(manifests),
-        _first_year=year_of(pl.col("first_vintage_ym")),
-        _exit_year=year_of(pl.col("exit_vintage_ym")),
-    ).collect()
-    arrivals = rows.group_by(*keys, year="_first_year").agg(
-        already_listed=(~pl.col("_is_birth")).sum(),
-        births=pl.col("_is_birth").sum(),
+    workspace = Workspace.at(root)
+    manifests = catalog.history(workspace, as_of)
+    areas = areas_asked(filters)
+    compared = [touching(manifests, areas)[0], *year_ends(manifests, areas)]
+    if not allow_mixed_rules:
+        warn_of_mixed_rules(compared)
+    if not all(manifest.scope.national for manifest in compared):
+        warn(
+            "Not every vintage covers the nation, so exits include organizations that moved to a state that is not "
+            "covered, and births include those that moved from one."
+        )
+
+    tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in compared])
+    distinct_tables = {manifest.vintage: table for manifest, table in zip(compared, tables, strict=True)}
+    conditions = checked_conditions(pl.concat(distinct_tables.values()), filters, *compared)
+    passes = pl.all_horizontal(True, *conditions.values()).fill_null(False)
+    keys = group_keys(tables[-1], by, taken=["year", *PERIOD_COLUMNS, *COUNTS])
+    group = pl.struct(**keys) if keys else pl.lit(True)
+
+    # This is a generator, so that only two vintages are in memory at a time.
+    sides = (Side.read(manifest, table, passes, group) for manifest, table in zip(compared, tables, strict=True))
+    flows = [_flows(start, end) for start, end in pairwise(sides)]
+    timeline = Timeline(manifests)
+    sightings = timeline.sightings_before(workspace, compared[-2], pl.concat(flows)[ID].drop_nulls())
+
+    years = []
+    for (start, end), rows in zip(pairwise(compared), flows, strict=True):
+        entry = timeline.entry(start, sightings).replace_strict(FLOW_OF_ENTRY)
+        counts = _totals(rows.with_columns(pl.col("flow").fill_null(entry)), is_grouped=bool(keys))
+        year = counts.with_columns(
+            year=pl.lit(int(end.release[:4]), pl.Int32),
+            start_vintage=pl.lit(start.vintage),
+            end_vintage=pl.lit(end.vintage),
+            months=pl.lit(month_number(end.release) - month_number(start.release), pl.Int32),
+        )
+        years.append(year.select("year", *keys, *PERIOD_COLUMNS, *COUNTS))
+    return with_county_states(pl.concat(years).sort("year", *keys, nulls_last=True))
+
+
+@dataclass(frozen=True)
+class Side:
+    """The start or the end of a year."""
+
+    manifest: Manifest
+    table: pl.LazyFrame
+    #: Every organization that the vintage lists.
+    ids: pl.Series
+    #: The ID, ROW and `group` of each organization that passes the filters.
+    members: pl.DataFrame
+
+    @classmethod
+    def read(cls, manifest: Manifest, table: pl.LazyFrame, passes: pl.Expr, group: pl.Expr) -> "Side":
+        listed = listing(table, passes=passes, group=group)
+        return cls(manifest, table, listed[ID], listed.filter("passes").drop("passes"))
+
+    def total(self, flow: str) -> pl.DataFrame:
+        return self.members.group_by("group").agg(flow=pl.lit(flow), size=pl.len().cast(pl.Int32))
+
+    def not_in(self, other: "Side") -> pl.DataFrame:
+        """Return the members that are not in the same group of the other side, and their status in its vintage."""
+        missing = self.members.join(other.members, on=[ID, "group"], how="anti").sort(ROW)
+        records = self.table.select(*RULING_COLUMNS, is_covered=covers(other.manifest, self.manifest))
+        return missing.hstack(rows_at(records, missing[ROW]).collect()).with_columns(is_listed=is_among(other.ids))
+
+
+def _flows(start: Side, end: Side) -> pl.DataFrame:
+    """Return the rows that add up to a year's counts. Each has a `group`, a `flow` that names a count, and a `size`.
+
+    The flow of an entry is null, because only the earlier vintages can tell a birth from a return.
+    """
+    is_listed = pl.col("is_listed")
+    is_unobserved = ~is_listed & ~pl.col("is_covered")
+    coverage_change = pl.when(is_unobserved).then(pl.lit("coverage_change"))
+    departures = start.not_in(end).select(
+        "group",
+        flow=coverage_change.when(is_listed).then(pl.lit("moved_out")).otherwise(pl.lit("exits")),
+        size=pl.when(is_unobserved).then(-1).otherwise(1),
     )
-    exits = rows.group_by(*keys, year="_exit_year").agg(exits=pl.len())
-
-    # Start from every year and group, so that a year with no births or exits still has a row.
-    counts = _months_per_year(manifests, areas_asked(filters))
-    if keys:
-        counts = counts.join(rows.select(list(keys)).unique(), how="cross")
-    counts = counts.join(arrivals, on=["year", *keys], how="left", nulls_equal=True)
-    counts = counts.join(exits, on=["year", *keys], how="left", nulls_equal=True)
-    counts = counts.with_columns(pl.col(COUNTS).fill_null(0).cast(pl.Int32))
-    net = pl.col("births") - pl.col("exits")
-    counts = counts.select("year", *keys, *COUNTS, net.alias("net"), "months")
-    return with_county_states(counts.sort("year", *keys, nulls_last=True))
+    arrivals = end.not_in(start).select(
+        "group",
+        pl.when(~is_listed & ~is_unobserved).then(ID),
+        *RULING_COLUMNS,
+        flow=coverage_change.when(is_listed).then(pl.lit("moved_in")),
+        size=1,
+    )
+    return pl.concat([start.total("start"), end.total("end"), departures, arrivals], how="diagonal")
 
 
-def _is_birth(manifests: Sequence[Manifest]) -> pl.Expr:
-    """Test whether some vintage covered an organization before the first vintage that lists it."""
-    conditions = {}  # Only the first vintage of each scope needs a condition.
-    for position, manifest in enumerate(manifests):
-        scope = (tuple(manifest.scope.areas), manifest.scope.only_charities)
-        if scope not in conditions:
-            later_vintages = [later.vintage for later in manifests[position + 1 :]]
-            conditions[scope] = is_in_scope(manifest) & pl.col("first_vintage_ym").is_in(later_vintages)
-    return pl.any_horizontal(conditions.values())
-
-
-def _months_per_year(manifests: Sequence[Manifest], areas: Sequence[str]) -> pl.DataFrame:
-    """Return each `year` that has a vintage of these areas, and the `months` since the previous year's last release."""
-    if areas:
-        manifests = [manifest for manifest in manifests if set(areas) & set(manifest.scope.areas)]
-    last_months = {int(manifest.vintage[:4]): month_number(manifest.release) for manifest in manifests}
-    years = pl.DataFrame({"year": list(last_months), "end": list(last_months.values())}).cast(pl.Int32).sort("year")
-    start = pl.col("end").shift(fill_value=month_number(manifests[0].release))
-    return years.select("year", months=pl.col("end") - start)
+def _totals(flows: pl.DataFrame, *, is_grouped: bool) -> pl.DataFrame:
+    sums = {name: pl.col("size").filter(pl.col("flow") == name).sum() for name in COUNTS if name != "net"}
+    totals = flows.group_by("group").agg(**sums) if is_grouped else flows.select(**sums)
+    gains = pl.sum_horizontal("births", "returns", "moved_in", "coverage_change")
+    totals = totals.with_columns(net=gains - pl.sum_horizontal("exits", "moved_out"))
+    return totals.unnest("group") if is_grouped else totals

@@ -4,6 +4,7 @@ It is built in two passes, so that whole vintages are never in memory. The first
 narrow presence table, which records when each EIN was listed. The second fetches each EIN's newest record.
 """
 
+import datetime as dt
 import json
 import shutil
 from collections.abc import Mapping, Sequence
@@ -23,36 +24,33 @@ from bmfkit.core.wording import listed
 from bmfkit.query.fields import select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.load import checked_conditions
-from bmfkit.query.records import first_row_per_ein
-from bmfkit.timeline.snapshots import STATE, SUBSECTION, Snapshot, snapshots_of
+from bmfkit.timeline.presence import EIN_AS_ID, ROW, STATE, SUBSECTION, Timeline, listing
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import PARQUET, Workspace
-from bmfkit.workspace.scope import DELISTED, area_of
 
-#: The presence table also has a column `row`: the position of the EIN's newest record in the table that contains it.
-PRESENCE_SCHEMA = pl.Schema(
+#: The columns of the presence table that `Timeline.advance` does not maintain. ROW is the position of the EIN's newest
+#: record in the table that contains it.
+SUMMARY_SCHEMA = pl.Schema(
     {
-        "ein": pl.String,
-        STATE: pl.String,
-        SUBSECTION: pl.Int32,
+        ROW: pl.UInt32,
         "first_vintage_ym": pl.String,
-        "last_vintage_ym": pl.String,
         "bmf_vintages_observed": pl.Int32,
         "gap_count": pl.Int32,
-        "exit_vintage_ym": pl.String,
-        "exit_reason": pl.String,
         "earliest_ruling_date": pl.Date,
         "last_known_ntee_code": pl.String,
         "last_known_ntee_vintage_ym": pl.String,
     }
 )
+#: NCCS's two join keys. The prefix stops a spreadsheet from reading the EIN as a number.
+JOIN_KEYS = {"ein_prefixed": "ein-" + pl.col("ein"), "EIN2": "EIN-" + pl.col("ein")}
 
 
 @takes_filters
 def unified(
     *,
     root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
     allow_mixed_rules: bool = False,
     **filters: Unpack[Filters],
@@ -63,6 +61,7 @@ def unified(
 
     Args:
         root: The workspace. By default, $BMFKIT_ROOT or the current folder.
+        as_of: Use only the vintages that had been released by this date. That table is stored separately.
         columns: The columns to return. By default, all.
         allow_mixed_rules: Do not warn that the vintages were built under different rules.
         **filters: As in `load`. They apply to each organization's newest record.
@@ -72,19 +71,25 @@ def unified(
         `last_vintage_ym`, `is_active`, `exit_vintage_ym` and `gap_count`.
 
     Raises:
-        UsageError: A column or a filter is unknown.
-        NotFoundError: No vintage has been built, or none covers a state in the filters.
+        UsageError: A column or a filter is unknown, or `as_of` is not a date.
+        NotFoundError: No vintage had been released by `as_of`, or none covers a state in the filters.
 
     Example:
         >>> table = bmfkit.unified(columns=["ein", "last_vintage_ym", "is_active"])
         >>> table.filter(is_active=False).row(0)
         ('07-9000000', '2026-03', False)
     """
-    table, _ = scan_unified(Workspace.at(root), filters, allow_mixed_rules)
+    table = scan_unified(Workspace.at(root), filters, as_of, allow_mixed_rules=allow_mixed_rules)
     return select(table, columns).collect()
 
 
-def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rules: bool = False) -> Path:
+def unify(
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    force: bool = False,
+    allow_mixed_rules: bool = False,
+) -> Path:
     """Bring the stored unified table up to date with the workspace's vintages.
 
     A later vintage is added to the stored table. An earlier or replaced vintage causes a rebuild. The result is the
@@ -92,6 +97,8 @@ def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rule
 
     Args:
         root: The workspace. By default, $BMFKIT_ROOT or the current folder.
+        as_of: Use only the vintages that had been released by this date. The table is then stored as
+            bmf_unified_as_of.parquet, which the next call with another date replaces.
         force: Rebuild the table even if it is up to date.
         allow_mixed_rules: Do not warn that the vintages were built under different rules.
 
@@ -99,7 +106,7 @@ def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rule
         The path of the parquet file.
 
     Raises:
-        NotFoundError: No vintage has been built.
+        NotFoundError: No vintage has been built, or none had been released by `as_of`.
         DataError: A vintage's processed file is missing or damaged.
 
     Example:
@@ -110,176 +117,139 @@ def unify(*, root: PathLike | None = None, force: bool = False, allow_mixed_rule
         905
     """
     workspace = Workspace.at(root)
-    _update(workspace, catalog.history(workspace), force=force, allow_mixed_rules=allow_mixed_rules)
-    return workspace.unified
+    manifests = catalog.history(workspace, as_of)
+    if not allow_mixed_rules:
+        warn_of_mixed_rules(manifests)
+    path = _path(workspace, as_of)
+    _scan_updated(workspace, Timeline(manifests), path, force=force)
+    return path
 
 
 def scan_unified(
-    workspace: Workspace, filters: Mapping[str, Any], allow_mixed_rules: bool
-) -> tuple[pl.LazyFrame, list[Manifest]]:
-    """Update the unified table, and return the rows that pass the filters and the vintages that it was built from."""
-    manifests = catalog.history(workspace)
-    _update(workspace, manifests, force=False, allow_mixed_rules=allow_mixed_rules)
-    table = scan_pinned(workspace.unified)
-    conditions = checked_conditions(table, filters, *manifests)
-    return table.filter(True, *conditions.values()), manifests
-
-
-def year_of(vintage: pl.Expr) -> pl.Expr:
-    return vintage.str.head(4).cast(pl.Int32)
-
-
-def _update(workspace: Workspace, manifests: Sequence[Manifest], *, force: bool, allow_mixed_rules: bool) -> None:
+    workspace: Workspace, filters: Mapping[str, Any], as_of: str | dt.date | None, *, allow_mixed_rules: bool
+) -> pl.LazyFrame:
+    """Update the unified table, and return the rows that pass the filters."""
+    manifests = catalog.history(workspace, as_of)
     if not allow_mixed_rules:
-        _warn_of_mixed_rules(manifests)
-    snapshots = snapshots_of(manifests)
-    wanted = [_fingerprint(snapshot) for snapshot in snapshots]
-    if not force and _stored_fingerprints(workspace.unified) == wanted:
-        return
+        warn_of_mixed_rules(manifests)
+    table = _scan_updated(workspace, Timeline(manifests), _path(workspace, as_of))
+    return table.filter(True, *checked_conditions(table, filters, *manifests).values())
+
+
+def _path(workspace: Workspace, as_of: str | dt.date | None) -> Path:
+    return workspace.unified.with_stem(f"{workspace.unified.stem}_as_of") if as_of else workspace.unified
+
+
+def _scan_updated(workspace: Workspace, timeline: Timeline, path: Path, *, force: bool = False) -> pl.LazyFrame:
+    wanted = [_fingerprint(manifest, timeline.releases[vintage]) for vintage, manifest in timeline.manifests.items()]
+    if not force and _stored_fingerprints(path) == wanted:
+        table = scan_pinned(path)
+        if _stored_fingerprints(path) == wanted:  # A call with another `as_of` may have just replaced the file.
+            return table
     with FileLock(workspace.lock("unify")):
         # Read the file again, because another process may have updated it while this one waited for the lock.
-        stored = [] if force else _stored_fingerprints(workspace.unified)
-        if stored == wanted:
-            return
-        can_extend = stored == wanted[: len(stored)]
-        parts = _build(workspace, snapshots, reused=len(stored) if can_extend else 0)
-        contents = {"months": wanted, "vintages": [snapshot.vintage for snapshot in snapshots]}
-        _write(parts, workspace.unified, footer={"bmfkit": json.dumps(contents)})
+        stored = [] if force else _stored_fingerprints(path)
+        if stored != wanted:
+            can_extend = stored == wanted[: len(stored)]
+            parts = _build(workspace, timeline, path, reused=len(stored) if can_extend else 0)
+            contents = {"months": wanted, "vintages": list(timeline.manifests)}
+            _write(parts, path, footer={"bmfkit": json.dumps(contents)})
+        return scan_pinned(path)
 
 
-def _warn_of_mixed_rules(manifests: Sequence[Manifest]) -> None:
+def warn_of_mixed_rules(manifests: Sequence[Manifest]) -> None:
     last_built = max(reversed(manifests), key=lambda manifest: manifest.built_at)
     rules = last_built.rules.as_read()
     others = [manifest.vintage for manifest in manifests if manifest.rules.as_read().changes_to(rules)]
     if others:
         warn(
-            f"{listed(others)} and {last_built.vintage} were built under different rules, so a cleaned value or a "
-            "label can depend on the month it is from. To bring them up to date: `bmfkit backfill --source workspace`."
+            f"{listed(others)} and {last_built.vintage} were built under different rules, so the same record may "
+            "have different cleaned values in each. To rebuild them, run `bmfkit backfill --source workspace`."
         )
 
 
-def _fingerprint(snapshot: Snapshot) -> str:
-    """Hash everything that decides what a snapshot contributes to the unified table."""
-    manifest = snapshot.manifest
+def _fingerprint(manifest: Manifest, release: str) -> str:
+    """Hash everything that decides what a vintage contributes to the unified table."""
     data_hash = manifest.outputs[PARQUET].sha256
     scope = asdict(manifest.scope)
-    return digest([PACKAGE_HASH, snapshot.vintage, snapshot.release, data_hash, manifest.layout, scope])
+    return digest([PACKAGE_HASH, manifest.vintage, release, data_hash, manifest.layout, scope])
 
 
 def _stored_fingerprints(path: Path) -> list[str]:
-    """Return the fingerprints of the snapshots in the stored table, or none if the file is missing or damaged."""
+    """Return the fingerprints of the vintages in the stored table, or none if the file is missing or damaged."""
     try:
         return list(json.loads(footer_of(path)["bmfkit"])["months"])
     except (OSError, KeyError, ValueError, pl.exceptions.PolarsError):
         return []
 
 
-def _build(workspace: Workspace, snapshots: Sequence[Snapshot], reused: int) -> list[pl.LazyFrame]:
-    """Return the unified rows in parts, newest first. The stored table stands in for the first `reused` snapshots."""
+def _build(workspace: Workspace, timeline: Timeline, stored_path: Path, reused: int) -> list[pl.LazyFrame]:
+    """Return the unified rows in parts, newest first. The stored table stands in for the first `reused` vintages."""
+    manifests = list(timeline.manifests.values())
     tables: list[pl.LazyFrame] = []
     vintages_of_tables: list[list[str]] = []
-    presence = pl.DataFrame(schema=PRESENCE_SCHEMA).with_row_index("row")
+    presence = timeline.no_sightings().hstack(SUMMARY_SCHEMA.to_frame())
     if reused:
-        stored = scan_file(workspace.unified)
-        presence = stored.select(PRESENCE_SCHEMA.names()).with_row_index("row").collect()
+        stored = scan_file(stored_path)
+        columns = stored.with_row_index(ROW).with_columns(
+            EIN_AS_ID, last_vintage="last_vintage_ym", exit_vintage="exit_vintage_ym"
+        )
+        presence = columns.select(presence.columns).cast(presence.schema).collect()
         tables.append(stored)
-        vintages_of_tables.append([snapshot.vintage for snapshot in snapshots[:reused]])
-    for position in range(reused, len(snapshots)):
-        snapshot = snapshots[position]
-        table = catalog.scan_processed(workspace, snapshot.manifest)
-        presence = _add_snapshot(presence, table, snapshot, earlier=snapshots[:position])
+        vintages_of_tables.append([manifest.vintage for manifest in manifests[:reused]])
+    for manifest in manifests[reused:]:
+        table = catalog.scan_processed(workspace, manifest)
+        presence = _add_vintage(timeline, presence, table, manifest)
         tables.append(table)
-        vintages_of_tables.append([snapshot.vintage])
+        vintages_of_tables.append([manifest.vintage])
 
-    history_columns = _history_columns(snapshots)
-    tables = aligned([table.drop(list(history_columns), strict=False) for table in tables])
+    history_columns = _history_columns(manifests)
+    tables = aligned([table.drop(*history_columns, *JOIN_KEYS, strict=False) for table in tables])
     parts = []
     for table, vintages in zip(reversed(tables), reversed(vintages_of_tables), strict=True):
-        last_seen_here = presence.filter(pl.col("last_vintage_ym").is_in(vintages)).sort("row")
-        records = rows_at(table, last_seen_here["row"])
-        parts.append(pl.concat([records, last_seen_here.lazy().select(**history_columns)], how="horizontal"))
+        last_seen_here = presence.filter(pl.col("last_vintage").is_in(vintages)).sort(ROW)
+        records = rows_at(table, last_seen_here[ROW])
+        part = pl.concat([records, last_seen_here.lazy().select(**history_columns)], how="horizontal")
+        parts.append(part.with_columns(**JOIN_KEYS))
     return parts
 
 
-def _add_snapshot(
-    presence: pl.DataFrame, table: pl.LazyFrame, snapshot: Snapshot, earlier: Sequence[Snapshot]
-) -> pl.DataFrame:
-    """Update the presence table with a snapshot that is later than all those already in it."""
-    listing = table.select("ein", "ruling_date", "ntee_code_clean", new_state=STATE, new_subsection=SUBSECTION)
-    listing = first_row_per_ein(listing.with_row_index("new_row").collect()).lazy()
-    joined = presence.lazy().join(listing, on="ein", how="full", coalesce=True)
-
-    this_vintage = pl.lit(snapshot.vintage)
-    last_vintage = pl.col("last_vintage_ym")
-    exit_vintage = pl.col("exit_vintage_ym")
-    exit_reason = pl.col("exit_reason")
-    is_listed = pl.col("new_row").is_not_null()
-    should_be_listed = snapshot.would_list(last_vintage)
+def _add_vintage(timeline: Timeline, presence: pl.DataFrame, table: pl.LazyFrame, manifest: Manifest) -> pl.DataFrame:
+    """Update the presence table with a vintage that is later than all those already in it."""
+    listed = listing(table, STATE, SUBSECTION, "ruling_date", "ntee_code_clean").rename({ROW: "new_row"})
+    this_vintage = pl.lit(manifest.vintage)
     has_ntee_code = pl.col("ntee_code_clean").is_not_null()
-
-    is_new_release = ~last_vintage.fill_null("").is_in(snapshot.same_release)
-    ends_gap = _had_left(earlier) & ~exit_vintage.is_in(snapshot.same_release)
-    exit_vintage_if_absent = pl.coalesce(exit_vintage, pl.when(should_be_listed).then(this_vintage))
-    # "Delisted" is the stronger finding, so a later vintage of a few states does not replace it.
-    exit_reason_if_absent = (
-        pl.when(should_be_listed & exit_reason.ne_missing(DELISTED))
-        .then(pl.lit(snapshot.manifest.scope.absence))
-        .otherwise(exit_reason)
-    )
-    return joined.select(
-        "ein",
-        pl.when(is_listed).then("new_state").otherwise(STATE).alias(STATE),
-        pl.when(is_listed).then("new_subsection").otherwise(SUBSECTION).alias(SUBSECTION),
+    rows = timeline.advance(presence, listed, manifest).with_columns(
+        pl.coalesce("new_row", ROW).alias(ROW),
         first_vintage_ym=pl.coalesce("first_vintage_ym", this_vintage),
-        last_vintage_ym=pl.when(is_listed).then(this_vintage).otherwise(last_vintage),
-        bmf_vintages_observed=_incremented("bmf_vintages_observed", is_listed & is_new_release),
-        gap_count=_incremented("gap_count", is_listed & ends_gap),
-        exit_vintage_ym=pl.when(~is_listed).then(exit_vintage_if_absent),
-        exit_reason=pl.when(~is_listed).then(exit_reason_if_absent),
+        bmf_vintages_observed=pl.col("bmf_vintages_observed").fill_null(0) + pl.col("is_new_release"),
+        gap_count=(pl.col("gap_count") + pl.col("starts_spell")).fill_null(0),  # The first spell ends no gap.
         earliest_ruling_date=pl.min_horizontal("earliest_ruling_date", "ruling_date"),
         last_known_ntee_code=pl.coalesce("ntee_code_clean", "last_known_ntee_code"),
         last_known_ntee_vintage_ym=pl.when(has_ntee_code).then(this_vintage).otherwise("last_known_ntee_vintage_ym"),
-        row=pl.coalesce("new_row", "row"),
-    ).collect()
+    )
+    return rows.select(presence.columns).collect()
 
 
-def _had_left(earlier: Sequence[Snapshot]) -> pl.Expr:
-    """Test whether an organization that has reappeared had really left.
-
-    If it reappears in a state that its exit vintage did not cover, it had only moved.
-    """
-    # Each pair of a vintage and an area is written as one string, such as "2026-03WY".
-    covered_pairs = [snapshot.vintage + area for snapshot in earlier for area in snapshot.manifest.scope.areas]
-    pair = pl.col("exit_vintage_ym") + area_of(pl.col("new_state"))
-    return (pl.col("exit_reason") == DELISTED) | pair.is_in(covered_pairs)
-
-
-def _incremented(counter: str, condition: pl.Expr) -> pl.Expr:
-    return pl.col(counter).fill_null(0) + condition.fill_null(False).cast(pl.Int32)
-
-
-def _history_columns(snapshots: Sequence[Snapshot]) -> dict[str, pl.Expr]:
+def _history_columns(manifests: Sequence[Manifest]) -> dict[str, pl.Expr]:
     """Return the columns that follow each record in the unified table, as expressions on the presence table."""
     first_vintage = pl.col("first_vintage_ym")
-    last_vintage = pl.col("last_vintage_ym")
-    legacy_vintages = [snapshot.vintage for snapshot in snapshots if snapshot.manifest.layout == Layout.LEGACY]
+    last_vintage = pl.col("last_vintage").cast(pl.String)
+    legacy_vintages = [manifest.vintage for manifest in manifests if manifest.layout == Layout.LEGACY]
     return {
         "first_vintage_ym": first_vintage,
         "last_vintage_ym": last_vintage,
-        "first_year_in_bmf": year_of(first_vintage),
-        "last_year_in_bmf": year_of(last_vintage),
+        "first_year_in_bmf": first_vintage.str.head(4).cast(pl.Int32),
+        "last_year_in_bmf": last_vintage.str.head(4).cast(pl.Int32),
         "bmf_vintages_observed": pl.col("bmf_vintages_observed"),
         "bmf_source": pl.when(last_vintage.is_in(legacy_vintages)).then(pl.lit("legacy")).otherwise(pl.lit("current")),
-        "is_active": pl.col("exit_vintage_ym").is_null(),
-        "exit_vintage_ym": pl.col("exit_vintage_ym"),
+        "is_active": pl.col("exit_vintage").is_null(),
+        "exit_vintage_ym": pl.col("exit_vintage").cast(pl.String),
         "exit_reason": pl.col("exit_reason"),
         "gap_count": pl.col("gap_count"),
         "earliest_ruling_date": pl.col("earliest_ruling_date"),
         "last_known_ntee_code": pl.col("last_known_ntee_code"),
         "last_known_ntee_vintage_ym": pl.col("last_known_ntee_vintage_ym"),
-        # NCCS's two join keys. The prefix stops a spreadsheet from reading the EIN as a number.
-        "ein_prefixed": "ein-" + pl.col("ein"),
-        "EIN2": "EIN-" + pl.col("ein"),
     }
 
 

@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("collisions")]
 CANDIDATES = """
     net rank key change added removed changed entry n len row row_new new_row index old new field description
     given label sheet revocation_date effective_date is_reinstated posting_date date event births exits
-    already_listed months end best best_count amount_count passes_filters is_covered new_state new_subsection
+    is_listed starts_spell last_vintage exit_vintage prior_vintage flow passes
+    months end best best_count amount_count passes_filters is_covered new_state new_subsection
     org_name_raw_new ein_new ein_right net_bmf area literal
 """
 #: A transform may not use a reserved name at all.
@@ -76,6 +77,7 @@ def without_custom_columns(table):
         lambda root: bmfkit.diff(root=root, by="state", city="Casper").counts,
         lambda root: bmfkit.diff(root=root, ein=[70000001, 70000002, 70000003, 70000004]).watched,
         lambda root: bmfkit.history(70000002, root=root),
+        lambda root: bmfkit.spells(root=root, city="Casper"),
         lambda root: bmfkit.panel(root=root),
         lambda root: bmfkit.panel("tax_year", root=root),
         lambda root: bmfkit.unified(root=root).drop(NAMES, strict=False),
@@ -112,6 +114,12 @@ def test_diff_suffixes_requested_columns_that_conflict(plain, custom):
     assert result.summary.equals(expected.summary)
 
 
+def test_spells_suffixes_requested_columns_that_conflict(plain, custom):
+    spells = bmfkit.spells(root=custom, columns=NAMES)
+    assert set(renamed_columns(spells)) == {"last_vintage", "exit_vintage", "prior_vintage", "months", "entry"}
+    assert without_custom_columns(spells).equals(bmfkit.spells(root=plain))
+
+
 def test_diff_suffixes_groupings_that_conflict(custom):
     counts = bmfkit.diff(root=custom, by=NAMES).counts
     assert renamed_columns(counts) == {
@@ -127,5 +135,5 @@ def test_diff_suffixes_groupings_that_conflict(custom):
 @pytest.mark.filterwarnings("ignore:Not every vintage covers the nation")
 def test_births_and_exits_suffixes_groupings_that_conflict(plain, custom):
     counts = bmfkit.births_and_exits(NAMES, root=custom)
-    assert set(renamed_columns(counts)) == {"already_listed", "births", "exits", "net", "months"}
+    assert set(renamed_columns(counts)) == {"end", "births", "exits", "net", "months"}
     assert without_custom_columns(counts).equals(bmfkit.births_and_exits(root=plain))

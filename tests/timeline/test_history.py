@@ -77,6 +77,7 @@ def test_the_unified_table_summarizes_the_same_history(workspace):
     assert {name: row[name] for name in expected} == expected
 
 
-def test_births_and_exits_count_only_the_final_exit(workspace):
+def test_births_and_exits_counts_the_exit_and_warns_of_moves(workspace):
     with pytest.warns(bmfkit.BmfWarning, match="Not every vintage covers the nation"):
-        assert bmfkit.births_and_exits(root=workspace).rows() == [(2024, 3, 0, 0, 0, 1), (2025, 0, 1, 2, -1, 3)]
+        years = bmfkit.births_and_exits(root=workspace)
+    assert years.select("year", "start", "births", "exits", "end").rows() == [(2024, 3, 0, 1, 2), (2025, 2, 1, 1, 2)]

@@ -1,4 +1,4 @@
-"""The unified table, and the births and exits that are counted from it."""
+"""The unified table."""
 
 import shutil
 import tempfile
@@ -27,24 +27,15 @@ def test_the_unified_table_takes_filters_and_is_a_sql_view(build):
     assert bmfkit.sql("select count(*) from unified where not is_active").item() == 2
 
 
-@pytest.mark.filterwarnings("ignore:Not every vintage covers the nation")
-def test_births_and_exits_by_group_show_the_months_covered(build):
+def test_as_of_gives_the_table_of_that_time_and_keeps_the_current_one(build):
     build_three_years(build)
-    assert bmfkit.births_and_exits().select("year", "births", "exits", "months").rows() == [
-        (2023, 0, 0, 0),
-        (2024, 2, 1, 18),
-        (2025, 0, 1, 4),
-    ]
-    by_city = bmfkit.births_and_exits("city").filter(year=2023)
-    assert by_city.select("city", "already_listed").rows() == [("CASPER", 2), ("LARAMIE", 1)]
-    assert bmfkit.births_and_exits(city="Laramie")["births"].sum() == 0
-
-
-def test_the_command_applies_verbatim_to_the_counts_that_it_prints(build, cli):
-    build(edit(BASE, range(8), NAME="=SUM(A1)"))
-    command = ["unify", "--by", "org_name_raw", "--format", "csv"]
-    assert "2026,'=SUM(A1)," in cli(*command).stdout
-    assert "2026,=SUM(A1)," in cli(*command, "--verbatim").stdout
+    current = bmfkit.unify().read_bytes()
+    for as_of, active in (("2024-06", [1, 2, 5]), ("2023-05", [1, 2, 3]), ("2024-12", [1, 2, 4])):
+        table = bmfkit.unified(as_of=as_of)
+        assert sorted(int(ein[-1]) for ein in table.filter("is_active")["ein"]) == active
+    assert bmfkit.unified(as_of="2024-06", ein=70000001)["revenue_amount"].item() == 2000
+    assert bmfkit.unify().read_bytes() == current
+    assert set(bmfkit.verify()["status"]) == {"ok"}
 
 
 def test_two_vintages_of_one_release_count_once(build):

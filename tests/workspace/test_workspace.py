@@ -153,7 +153,7 @@ class TestWhichMonthAnswers:
         everyone = edit(edit(organizations(6), range(6), SUBSECTION="03"), [4, 5], SUBSECTION="04")
         build(as_legacy(everyone[:3]), "1989-06")
         build(as_legacy(everyone), "1995-08")
-        assert bmfkit.births_and_exits().select("already_listed", "births").rows() == [(3, 0), (2, 1)]
+        assert bmfkit.births_and_exits().select("coverage_change", "births").rows() == [(0, 0), (2, 1)]
         assert bmfkit.diff().added["ein"].to_list() == ["07-0000004"]
 
 
