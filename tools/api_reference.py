@@ -29,6 +29,7 @@ SECTIONS = {
 }
 #: Members that only bmfkit's own modules use.
 INTERNAL = {
+    "Column": {"nullable"},
     "Endpoints": {"chosen", "with_settings"},
     "Recipe": {"optional", "sources", "tables_of", "carried", "computed_types", "add_to"},
     "Report": {"of_unreadable", "stored_with"},

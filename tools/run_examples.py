@@ -292,6 +292,7 @@ def displayed(value: object) -> str:
 def fitted(output: str, max_lines: int) -> str:
     """Replace what depends on the machine, and fit the text to a page: wrap prose, and cut the rows of tables."""
     output = re.sub(re.escape(FOLDER_PREFIX) + r"\w{8}", SHOWN_FOLDER, output).replace(str(PROJECT), "/opt/bmfkit")
+    output = output.replace(os.environ["HOME"], str(Path(SHOWN_FOLDER).parent))
     output = re.sub(r"\b(?=\d*[a-f])[0-9a-f]{12,}\b", lambda found: ("3f9a1c07" * 16)[: len(found[0])], output)
     lines = []
     for line in map(str.rstrip, output.strip("\n").splitlines()):
