@@ -53,6 +53,8 @@ nav:
       - engineer/from-nccs.md
   - Explanation:
       - explanation/pipeline.md
+      - explanation/estimated-subsector.md
+      - explanation/accuracy.md
       - explanation/performance.md
       - explanation/architecture.md
   - Reference:
