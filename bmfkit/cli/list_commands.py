@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_GRANTEES_SHOWN = 20
 
 app = typer.Typer()
-YourTable = Annotated[Path, Argument(help="Your table: CSV, parquet or a workbook.")]
+YourTable = Annotated[Path, Argument(help="Your list: an Excel workbook, or a CSV or Parquet file.")]
 
 # Each command passes these straight to the library call of the same name.
 LIST_OPTIONS = {
@@ -45,10 +45,13 @@ def enrich(
     columns: shared.Columns = None,
     format: shared.OutputFormat = Format.CSV,
 ) -> None:
-    """Add the IRS's record to each row of your own table.
+    """Add IRS data to each row of your list, by EIN.
 
-    If both the input and the output are workbooks, your workbook is copied with a dozen columns added on the right. Use
-    `--columns all` to add every column.
+    If the input and the output are both .xlsx files, the output is a copy of your workbook with a dozen IRS columns
+    added on the right. Otherwise every IRS column is added. Choose the columns with `--columns`. If your list has a
+    column of names, each name is compared with its EIN to catch typos.
+
+    Example: bmfkit enrich grantees.xlsx --output enriched.xlsx
     """
     table = bmfkit.enrich(file, on, columns=columns, **options)
     _deliver(table, format, options)
@@ -58,15 +61,19 @@ def enrich(
         say(f"{counted(disagreements, 'name does', 'names do')} not agree with the EIN: see {name_agrees.name}.")
     suggested = added(table, "bmf_suggested_ein")
     if suggested.count():
-        say(f"For {counted(suggested.count(), 'row')}, {suggested.name} has an EIN one typo away whose name fits.")
+        say(f"For {counted(suggested.count(), 'row')}, {suggested.name} suggests a correction that fits the name.")
 
 
 @app.command()
 @shared.option_group("options", LIST_OPTIONS | VINTAGE_OPTIONS | shared.PLACE)
 def match(options: dict[str, Any], file: YourTable, format: shared.OutputFormat = Format.CSV) -> None:
-    """Find the EIN of each name in your own table.
+    """Find the EIN for each organization name in your list.
 
-    A row is matched, left for review, or not found. A workbook also gets a sheet of the rows to review.
+    The new column bmf_match says whether each row is matched, needs review or was not found, and bmf_ein has the EIN of
+    each matched row. A city and a state improve the results. An .xlsx output also gets a sheet of possible matches for
+    the rows that need review.
+
+    Example: bmfkit match grantees.xlsx --output matched.xlsx
     """
     table = bmfkit.match(file, progress=True, **options)
     _deliver(table, format, options)
@@ -77,34 +84,45 @@ def match(options: dict[str, Any], file: YourTable, format: shared.OutputFormat 
 @shared.option_group("options", LIST_OPTIONS | shared.PLACE)
 def check(
     options: dict[str, Any],
-    grantees: Annotated[list[str], Argument(help="Your table, or one or more EINs.")],
+    grantees: Annotated[list[str], Argument(help="Your list (a workbook, CSV or Parquet file), or one or more EINs.")],
     on: shared.On = None,
     decisions: Annotated[
         Path | None,
-        Option(help="People's decisions about held rows: a table, or a workbook with its review sheet filled in."),
+        Option(help="Apply your review decisions: a checked workbook with its review sheet filled in, or a table."),
     ] = None,
     funder: Annotated[
         str | None,
-        Option(metavar="private_foundation|daf", help="Hold the grants that need expenditure responsibility."),
+        Option(
+            metavar="private_foundation|daf",
+            help="Your type of funder. Grants that need expenditure responsibility are then held for review.",
+        ),
     ] = None,
-    html: Annotated[Path | None, Option(help="Also write one printable page for each row to this file.")] = None,
+    html: Annotated[Path | None, Option(help="Also write a printable record, one page per row, to this file.")] = None,
     date_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="Check each row as of its own date, for an audit.")
+        str | None, Option(metavar="COLUMN", help="Check each row as of the date in this column, to audit past grants.")
     ] = None,
-    as_of: Annotated[str | None, Option(metavar="DATE", help="Use the lists that were in force on this day.")] = None,
+    as_of: Annotated[str | None, Option(metavar="DATE", help="Check as of this date. Default: today.")] = None,
     since: Annotated[
         str | None,
-        Option(metavar="DATE|previous", help="Show only the rows that have changed. If none have, print nothing."),
+        Option(
+            metavar="DATE|previous",
+            help="Show only the rows that have changed since this date, or since the previous IRS release. "
+            "Prints nothing if no row has changed.",
+        ),
     ] = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """Say whether each grantee may be paid, and why.
+    """Check each grantee's tax-exempt status before you pay.
 
-    The check reads the BMF, Publication 78 and the revocation list. Get them with `bmfkit run --dataset all`.
+    Each row gets a standing (good, review, not_deductible, revoked, not_listed or unknown) and an explanation. The
+    check uses three IRS lists: the Business Master File (BMF), Publication 78 and the revocation list. Download them
+    first with `bmfkit run --dataset all`. The result is not legal advice.
+
+    Example: bmfkit check grantees.xlsx --output checked.xlsx
     """
     files = [grantee for grantee in grantees if Path(grantee).is_file()]
     if files and len(grantees) > 1:
-        raise bmfkit.UsageError(f"Check {files[0]} on its own: give one table, or only EINs.")
+        raise bmfkit.UsageError(f"Check {files[0]} on its own. The command takes either one file or a list of EINs.")
     notes.disabled = bool(since)  # --since is for scheduled jobs, where any output sends an email
     source = grantees if len(grantees) > 1 else grantees[0]
     options |= {"decisions": decisions, "funder": funder, "date_column": date_column}
@@ -152,7 +170,7 @@ def _print_standings(table: "pl.DataFrame", *, show_all: bool) -> None:
     for row in rows.iter_rows(named=True):
         print(printable(_format_grantee(row, with_class=show_all)), end="\n\n")
     if omitted:
-        print(f"And {omitted:,} more that need attention. --output or --format csv gives every row.")
+        print(f"And {omitted:,} more that need attention. To see every row, use --output or --format csv.")
     print(*CITED, sep="\n")
 
 
@@ -195,8 +213,8 @@ def _format_grantee(row: dict[str, Any], *, with_class: bool) -> str:
     if previous_standing and row["bmf_previous_class"] != row["bmf_grantee_class"]:
         details["Class before"] = row["bmf_previous_class"]
     if with_class:
-        details["A private foundation"] = row["bmf_foundation_giving"]
-        details["A donor-advised fund"] = row["bmf_daf_giving"]
+        details["If you are a private foundation"] = row["bmf_foundation_giving"]
+        details["If you are a donor-advised fund"] = row["bmf_daf_giving"]
     lines = [row["bmf_explanation"], *(f"{label}: {text}" for label, text in details.items() if text)]
     wrapper = textwrap.TextWrapper(116, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
     return "\n".join([heading, *(wrapper.fill(line) for line in lines)])

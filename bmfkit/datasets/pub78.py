@@ -22,7 +22,7 @@ MAX_CODES = 6  # in one row
 def transform_donee(recipe: Recipe) -> list[Column]:
     """Keep the name and the place."""
     return [
-        Column("org_name", pl.String, pl.col("NAME"), "Name as listed. Its case is a machine's.", NOT_BLANK),
+        Column("org_name", pl.String, pl.col("NAME"), "Name as listed. Its capitalization is automatic.", NOT_BLANK),
         Column("city", pl.String, pl.col("CITY"), "City as listed.", NOT_BLANK),
         Column("state", pl.String, pl.col("STATE").str.to_uppercase(), "State; null abroad.", NOT_BLANK),
         Column("country", pl.String, pl.col("COUNTRY"), "Country as listed.", NOT_BLANK),
@@ -38,7 +38,7 @@ def transform_donee_codes(recipe: Recipe) -> list[Column]:
     rule = joined_from(recipe.table("donee_code")["label"], "has each label from donee_code")
     return [
         Column("donee_codes", pl.String, codes, "Codes joined by commas, like PC or EO,LODGE.", NOT_BLANK, "CODES"),
-        Column("donee_definitions", pl.String, labels, "Their labels, joined by semicolons.", rule),
+        Column("donee_definitions", pl.String, labels, "The codes' labels, joined by semicolons.", rule),
     ]
 
 

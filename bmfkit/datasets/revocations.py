@@ -40,7 +40,7 @@ def transform_revoked(recipe: Recipe) -> list[Column]:
     """Keep the names, the address and the subsection."""
     text = {
         "org_name": ("NAME", "Name as listed."),
-        "dba_name": ("SORT_NAME", "Secondary name as listed. It may hold the end of the first."),
+        "dba_name": ("SORT_NAME", "Secondary name as listed. It may be the end of a long legal name."),
         "street": ("STREET", "Street line as listed."),
         "city": ("CITY", "City as listed."),
         "state": ("STATE", "State as listed."),
@@ -62,13 +62,22 @@ def transform_revocation_dates(recipe: Recipe) -> list[Column]:
     return [
         Column("revocation_date", pl.Date, revoked, "When exemption ended, as listed.", PLAUSIBLE_DATE, "REVOKED"),
         Column(
-            "effective_date", pl.Date, effective, "The same, but July 15 for April 1 to July 14, 2020.", PLAUSIBLE_DATE
+            "effective_date",
+            pl.Date,
+            effective,
+            "The revocation date, with dates from April 1 to July 14, 2020 moved to the extended deadline of July 15.",
+            PLAUSIBLE_DATE,
         ),
         Column(
-            "posting_date", pl.Date, posted, "When the IRS posted it, which ends reliance.", PLAUSIBLE_DATE, "POSTED"
+            "posting_date",
+            pl.Date,
+            posted,
+            "When the IRS posted the revocation. After this date, donors cannot rely on the earlier listing.",
+            PLAUSIBLE_DATE,
+            "POSTED",
         ),
         Column(
-            "reinstatement_date", pl.Date, reinstated, "From when it is exempt again.", PLAUSIBLE_DATE, "REINSTATED"
+            "reinstatement_date", pl.Date, reinstated, "When the exemption was restored.", PLAUSIBLE_DATE, "REINSTATED"
         ),
         Column(
             "is_reinstated",

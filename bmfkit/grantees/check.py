@@ -63,10 +63,11 @@ def check(
         frame: A polars or pandas frame, a dict of columns, a list of dicts, the path of a file, or one or more EINs.
         on: The column that holds the EIN. By default, it is found by its heading and its values.
         name, street, city, state, zip: As in `match`. A row with no EIN is matched by its name.
-        decisions: What people have decided about rows that were held: a table or a file with the columns `name`,
+        decisions: Reviewers' decisions about rows that were held. This is a table or a file with the columns `name`,
             `ein`, `decision` ("confirmed" or "rejected"), `decided_by`, `decided_on`, `expires` and `note`, or a
             workbook that `check` wrote, with its review sheet filled in.
-        funder: Your kind of funder. A grant that would need expenditure responsibility is then held for review.
+        funder: "private_foundation" or "daf" (a donor-advised fund). A grant that would need expenditure
+            responsibility is then held for review.
         as_of: Use the lists that were in force on this date. The default is today.
         date_column: Check each row as of its own date in this column, as for an audit of past grants.
         since: A date, or "previous" for the prior release of each list. Return only the rows whose standing, or
@@ -95,7 +96,10 @@ def check(
     if funder not in (None, *GIVING):
         raise unknown_value("funder", funder, GIVING)
     if date_column and (as_of or since):
-        raise UsageError(f"{option('date_column')} cannot go with {option('as_of')} or {option('since')}.")
+        raise UsageError(
+            f"{option('date_column')} checks each row as of its own date, "
+            f"so it cannot be combined with {option('as_of')} or {option('since')}."
+        )
     workspace = Workspace.at(root)
     named = {"ein": on, "name": name, "street": street, "city": city, "state": state, "zip": zip}
     request = ColumnRequest(named | {"date": date_column or ""}, keys=["ein", "name"], may_be_bare=True)
@@ -137,7 +141,7 @@ def check(
     result: FrameT = destination.deliver(
         user_list,
         results.select(own_columns if since else ADDED_COLUMNS),
-        remark=f"Checked by bmfkit as of {day_asked}. The last {RECORD_SHEET!r} sheet has the lists that it used.",
+        remark=f"Checked by bmfkit as of {day_asked}. The last {RECORD_SHEET!r} sheet names the IRS lists used.",
         replaced=own_columns,
         stale=find_stale_records(workspace, user_list),
         extras=WorkbookExtras(sheets, {STANDING: COLORS, "standing": COLORS}),
@@ -185,9 +189,11 @@ def _check_changes(
 ) -> pl.DataFrame:
     before = now.earlier(since)
     if before.day > now.day:
-        raise UsageError(f"{option('since', str(before.day))} is after the day asked about, {now.day}.")
+        raise UsageError(
+            f"{option('since', str(before.day))} is after the date of the check, {now.day}. Give an earlier date."
+        )
     if before.faults and before.faults != now.faults:
-        warn(f"Most rows count as changed, since nobody could be cleared on {before.day}: {before.describe_faults()}.")
+        warn(f"Most rows will show as changed. Nobody could be cleared on {before.day}: {before.describe_faults()}.")
     rows_before = find_eins(before, rows.with_columns(day=before.day), decisions, progress)
     rows_now = find_eins(now, rows, decisions, progress)
     return keep_changes(
@@ -201,12 +207,17 @@ def _report_lists(periods: Sequence[IrsLists]) -> None:
     if faulty:
         scope = "Nobody can be cleared" if len(faulty) == len(periods) else "Nobody can be cleared on some dates"
         warn(f"{scope}: on {faulty[0].day}, {faulty[0].describe_faults()}. {faulty[0].suggest_fix()}")
-    for caveat in dict.fromkeys(f"This uses {each.title}. {text}" for irs in periods for each, text in irs.caveats()):
+    for caveat in dict.fromkeys(
+        f"The check uses {each.title}. {text}" for irs in periods for each, text in irs.caveats()
+    ):
         warn(caveat)
     for release in {each.title: each for irs in periods for each in irs.in_use}.values():
         cite(f"From {release.manifest.caption}.", release.manifest)
         if "row_floor" in release.manifest.accepted:
-            note(f"With only {release.manifest.rows:,} rows, {release.title} was accepted as the whole list.")
+            note(
+                f"The check treats {release.title} as complete, although it has only {release.manifest.rows:,} rows, "
+                "because it was loaded with `--accept row_floor`."
+            )
 
 
 def _report_duties(results: pl.DataFrame) -> None:
@@ -214,7 +225,8 @@ def _report_duties(results: pl.DataFrame) -> None:
     foundation, fund = good.select(has_duty(pl.col(f"bmf_{column}")).sum() for column in GIVING.values()).row(0)
     if foundation or fund:
         note(
-            f"{counted(foundation, 'good row needs', 'good rows need')} expenditure responsibility, or the class "
-            f"established, if you are a private foundation, and {fund:,} if you are a donor-advised fund. "
-            f"To hold such rows for review, give {option('funder', 'private_foundation')} or {option('funder', 'daf')}."
+            "Some good rows require expenditure responsibility, or that you first establish the grantee's class: "
+            f"{counted(foundation, 'row')} if you are a private foundation, and {counted(fund, 'row')} if you are a "
+            f"donor-advised fund. To hold them for review, use {option('funder', 'private_foundation')} or "
+            f"{option('funder', 'daf')}."
         )

@@ -89,10 +89,10 @@ class Decisions:
                 continue
             message = (
                 f"The sheet {name!r} of {path.name} has {counted(unused.height, 'decision')} that this check does not "
-                f"use. To use that sheet, give {option('decisions', str(path))}."
+                f"use. To apply the decisions on that sheet, add {option('decisions', str(path))}."
             )
             if not self.origin and REJECTED in unused["decision"]:
-                raise UsageError(f"{message} A rejected grantee could be cleared without it.")
+                raise UsageError(f"{message} Otherwise a grantee that you rejected could be cleared.")
             warn(message)
 
         def is_carried_over(name: str) -> bool:
@@ -144,8 +144,9 @@ class Decisions:
         unmatched = self.table.join(pairs.filter(applies), "line", "anti", maintain_order="left")
         if unmatched.height:
             note(
-                f"{counted(unmatched.height, 'decision')} matched no row by name, EIN and place, "
-                f"such as the one about {clipped(unmatched['subject'][0] or 'a grantee')}."
+                f"{counted(unmatched.height, 'decision')} matched no row, such as the one about "
+                f"{clipped(unmatched['subject'][0] or 'a grantee')}. If that grantee is still on your list, "
+                "make the decision's name, EIN, city and state agree with its row."
             )
 
     def _pair_with(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -207,14 +208,14 @@ def _prepare(lines: pl.DataFrame, day: dt.date) -> pl.DataFrame:
     """Return the decisions in the form that is paired with rows. Warn about the confirmations that cannot count."""
     table = lines.drop_nulls("decision").with_columns(subject=pl.coalesce("name", "ein"))
     faults = {
-        "with no EIN": (pl.col("ein").is_null(), "Without an EIN, a revocation cannot be ruled out."),
-        f"dated after {day}": (pl.col("decided_on") > day, "A confirmation counts only from its decided_on."),
+        "with no EIN": (pl.col("ein").is_null(), "Add the EIN, which is needed to rule out a revocation."),
+        f"dated after {day}": (pl.col("decided_on") > day, "A confirmation takes effect on its decided_on date."),
     }
     for fault, (holds, reason) in faults.items():
         is_unusable = holds & (pl.col("decision") == CONFIRMED)
         subjects = table.filter(is_unusable)["subject"]
         if len(subjects):
-            warn(f"Ignored {counted(len(subjects), 'confirmation')} {fault}, such as that of {subjects[0]}. {reason}")
+            warn(f"Ignored {counted(len(subjects), 'confirmation')} {fault}, such as for {subjects[0]}. {reason}")
         table = table.remove(is_unusable)
     places = parse_addresses(table.select("city", "state"))
     table = table.with_columns(places["city"], places["state"], row_ein=normalize_eins(table[ROW_EIN]))
@@ -285,7 +286,8 @@ def _parse_tables(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
             if heading != "expires" and EXPIRY_HEADING.search(heading) and column.count():
                 raise UsageError(
                     f"The decisions have a column {column.name!r}, which would be ignored. "
-                    "If it says when a decision ends, name it expires. If not, rename or remove it."
+                    "If it holds the date on which a decision ends, rename it to 'expires'. "
+                    "Otherwise, remove it or give it a heading that does not suggest an end date."
                 )
         blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
         text = pl.DataFrame({each: column_as_text(columns.get(each, blank)) for each in (*COLUMNS, SUGGESTION)})
@@ -326,7 +328,8 @@ def parse_dates(cells: pl.Series) -> pl.Series:
     day_first = text.filter(text.str.contains(r"^(?:1[3-9]|[23][0-9])/[0-9]{1,2}/"))
     if len(day_first):
         raise UsageError(
-            f"The date {day_first[0]} has the day first, so a date like 03/04/2026 beside it would be misread. "
+            f"The date {day_first[0]} has the day first, but bmfkit reads the month first, so other dates in the "
+            "column could be misread. "
             "Write the dates like 2026-04-30."
         )
     attempts = [pl.first().str.to_date(form, strict=False) for form in DATE_FORMATS]

@@ -154,7 +154,10 @@ class IrsLists:
         dataset = "all" if len(self.faults) > 1 else next(iter(self.faults), None)
         command = f"bmfkit run{dataset_option(dataset)}"
         if self.day < dt.date.today():
-            return f"`{command}` gets only today's list. For an earlier one, give it your own copy as the source."
+            return (
+                f"`{command}` downloads only the current lists. "
+                "To check an earlier date, load your own copy of each list with --source, --year and --month."
+            )
         return f"Run `{command}`, and check again."
 
     def caveats(self) -> list[tuple[Release, str]]:
@@ -169,11 +172,16 @@ class IrsLists:
             newer = [vintage for vintage in newer if manifest.vintage <= vintage <= month]
             if release.first_issued <= self.day < release.last_issued:
                 caveats.append(
-                    (release, f"It is a reissue from after {self.day}, and replaced the issue then in force.")
+                    (release, f"The IRS corrected that file after {self.day}, and the corrected file is used.")
                 )
             elif newer and manifest.is_trusted:
-                caveats.append((release, f"A newer issue, of {max(newer)}, failed its checks and was not used."))
+                caveats.append((release, f"A newer file for {max(newer)} failed its checks and was not used."))
         return caveats
+
+
+def capitalized(title: str) -> str:
+    """Capitalize a list's title to start a sentence. `str.capitalize` would turn BMF into bmf."""
+    return title[0].upper() + title[1:]
 
 
 def _precedes(release: Release, other: Release) -> bool:

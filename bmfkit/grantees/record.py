@@ -9,7 +9,7 @@ import polars as pl
 from bmfkit import __version__
 from bmfkit.core.vintage import posting_day
 from bmfkit.grantees.decisions import QUESTION, ROW_EIN, SUGGESTION, Decisions
-from bmfkit.grantees.irs_lists import FAULTS, TITLES, IrsLists, Release
+from bmfkit.grantees.irs_lists import FAULTS, TITLES, IrsLists, Release, capitalized
 from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REMARKS, REVIEW, REVOKED, RULES
 from bmfkit.grantees.standing import EXPLANATION, REASONS
 from bmfkit.lists.roles import STANDING
@@ -19,12 +19,13 @@ from bmfkit.workspace.paths import BMF
 
 NOT_COVERED = (
     "Revocations announced only in the Internal Revenue Bulletin, suspensions under section 501(p), sanctions lists, "
-    "state registries, and anything since the lists' dates."
+    "state registries, and any change after the dates of the lists."
 )
 NO_ADVICE = (
-    "It reports what the IRS's lists say. It is not legal advice, and claims compliance with no revenue procedure."
+    "This record reports what the IRS lists say. It is not legal advice, "
+    "and does not claim compliance with any revenue procedure."
 )
-DEDUCTIBLE = {GOOD: "Yes", NOT_DEDUCTIBLE: "Not by these lists", REVOKED: "No: its exemption was revoked"}
+DEDUCTIBLE = {GOOD: "Yes", NOT_DEDUCTIBLE: "Not according to the IRS lists", REVOKED: "No: its exemption was revoked"}
 #: A run that asked the IRS for its current BMF vouches for the answer for this many days, or until the next is due.
 DAYS_CONFIRMED = 7
 
@@ -35,7 +36,7 @@ def make_record(
     """Return the items of a check's record: its time, each list's date and hash, and what the check does not cover."""
     items = [
         ("Checked at", f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M:%S} UTC, by bmfkit {__version__}"),
-        ("Day asked about", day_asked),
+        ("Status as of", day_asked),
     ]
     for irs in periods:
         items += [item for item in _describe_lists(irs) if item not in items]
@@ -43,13 +44,13 @@ def make_record(
         items.append(("Funder", funder.replace("_", " ").replace("daf", "donor-advised fund")))
     if decisions.origin:
         items.append(("Decisions", f"{decisions.table.height:,} from {decisions.origin}"))
-    return [*items, ("Not covered", NOT_COVERED), ("This record", NO_ADVICE)]
+    return [*items, ("Not covered", NOT_COVERED), ("Disclaimer", NO_ADVICE)]
 
 
 def _describe_lists(irs: IrsLists) -> Iterator[tuple[str, str]]:
     caveats = irs.caveats()
     for name, releases in irs.used.items():
-        title = TITLES[name][0].upper() + TITLES[name][1:]
+        title = capitalized(TITLES[name])
         if not releases:
             yield title, "Missing"
         for release in releases:
@@ -68,9 +69,9 @@ def _describe_release(release: Release) -> str:
     if manifest.source.kind == "sample":
         details.append("a made-up sample")
     if manifest.source.kind == "local":
-        details.append("from a local file, dated by its month")
+        details.append("loaded from a local file, so the revision date is inferred from its month")
     if manifest.accepted:
-        details.append(f"passed only by accepting {', '.join(manifest.accepted)}")
+        details.append(f"accepted despite these failed quality checks: {', '.join(manifest.accepted)}")
     return "; ".join(details)
 
 
@@ -125,7 +126,7 @@ def render_pages(periods: Sequence[IrsLists], results: pl.DataFrame, decisions: 
         record = [(item, value or row["day"].isoformat()) for item, value in records[row["period"]]]
         deductible = DEDUCTIBLE.get(row[STANDING], "Not established: see the explanation")
         if row["rule"] == "confirmed":
-            deductible = "By a person's decision, and not by these lists"
+            deductible = "According to a reviewer's decision, not the IRS lists"
         return row | {
             "reasons": [reasons[code] for code in row[REASONS]],
             "deductible": deductible,

@@ -35,6 +35,7 @@ CHURCH = 10
 PUBLIC_SAFETY_TESTING = 18
 
 # What a person who confirms a row is confirming. {} is the EIN, so that an answer cannot pass to another EIN.
+# Saved review sheets are compared with COVERAGE and UNLISTED word for word, so do not reword them.
 IDENTITY = "that the EIN is the grantee's, or its fiscal sponsor's"
 COVERAGE = "that a group exemption or its status as a church covers {}"
 UNLISTED = "that {} is a church or a government"
@@ -85,116 +86,119 @@ RULES = [
     StandingRule(
         "rejected",
         UNKNOWN,
-        "A person has rejected this name and EIN",
+        "A reviewer has rejected this name and EIN",
         pl.col("is_rejected"),
-        "Correct the row, or change the decision. Only a confirmation with a later date overrules a dated rejection.",
+        "Correct the row, or change the decision. A dated rejection is overruled only by a confirmation with a later "
+        "date.",
     ),
     StandingRule(
         "ein_unclear",
         REVIEW,
-        "The EIN cell has digits, but is not simply an EIN",
+        "The EIN cell contains digits, but is not a plain EIN",
         pl.col("is_unclear") & ~is_open,
-        "Leave only the EIN in the cell.",
+        "Edit the cell so that it contains only the EIN.",
         IDENTITY,
     ),
     StandingRule(
         "revoked_by_name",
         REVIEW,
-        "The row has no EIN, and a revoked organization has its name and town",
+        "The row has no EIN, and a revoked organization has the same name and city",
         ~has_ein & (pl.col("namesake_list") == REVOCATIONS) & (pl.col("namesake_fit") == SAME_TOWN),
-        "Ask the organization for its EIN, and do not treat it as exempt until you have checked that.",
+        "Ask the grantee for its EIN. Do not treat the grantee as exempt until you have checked that EIN.",
     ),
     StandingRule(
         "no_ein",
         UNKNOWN,
-        "There is no usable EIN, and no sure match by name",
+        "The row has no usable EIN, and its name has no confident match",
         ~has_ein,
-        "Ask the organization for its EIN.",
+        "Ask the grantee for its EIN.",
     ),
     StandingRule(
         "name_disagrees",
         REVIEW,
-        "The name on the row does not agree with any name that the EIN has or had",
+        "The row's name does not agree with any current or former name of the EIN",
         pl.col("name_disagrees"),
-        "Confirm the EIN: it may be mistyped, or be a parent's or a sponsor's.",
+        "Confirm the EIN with the grantee. It may be mistyped, or belong to a parent or a fiscal sponsor.",
         IDENTITY,
     ),
     StandingRule(
         "revoked",
         REVOKED,
-        "A revocation is open, and neither the BMF nor Publication 78 has listed it since the posting",
+        "A revocation is in effect, and neither the BMF nor Publication 78 has listed the organization since the IRS "
+        "posted the revocation",
         is_open & ~pl.col("is_listed_since") & bmf_covers,
-        "Do not treat it as exempt, unless it shows a newer letter from the IRS.",
+        "Do not treat the organization as exempt unless it shows you a newer IRS determination letter.",
     ),
     StandingRule(
         "revoked_outside_scope",
         REVIEW,
-        "A revocation is open, and your BMF does not cover its state",
+        "A revocation is in effect, and your BMF does not cover the organization's state",
         is_open & ~pl.col("is_listed_since"),
-        "It may have been recognized again. Build a BMF that covers it with `bmfkit run`, and check again.",
+        "The IRS may have recognized the organization again. Download the national BMF with `bmfkit run`, and check "
+        "again.",
     ),
     StandingRule(
         "revoked_but_listed",
         REVIEW,
-        "A revocation is open, yet it is still listed",
+        "A revocation is in effect, but the BMF or Publication 78 still lists the organization",
         is_open,
-        "The lists conflict. Ask for the IRS's letter of reinstatement.",
+        "The IRS lists conflict. Ask the grantee for its IRS reinstatement letter.",
     ),
     StandingRule(
         "no_date",
         UNKNOWN,
-        "Rows are checked as of their own dates, and this row has none",
+        "Each row is checked as of its own date, and this row has no readable date",
         ~pl.col("has_date"),
-        "Write the date like 2026-04-30.",
+        "Enter the row's date in the form 2026-04-30.",
     ),
     StandingRule(
         "lists_not_current",
         UNKNOWN,
-        "A list is missing, failed its checks, or is over 75 days old on the day asked about",
+        "An IRS list is missing, failed its quality checks, or is more than 75 days old on the date of the check",
         ~pl.col("lists_are_current"),
-        "",  # the advice depends on which list is at fault
+        "Download the current lists with `bmfkit run --dataset all`, and check again.",
     ),
     StandingRule(
         "outside_scope",
         UNKNOWN,
-        "It is in neither list, but your BMF is not national and may not cover it",
+        "The EIN is in neither the BMF nor Publication 78, but your BMF may not cover the organization's state",
         is_unlisted & ~bmf_covers,
-        "Build the nation's BMF with `bmfkit run`, and check again.",
+        "Download the national BMF with `bmfkit run`, and check again.",
     ),
     StandingRule(
         "reinstated_not_listed",
         REVIEW,
-        "It is in neither list, though it was reinstated",
+        "The organization was reinstated, but is in neither the BMF nor Publication 78",
         is_unlisted & pl.col("is_reinstated"),
-        "Ask for the IRS's letter of reinstatement, and whether it still operates.",
+        "Ask the grantee for its IRS reinstatement letter, and ask whether it still operates.",
     ),
     StandingRule(
         "no_longer_listed",
         NOT_LISTED,
-        "It is in neither list, and an earlier BMF listed it",
+        "An earlier BMF listed the organization, but now neither the BMF nor Publication 78 does",
         is_unlisted & has_left_since_decision,
-        "It may have closed, merged or lost its exemption. Ask for its current status.",
+        "The organization may have closed, merged or lost its exemption. Ask the grantee for its current status.",
     ),
     StandingRule(
         "not_listed",
         NOT_LISTED,
-        "It is in neither list",
+        "The EIN is in neither the BMF nor Publication 78",
         is_unlisted,
-        "That is not the same as ineligible: churches, governments and the smallest charities need not apply. "
-        "Confirm the EIN, and ask what its exemption rests on.",
+        "The grantee may still be eligible, because churches, governments and the smallest charities do not have to "
+        "apply to the IRS. Confirm the EIN, and ask the grantee why it is exempt.",
         UNLISTED,
     ),
     StandingRule(
         "only_in_pub78",
         REVIEW,
-        "Only Publication 78 has it, though a BMF at least as new covers its state",
+        "Publication 78 lists the organization, but a BMF that is at least as recent and covers its state does not",
         in_pub78 & ~in_bmf & bmf_covers & pl.col("bmf_is_as_new"),
-        "It may have just closed or lost its exemption. Ask for its current status.",
+        "The organization may have just closed or lost its exemption. Ask the grantee for its current status.",
     ),
     StandingRule(
         "better_match",
         REVIEW,
-        "Another organization fits the row's name and place better, or as well if the row has no EIN",
+        "Another organization fits the row's name and location better or, for a row with no EIN, equally well",
         pl.coalesce("rival_ein", "namesake_ein").is_not_null(),
         CONFIRM,
         IDENTITY,
@@ -202,7 +206,7 @@ RULES = [
     StandingRule(
         "other_state",
         REVIEW,
-        "The row gives one state, and the IRS lists the EIN in another",
+        "The IRS lists the EIN in a different state than the row gives",
         pl.col("is_in_other_state"),
         CONFIRM,
         IDENTITY,
@@ -210,97 +214,108 @@ RULES = [
     StandingRule(
         "extra_words",
         REVIEW,
-        "The name adds LLC or a distinctive word to the IRS's name or, if the row has no EIN, adds any word",
+        "The row's name adds LLC or a distinctive word to the name that the IRS lists. For a row with no EIN, any "
+        "added word counts",
         pl.col("has_extra_word"),
-        "It may be a related organization with an EIN of its own. Confirm the EIN with the grantee.",
+        "The grantee may be a related organization that has its own EIN. Confirm the EIN with the grantee.",
         IDENTITY,
     ),
     StandingRule(
         "state_needed",
         REVIEW,
-        "The EIN was found from the name, the row has no state, and your BMF is not national",
+        "The EIN was found by name, the row has no state, and your BMF is not national",
         pl.col("needs_state"),
-        "It may be a namesake in another state. Add the row's state or its EIN.",
+        "The grantee may be an organization of the same name in another state. Add the state or the EIN to the row.",
         IDENTITY,
     ),
     StandingRule(
         "conditional_gifts",
         REVIEW,
-        "It is not shown as a 501(c)(3), yet it is in Publication 78 or is coded as deductible",
+        "The organization is not listed as a 501(c)(3), but it is in Publication 78 or the BMF says that gifts are "
+        "deductible",
         has_conditions | (is_other_kind & (in_pub78 | (deductibility == 1))),
-        "A gift may be deductible only on conditions: to a lodge, if it is used for charity; to a cemetery, if it is "
-        "not for a single lot. The code may also be wrong. Ask for the IRS's determination letter.",
+        "Gifts may be deductible only under certain conditions. For example, a gift to a lodge must be used for "
+        "charity, and a gift to a cemetery must not be for a particular lot. The IRS's code may also be wrong. Ask "
+        "the grantee for its IRS determination letter.",
     ),
     StandingRule(
         "deductible_by_treaty",
         REVIEW,
-        "Gifts are deductible by treaty, or Publication 78 marks it as foreign and the BMF does not settle that",
+        "Gifts are deductible under a tax treaty, or Publication 78 marks the organization as foreign and the BMF "
+        "does not say whether gifts are deductible",
         (deductibility == 4) | (_has_donee_code("FORGN") & ~is_stated),
-        "Ask an adviser whether gifts are deductible, and what a treaty allows.",
+        "Ask a tax adviser whether gifts are deductible, and what the treaty allows.",
     ),
     StandingRule(
         "lists_conflict",
         REVIEW,
-        "The BMF says that gifts are not deductible, but Publication 78 lists it",
+        "The BMF says that gifts are not deductible, but Publication 78 lists the organization",
         in_pub78 & (deductibility == 2),
-        "Ask for the IRS's determination letter.",
+        "The IRS lists conflict. Ask the grantee for its IRS determination letter.",
     ),
     StandingRule(
         "nonexempt_trust",
         NOT_DEDUCTIBLE,
-        "It is a trust under section 4947(a)",
+        "The organization is a trust under section 4947(a)",
         IS_TRUST,
-        "It is not an exempt organization, though the private foundation rules can apply to it. "
-        "Do not treat a gift as deductible.",
+        "Such a trust is not an exempt organization, although the private foundation rules can apply to it. Do not "
+        "treat a gift as deductible.",
     ),
     StandingRule(
         "not_deductible",
         NOT_DEDUCTIBLE,
-        "The BMF says that gifts are not deductible, or it is not a 501(c)(3) and the BMF does not say that they are",
+        "The BMF says that gifts are not deductible, or the organization is not a 501(c)(3) and the BMF does not say "
+        "that gifts are deductible",
         (deductibility == 2) | (is_other_kind & deductibility.is_not_null()),
-        "It is exempt, but do not treat a gift as deductible unless its letter from the IRS says so.",
+        "The organization is exempt, but do not treat a gift as deductible unless its IRS determination letter says "
+        "so.",
     ),
     StandingRule(
         "public_safety_testing",
         REVIEW,
-        "It tests for public safety, under section 509(a)(4)",
+        "The organization tests for public safety, under section 509(a)(4)",
         pl.col("foundation_code") == PUBLIC_SAFETY_TESTING,
-        "Gifts to such an organization are generally not deductible. Ask an adviser.",
+        "Gifts to such an organization are generally not deductible. Ask a tax adviser.",
     ),
     StandingRule(
         "parent_gone",
         REVIEW,
-        "It is a subordinate whose parent is revoked, or whose parent has left the BMF and it is not in Publication 78",
+        "The organization is a subordinate in a group exemption, and its parent is revoked. The rule also applies if "
+        "the parent has left the BMF and the subordinate is not in Publication 78",
         pl.col("parent_is_revoked") | (pl.col("parent_has_left") & ~in_pub78),
-        "The group exemption may have ended. Ask for a determination letter of its own.",
+        "The group exemption may have ended. Ask the grantee for its own IRS determination letter.",
     ),
     StandingRule(
         "deductibility_not_stated",
         REVIEW,
-        "It is not in Publication 78, and the BMF does not say whether gifts are deductible",
+        "The organization is not in Publication 78, and the BMF does not say whether gifts are deductible",
         in_bmf & ~in_pub78 & ~is_stated,
-        "Churches and subordinates are often listed this way. Ask for the IRS's determination or group letter.",
+        "Churches and subordinates are often listed this way. Ask the grantee for its IRS determination letter or "
+        "group exemption letter.",
         COVERAGE,
     ),
     StandingRule(
         "group_subordinate",
         REVIEW,
-        "It is not in Publication 78, and is a subordinate in a group exemption",
+        "The organization is a subordinate in a group exemption, and is not in Publication 78",
         ~in_pub78 & IS_CHAPTER,
-        "Publication 78 leaves out subordinates. Confirm with the parent that its group ruling covers this one.",
+        "Publication 78 leaves out subordinates. Ask the parent to confirm that its group exemption covers the "
+        "grantee.",
         COVERAGE,
     ),
     StandingRule(
         "expenditure_responsibility",
         REVIEW,
-        "You named your kind of funder, and its grant needs expenditure responsibility or the grantee's class first",
+        "For your type of funder, the grant requires expenditure responsibility, or the grantee's class must be "
+        "established first",
         pl.col("funder_has_duty"),
-        "Before you pay, establish the grantee's class and arrange expenditure responsibility as that requires.",
+        "Before you pay, establish the grantee's class, and arrange expenditure responsibility if that class requires "
+        "it.",
     ),
     StandingRule(
         "deductible",
         GOOD,
-        "It is a 501(c)(3), and the BMF or Publication 78 says that gifts are deductible",
+        "The organization is a 501(c)(3), and the BMF or Publication 78 says that gifts are deductible",
         (is_charity & ((deductibility == 1) | pub78_shows_charity | _has_donee_code("GROUP")))
         | (~in_bmf & pub78_shows_charity),
         "Gifts are deductible. Keep this record with the grant.",
@@ -308,44 +323,67 @@ RULES = [
     StandingRule(
         "confirmed",
         GOOD,
-        "A person has confirmed an unlisted church or government, or a 501(c)(3) that is a church or a subordinate",
+        "A reviewer has confirmed an unlisted church or government, or a 501(c)(3) that is a church or a subordinate",
         pl.col("is_confirmed") & (is_unlisted | (is_charity & may_be_covered)),
-        "This rests on that decision, and not on the IRS's lists. Keep its evidence with the grant.",
+        "This result is based on the reviewer's decision, not on the IRS lists. Keep the reviewer's evidence with the "
+        "grant.",
     ),
     StandingRule(
         "not_established",
         REVIEW,
-        "Anything else: the lists do not show a 501(c)(3) whose gifts are deductible",
+        "No other rule applies, so the IRS lists do not show a 501(c)(3) whose gifts are deductible",
         pl.lit(True),
-        "Ask for the IRS's determination letter.",
+        "Ask the grantee for its IRS determination letter.",
     ),
 ]
 REMARKS = [
-    Remark("matched_by_name", "The EIN was found from the name", pl.col("is_by_name")),
-    Remark("by_decision", "A person has confirmed this name and EIN", pl.col("is_confirmed")),
+    Remark("matched_by_name", "The EIN was found by name", pl.col("is_by_name")),
+    Remark("by_decision", "A reviewer has confirmed this name and EIN", pl.col("is_confirmed")),
     Remark("decision_expired", "The decision about this name and EIN has expired", pl.col("is_expired")),
     Remark("former_name", "The row's name fits a former name of the EIN", pl.col("former_name").is_not_null()),
-    Remark("ein_may_be_mistyped", "An EIN one typo away fits the name better", pl.col("suggested_ein").is_not_null()),
     Remark(
-        "in_neither_list", "The name disagrees, and neither list has the EIN", is_unlisted & pl.col("name_disagrees")
+        "ein_may_be_mistyped",
+        "An EIN that differs by one typo fits the name better",
+        pl.col("suggested_ein").is_not_null(),
     ),
-    Remark("open_revocation", "Its latest revocation has not been reversed", is_open),
     Remark(
-        "past_revocation", "It was revoked, and then reinstated or recognized again", ~is_open & pl.col("was_revoked")
+        "in_neither_list",
+        "The name does not agree, and the EIN is in neither the BMF nor Publication 78",
+        is_unlisted & pl.col("name_disagrees"),
+    ),
+    Remark("open_revocation", "The latest revocation has not been reversed", is_open),
+    Remark(
+        "past_revocation",
+        "The organization was revoked, and later reinstated or recognized again",
+        ~is_open & pl.col("was_revoked"),
     ),
     Remark(
         "revocation_in_later_list",
-        "A later list shows a revocation that had already been posted on the day asked about",
+        "A later revocation list shows a revocation that had already been posted on the date of the check",
         pl.col("later_posting").is_not_null(),
     ),
-    Remark("parent_revoked", "Its parent's exemption is revoked", pl.col("parent_is_revoked")),
-    Remark("parent_not_listed", "Its parent has left the BMF", pl.col("parent_has_left")),
-    Remark("not_in_pub78", "The BMF lists it, and Publication 78 does not", in_bmf & ~in_pub78 & pl.col("has_pub78")),
-    Remark("not_in_bmf", "Publication 78 lists it, and the BMF does not", in_pub78 & ~in_bmf & pl.col("has_bmf")),
+    Remark("parent_revoked", "The parent's exemption is revoked", pl.col("parent_is_revoked")),
+    Remark("parent_not_listed", "The parent is no longer in the BMF", pl.col("parent_has_left")),
     Remark(
-        "classes_differ", "One list has it as a private foundation, and the other does not", pl.col("classes_differ")
+        "not_in_pub78",
+        "The organization is in the BMF, but not in Publication 78",
+        in_bmf & ~in_pub78 & pl.col("has_pub78"),
     ),
-    Remark("revocation_due", "A third missed return was due, or is due within six months", pl.col("due").is_not_null()),
+    Remark(
+        "not_in_bmf",
+        "The organization is in Publication 78, but not in the BMF",
+        in_pub78 & ~in_bmf & pl.col("has_bmf"),
+    ),
+    Remark(
+        "classes_differ",
+        "The BMF and Publication 78 disagree about whether the organization is a private foundation",
+        pl.col("classes_differ"),
+    ),
+    Remark(
+        "revocation_due",
+        "A third consecutive missed return, which ends the exemption, is past due or is due within six months",
+        pl.col("due").is_not_null(),
+    ),
 ]
 
 

@@ -8,7 +8,7 @@ from bmfkit.core.progress import Progress
 from bmfkit.grantees.decisions import CONFIRMED
 from bmfkit.grantees.facts import add_guessed_names, gather_facts
 from bmfkit.grantees.identity import find_doubts
-from bmfkit.grantees.irs_lists import IrsLists
+from bmfkit.grantees.irs_lists import IrsLists, capitalized
 from bmfkit.grantees.rules import (
     CLASS_UNSTATED,
     GOOD,
@@ -104,14 +104,14 @@ def keep_changes(irs: IrsLists, before: pl.DataFrame, now: pl.DataFrame) -> pl.D
         "its deductibility has changed": pl.col("deductibility_code") != was("deductibility_code"),
         "its parent has been revoked": became("parent_is_revoked"),
         "its parent has left the BMF": became("parent_has_left"),
-        "a third missed return has come into view": changed("due") & pl.col("due").is_not_null(),
+        "a third missed return is approaching or past due": changed("due") & pl.col("due").is_not_null(),
     }
     clauses = [pl.when(holds).then(pl.lit(words)) for words, holds in facts.items()]
     news = followed.select(pl.concat_str(clauses, separator=", and ", ignore_nulls=True)).to_series()
     table = now.with_columns(was(name).alias(previous) for name, previous in PREVIOUS_COLUMNS.items())
     table = table.with_columns(news=news, is_changed=changed(STANDING) | changed(CLASS) | changed("ein"))
-    summary = _say("Since the earlier lists, {}.", "news", when=pl.col("news") != "")
-    moved = _say("The row then meant {}, and has stopped matching that EIN.", was("ein"), when=changed("ein"))
+    summary = _say("What changed: {}.", "news", when=pl.col("news") != "")
+    moved = _say("The row used to match the EIN {}, and no longer does.", was("ein"), when=changed("ein"))
     explanation = pl.concat_str(summary, moved, EXPLANATION, separator=" ", ignore_nulls=True)
     table = table.with_columns(explanation.alias(EXPLANATION))
     return table.filter(pl.col("is_changed") | (pl.col("news") != ""))
@@ -124,7 +124,6 @@ def _say(template: str, *values: pl.Expr | str, when: pl.Expr | bool = True) -> 
 
 def _explain(irs: IrsLists) -> pl.Expr:
     """Explain whose EIN it is, what each list says, and what to do next."""
-    lists = pl.concat_str(_quote_lists(irs), separator="; ", ignore_nulls=True)
     due_words = pl.when(pl.col("due") < pl.col("day")).then(pl.lit("was")).otherwise(pl.lit("is"))
     parent_fate = (
         pl.when("parent_is_revoked")
@@ -137,19 +136,17 @@ def _explain(irs: IrsLists) -> pl.Expr:
     rules_about_exemption = [rule.code for rule in RULES if rule.settled_by not in (None, IDENTITY)]
     sentences = [
         *_explain_identity(),
-        _say(
-            "{}{}.",
-            lists.str.head(1).str.to_uppercase(),
-            lists.str.slice(1),
-            when=pl.col("ein").is_not_null() & (lists != ""),
-        ),
+        *(_say("{}.", finding, when=pl.col("ein").is_not_null()) for finding in _quote_lists(irs)),
         _say("It was last listed in the BMF of {}.", "last_listed"),
         _say(
             "A later list shows a revocation that was posted on {}.",
             date_in_words(pl.col("later_posting")),
             when=pl.col("later_posting").is_not_null(),
         ),
-        _say("The lists differ on whether it is a private foundation.", when=pl.col("classes_differ")),
+        _say(
+            "The BMF and Publication 78 disagree about whether it is a private foundation.",
+            when=pl.col("classes_differ"),
+        ),
         _say("Its parent is {} ({}){}.", "org_parent_name", "parent_ein", parent_fate),
         _say(
             "Your BMF does not name its parent.",
@@ -157,15 +154,16 @@ def _explain(irs: IrsLists) -> pl.Expr:
         ),
         _cite_decision(),
         _say(
-            "That does not cover its leaving the BMF: only a confirmation with a decided_on of {} or later does.",
+            "The organization may have left the BMF after that decision, "
+            "so only a confirmation with a decided_on of {} or later can clear it.",
             "left_on",
             when=pl.col("is_confirmed") & (pl.col("rule") == "no_longer_listed"),
         ),
         _say(
-            "That confirmation did not ask what this EIN's exemption rests on.",
+            "That confirmation did not cover why this EIN is exempt, so the row needs another decision.",
             when=pl.col("is_confirmed") & pl.col("rule").is_in(rules_about_exemption),
         ),
-        _say("No confirmation overrides a revocation.", when=pl.col("is_confirmed") & pl.col("is_open")),
+        _say("A confirmation cannot override a revocation.", when=pl.col("is_confirmed") & pl.col("is_open")),
         _say(
             "The confirmations of this name give different EINs, and their dates do not show which is the latest.",
             when=pl.col("has_rival_decisions"),
@@ -177,9 +175,10 @@ def _explain(irs: IrsLists) -> pl.Expr:
             pl.lit(irs.suggest_fix()),
             when=pl.col("rule") == "lists_not_current",
         ),
-        advice.replace("", None),
+        pl.when(pl.col("rule") != "lists_not_current").then(advice),  # the sentence above has more specific advice
         _say(
-            "By that BMF, a third missed return {} due on {}, which ends the exemption: ask whether it has filed.",
+            "According to the BMF, its third consecutive unfiled return {} due on {}. "
+            "Missing that return ends the exemption, so ask the grantee whether it has filed.",
             due_words,
             date_in_words(pl.col("due")),
             when=pl.col("due").is_not_null(),
@@ -191,15 +190,15 @@ def _explain(irs: IrsLists) -> pl.Expr:
 def _explain_identity() -> list[pl.Expr]:
     search = pl.coalesce(
         _say("the EIN that `match` found for it was cleared", when=pl.col("was_cleared")),
-        _say("no name", when=pl.col("name").is_null()),
+        _say("it has no name", when=pl.col("name").is_null()),
         _say(
-            "its name has no sure match in the BMF, though it may be {}, {} ({})",
+            "its name has no confident match in the BMF. The closest candidate is {}, {} ({})",
             "guessed_name",
             "best_ein",
             "match_reason",
         ),
         _say("its name was not found in the BMF ({})", "match_reason"),
-        pl.lit("there is no BMF in which to look for its name"),
+        pl.lit("the workspace has no BMF in which to look up its name"),
     )
     owner = pl.concat_str(
         pl.col("listed_name") + (" (" + pl.col("dba_name") + ")").fill_null(""),
@@ -218,23 +217,23 @@ def _explain_identity() -> list[pl.Expr]:
             when=pl.col("lacks_name") & pl.col("ein").is_not_null(),
         ),
         _say(
-            "A person has corrected the row's EIN, {}, to {}.",
+            "A reviewer changed the row's EIN from {} to {}.",
             "given_ein",
             "ein",
             when=pl.col("given_ein") != pl.col("ein"),
         ),
-        _say("The EIN {} was found from the name ({}).", "ein", "match_reason", when=pl.col("is_by_name")),
-        _say("The EIN is that of {}.", owner, when=pl.col("listed_name").is_not_null()),
+        _say("The EIN {} was found by name ({}).", "ein", "match_reason", when=pl.col("is_by_name")),
+        _say("The EIN belongs to {}.", owner, when=pl.col("listed_name").is_not_null()),
         _say("It was formerly named {}.", "former_name"),
-        _say("The name fits {}, which is one typo away.", "suggested_ein", when=is_unconfirmed),
+        _say("The row's name fits the EIN {}, which differs by one typo.", "suggested_ein", when=is_unconfirmed),
         _say(
-            "The row fits {} better ({}).",
+            "The row fits the EIN {} better ({}).",
             "rival_ein",
             "match_reason",
             when=is_unconfirmed & pl.col("rival_ein").ne_missing(pl.col("suggested_ein")),
         ),
         _say(
-            "{} has the row's name in {}, under {}.",
+            "{} has an organization of the same name in {}, with the EIN {}.",
             namesake_list,
             "namesake_place",
             "namesake_ein",
@@ -258,11 +257,11 @@ def _cite_decision() -> pl.Expr:
 
 
 def _quote_lists(irs: IrsLists) -> list[pl.Expr]:
-    """Return a clause for each list that the workspace has."""
+    """Say what each list in the workspace shows, as a sentence without its period."""
     clauses = []
     if bmf := irs.newest(BMF):
-        titles = {position: release.title for position, release in enumerate(irs.used[BMF])}
-        title = pl.col("bmf_position").replace_strict(titles, default=bmf.title, return_dtype=pl.String)
+        titles = {position: capitalized(release.title) for position, release in enumerate(irs.used[BMF])}
+        title = pl.col("bmf_position").replace_strict(titles, default=capitalized(bmf.title), return_dtype=pl.String)
         gifts = {1: "deductible", 2: "not deductible", 4: "deductible by treaty"}
         as_listed = pl.format(
             " lists it under {}, with gifts {}",
@@ -275,5 +274,6 @@ def _quote_lists(irs: IrsLists) -> list[pl.Expr]:
         as_listed = " lists it as " + pl.col("pub78_donee_codes").fill_null("a donee")
         clauses.append(pub78.title + pl.when("in_pub78").then(as_listed).otherwise(pl.lit(" does not list it")))
     if revocations := irs.newest(REVOCATIONS):
-        clauses.append(revocations.title + (" has it " + describe_revocation()).fill_null(" has no revocation for it"))
-    return clauses or [pl.lit(None, pl.String)]
+        finding = (" shows it as " + describe_revocation()).fill_null(" has no revocation for it")
+        clauses.append(capitalized(revocations.title) + finding)
+    return clauses

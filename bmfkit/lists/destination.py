@@ -97,16 +97,17 @@ class Destination:
         if stale:
             rows = pl.select(pl.any_horizontal(*stale.values())).to_series().sum()
             warn(
-                f"Emptied {listed(list(stale), most=3)} in {counted(int(rows), 'row')} whose organization has changed. "
-                "To fill them, repeat the `enrich` or `check` that added them."
+                f"Emptied {listed(list(stale), most=3)} in {counted(int(rows), 'row')} whose EIN has changed, "
+                "because those cells described the earlier EIN. To refill them, rerun the `enrich` or `check` that "
+                "added them."
             )
         result = _update_columns(_empty_cells(user_list.table, stale), added, removed)
         is_users = _find_users_rows(user_list, added.columns[0], outdated)
         if is_users.any() and not copies_workbook:
             rows_typed = listed([str(row) for row in user_list.locate_rows()["row"].filter(is_users)], most=5)
             warn(
-                f"The result lacks what you typed under bmfkit's columns in row {rows_typed}. "
-                "Only a copy of a workbook keeps such cells."
+                f"The result does not include what you typed under bmfkit's columns in row {rows_typed}. "
+                "To keep such cells, use an .xlsx workbook as both the input and the output."
             )
         if self.path and copies_workbook:
             from bmfkit.formats.excel_editor import extend_workbook  # openpyxl is slow to import

@@ -153,7 +153,7 @@ def find_enriched_columns(workspace: Workspace, manifest: Manifest, user_list: U
         subjects = subjects.with_columns(has_outcome=has_outcome.gather(subjects["row"]))
         own = _find_own_values(workspace, user_list, subjects, doubtful, last_known="bmf_vintage" in earlier)
     if own:
-        note(f"Left {listed(own)} unchanged, because the values there may be your own.")
+        note(f"Left {listed(own)} unchanged. The values differ from the IRS records, so they may be your own.")
     return earlier | {name: heading for name, heading in found.items() if name not in own}
 
 

@@ -131,4 +131,7 @@ def _warn_about_scope(manifest: Manifest, outcomes: pl.Series) -> None:
         warn(f"{counted(missed, 'row was', 'rows were')} not found in {manifest.vintage}.{scope_note(manifest)}")
     if departed := int((outcomes == "last_known").sum()):
         subject = counted(departed, "organization is", "organizations are")
-        warn(f"{subject} known only from before {manifest.vintage}: closed, or now outside {manifest.scope}.")
+        warn(
+            f"{subject} listed only before {manifest.vintage}. That month covers only {manifest.scope}, "
+            "so an organization that seems to have closed may have moved to another state."
+        )

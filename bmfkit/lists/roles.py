@@ -148,7 +148,7 @@ def _nine_digit_columns(columns: Iterable[Column]) -> list[Column]:
 
 def _check_ein(ein: Column | None, name: Column, others: Sequence[Column], *, can_use_names: bool) -> None:
     """Raise if the EINs seem to be a payer's, or if there are none but some column may hold them."""
-    by_name = f"To identify each row by {name.name!r} alone, give {_none('on')}."
+    by_name = f"To identify each row by {name.name!r} alone, use {_none('on')}."
     if not ein or not ein.values:
         doubtful = [column for column in _nine_digit_columns(others) if column.share(place_of_zip) < 0.9]
         if doubtful:
@@ -375,7 +375,7 @@ def _ask(columns: Sequence[Column], role: str) -> UsageError:
 
 def _no_key(columns: Sequence[Column], wanted: Sequence[str], keys: Sequence[str]) -> Exception:
     if not wanted:
-        return UsageError(f"This needs a column for the {' or '.join(keys)}.")
+        return UsageError(f"A column for the {' or '.join(keys)} is required, but you asked to use none.")
     labels = ["EIN" if role == "ein" else role for role in wanted]
     promising = sorted(columns, key=lambda column: not (column.may_hold_names or column.has_nine_digits))
     shown = f" The columns are {listed(promising, most=MOST_SHOWN)}." if columns else ""

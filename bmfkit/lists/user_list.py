@@ -155,7 +155,9 @@ def read_list(source: Any, request: ColumnRequest, sheet: str | Sequence[str] | 
     if isinstance(source, str | PathLike) and not is_name:
         path = Path(source).expanduser()
         if key == "name" and isinstance(source, str) and not path.suffix and not os.path.exists(path):  # noqa: PTH110
-            raise UsageError(f"No such file: {source}. If this is a name, give it from Python in a list: {[source]}.")
+            raise UsageError(
+                f"No such file: {source}. To match this text as a name, put it in a Python list: {[source]}."
+            )
         return _read_file(path, request, sheet_names, workspace)
     if sheet_names:
         raise UsageError(f"Only a workbook has sheets. Give the workbook's path, or leave out {option('sheet')}.")
@@ -217,7 +219,8 @@ def _find_roles(
         cells += [pl.when(sheet_of_row.is_null()).then(column_as_text(table[name])) for name in by_sheet.values()]
         gathered[str(heading)] = pl.coalesce(cells)
         named[role] = heading
-        note(f"The sheets have the {ROLE_LABELS.get(role, role)} under {listed(sorted(set(by_sheet.values())))}.")
+        found = listed(sorted(set(by_sheet.values())))
+        note(f"Read the {ROLE_LABELS.get(role, role)} from {found}, depending on each row's sheet.")
     table = table.with_columns(**gathered)
     return table, find_columns(table, named, request.keys, workspace)
 
@@ -311,7 +314,10 @@ def _read_file(path: Path, request: ColumnRequest, sheet_names: Sequence[str], w
         sheet.warn_about_problems()
         if f"{key} (2)" in sheet.rows.columns:
             name = sheet.location.name
-            warn(f"{name} has a second column named {key}, which was not used. Is another table beside it?")
+            warn(
+                f"{name} has a second column named {key}, which was not used. "
+                "If it belongs to another table, move that table to its own sheet."
+            )
         sheets.append(sheet)
         key_columns.append(key)
         if "ein" in columns:
