@@ -63,6 +63,7 @@ nav:
       - reference/columns.md
       - reference/gates.md
       - reference/source-files.md
+      - reference/check-rules.md
       - reference/other-lists.md
       - lookups/README.md
   - Project:

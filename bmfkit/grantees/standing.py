@@ -152,6 +152,7 @@ def _explain(irs: IrsLists) -> pl.Expr:
             "Your BMF does not name its parent.",
             when=(pl.col("rule") == "group_subordinate") & pl.col("parent_ein").is_null(),
         ),
+        *_name_other_candidates(),
         _cite_decision(),
         _say(
             "The organization may have left the BMF after that decision, "
@@ -177,7 +178,7 @@ def _explain(irs: IrsLists) -> pl.Expr:
         ),
         pl.when(pl.col("rule") != "lists_not_current").then(advice),  # the sentence above has more specific advice
         _say(
-            "According to the BMF, its third consecutive unfiled return {} due on {}. "
+            "According to the BMF, the organization's third consecutive unfiled return {} due on {}. "
             "Missing that return ends the exemption, so ask the grantee whether it has filed.",
             due_words,
             date_in_words(pl.col("due")),
@@ -207,8 +208,6 @@ def _explain_identity() -> list[pl.Expr]:
         separator=", ",
         ignore_nulls=True,
     )
-    namesake_list = pl.col("namesake_list").replace({REVOCATIONS: "The revocation list", PUB78: "Publication 78"})
-    is_unconfirmed = ~pl.col("is_confirmed")
     return [
         _say("The EIN cell says {}.", pl.col("typed_ein").str.head(60), when=pl.col("is_unclear")),
         _say("The row has no usable EIN, and {}.", search, when=pl.col("ein").is_null()),
@@ -225,6 +224,14 @@ def _explain_identity() -> list[pl.Expr]:
         _say("The EIN {} was found by name ({}).", "ein", "match_reason", when=pl.col("is_by_name")),
         _say("The EIN belongs to {}.", owner, when=pl.col("listed_name").is_not_null()),
         _say("It was formerly named {}.", "former_name"),
+    ]
+
+
+def _name_other_candidates() -> list[pl.Expr]:
+    """Name the other organizations that the row may mean. These come after the sentences that call the EIN "it"."""
+    namesake_list = pl.col("namesake_list").replace({REVOCATIONS: "The revocation list", PUB78: "Publication 78"})
+    is_unconfirmed = ~pl.col("is_confirmed")
+    return [
         _say("The row's name fits the EIN {}, which differs by one typo.", "suggested_ein", when=is_unconfirmed),
         _say(
             "The row fits the EIN {} better ({}).",

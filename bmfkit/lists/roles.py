@@ -10,7 +10,7 @@ import polars as pl
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, unknown_value
-from bmfkit.core.wording import clipped, listed
+from bmfkit.core.wording import listed
 from bmfkit.formats.header import normal_name
 from bmfkit.formats.tables import TableMismatch
 from bmfkit.lists.evidence import (
@@ -369,8 +369,7 @@ def _about(columns: Iterable[Column], subject: str) -> list[Column]:
 
 def _ask(columns: Sequence[Column], role: str) -> UsageError:
     label = {"ein": "EIN", "zip": "ZIP"}.get(role, role)
-    names = " and ".join(clipped(column.name) for column in columns[:MOST_SHOWN])
-    return UsageError(f"{names} could each be the {label}: {_show(columns)}. {_advise(role)}")
+    return UsageError(f"More than one column could be the {label}: {_show(columns)}. {_advise(role)}")
 
 
 def _no_key(columns: Sequence[Column], wanted: Sequence[str], keys: Sequence[str]) -> Exception:
