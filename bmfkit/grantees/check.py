@@ -215,8 +215,8 @@ def _report_lists(periods: Sequence[IrsLists]) -> None:
         cite(f"From {release.manifest.caption}.", release.manifest)
         if "row_floor" in release.manifest.accepted:
             note(
-                f"The check treats {release.title} as complete, although it has only {release.manifest.rows:,} rows, "
-                "because it was loaded with `--accept row_floor`."
+                f"The check treats {release.title} as complete, although it has only "
+                f"{counted(release.manifest.rows, 'row')}, because it was loaded with `--accept row_floor`."
             )
 
 

@@ -42,13 +42,13 @@ def test_a_change_is_reported_though_the_standing_could_stay_the_same(root, sinc
         (ein(6), "review", "review"),
     ]
     assert found["bmf_standing"][0] == bmfkit.check(rows, as_of=DAY)["bmf_standing"][1]
-    assert f"The row then meant {ein(2)}" in found["bmf_explanation"][0]
+    assert f"The row used to match the EIN {ein(2)}" in found["bmf_explanation"][0]
     for explanation, news in zip(
         found["bmf_explanation"],
         ["it has left the BMF", "its class has changed", "its parent has been revoked"],
         strict=True,
     ):
-        assert explanation.startswith(f"Since the earlier lists, {news}")
+        assert explanation.startswith(f"What changed: {news}")
 
 
 @pytest.mark.filterwarnings("ignore:This uses .* reissue")

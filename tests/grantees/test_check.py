@@ -91,7 +91,7 @@ def test_a_result_that_is_checked_again_loses_its_old_standing(two_months):
 @ignore_unusable_lists
 def test_the_name_of_a_revoked_organization_is_pointed_out(lists):
     (explanation,) = bmfkit.check(pl.DataFrame({"name": ["Gone Fund"], "state": "TX"}), root=lists)["bmf_explanation"]
-    assert f"The revocation list has the row's name in Casper, TX, under {ein(21)}" in explanation
+    assert f"has an organization of the same name in Casper, TX, with the EIN {ein(21)}" in explanation
 
 
 @pytest.mark.slow
@@ -105,11 +105,11 @@ def test_a_reissue_does_not_change_past_results_and_a_failed_reissue_is_reported
     lines = [revocation(20), revocation(12), revocation(1, "15-FEB-2026", "11-MAY-2026")]
     fetch(11, *lines)
     fetch(25, *lines, revocation(2, "15-FEB-2026", "25-MAY-2026"))
-    with pytest.warns(bmfkit.BmfWarning, match="reissue from after 2026-05-15"):
+    with pytest.warns(bmfkit.BmfWarning, match="corrected that file after 2026-05-15"):
         assert bmfkit.check([ein(1), ein(2)], as_of="2026-05-15")["bmf_standing"].to_list() == ["revoked", "good"]
     with pytest.raises(bmfkit.GateError):
         fetch(26, *lines, "a broken line", revocation(3))
-    with pytest.warns(bmfkit.BmfWarning, match="newer issue, of 2026-05, failed"):
+    with pytest.warns(bmfkit.BmfWarning, match="newer file for 2026-05 failed"):
         bmfkit.check(ein(3), as_of="2026-05-30")
 
 
@@ -153,7 +153,7 @@ def test_the_page_has_every_item_and_escapes_html(build, cli, root):
     assert "<script" not in page.lower()
     for item in (ein(1), "Type III not functionally integrated", "Gifts are deductible", "Revised 2026-04-14", " UTC"):
         assert item in page
-    assert "No recent run has confirmed" in page
+    assert "has not recently confirmed" in page
 
 
 @pytest.mark.slow
@@ -161,7 +161,7 @@ def test_a_list_gets_a_page_for_each_row_with_its_reasons_in_words(lists, root):
     bmfkit.check([ein(1), ein(21), ein(2)], html="all.html", as_of=DAY, root=lists)
     pages = (root / "all.html").read_text().split("<section>")[1:]
     assert len(pages) == 3
-    assert "A revocation is open" in pages[1]
+    assert "A revocation is in effect" in pages[1]
     assert "open_revocation" not in pages[1]
 
 
@@ -182,11 +182,11 @@ def test_the_page_says_that_the_bmf_is_current_only_if_a_run_has_asked_the_irs(r
     log.write_text(log.read_text().replace(f'"started_at": "{today:%Y}', '"started_at": "2020'))
     bmfkit.run(month)  # reuses the stored copy
     bmfkit.check(ein(1), html="unconfirmed.html")
-    assert "No recent run has confirmed" in (root / "unconfirmed.html").read_text()
+    assert "has not recently confirmed" in (root / "unconfirmed.html").read_text()
 
 
 def test_errors_name_the_keyword_argument(lists):
-    with pytest.raises(bmfkit.UsageError, match=r"^date_column= cannot go with as_of="):
+    with pytest.raises(bmfkit.UsageError, match=r"^date_column= .* cannot be combined with as_of="):
         bmfkit.check([ein(1), ein(2)], date_column="ein", as_of=DAY, root=lists)
     with pytest.raises(bmfkit.UsageError, match=r'^since="2026-05-01" is after'):
         bmfkit.check(ein(1), as_of=DAY, since="2026-05-01", root=lists)

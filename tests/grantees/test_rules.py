@@ -113,7 +113,7 @@ def test_the_explanation_gives_the_facts(results):
     assert f"({ein(29)}), whose exemption is revoked" in results[30]["bmf_explanation"]
     assert "revoked as of July 15, 2020" in results[10]["bmf_explanation"]
     assert results[10]["bmf_revocation_due"] == dt.date(2026, 5, 15)
-    assert "It is exempt" not in results[16]["bmf_explanation"]
+    assert "The organization is exempt" not in results[16]["bmf_explanation"]
     assert "used for charity" in results[13]["bmf_explanation"]
 
 
@@ -130,8 +130,8 @@ def test_a_funder_holds_what_needs_expenditure_responsibility(lists, funder, exp
 def test_without_a_funder_the_summary_counts_those_rows(lists, caplog):
     with caplog.at_level(logging.INFO, "bmfkit.notes"):
         bmfkit.check(list(map(ein, (1, 32, 33))), as_of=DAY, root=lists)
-    assert "2 good rows need expenditure responsibility" in caplog.text
-    assert "1 if you are a donor-advised fund" in caplog.text
+    assert "2 rows if you are a private foundation" in caplog.text
+    assert "1 row if you are a donor-advised fund" in caplog.text
 
 
 @pytest.mark.slow

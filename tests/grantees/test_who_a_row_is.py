@@ -46,10 +46,10 @@ ROWS = [
     (ein(1), "Bramblewick Land Alliance Consulting", "1 Elm St", "Casper", "WY", "extra_words", ""),
     (ein(10), "Marrowgate Housing, L.L.C.", None, None, "WY", "deductible", ""),
     (ein(1), "Acme Plumbing", "1 Elm St", "Casper", "WY", "name_disagrees", ""),
-    (ein(3), "Quillfeather Food Pantry", None, "Billings", "MT", "better_match", f"fits {ein(4)} better"),
+    (ein(3), "Quillfeather Food Pantry", None, "Billings", "MT", "better_match", f"fits the EIN {ein(4)} better"),
     (ein(3), "Quillfeather Food Pantry", None, None, "OH", "other_state", ""),
     (ein(3), "Quillfeather Food Pantry", None, None, "WY", "deductible", ""),
-    (ein(7), "Thistledown Animal Rescue", None, "Waco", "TX", "better_match", f"Waco, TX, under {ein(50)}"),
+    (ein(7), "Thistledown Animal Rescue", None, "Waco", "TX", "better_match", f"Waco, TX, with the EIN {ein(50)}"),
     (ein(7), "Paws of Zephyrhill", None, None, "WY", "deductible", ""),  # its name in Publication 78
     (ein(6), "Grimswade Clinic", None, None, "WY", "deductible", "formerly named Grimswade Clinic"),
     (ein(8), "Oakhollow Meadowlark Apartments", "8 Elm St", "Casper", "WY", "deductible", ""),
@@ -58,14 +58,14 @@ ROWS = [
     (ein(77), "Northlight Health", None, None, "WY", "not_listed", ein(6)),
     (f"{ein(77)} (new)", "Northlight Health", None, "Casper", "WY", "ein_unclear", "(new)"),
     ("07-00 see memo", "Northlight Health", None, "Casper", "WY", "ein_unclear", ""),
-    ("pending", "Northlight Health", None, "Casper", "WY", "deductible", f"{ein(6)} was found from the name"),
+    ("pending", "Northlight Health", None, "Casper", "WY", "deductible", f"{ein(6)} was found by name"),
     (None, "Northlight Health", None, None, None, "state_needed", ""),
     (None, "Grimswade Clinic", None, "Casper", "WY", "deductible", "former name"),
     (None, "Fernwhistle Chorus", None, "Casper", "WY", "no_longer_listed", "2026-03"),
     (None, "Northlight Health Political Action Committee", "6 Elm St", "Casper", "WY", "no_ein", ein(6)),
     (None, "Northlight Health LLC", "6 Elm St", "Casper", "WY", "no_ein", ein(6)),
     (None, "Northlight Health, Inc. - Youth Sailing", "6 Elm St", "Casper", "WY", "extra_words", ""),
-    (None, "Pellworth Youth Theatre", None, "Evanston", "WY", None, "revocation list has the row's name in Evanston"),
+    (None, "Pellworth Youth Theatre", None, "Evanston", "WY", None, "of the same name in Evanston"),
     (None, "Pellworth Youth Theatre", None, None, "WY", "better_match", ein(20)),
     (None, "Pellworth Youth Theatre", None, "Cody", "WY", "deductible", ""),
     (None, "Wrenfield Pilots", None, "Casper", "WY", "better_match", ein(23)),
@@ -131,7 +131,7 @@ MEASURE_MEMORY = """
 import re, bmfkit, polars as pl
 rows = pl.DataFrame({"Name": "Order of the Lantern", "State": "WY", "Street": [f"{n} Oak St" for n in range(5000)]})
 found = bmfkit.check(rows, name="Name", as_of="2026-04-30")
-assert found["bmf_explanation"].str.contains("revocation list has the row's name").all()
+assert found["bmf_explanation"].str.contains("revocation list has an organization of the same name").all()
 # ru_maxrss would include the peak of the parent process.
 print(re.search("VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1])
 """

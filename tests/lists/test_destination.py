@@ -178,7 +178,7 @@ def test_a_plain_list_for_check_may_hold_names(sample):
     assert mixed.cells.rows() == [(None, CHURCH), (OTHER_EIN, None)]
 
 
-@pytest.mark.parametrize(("text", "message"), [("AFL/CIO", r"in a list: \['AFL/CIO'\]"), ("", "not empty text")])
+@pytest.mark.parametrize(("text", "message"), [("AFL/CIO", r"in a Python list: \['AFL/CIO'\]"), ("", "not empty text")])
 def test_text_that_is_no_file_gets_advice(sample, text, message):
     with pytest.raises(bmfkit.UsageError, match=message):
         bmfkit.match(text)

@@ -36,7 +36,7 @@ def test_columns_are_found_by_their_headings(built):
         }
     )
     assert bmfkit.match(table, root=built).select("bmf_ein", "bmf_reason").row(0) == (ein(6), "same name, same address")
-    with pytest.raises(bmfkit.UsageError, match="OrganizationName and Grantee could each be the name"):
+    with pytest.raises(bmfkit.UsageError, match=r"could be the name: .OrganizationName. .* or .Grantee."):
         bmfkit.match(table.with_columns(Grantee=pl.lit("Blue Door")), root=built)
     with pytest.raises(bmfkit.UsageError, match="Give the column with name="):
         bmfkit.match(table.select("Contact Name"), root=built)
@@ -141,7 +141,7 @@ def test_check_asks_before_it_skips_a_column_that_may_hold_names(found, extra):
 )
 def test_a_payers_ein_is_not_checked_in_place_of_the_recipients(found, built, payer_ein, payer, recipient):
     table = {payer_ein: ein(2), payer: HOSPITAL, recipient: NAMES}
-    with pytest.raises(bmfkit.UsageError, match=r'seems to be the payer.*give on=""'):
+    with pytest.raises(bmfkit.UsageError, match=r'seems to be the payer.*use on=""'):
         found(table)
     with pytest.raises(bmfkit.UsageError, match="seems to be the payer"):
         bmfkit.enrich(table, root=built)
@@ -150,7 +150,7 @@ def test_a_payers_ein_is_not_checked_in_place_of_the_recipients(found, built, pa
 
 
 def test_a_repeated_name_beside_other_organizations_is_a_question(found):
-    with pytest.raises(bmfkit.UsageError, match=r"Organization and x could each be the name.*Quillmoor"):
+    with pytest.raises(bmfkit.UsageError, match=r"could be the name: .Organization. .* or .x. .*Quillmoor"):
         found({"EIN": ein(2), "Organization": HOSPITAL, "x": NAMES})
 
 
@@ -180,7 +180,7 @@ def test_a_funder_under_a_plain_heading_gives_way_to_the_recipients(found):
 
 
 def test_two_columns_of_different_states_are_a_question(found):
-    with pytest.raises(bmfkit.UsageError, match=r"could each be the state: 'x' \(WY\) or 'y' \(NY\)\. .* state="):
+    with pytest.raises(bmfkit.UsageError, match=r"could be the state: 'x' \(WY\) or 'y' \(NY\)\. .* state="):
         found({"Grantee": NAMES, "x": "WY", "y": "NY"})
 
 
@@ -234,7 +234,7 @@ def test_an_empty_column_is_read_if_there_is_no_other(found):
 
 
 def test_a_fuller_column_of_other_names_is_a_question(found):
-    with pytest.raises(bmfkit.UsageError, match="Organization and Name could each be the name"):
+    with pytest.raises(bmfkit.UsageError, match=r"could be the name: .Organization. .* or .Name."):
         found({"Organization": [HOSPITAL, None], "Name": NAMES})
 
 
