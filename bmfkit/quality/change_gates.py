@@ -16,6 +16,9 @@ MIN_STATES_FOR_A_TOTAL = 10
 #: A column with fewer values than this could lose half of them by chance.
 MIN_FILLED_VALUES = 20
 REISSUE_TOLERANCE = 0.02
+#: The positions of the two EINs that `top_eins_by_area` has for each area.
+START_OF_TOP_PERCENT = 0
+HIGHEST = -1
 TRUNCATED = "The source is probably truncated. Get it again."
 
 
@@ -78,7 +81,7 @@ def state_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
             continue
         before = earlier.rows_by_area.get(area, 0)
         now = measured.raw["rows_by_area"].get(area, 0)
-        is_cut = _lacks_top_eins(measured, earlier, area)
+        is_cut = _ends_before(measured, earlier, area, START_OF_TOP_PERCENT)
         has_shrunk = before - now > tolerance * before
         if before >= SIZEABLE_ROWS and (is_cut or has_shrunk):
             shrunk.append({"state": area, "rows": now, "before": before, "in": earlier.vintage, "cut": is_cut})
@@ -93,16 +96,16 @@ def state_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
     )
 
 
-def _lacks_top_eins(measured: GateInput, earlier: Baseline, area: str) -> bool:
-    """Check whether an area has lost all of the highest 1% of its EINs.
+def _ends_before(measured: GateInput, baseline: Baseline, area: str, position: int) -> bool:
+    """Check whether a large area now ends before the EIN at this position of the baseline's `top_eins_by_area`.
 
-    No real month does that, but a truncated file does, because the IRS sorts by EIN.
+    A truncated file does, because the IRS sorts by EIN. No real month loses all of the highest 1% of its EINs.
     """
-    before = earlier.top_eins_by_area.get(area)
+    before = baseline.top_eins_by_area.get(area)
     now = measured.raw.get("top_eins_by_area", {}).get(area)
-    if not before or not now:
+    if not before or not now or baseline.rows_by_area[area] < SIZEABLE_ROWS:
         return False
-    return now[-1] < before[0]
+    return now[HIGHEST] < before[position]
 
 
 def _describe_state_loss(loss: Row) -> str:
@@ -122,7 +125,7 @@ def reissue_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None
     shared = measured.scope.shared_with(measured.replaced.scope)
     before = measured.replaced.rows_by_area
     now = measured.raw["rows_by_area"]
-    cut = [area for area in shared if _ends_earlier(measured, measured.replaced, area)]
+    cut = [area for area in shared if _ends_before(measured, measured.replaced, area, HIGHEST)]
     whole = [area for area in shared if area not in cut]
     shrunk = shrunk_areas(before, now, cut, tolerance=0) + shrunk_areas(before, now, whole, tolerance)
     losses = listed(f"{row['state']} has {counted(row['rows'], 'row')} instead of {row['before']:,}" for row in shrunk)
@@ -133,15 +136,6 @@ def reissue_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None
         expected=f"a loss of at most {percent(tolerance)}" + (", and not from the end of the file" if cut else ""),
         examples=shrunk,
     )
-
-
-def _ends_earlier(measured: GateInput, replaced: Baseline, area: str) -> bool:
-    """Check whether a large area has lost its highest EIN, as a truncated copy of the same release would."""
-    before = replaced.top_eins_by_area.get(area)
-    now = measured.raw.get("top_eins_by_area", {}).get(area)
-    if not before or not now or replaced.rows_by_area[area] < SIZEABLE_ROWS:
-        return False
-    return now[-1] < before[-1]
 
 
 def shrunk_areas(
