@@ -4,7 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from pathlib import Path
 
@@ -144,8 +144,7 @@ def backfill(options: BackfillOptions) -> pl.DataFrame:
                 announce_failures(context.workspace, context.dataset_name, options.publish, context.endpoints)
     table = pl.DataFrame(rows, RESULT_SCHEMA)
     if not options.dry_run:
-        with suppress(OSError):
-            site.refresh(Workspace.at(options.root))
+        site.refresh_or_warn(Workspace.at(options.root))
     return table
 
 

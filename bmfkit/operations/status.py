@@ -25,7 +25,7 @@ from bmfkit.workspace import catalog, checkpoints, migrations, run_log
 from bmfkit.workspace.checkpoints import MISSING, RAW, UnusableCheckpoint
 from bmfkit.workspace.paths import BMF, PARQUET, DatasetName, Workspace, dataset_option
 
-STATUS_SCHEMA = dict.fromkeys(("vintage", "checkpoint", "status", "reason"), pl.String)
+STATUS_SCHEMA = dict.fromkeys(("vintage", "checkpoint", "status", "reason", "dataset"), pl.String)
 VINTAGES_SCHEMA = {
     "vintage": pl.String,
     "release": pl.String,
@@ -69,7 +69,7 @@ RUNS_SCHEMA = pl.Schema(
 def status(
     vintage: str | None = None,
     *,
-    dataset: DatasetName = BMF,
+    dataset: DatasetName | Literal["all"] = BMF,
     root: PathLike | None = None,
     lookups: LookupSource = None,
     checkpoint_dir: PathLike | None = None,
@@ -78,13 +78,13 @@ def status(
 
     Args:
         vintage: By default, the latest that has checkpoints.
-        dataset: The dataset whose checkpoints to list.
+        dataset: The dataset whose checkpoints to list, or "all".
         root: The workspace.
         lookups: Tables to use on top of the workspace's: a workbook, a folder of CSV files, or frames by name.
         checkpoint_dir: Where the checkpoints are, if not under the root.
 
     Returns:
-        A row for each `checkpoint`, with its `status` and the `reason` why it is stale.
+        A row for each `checkpoint`, with its `status`, the `reason` why it is stale, and its `dataset`.
 
     Raises:
         UsageError: The vintage, the dataset or the settings are wrong.
@@ -95,21 +95,27 @@ def status(
     """
     if Workspace.at(root).published:
         return pl.DataFrame(schema=STATUS_SCHEMA)  # checkpoints are not published
-    context = RunContext.of(RunOptions(root=root, lookups=lookups, checkpoint_dir=checkpoint_dir), dataset)
-    if not vintage:
-        known = checkpoints.vintages_in(context.workspace.checkpoints(checkpoint_dir), dataset)
-        known = known or [manifest.vintage for manifest in catalog.manifests(context.workspace, dataset)]
-        if not known:
-            return pl.DataFrame(schema=STATUS_SCHEMA)
-        vintage = known[-1]
-    vintage = parse_vintage(vintage)
-    rows: list[tuple[str, str, str, str | None]] = []
-    for checkpoint, reason in _reasons_to_recompute(context, vintage).items():
-        if reason == MISSING:
-            rows.append((vintage, checkpoint, "missing", None))
-        else:
-            rows.append((vintage, checkpoint, "stale" if reason else "fresh", reason))
+    options = RunOptions(root=root, lookups=lookups, checkpoint_dir=checkpoint_dir)
+    rows: list[tuple[str, str, str, str | None, str]] = []
+    for name in datasets_named(dataset):
+        context = RunContext.of(options, name)
+        month = parse_vintage(vintage) if vintage else _latest_vintage(context)
+        if not month:
+            continue
+        for checkpoint, reason in _reasons_to_recompute(context, month).items():
+            if reason == MISSING:
+                rows.append((month, checkpoint, "missing", None, name))
+            else:
+                rows.append((month, checkpoint, "stale" if reason else "fresh", reason, name))
     return pl.DataFrame(rows, STATUS_SCHEMA, orient="row")
+
+
+def _latest_vintage(context: RunContext) -> str | None:
+    """Return the latest vintage that has checkpoints, or else the latest that is built."""
+    folder = context.workspace.checkpoints(context.options.checkpoint_dir)
+    known = checkpoints.vintages_in(folder, context.dataset_name)
+    known = known or [manifest.vintage for manifest in catalog.manifests(context.workspace, context.dataset_name)]
+    return known[-1] if known else None
 
 
 def _reasons_to_recompute(context: RunContext, vintage: str) -> dict[str, str | None]:

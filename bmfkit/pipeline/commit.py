@@ -21,7 +21,7 @@ from bmfkit.workspace.settings import save_lookups
 
 
 def commit(build: Build, report: Report, phases: Phases) -> Manifest:
-    """Swap in the build's files, judge later vintages again, and redraw the report site."""
+    """Swap in the build's files, and judge later vintages again."""
     plan = build.plan
     context = plan.context
     with phases.timing("processed") as phase:
@@ -34,7 +34,6 @@ def commit(build: Build, report: Report, phases: Phases) -> Manifest:
         if _settles_failure(plan):
             site.clear_failure(plan.paths)
         evaluate.judge_again(context.workspace, displaced or manifest, context.dataset.gates, context.default_policy)
-        site.refresh(context.workspace)
         phase.status = "done" if build.files or report != plan.reusable_report else "reused"
         phase.rows_written = report.rows
         phase.note = dating.describe_other_release(manifest)

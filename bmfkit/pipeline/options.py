@@ -59,6 +59,7 @@ class RunOptions(BuildOptions):
     source: PathLike | Sequence[PathLike] | None = None
     root: PathLike | None = None
     _: KW_ONLY
+    vintage: str | None = None
     state: str | Sequence[str] | None = None
     sample: bool = False
     from_checkpoint: str | None = None
@@ -74,10 +75,12 @@ class RunOptions(BuildOptions):
             raise UsageError(f"The sample is made up, so it takes no {others}.")
 
     @property
-    def vintage(self) -> str | None:
+    def requested_month(self) -> str | None:
         """The month that was asked for, like "2026-04"."""
         if self.year is None and self.month is None:
-            return None
+            return month_of(parse_vintage(self.vintage)) if self.vintage else None
+        if self.vintage:
+            raise UsageError(f"Give {option('vintage')}, or {option('year')} and {option('month')}, but not both.")
         if isinstance(self.year, str) and self.month is None:
             return month_of(parse_vintage(self.year))
         year, month = (str(whole_as_int(value)).strip() for value in (self.year, self.month))

@@ -94,7 +94,7 @@ class Plan:
 def locate(context: RunContext, progress: Progress) -> Source | RawCopy:
     """Return something to fetch, or the workspace's own copy, which is preferred when the user names no source."""
     options = context.options
-    month = options.vintage
+    month = options.requested_month
     if month and is_future(month):
         raise UsageError(
             f"{month} is in the future. Check {option('year')} and {option('month')}, or the source's name."

@@ -1,7 +1,7 @@
 """The public `run` and its result. `build_month` shows a run from end to end."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -53,11 +53,13 @@ class RunResult:
         checkpoints: Mapping[str, Checkpoint] = {},
         manifest: Manifest | None = None,
     ) -> "RunResult":
-        outputs = [*manifest.outputs, MANIFEST, PAGE] if manifest else []
+        outputs = [*manifest.outputs, MANIFEST] if manifest else []
         files = {name.replace(".", "_"): plan.paths.output(name) for name in outputs}
         if plan.context.options.checkpoints:
             files |= {name: checkpoint.path for name, checkpoint in checkpoints.items()}
         files = {name: path for name, path in files.items() if path.exists()}
+        if manifest:  # the page is written last, once the run has been logged
+            files[PAGE.replace(".", "_")] = plan.paths.output(PAGE)
         root = plan.context.workspace.root
         return cls(plan.paths.vintage, status, root, files, report, list(phases.by_name.values()), plan.paths.dataset)
 
@@ -94,7 +96,7 @@ def run(options: RunOptions) -> RunResult:
     """Build one month, reusing whatever is fresh.
 
     Args:
-        year, month: The month to build, as `run(2026, 4)` or `run("2026-04")`. By default, the source's own date.
+        year, month, vintage: The month to build: `run(2026, 4)` or `run("2026-04")`. By default, the source's date.
         source: Files, folders, URLs, "irs" or "nccs". By default, the workspace's copy or the IRS's current release.
         root: The workspace. By default, $BMFKIT_ROOT or the current folder.
         dataset: By default the BMF, or all three for the sample. With "all", each dataset is tried before any failure
@@ -151,7 +153,7 @@ def run(options: RunOptions) -> RunResult:
 
 def build_month(context: RunContext, record: RunRecord) -> RunResult:
     """A run from end to end: locate, plan, execute, judge and commit."""
-    record.save_marker(context.options_for_log(), context.options.vintage)
+    record.save_marker(context.options_for_log(), context.options.requested_month)
     source = locate(context, record.phases.progress)
     record.save_marker(context.options_for_log(), source.vintage, source.locations)
     with context.checkpoint_store(source.vintage).lock_month(record.phases.progress):
@@ -232,8 +234,7 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
 
                 announce_failures(workspace, dataset_name, options.publish, context.endpoints)
             raise
-    with suppress(OSError):
-        site.refresh(workspace)  # the index shows the run log, which has this run only now
+    site.refresh_or_warn(workspace)  # the index shows the run log, which has this run only now
     if isinstance(outcome, NotPostedError):
         raise outcome
     return outcome

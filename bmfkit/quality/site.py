@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bmfkit.core.errors import DataError, NotPostedError
+from bmfkit.core.errors import DataError, NotPostedError, warn
 from bmfkit.core.files import PACKAGE_HASH, clear_temporary_files, delete_file, digest, write_text
 from bmfkit.core.vintage import month_of, parse_vintage
 from bmfkit.quality import pages
@@ -104,6 +104,14 @@ def refresh(workspace: Workspace) -> None:
         index = pages.index_page(datasets, entries, dt.date.today())
         if not workspace.report_index.exists() or workspace.report_index.read_text(encoding="utf-8") != index:
             write_text(workspace.report_index, index)
+
+
+def refresh_or_warn(workspace: Workspace) -> None:
+    """Refresh the site after a run. The vintage is safely stored by then, so a failure here does not fail the run."""
+    try:
+        refresh(workspace)
+    except OSError as error:
+        warn(f"The report site could not be updated ({error}). The next run will try again.")
 
 
 def _entries(workspace: Workspace) -> Iterator[Entry]:

@@ -360,3 +360,23 @@ def test_run_and_backfill_offer_the_shared_options():
     assert list(inspect.signature(bmfkit.backfill).parameters)[:3] == ["start", "end", "source"]
     for call in (bmfkit.run, bmfkit.backfill):
         assert shared < set(inspect.signature(call).parameters)
+
+
+def test_a_run_takes_its_month_as_a_vintage(root):
+    source = write(organizations(), root / "eo.csv")
+    assert bmfkit.run(vintage="2026-03", source=source).vintage == "2026-03"
+    with pytest.raises(bmfkit.UsageError, match="not both"):
+        bmfkit.run(2026, 4, vintage="2026-03", source=source)
+
+
+def test_status_lists_every_dataset(sample):
+    statuses = bmfkit.status(dataset="all")
+    assert statuses["dataset"].unique(maintain_order=True).to_list() == ["bmf", "pub78", "revocations"]
+    assert statuses.filter(dataset="pub78").equals(bmfkit.status(dataset="pub78"))
+
+
+def test_a_report_site_that_cannot_be_written_does_not_fail_the_run(build, root):
+    (root / "docs/quality-reports/index.html").mkdir(parents=True)
+    with pytest.warns(bmfkit.BmfWarning, match="report site could not be updated"):
+        assert build().status == "built"
+    assert bmfkit.load().height == 40
