@@ -12,7 +12,7 @@ from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate_input_of
 from bmfkit.quality.measurements import Baseline
 from bmfkit.quality.report import Check, Report, Status
 from bmfkit.quality.source_reader import EXCLUSIONS_SCHEMA
-from bmfkit.workspace import catalog, documents, swap
+from bmfkit.workspace import catalog, documents, migrations, swap
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import EXCLUSIONS, REPORT, VintagePaths, Workspace
 from bmfkit.workspace.swap import PendingFile, write_pending_document
@@ -159,7 +159,8 @@ def _baseline_of(manifest: Manifest, report: Report | None) -> Baseline:
         )
     if report and report.post_validation:
         table = report.post_validation
-        completeness = {name: column["completeness"] for name, column in table["columns"].items()}
+        skipped = migrations.incomparable_columns(manifest.rules.versions)
+        completeness = {name: each["completeness"] for name, each in table["columns"].items() if name not in skipped}
         baseline = replace(baseline, completeness=completeness, unknown_codes=table["unknown_codes"])
     return baseline
 

@@ -26,7 +26,7 @@ MAX_BARS = 12
 CHARTS = {
     "type": "By type",
     "subsector": "By NTEE subsector",
-    "size": "By total assets ($0 includes those with no return)",
+    "size": "By total assets",
     "state": "By state",
 }
 

@@ -11,7 +11,7 @@ from bmfkit.core.arguments import option
 from bmfkit.core.wording import counted
 from bmfkit.quality import pages
 from bmfkit.quality.measurements import Baseline, RawProfile, Reading, Row, TableProfile
-from bmfkit.workspace import documents
+from bmfkit.workspace import documents, migrations
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import REPORT, Workspace
 
@@ -171,7 +171,8 @@ class Report:
     @classmethod
     def read(cls, path: Path) -> "Report":
         """Read a report from its JSON file. Raises DataError if the file is damaged, or from a newer bmfkit."""
-        return documents.read(path, cls, if_damaged="Delete it and run that month again.")
+        advice = "Delete it and run that month again."
+        return documents.read(path, cls, if_damaged=advice, upgrade=migrations.upgrade_report)
 
     @classmethod
     def stored_with(cls, manifest: Manifest, workspace: Workspace) -> "Report | None":

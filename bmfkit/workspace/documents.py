@@ -10,7 +10,8 @@ import msgspec
 from bmfkit.core.errors import DataError
 from bmfkit.core.files import atomic
 
-FORMAT_VERSION = 2
+#: Raise this when an earlier release would misread what is stored. That release then refuses the files.
+FORMAT_VERSION = 3
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -20,15 +21,18 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
-def read(path: Path, kind: type[T], *, if_damaged: str) -> T:
-    """Read the file as the dataclass `kind`, ignoring unknown keys. `if_damaged` is the advice to give on an error."""
-    return decode(path.read_bytes(), str(path), kind, if_damaged=if_damaged)
+def read(path: Path, kind: type[T], *, if_damaged: str, upgrade: Callable[[Fields], Fields] | None = None) -> T:
+    """Read the file as the dataclass `kind`, ignoring unknown keys.
+
+    `if_damaged` is the advice to give on an error. `upgrade` converts the fields of an older format to today's.
+    """
+    return decode(path.read_bytes(), str(path), kind, if_damaged=if_damaged, upgrade=upgrade)
 
 
 def decode(
     content: bytes, name: str, kind: type[T], *, if_damaged: str, upgrade: Callable[[Fields], Fields] | None = None
 ) -> T:
-    """Like `read`, for bytes. `upgrade` converts the fields of an older format to today's."""
+    """Like `read`, for bytes."""
     try:
         version = msgspec.json.decode(content, type=_Versioned).format_version
         if version > FORMAT_VERSION:

@@ -76,6 +76,7 @@ FORMAT_1_TOLERANCES = {
 FULL_CITIES_SINCE = 3
 #: The first rule version of the financial stage that stores null for an amount that was not reported.
 NULL_AMOUNTS_SINCE = 2
+AMOUNT_COLUMNS = [FILED_COLUMNS[field] for field in AMOUNTS]
 
 
 def upgrade_manifest(fields: Fields, root: Path | None) -> Fields:
@@ -110,6 +111,20 @@ def _tolerances_in_report(fields: Fields, root: Path | None) -> dict[str, float]
     except (OSError, ValueError, KeyError, TypeError):  # a lost report must not keep the table from opening
         return {}
     return {name: tolerance for name, tolerance in used.items() if tolerance != FORMAT_1_TOLERANCES.get(name, 0)}
+
+
+def upgrade_report(fields: Fields) -> Fields:
+    """Convert a quality report's fields. Formats 1 and 2 counted unreported assets under the label "$0"."""
+    if fields["format_version"] <= 2 and fields.get("post_validation"):
+        for band in fields["post_validation"]["counts"].get("size", []):
+            if band["value"] == "$0":
+                band["value"] = "$0 or not reported"
+    return fields
+
+
+def incomparable_columns(rule_versions: Mapping[str, str]) -> list[str]:
+    """List the columns whose nulls, as a report counted them under these rule versions, differ from today's."""
+    return AMOUNT_COLUMNS if _is_before(rule_versions, "financial", NULL_AMOUNTS_SINCE) else []
 
 
 def refuse_to_drop_unsaved_lookups(vintage: str, runs: Iterable[Fields]) -> None:

@@ -18,6 +18,7 @@ from factory import TESTS, as_bytes, edit, organizations, write
 from servers import Gatekeeper, Irs, Website, serving
 
 import bmfkit
+from bmfkit.core.files import sha256
 from bmfkit.grantees.irs_lists import read_releases
 from bmfkit.publish import indexing
 from bmfkit.workspace import cache, catalog
@@ -383,6 +384,30 @@ def test_months_that_were_published_without_an_index_are_added(publish, s3, monk
     s3.client.delete_object(Bucket="team", Key=APRIL_MANIFEST)
     publish(vintage="2026-03")
     assert indexed(s3) == ["2026-02", "2026-03"]
+
+
+@pytest.mark.parametrize("frozen", ["format_1_with_zeros", "format_2_with_zeros"])
+def test_a_month_that_an_older_release_published_has_null_for_unreported_amounts(publish, s3, frozen):
+    for name in ("processed.parquet", "manifest.json"):
+        file = TESTS / frozen / f"data/processed/bmf_2026_03_{name}"
+        key = f"bmf/processed/bmf/2026_03/{file.name}"
+        s3.client.put_object(Bucket="team", Key=key, Body=file.read_bytes(), Metadata={"sha256": sha256(file)})
+    publish()  # adds the index
+    revenues = [0, 200, *[None] * 38]
+    assert bmfkit.load("2026-03", root=TEAM)["revenue_amount"].to_list() == revenues
+    query = "select revenue_amount from bmf order by ein"
+    assert bmfkit.sql(query, vintage="2026-03", root=TEAM).to_series().to_list() == revenues
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_a_root_that_was_published_in_format_3_opens_whole(s3):
+    folder = TESTS / "format_3/published"
+    for file in (folder / "index.json", *folder.glob("tables/*")):
+        s3.client.put_object(Bucket="team", Key=f"bmf/{file.relative_to(folder).as_posix()}", Body=file.read_bytes())
+    assert bmfkit.vintages(TEAM, dataset="all")["rows"].to_list() == [6, 5, 5, 1]
+    assert bmfkit.load(root=TEAM)["revenue_amount"].to_list()[1:3] == [None, 0]
+    standings = bmfkit.check([70000001, 70000006], as_of="2026-03-31", root=TEAM)["bmf_standing"]
+    assert standings.to_list() == ["good", "revoked"]
 
 
 def test_backfill_brings_the_bucket_up_to_date_after_a_lookup_edit(publish, s3, cli):

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one.
 
-format_1* are workspaces from 0.1.0, and format_2 is from 0.2.0: never rewrite them.
+format_1* are workspaces from 0.1.0, and format_2* are from 0.2.0. tools/freeze_format.py wrote format_3. Never rewrite
+the workspace of a format that has been released.
 """
 
 import json
@@ -13,7 +14,7 @@ from factory import TESTS, organizations
 
 import bmfkit
 from bmfkit.lookups import BUNDLED, bundled
-from bmfkit.workspace import catalog, migrations
+from bmfkit.workspace import catalog, documents, migrations
 from bmfkit.workspace.paths import Workspace
 
 
@@ -71,9 +72,10 @@ def test_a_damaged_format_1_checkpoint_is_noticed(released, root):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
-def test_a_format_2_workspace_opens_whole(root, build):
+@pytest.mark.parametrize("frozen", ["format_2", "format_3"])
+def test_a_later_workspace_opens_whole(root, build, frozen):
     """It has lookups of its own, all three lists, and a March that was reissued and has its checkpoints."""
-    shutil.copytree(TESTS / "format_2", root, dirs_exist_ok=True)
+    shutil.copytree(TESTS / frozen, root, dirs_exist_ok=True)
     assert set(bmfkit.verify()["status"]) == {"ok"}
     assert bmfkit.vintages(dataset="all")["rows"].to_list() == [6, 5, 5, 1]
     assert bmfkit.runs()["status"].to_list() == ["built"] * 5
@@ -85,6 +87,17 @@ def test_a_format_2_workspace_opens_whole(root, build):
     assert set(bmfkit.load()["status_code_definition"]) == {"Mine"}
     assert bmfkit.unified()["gap_count"].sum() == 1
     assert bmfkit.run(2026, 3, force=True).rows == 5
+
+
+def test_todays_format_has_been_frozen():
+    manifest = TESTS / f"format_{documents.FORMAT_VERSION}/data/processed/bmf_2026_03_manifest.json"
+    assert json.loads(manifest.read_bytes())["format_version"] == documents.FORMAT_VERSION
+
+
+def test_format_3_keeps_a_reported_zero_apart_from_an_unreported_amount(root):
+    shutil.copytree(TESTS / "format_3", root, dirs_exist_ok=True)
+    amounts = bmfkit.load(columns=["revenue_amount", "income_code_definition"])
+    assert amounts.rows()[1:3] == [(None, "Not reported"), (0, "$0")]
 
 
 def test_format_1_tolerances_are_recovered_from_the_report(released):
