@@ -6,7 +6,7 @@ from its report alone.
 To add a gate:
 
 1. Write a function and decorate it with `gate`. The function's name is the name that users accept. The first paragraph
-   of its docstring says when it passes, and becomes its row in docs/engineer/quality.md.
+   of its docstring says when it passes, and becomes its row in docs/reference/gates.md.
 
        @gate("warning", "Check whether the source has lost its NTEE codes.", tolerance=0.5)
        def missing_ntee_codes(measured: GateInput, tolerance: float) -> GateOutcome:
