@@ -107,8 +107,8 @@ def _describes_another_ein(workspace: Workspace, user_list: UserList, enriched: 
     for manifest in catalog.built(workspace)[::-1][:MONTHS_COMPARED]:
         if unexplained.is_empty():
             break
-        listings = catalog.scan_processed(workspace, manifest).select("ein", *columns)
-        listings = listings.filter(pl.col(columns[0]).is_in(unexplained[columns[0]].implode())).collect()
+        bmf = catalog.scan_processed(workspace, manifest).select("ein", *columns)
+        listings = bmf.filter(pl.col(columns[0]).is_in(unexplained[columns[0]].implode())).collect()
         own_keys = ["row_ein", *columns]
         unexplained = unexplained.join(listings.rename({"ein": "row_ein"}), own_keys, "anti", nulls_equal=True)
         fitting = unexplained.join(listings, columns, "semi", nulls_equal=True)["row"]
