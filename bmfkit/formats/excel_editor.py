@@ -109,7 +109,7 @@ def extend_workbook(
         _check_merged_cells(source)
         workbook = openpyxl.load_workbook(file, rich_text=True)
         _fix_external_links(source, workbook)
-    active_title = workbook.active.title if workbook.active else None
+    active_title = workbook.active.title if workbook.active else ""
     for name in takewhile(lambda name: not _has_annotations(workbook[name]), superseded):
         del workbook[name]
     original_sheets = workbook.worksheets
