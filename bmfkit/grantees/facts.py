@@ -127,16 +127,17 @@ def _pub78_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
     return records.select("ein", pl.exclude("ein").name.prefix("pub78_")).with_columns(in_pub78=True)
 
 
-def earlier_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
-    """Return the EINs' records in the earlier vintages of the BMF, newest first, each with its `vintage`.
+def earlier_records(irs: IrsLists, eins: pl.Series, *columns: str) -> pl.DataFrame:
+    """Return these columns of the EINs' records in the earlier vintages of the BMF, newest first, each with its `vintage`.
 
     `next_date` is the release date of the following vintage.
     """
-    found = [pl.DataFrame(schema=BMF_COLUMNS | {"vintage": pl.String(), "next_date": pl.Date()})]
+    schema = {name: BMF_COLUMNS[name] for name in ("ein", *columns)}
+    found = [pl.DataFrame(schema=schema | {"vintage": pl.String(), "next_date": pl.Date()})]
     newest = irs.newest(BMF)
     next_date = newest.date if newest else None
     for manifest in irs.earlier_bmfs():
-        records = _look_up(irs, manifest, eins.drop_nulls().unique(), BMF_COLUMNS)
+        records = _look_up(irs, manifest, eins.drop_nulls().unique(), schema)
         found.append(records.with_columns(vintage=pl.lit(manifest.vintage), next_date=pl.lit(next_date, pl.Date)))
         next_date = catalog.parse_date(manifest.release_date)
     return pl.concat(found)
@@ -145,7 +146,7 @@ def earlier_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
 def add_guessed_names(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     """Add `guessed_name`, the name of the `best_ein` of each row that has no sure EIN."""
     eins = table.filter(pl.col("ein").is_null())["best_ein"].drop_nulls().unique()
-    records = pl.concat([_bmf_records(irs, eins), earlier_records(irs, eins)], how="diagonal")
+    records = pl.concat([_bmf_records(irs, eins), earlier_records(irs, eins, "org_name_display")], how="diagonal")
     names = first_row_per_ein(records).select(best_ein="ein", guessed_name="org_name_display")
     return table.join(names, "best_ein", "left", maintain_order="left")
 
@@ -153,7 +154,10 @@ def add_guessed_names(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
 def _add_history(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     """Add the last record of each organization that has left the BMF, and the last parent that a chapter had."""
     lacks_parent = IS_CHAPTER & pl.col("parent_ein").is_null()
-    history = earlier_records(irs, table.filter(~pl.col("in_bmf") | lacks_parent)["ein"])
+    eins = table.filter(~pl.col("in_bmf") | lacks_parent)["ein"]
+    history = earlier_records(
+        irs, eins, "org_name_display", "org_addr_city", "org_addr_state", "parent_ein", "org_parent_name"
+    )
     last_records = first_row_per_ein(history).select(
         "ein",
         last_listed="vintage",

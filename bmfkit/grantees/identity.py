@@ -193,7 +193,10 @@ def _compare_names(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     results += [_compare(others, "pub78_org_name", "no_name"), _compare(others, "revoked_org_name", "revoked_dba_name")]
     current = pl.concat(results).group_by("row").agg(current_similarity=pl.max("similarity"))
 
-    history = earlier_records(irs, inexact["ein"]).unique(["ein", "org_name_display", "dba_name"], keep="first")
+    compared = ["org_name_display", "org_name_raw", "dba_name", "affiliation_code"]
+    history = earlier_records(irs, inexact["ein"], *compared)
+    history = history.unique(["ein", "org_name_display", "dba_name"], keep="first")
+    history = history.join(inexact, ["ein", *compared], "anti", nulls_equal=True)  # most names have not changed
     pairs = inexact.select("row", "ein", "name", "listed_city", "listed_state").join(history, "ein")
     former = _compare(pairs, "org_name_display", "dba_name")
     better = former.join(current, "row").filter(pl.col("similarity") > pl.col("current_similarity"))

@@ -100,18 +100,38 @@ def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
     pairs = compare_names(expand_listed_names(entries).join(variants, "row")).with_columns(**flag_conflicts())
     overlap = (share_found("typed") + share_found("listed")) / 2
     is_whole_name = (pl.col("typed") == pl.col("unabridged")) & ~pl.col("is_alias")
-    adds_llc = (pl.col("typed_llc") & ~pl.col("listed_llc")).any()
-    extra_words = pl.col("typed_only").str.replace_all(word_pattern("body"), "").str.split(" ")
-    extra_weights = extra_words.list.eval(weigh_word(pl.element().filter(pl.element() != "")))
-    pairs = pairs.with_columns(has_distinctive_word=(extra_weights.list.max() >= DISTINCTIVE_WEIGHT).fill_null(False))
-    has_distinctive_word = pl.col("has_distinctive_word")
-    return pairs.group_by("row").agg(
-        overlap=overlap.max(),
-        overlap_if_unrelated=pl.when(_has_conflict()).then(0).otherwise(overlap).max(),
-        similarity=pl.when(_are_siblings()).then(0).otherwise(overlap).max(),
-        has_extra_word=adds_llc | ~(is_whole_name & (pl.col("typed_only") == "")).any(),
-        extends_name=adds_llc | ((pl.col("listed_only") == "").any() & has_distinctive_word.all()),
+    # Each pair is measured before grouping, because polars is much slower at such expressions within groups.
+    measures = pairs.select(
+        "row",
+        overlap=overlap,
+        overlap_if_unrelated=pl.when(_has_conflict()).then(0).otherwise(overlap),
+        similarity=pl.when(_are_siblings()).then(0).otherwise(overlap),
+        adds_llc=pl.col("typed_llc") & ~pl.col("listed_llc"),
+        all_typed_found=is_whole_name & (pl.col("typed_only") == ""),
+        all_listed_found=pl.col("listed_only") == "",
+        adds_distinctive_word=_has_distinctive_word(pairs["typed_only"]),
     )
+    by_row = measures.group_by("row").agg(
+        pl.max("overlap", "overlap_if_unrelated", "similarity"),
+        pl.any("adds_llc", "all_typed_found", "all_listed_found"),
+        pl.all("adds_distinctive_word"),
+    )
+    return by_row.select(
+        "row",
+        "overlap",
+        "overlap_if_unrelated",
+        "similarity",
+        has_extra_word=pl.col("adds_llc") | ~pl.col("all_typed_found"),
+        extends_name=pl.col("adds_llc") | (pl.col("all_listed_found") & pl.col("adds_distinctive_word")),
+    )
+
+
+def _has_distinctive_word(texts: pl.Series) -> pl.Series:
+    """Test each text for a word that is distinctive, and is not a kind of body such as ASSOCIATION."""
+    word = pl.col("word")
+    words = texts.str.replace_all(word_pattern("body"), "").str.split(" ").to_frame("word").with_row_index("position")
+    distinctive = words.explode("word").filter(word != "", weigh_word(word) >= DISTINCTIVE_WEIGHT)
+    return words["position"].is_in(distinctive["position"].implode())
 
 
 def _has_conflict() -> pl.Expr:
