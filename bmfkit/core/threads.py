@@ -54,7 +54,9 @@ def results_of(futures: Sequence[Future[T]], while_waiting: Callable[[], object]
         while_waiting()
 
 
-def in_parallel(jobs: Sequence[Callable[[], T]], at_once: int = 4) -> list[T]:
+def in_parallel(
+    jobs: Sequence[Callable[[], T]], at_once: int = 4, while_waiting: Callable[[], object] = lambda: None
+) -> list[T]:
     """Run the jobs on daemon threads. An executor's threads would keep the process alive until a stalled job ended."""
     futures: list[Future[T]] = [Future() for _ in jobs]
     queue = iter(list(zip(jobs, futures, strict=True)))
@@ -70,7 +72,7 @@ def in_parallel(jobs: Sequence[Callable[[], T]], at_once: int = 4) -> list[T]:
     for _ in jobs[:at_once]:
         threading.Thread(target=work, daemon=True).start()
     try:
-        return results_of(futures)
+        return results_of(futures, while_waiting)
     finally:
         for future in futures:
             future.cancel()

@@ -62,10 +62,11 @@ def compare_names(pairs: pl.DataFrame) -> pl.DataFrame:
     words = {side: _split_words(distinct, side) for side in OTHER_SIDE}
     unshared = {side: words[side].filter(~pl.col("is_shared")) for side in OTHER_SIDE}
     similar = _find_similar_words(unshared["typed"], unshared["listed"])
+    initials = {side: _join_initials(unshared[side]) for side in OTHER_SIDE}
     for side, other_side in OTHER_SIDE.items():
         best_credit = similar.group_by("pair", word=side).agg(pl.max("credit"))
         credited = unshared[side].join(best_credit, ["pair", "word"], "left", maintain_order="left")
-        totals = _sum_by_pair(words[side], _credit_initials(credited, unshared[other_side]))
+        totals = _sum_by_pair(words[side], _credit_initials(credited, initials[side], initials[other_side]))
         distinct = distinct.join(totals.select("pair", pl.exclude("pair").name.prefix(f"{side}_")), "pair")
     return pairs.join(distinct.drop("pair"), key, maintain_order="left")
 
@@ -101,13 +102,13 @@ def flag_conflicts() -> dict[str, pl.Expr]:
         has_word(extra_words + " " + listed_only, "relative")
         | (unabridged.str.count_matches(advocacy) != pl.col("listed").str.count_matches(advocacy))
         | pl.when(has_aside).then(has_extra_relative).otherwise(False)
-        | (has_word(typed_only, "unit") & has_word(listed_only, "unit"))
+        | _both_have_word(typed_only, listed_only, "unit")
     )
     return {
         "typed_number": _has_extra(NUMBER, unabridged, both_names),
         "listed_number": _has_extra(NUMBER, own_name, unabridged),
         "relative": is_relative,
-        "other_direction": has_word(typed_only, "direction") & has_word(listed_only, "direction"),
+        "other_direction": _both_have_word(typed_only, listed_only, "direction"),
         "other_place": (typed_only + " " + listed_only).str.contains(f"{EDGE}{any_of(state_names().values())}{EDGE}"),
     }
 
@@ -140,6 +141,10 @@ def find_reordered(pairs: pl.DataFrame) -> pl.Series:
     body_moved = (typed_end != listed_end) & has_word(typed_end + " " + listed_end, "body")
     reordered = orders.filter("is_out_of_order", ~body_moved).collect()
     return numbered["pair"].is_in(reordered["pair"].implode())
+
+
+def _both_have_word(name: pl.Expr, other_name: pl.Expr, kind: str) -> pl.Expr:
+    return pl.when(has_word(name, kind)).then(has_word(other_name, kind)).otherwise(False)
 
 
 def _has_extra(pattern: str, name: pl.Expr, other_name: pl.Expr) -> pl.Expr:
@@ -236,10 +241,10 @@ def _credit_similarity() -> pl.Expr:
     )
 
 
-def _credit_initials(words: pl.DataFrame, other_words: pl.DataFrame) -> pl.DataFrame:
+def _credit_initials(words: pl.DataFrame, initials: pl.DataFrame, other_initials: pl.DataFrame) -> pl.DataFrame:
     """Fill in each null `credit`: with INITIALS_CREDIT if one side is an acronym of the other's words, or else 0."""
-    rows = words.join(_join_initials(words), "pair", maintain_order="left")
-    rows = rows.join(_join_initials(other_words), "pair", "left", suffix="_other", maintain_order="left")
+    rows = words.join(initials, "pair", maintain_order="left")
+    rows = rows.join(other_initials, "pair", "left", suffix="_other", maintain_order="left")
     is_acronym = (pl.col("word").str.len_chars() > 1) & (pl.col("word") == pl.col("initials_other"))
     other_is_acronym = (pl.col("initials").str.len_chars() > 1) & (pl.col("initials") == pl.col("text_other"))
     credit = pl.coalesce("credit", pl.when(is_acronym | other_is_acronym).then(INITIALS_CREDIT), 0).cast(pl.Float64)

@@ -5,9 +5,12 @@ the odds of that candidate against "none of them". A wrong EIN is worse than no 
 review whatever its score.
 """
 
+from functools import partial
+
 import polars as pl
 
 from bmfkit.core.progress import Progress
+from bmfkit.core.threads import in_parallel
 from bmfkit.lookups import bundled
 from bmfkit.matching.candidates import count_namesakes, find_candidates
 from bmfkit.matching.compare import compare_names, expand_listed_names, find_reordered, flag_conflicts, share_found
@@ -22,14 +25,16 @@ from bmfkit.matching.normalize import (
     weigh_word,
     word_pattern,
 )
-from bmfkit.transforms.text import EDGE, first_true
+from bmfkit.transforms.text import EDGE, first_true, only
 from bmfkit.workspace.scope import area_of
 
 MATCHED = "matched"
 REVIEW = "review"
 NOT_FOUND = "not_found"
 
-BATCH_ROWS = 2500
+BATCH_ROWS = 5000
+#: Finding a batch's candidates uses one core, so batches run in parallel. Each takes memory, which limits them.
+MAX_BATCHES_AT_ONCE = 4
 CANDIDATES_PER_NAME = 12
 POSTINGS_PER_NAME = 4000
 
@@ -55,13 +60,19 @@ def match_names(index: Index, cells: pl.DataFrame, progress: Progress) -> pl.Dat
     a list of their `scores`.
     """
     rows = parse_addresses(cells).hstack(cells.select("name"))
-    distinct = rows.unique(maintain_order=True)
-    results = []
+    distinct = rows.unique().sort("state", "city", "zip", "name")  # neighbors share terms, which a batch looks up once
+    batches = list(distinct.iter_slices(BATCH_ROWS)) or [distinct]  # an empty list runs once, to get the columns
+    results: list[pl.DataFrame] = []
+
+    def match_and_keep(batch: pl.DataFrame) -> None:
+        results.append(batch.hstack(_match_batch(index, batch)))
+
     with progress.task("matching", distinct.height) as report:
-        for start in range(0, max(distinct.height, 1), BATCH_ROWS):  # an empty list runs once, to get the columns
-            batch = distinct.slice(start, BATCH_ROWS)
-            results.append(batch.hstack(_match_batch(index, batch)))
-            report(start)
+        in_parallel(
+            [partial(match_and_keep, batch) for batch in batches],
+            at_once=min(pl.thread_pool_size(), MAX_BATCHES_AT_ONCE),
+            while_waiting=lambda: report(sum(result.height for result in results)),
+        )
     joined = rows.join(pl.concat(results), rows.columns, "left", nulls_equal=True, maintain_order="left")
     return joined.drop(rows.columns)
 
@@ -103,20 +114,20 @@ def flag_pairs() -> dict[str, pl.Expr]:
 
     # A host is an institution whose name appears in another organization's record, as a university's name does in the
     # record of an honor society on its campus. A user who types the host's name does not mean that organization.
-    is_no_college = has_word(TYPED, "college") & ~is_school & ~has_word(TYPED, "relative")
+    is_no_college = only(has_word(TYPED, "college"), ~is_school & ~has_word(TYPED, "relative"))
     # A hospital association runs its hospital, but an association of nurses only meets there.
     runs_institution = legal.str.contains(f"{word_pattern('host')} (?:ASSOCIATION|SOCIETY){EDGE}") | is_school
     is_club = is_chapter | (has_word(legal, "members") & ~runs_institution)
     is_no_government = typed_government & ~is_government(legal) & ~runs_institution
     may_have_host = (is_club & has_word(LISTED, "host")) | has_word(legal, "relative") | is_no_government
-    secondary_is_host = by_secondary & ~has_word(LISTED, "relative") & (may_have_host | is_no_college)
+    secondary_is_host = only(by_secondary, ~has_word(LISTED, "relative") & (may_have_host | is_no_college))
     is_public_body = typed_government | has_word(TYPED, "school")
-    has_other_business = has_secondary & ~_is_contact(pl.col("secondary")) & ~is_school
-    legal_is_host = by_legal & is_public_body & has_other_business & ~has_word(TYPED, "relative")
+    has_other_business = ~_is_contact(pl.col("secondary")) & ~is_school
+    legal_is_host = only(by_legal & has_secondary, is_public_body & has_other_business & ~has_word(TYPED, "relative"))
 
     flags = {
         "same_words": (pl.col("typed_lack") + pl.col("listed_lack")) == 0,
-        "contact": by_secondary & _is_contact(LISTED),
+        "contact": only(by_secondary, _is_contact(LISTED)),
         "named_for_its_town": LISTED.str.contains(city, literal=True) & ~TYPED.str.contains(city, literal=True),
         "typed_its_town": TYPED.str.contains(city, literal=True),
         "same_state": _agrees_on("state"),
@@ -128,7 +139,7 @@ def flag_pairs() -> dict[str, pl.Expr]:
         "no_college": is_no_college,
         "host": secondary_is_host | legal_is_host,
         "national_name": is_chapter & by_legal & has_secondary,
-        "supporter": pl.col("adds_supporter") & has_word(LISTED, "relative") & TYPED.ne(LISTED),
+        "supporter": only(pl.col("adds_supporter"), has_word(LISTED, "relative") & TYPED.ne(LISTED)),
         "other_form": pl.col("typed_llc") & ~pl.col("is_llc"),
         **flag_conflicts(),
     }

@@ -198,3 +198,12 @@ def test_any_text_keeps_its_row_and_gets_the_same_result_in_any_order(built, nam
     found = bmfkit.match(table, "Name", root=built)
     assert found.select(table.columns).equals(table)
     assert bmfkit.match(table.reverse(), "Name", root=built).reverse().equals(found)
+
+
+@ignore_not_found
+def test_a_list_in_many_batches_gets_the_results_of_one_batch(built, monkeypatch):
+    names = pl.DataFrame({"name": [*(row[0] for row in reversed(LISTED)), None, "Nobody", LISTED[0][0]]})
+    whole = bmfkit.match(names, root=built)
+    monkeypatch.setattr("bmfkit.matching.score.BATCH_ROWS", 3)
+    assert bmfkit.match(names, root=built).equals(whole)
+    assert whole["name"].equals(names["name"])
