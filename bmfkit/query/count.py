@@ -1,39 +1,35 @@
 """Counting organizations and totaling their amounts, by group."""
 
 import datetime as dt
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
 import polars as pl
 
-from bmfkit.core.errors import cite, warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.wording import listed
-from bmfkit.query import geography
-from bmfkit.query.fields import AMOUNTS, FIELDS, added_name, groupings, ranked
+from bmfkit.query import geography, rates
+from bmfkit.query.coverage import Coverage
+from bmfkit.query.fields import (
+    AMOUNTS,
+    LABEL_COLUMNS,
+    Source,
+    added_name,
+    groupings,
+    lowercase,
+    ranked,
+    short_name,
+    with_estimate,
+)
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.filters import state_codes
-from bmfkit.query.load import areas_asked, filtered
+from bmfkit.query.load import LEAST_ONE_IN, areas_asked, filtered, filtered_months, warn_of_rare_amounts
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
 
-COUNT_COLUMNS = ["count", *(f"with_{name}" for name in AMOUNTS)]
-#: An amount is totaled only if at least one in this many of the organizations that report any amount report it.
-LEAST_ONE_IN = 10
-#: The groupings that have a population, and the matching column of the population table.
-POPULATION_KEYS = {
-    "state": "state",
-    "org_addr_state": "state",
-    "county": "county_name",
-    "county_name": "county_name",
-    "county_fips": "county_fips",
-    "metro": "cbsa_name",
-    "cbsa_name": "cbsa_name",
-    "cbsa_code": "cbsa_code",
-}
-#: There are no population figures for cities or ZIP codes, so a count that is grouped or filtered by these has no rate.
-WITHOUT_POPULATION = {"city", "zip", "latitude", "longitude", "org_addr_city", "org_addr_zip", "org_addr_zip5"}
+TOTALS = [f"total_{name}" for name in AMOUNTS]
+REPORTING = [f"with_{name}" for name in AMOUNTS]
+#: The figures that are 0, and not null, for a group with no organizations.
+COUNTS = ["count", *REPORTING, rates.IN_POPULATION]
 
 
 @takes_filters
@@ -50,20 +46,25 @@ def count(
     """Count organizations and total their assets, income and revenue, by group.
 
     Args:
-        by: Filter names or columns to group by. Nulls form a group of their own. The default is a single row of totals.
-        vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
+        by: Short names or columns to group by, like "size", "age", "subsector_estimated" or "county". Group by
+            "vintage" for a trend over every month. Nulls form a group of their own. The default is one row of totals.
+        vintage: The month, like "2026-04", or the last month of a trend. The default is the newest vintage that passed
+            its checks.
         root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
-        as_of: Use the vintage that was in force on this date, instead of naming a vintage.
-        sort: Columns of the result to sort by. The default is the largest group first.
+        as_of: Use the vintage that was in force on this date, instead of naming a vintage. A trend ends there.
+        sort: Columns of the result to sort by. By default, sizes, ages and vintages are in ascending order, and other
+            groups are largest first.
         limit: Keep only this many groups, after sorting.
         **filters: Each filter takes one value or several, as in `load`.
 
     Returns:
-        A DataFrame with a row for each group: its `count`, `total_assets`, `total_income` and `total_revenue`.
-        `with_assets`, `with_income` and `with_revenue` count the organizations that report each amount.
-        A total is null if under a tenth of the organizations that report any amount
-        report that amount. A count by state, county or metro also has `population` and `per_10000`, the organizations
-        per 10,000 people, and includes the places that have no organizations.
+        A DataFrame with a row for each group. A code is followed by its label, such as `subsector_label`. Then come
+        `count`, its `share` of all the organizations counted (in a trend, of that month's), `total_assets`,
+        `total_income` and `total_revenue`. `with_assets`, `with_income` and `with_revenue` count the organizations
+        that report each amount. A total is null if under a tenth of those that report any amount report that one.
+        A count by state, county, metro or vintage, or with no grouping, has `population` and `per_10000`, the
+        organizations per 10,000 people. A count by place or vintage has `is_covered`, which is false where the vintage
+        does not cover the place.
 
     Raises:
         UsageError: A grouping, a filter or a value is unknown, or you group by an amount.
@@ -72,68 +73,114 @@ def count(
     Example:
         >>> bmfkit.count("state", limit=2).select("state", "count", "total_revenue").rows()
         [('PA', 373, 2903069581), ('WA', 223, 2193016746)]
+        >>> bmfkit.count("vintage").select("vintage", "count").rows()
+        [('2026-03', 901), ('2026-04', 900)]
     """
     workspace = Workspace.at(root)
-    manifest = catalog.select_vintage(workspace, vintage, as_of, areas_asked(filters))
-    table = filtered(workspace, manifest, filters)
-    keys = groupings(table, by)
-    counts = _aggregate(table, keys)
-    if not POPULATION_KEYS.keys().isdisjoint(keys) and WITHOUT_POPULATION.isdisjoint([*keys, *filters]):
-        counts = _with_rates(counts, keys, manifest, filters)
-    counts = counts.sort("count", *keys, descending=[True] + [False] * len(keys), nulls_last=True)
-    counts = geography.with_county_states(counts)
-    return ranked(counts.lazy(), sort, limit, stored_only=True).collect()
+    names = lowercase(by)
+    if "vintage" in names:
+        manifests = _months_up_to(workspace, vintage, as_of)
+        table = filtered_months(workspace, manifests, filters)
+    else:
+        manifests = [catalog.select_vintage(workspace, vintage, as_of, areas_asked(filters))]
+        table = filtered(workspace, manifests[0], filters)
+    source = Source.of(table, manifests)
+    rows = with_estimate(table, names)
+    keys = groupings(rows, names, *manifests)
+    coverage = Coverage.of(manifests, list(keys), filters)
+    stored_labels, looked_up_labels = _labels(source, names, keys)
+
+    counts = _aggregate(coverage.comparable(rows), keys, stored_labels, rates.is_in_population(coverage))
+    counts = rates.with_empty_places(counts, coverage, COUNTS)
+    counts = coverage.marked(counts, zeros=COUNTS, figures=[*COUNTS, *TOTALS])
+    counts = rates.with_rates(counts, coverage)
+    share = added_name("share", keys)
+    total = pl.sum("count").over("vintage") if coverage.is_trend else pl.sum("count")
+    counts = counts.with_columns((pl.col("count") / total).fill_nan(None).alias(share), **looked_up_labels)
+    counts = _arranged(counts, list(keys), share, manifests)
+
+    order = [f"-{name}" if name == share else name for name in lowercase(sort)]
+    warn_of_rare_amounts(table, [name.replace("total_", "") for name in order])
+    return ranked(counts.lazy(), order, limit, stored_only=True).collect()
 
 
-def _aggregate(table: pl.LazyFrame, keys: Mapping[str, pl.Expr]) -> pl.DataFrame:
-    rows = table.select(*keys.values(), *(FIELDS[name].alias(f"_{name}") for name in AMOUNTS))
-    amounts = {name: pl.col(f"_{name}") for name in AMOUNTS}
-    with_any_amount = pl.any_horizontal(amount.is_not_null() for amount in amounts.values()).sum()
-
-    totals = []
-    with_amount = []
-    for name, amount in amounts.items():
-        reporting = amount.count().cast(pl.Int64)
-        # Private foundations report no revenue, so the total of the few that do must not pass for the whole group's.
-        is_representative = (reporting > 0) & (reporting * LEAST_ONE_IN >= with_any_amount)
-        totals.append(pl.when(is_representative).then(amount.sum()).alias(f"total_{name}"))
-        with_amount.append(reporting.alias(f"with_{name}"))
-
-    figures = [pl.len().cast(pl.Int64).alias("count"), *totals, *with_amount]
-    counts = rows.group_by(list(keys)).agg(figures) if keys else rows.select(figures)
-    return counts.collect()
+def _months_up_to(workspace: Workspace, vintage: str | None, as_of: str | dt.date | None) -> list[Manifest]:
+    """Choose the vintages of a trend, which ends at the named vintage, or on the date, or else at the newest."""
+    if not vintage:
+        return catalog.history(workspace, as_of)
+    last = catalog.select_vintage(workspace, vintage, as_of)
+    earlier = [each for each in catalog.history(workspace, last.release_date) if each.order < last.order]
+    return [*earlier, last]
 
 
-def _with_rates(
-    counts: pl.DataFrame, keys: Collection[str], manifest: Manifest, filters: Mapping[str, Any]
+def _labels(
+    source: Source, names: Sequence[str], keys: Mapping[str, pl.Expr]
+) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
+    """Return the labels of the coded groupings: those that the rows store, and those that are looked up by code."""
+    stored = {}
+    looked_up = {}
+    for name in names:
+        short = short_name(source, name)
+        label_name = f"{name}_label"
+        if label_name in keys:
+            continue
+        if short and short.label_table:
+            looked_up[label_name] = short.label(pl.col(name))
+        elif column := _label_column(source, keys[name]):
+            stored[label_name] = pl.col(column)
+    return stored, looked_up
+
+
+def _label_column(source: Source, key: pl.Expr) -> str | None:
+    """Return the stored column that labels a stored code, such as `status_code_definition` for `status_code`."""
+    code = key.meta.undo_aliases()
+    if not code.meta.is_column():
+        return None
+    column = LABEL_COLUMNS.get(code.meta.output_name(), f"{code.meta.output_name()}_definition")
+    return column if column in source.columns else None
+
+
+def _aggregate(
+    table: pl.LazyFrame, keys: Mapping[str, pl.Expr], labels: Mapping[str, pl.Expr], is_in_population: pl.Expr
 ) -> pl.DataFrame:
-    """Add `population` and `per_10000`. Only people in the covered states and the filtered places are counted."""
-    states = manifest.scope.areas
-    if asked := state_codes(filters.get("state")):
-        states = [state for state in asked if state in states]
-    place_keys = {name: POPULATION_KEYS[name] for name in keys if name in POPULATION_KEYS}
-    counties = geography.populations_in(states, filters.get("county"), filters.get("metro"))
-    places = counties.group_by(pl.col(column).alias(name) for name, column in place_keys.items()).agg(
-        pl.sum("population"), pl.any("has_zip")
+    amounts = {name: pl.col(f"_{name}") for name in AMOUNTS}
+    rows = table.select(
+        *keys.values(),
+        *(pl.col(column).alias(f"_{name}") for name, column in AMOUNTS.items()),
+        pl.any_horizontal(pl.col(AMOUNTS.values()).is_not_null()).alias("_has_amount"),
+        is_in_population.alias(rates.IN_POPULATION),
+        **labels,
     )
+    figures = [pl.len().cast(pl.Int64).alias("count"), pl.sum("_has_amount", rates.IN_POPULATION)]
+    figures += [pl.last(name) for name in labels]
+    totals = []
+    for name, amount in amounts.items():
+        figures += [amount.sum().alias(f"total_{name}"), amount.count().cast(pl.Int64).alias(f"with_{name}")]
+        # Private foundations report no revenue, so the total of the few that do must not pass for the whole group's.
+        reporting = pl.col(f"with_{name}")
+        is_representative = (reporting > 0) & (reporting * LEAST_ONE_IN >= pl.col("_has_amount"))
+        totals.append(pl.when(is_representative).then(f"total_{name}"))
+    counts = rows.group_by(list(keys)).agg(figures) if keys else rows.select(figures)
+    return counts.with_columns(*totals, pl.col(rates.IN_POPULATION).cast(pl.Int64)).drop("_has_amount").collect()
 
-    if len(place_keys) == len(keys):  # add the places with no organizations, or a ranking would lack its lowest places
-        empty = places.filter("has_zip").select(list(keys)).drop_nulls().join(counts, list(keys), "anti")
-        counts = pl.concat([counts, empty], how="diagonal").with_columns(pl.col(COUNT_COLUMNS).fill_null(0))
-    cite(f"Populations are the Census Bureau's estimates for {geography.POPULATION_YEAR}.")
-    rate = (pl.col("count") * 10_000 / pl.col("population")).round(1)
-    counts = counts.join(places.drop("has_zip"), list(place_keys), "left").with_columns(per_10000=rate)
 
-    metro_keys = [name for name, column in place_keys.items() if column == "cbsa_name"]
-    return _mark_partial_metros(counts, metro_keys[0], states) if metro_keys else counts
+def _arranged(counts: pl.DataFrame, keys: Sequence[str], share: str, manifests: Sequence[Manifest]) -> pl.DataFrame:
+    """Put the columns in order, each key followed by its label, and put the rows in their default order."""
+    leading = []
+    for key in keys:
+        leading += [key, "release_date" if key == "vintage" else f"{key}_label"]
+    leading = [name for name in dict.fromkeys(leading) if name in counts.columns]
+    first = [*leading, "count", share, *TOTALS, *REPORTING]
+    counts = counts.select(*first, *(name for name in counts.columns if name not in first))
 
-
-def _mark_partial_metros(counts: pl.DataFrame, metro_key: str, states: Sequence[str]) -> pl.DataFrame:
-    """Add `is_partial`, which is true for a metro area that extends outside `states`."""
-    extending = geography.populations().filter(~pl.col("state").is_in(states))["cbsa_name"].drop_nulls()
-    is_partial = added_name("is_partial", counts.columns)
-    counts = counts.with_columns(pl.col(metro_key).is_in(extending.implode()).alias(is_partial))
-    undercounted = counts.filter(is_partial, pl.col("count") > 0, pl.col("population") > 0)
-    if metros := sorted(set(undercounted[metro_key])):
-        warn(f"The metro areas marked {is_partial} are counted without their other states: {listed(metros, most=3)}.")
-    return counts
+    ascending = {key: pl.col(key) for key in keys if isinstance(counts.schema[key], pl.Enum)}
+    if "vintage" in keys:
+        ascending["vintage"] = pl.col("vintage").cast(pl.Enum([manifest.vintage for manifest in manifests]))
+    others = [key for key in keys if key not in ascending]
+    # A series of bands or months stays together. The other groups go from largest to smallest.
+    largest_first = [-pl.sum("count").over(others), *map(pl.col, others)] if others else []
+    if keys and keys[0] in ascending:
+        order = [*ascending.values(), *largest_first]
+    else:
+        order = [*largest_first, *ascending.values()]
+    return geography.with_county_states(counts.sort(order, nulls_last=True) if order else counts)

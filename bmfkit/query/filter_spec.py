@@ -1,7 +1,7 @@
 """The one definition of the filters: their names, types and help text.
 
 The public calls' signatures and docstrings, and the command's options, all derive from `Filters`. To add a filter, add
-it there, and give it a condition in filters.py. `bmfkit --help` imports this module, so it imports no heavy library.
+it there, and declare its short name in fields.py. `bmfkit --help` imports this module, so it imports no heavy library.
 """
 
 import functools
@@ -41,10 +41,13 @@ class Filters(TypedDict, total=False):
     kind: Annotated[Kind | Iterable[Kind] | None, Help(f"Any of {', '.join(get_args(Kind))}.")]
     subsection: Annotated[Values, Help("Subsections of the tax code, like 3 or '501(c)(3)'.")]
     foundation: Annotated[Values, Help("Foundation codes, like 15, or their labels, like church.")]
-    ntee: Annotated[Values, Help("NTEE codes, or their first characters.")]
-    subsector: Annotated[Values, Help("NTEE-V2 subsectors, like ART.")]
+    ntee: Annotated[Values, Help("NTEE codes, their first characters, or their labels.")]
+    subsector: Annotated[Values, Help("Subsectors as filed, by code or label, like ART or arts.")]
+    subsector_estimated: Annotated[Values, Help("Subsectors, estimated for organizations that have no NTEE code.")]
+    size: Annotated[Values, Help("Bands of gross receipts, like under-50k, 1m-5m, 10m+ or not-reported.")]
+    age: Annotated[Values, Help("Bands of years since the ruling: 0-4, 5-9, 10-19, 20-49, 50+ or unknown.")]
     group: Annotated[Values, Help("Group exemption numbers.")]
-    ruling_year: Annotated[Values, Help("Years of the IRS's ruling.")]
+    ruling_year: Annotated[Values, Help("Years of the organization's own ruling. A group's ruling does not count.")]
     tax_year: Annotated[Values, Help("Years in which the latest return's period ends.")]
     min_ruling_year: Annotated[float | None, Help("The earliest ruling year.", "YEAR")]
     max_ruling_year: Annotated[float | None, Help("The latest ruling year.", "YEAR")]
@@ -56,6 +59,9 @@ class Filters(TypedDict, total=False):
     max_income: Annotated[float | None, Help("Income of at most this amount.", "DOLLARS")]
     min_revenue: Annotated[float | None, Help("Revenue of at least this amount.", "DOLLARS")]
     max_revenue: Annotated[float | None, Help("Revenue of at most this amount.", "DOLLARS")]
+    min_subsector_confidence: Annotated[
+        float | None, Help("Keep filed subsectors, and estimates at least this likely, like 0.8.", "0-1")
+    ]
 
 
 FILTER_TYPES: dict[str, Any] = {name: get_args(hint)[0] for name, hint in Filters.__annotations__.items()}

@@ -10,7 +10,7 @@ from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import UsageError, unknown_value, warn
 from bmfkit.lookups import FOLDER
 from bmfkit.query import place_names
-from bmfkit.query.place_names import CITY, STATE, Gazetteer, short_spellings, without_spaces
+from bmfkit.query.place_names import CITY, STATE, Gazetteer, Place, short_spellings, without_spaces
 from bmfkit.transforms.identity.addresses import with_state
 from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Frame
@@ -106,10 +106,19 @@ def _by_address(name: str, zip5: pl.Expr = ZIP, city: pl.Expr = CITY, state: pl.
 # The county and metro filters
 
 
+def find_counties(values: Any, states: Collection[str]) -> list[Place]:
+    """Return the counties that these values mean. A name without a state is looked for in `states`."""
+    return [_counties().find_one(value, states) for value in as_list(values)]
+
+
+def find_metros(values: Any, states: Collection[str]) -> list[Place]:
+    """Return the metro areas that these values mean. A name without a state is looked for in `states`."""
+    return [_metros().find_one(value, states) for value in as_list(values)]
+
+
 def in_counties(values: Any, states: Collection[str]) -> pl.Expr:
     """Return the condition for the rows in these counties. A name without a state is looked for in `states`."""
-    counties = [_counties().find_one(value, states) for value in as_list(values)]
-    labels = {county.code: county.label for county in counties}
+    labels = {county.code: county.label for county in find_counties(values, states)}
     former = set(_table("county").filter("is_former")["county_fips"]).intersection(labels)
     current = labels.keys() - former
     for code in sorted(current.difference(_zips()["county_fips"].unique())):
@@ -124,7 +133,7 @@ def in_counties(values: Any, states: Collection[str]) -> pl.Expr:
 
 def in_metros(values: Any, states: Collection[str]) -> pl.Expr:
     """Return the condition for the rows in these metro areas. A name without a state is looked for in `states`."""
-    return _has_code("cbsa_code", _codes(_metros(), values, states))
+    return _has_code("cbsa_code", [metro.code for metro in find_metros(values, states)])
 
 
 def states_of_counties(values: Any) -> list[str]:
@@ -146,8 +155,10 @@ def _states_of(gazetteer: Gazetteer, values: Any) -> list[str]:
     return sorted(states)
 
 
-def _codes(gazetteer: Gazetteer, values: Any, states: Collection[str]) -> list[str]:
-    return [gazetteer.find_one(value, states).code for value in as_list(values)]
+def states_of(column: str) -> pl.DataFrame:
+    """Return each `place` with each `state` that it is in. `column` is zip, county_fips, cbsa_code or cbsa_name."""
+    table = _table("zip") if column == "zip" else _table("county").join(_table("cbsa"), "cbsa_code", "left")
+    return table.select("state", place=column).drop_nulls().unique()
 
 
 def _has_code(column: str, codes: Collection[str]) -> pl.Expr:
@@ -164,12 +175,16 @@ def populations() -> pl.DataFrame:
 
 
 def populations_in(states: Sequence[str], counties: Any = None, metros: Any = None) -> pl.DataFrame:
-    """Return the rows of `populations` that are in these states, and in the counties and metro areas, if given."""
+    """Return the rows of `populations` that are in these states, and in the counties and metro areas, if given.
+
+    If one of the counties has no population, return no rows, because the total would be too low.
+    """
     found = populations().filter(pl.col("state").is_in(states))
     if counties is not None:
-        found = found.filter(pl.col("county_fips").is_in(_codes(_counties(), counties, states)))
+        codes = {county.code for county in find_counties(counties, states)}
+        found = found.filter(pl.col("county_fips").is_in(codes if codes <= set(found["county_fips"]) else []))
     if metros is not None:
-        found = found.filter(pl.col("cbsa_code").is_in(_codes(_metros(), metros, states)))
+        found = found.filter(pl.col("cbsa_code").is_in([metro.code for metro in find_metros(metros, states)]))
     return found
 
 

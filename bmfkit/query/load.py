@@ -10,14 +10,16 @@ import polars as pl
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
+from bmfkit.core.parquet import aligned
 from bmfkit.core.wording import counted, listed
 from bmfkit.lookups import bundled
 from bmfkit.query import geography
-from bmfkit.query.fields import ranked, select
+from bmfkit.query.fields import AMOUNTS, Source, lowercase, ranked, select
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.filters import conditions, missing_values, state_codes
+from bmfkit.query.filters import conditions, missing_values, passing
 from bmfkit.query.place_names import in_city, parse_cities, states_of_cities
 from bmfkit.query.records import parse_eins
+from bmfkit.query.values import state_codes
 from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -37,6 +39,8 @@ BRIEF_COLUMNS = [
     "ntee_code_clean",
     "revenue_amount",
 ]
+#: An amount is too rare to total or to sort by unless at least one in this many organizations report it.
+LEAST_ONE_IN = 10
 #: The filters that the IRS's other lists have the columns for.
 LIST_FILTERS = {
     PUB78: ("state", "city", "foreign", "ein"),
@@ -64,9 +68,9 @@ def load(
         dataset: The list to load. "pub78" takes only the filters state, city, foreign and ein. "revocations" also takes
             county, metro, zip and subsection.
         as_of: Use the vintage that was in force on this date, instead of naming a vintage.
-        columns: The columns to return. The default is every stored column. For the BMF you can also name county_name,
-            county_fips, cbsa_code, cbsa_name, latitude, longitude, assets, income, revenue, ruling_year and tax_year.
-        sort: Filter names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        columns: The columns to return. The default is every stored column. For the BMF you can also use any
+            short name, like "county", "size", "age", "revenue", "subsector_label" or "subsector_estimated".
+        sort: Short names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
         limit: Keep only this many rows, after sorting.
         **filters: Each filter takes one value or several, in any letter case, and a row must pass every filter. A row
             without the value that a filter needs is excluded, with a warning that counts such rows.
@@ -108,7 +112,7 @@ def scan(
         dataset: The list to scan. The other lists take fewer filters than the BMF, as `load` describes.
         as_of: Use the vintage that was in force on this date, instead of naming a vintage.
         columns: The columns to return, as in `load`. The default is every stored column.
-        sort: Filter names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        sort: Short names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
         limit: Keep only this many rows, after sorting.
         **filters: Each filter takes one value or several, as in `load`.
 
@@ -128,8 +132,9 @@ def scan(
     workspace = Workspace.at(root)
     manifest = catalog.select_vintage(workspace, vintage, as_of, areas_asked(filters), name)
     table = filtered(workspace, manifest, filters)
-    table = ranked(table, sort, limit, stored_only=name != BMF)
-    return select(table, columns, stored_only=name != BMF)
+    rows = ranked(table, sort, limit, manifest, stored_only=name != BMF)
+    warn_of_rare_amounts(table, lowercase(sort))
+    return select(rows, columns, manifest, stored_only=name != BMF)
 
 
 def dataset_name(text: str) -> str:
@@ -170,7 +175,16 @@ def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any
     table = table.with_columns(**address)
     found = checked_conditions(table, filters, manifest)
     _warn_of_absent_eins(table, filters, manifest)
-    return table.filter(*found.values()).drop(list(address))
+    return passing(table, found).drop(list(address))
+
+
+def filtered_months(workspace: Workspace, manifests: Sequence[Manifest], filters: Mapping[str, Any]) -> pl.LazyFrame:
+    """Stack several vintages with a `vintage` column, and keep the rows that pass the filters."""
+    tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in manifests])
+    table = pl.concat(
+        table.with_columns(vintage=pl.lit(manifest.vintage)) for table, manifest in zip(tables, manifests, strict=True)
+    )
+    return passing(table, checked_conditions(table, filters, *manifests))
 
 
 def _address_in_bmf_columns(dataset: str) -> dict[str, pl.Expr]:
@@ -192,7 +206,7 @@ def _address_in_bmf_columns(dataset: str) -> dict[str, pl.Expr]:
 def checked_conditions(table: pl.LazyFrame, filters: Mapping[str, Any], *manifests: Manifest) -> dict[str, pl.Expr]:
     """Return each filter's condition, and warn where this table of these vintages cannot give a complete result."""
     areas = sorted({area for manifest in manifests for area in manifest.scope.areas})
-    found = conditions(filters, areas)
+    found = conditions(filters, Source.of(table, manifests), areas)
     if found:
         _check_coverage(filters, areas, manifests)
         _warn_of_unclear_cities(table, filters)
@@ -255,21 +269,35 @@ def _warn_of_missing_values(
     missing = missing_values(filters)
     if not missing:
         return
-    might_pass = []
+    might_pass = {}
     excluded = {}
     for name, condition in found.items():
         passes = condition.fill_null(False)
         if name in missing:
             description, is_missing = missing[name]
-            might_pass.append(passes | is_missing)
+            might_pass[name] = passes | is_missing
             excluded[description] = (is_missing & ~passes).sum()
         else:
-            might_pass.append(passes)
-    counts = table.filter(*might_pass).select(**excluded).collect()
+            might_pass[name] = passes
+    counts = passing(table, might_pass).select(**excluded).collect()
     of_vintage = f" of {manifests[0].vintage}" if len(manifests) == 1 else ""
     for description, count in counts.row(0, named=True).items():
         if count:
             warn(f"Excluded {counted(count, 'row')}{of_vintage} with no {description}.")
+
+
+def warn_of_rare_amounts(table: pl.LazyFrame, sort: Sequence[str]) -> None:
+    """Warn about sorting by an amount that almost no row has, because the top rows are then not the largest."""
+    unsigned = {name.lstrip("+-") for name in sort}
+    for name, column in AMOUNTS.items():
+        if unsigned.isdisjoint([name, column]):
+            continue
+        rows, reporting = table.select(pl.len(), pl.col(column).count()).collect().row(0)
+        if reporting * LEAST_ONE_IN < rows:
+            warn(
+                f"The order leaves out {counted(rows - reporting, 'row')} with no reported {name}, "
+                f"and ranks only {reporting:,} of {rows:,}."
+            )
 
 
 def _warn_of_absent_eins(table: pl.LazyFrame, filters: Mapping[str, Any], manifest: Manifest) -> None:

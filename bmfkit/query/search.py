@@ -80,7 +80,7 @@ def search(
     tables = [catalog.scan_processed(workspace, month) for month in months]
     if last_known:
         tables = aligned(tables[::-1])[::-1]  # `aligned` takes the oldest first
-    shown = [select(table, columns or BRIEF_COLUMNS) for table in tables]
+    shown = [select(table, columns or BRIEF_COLUMNS, month) for table, month in zip(tables, months, strict=True)]
     conditions = checked_conditions(tables[0], filters, manifest)
 
     with reporting(progress) as reporter:
