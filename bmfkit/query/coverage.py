@@ -27,7 +27,7 @@ PLACE_KEYS = {
     "cbsa_code": "cbsa_code",
     "cbsa_name": "cbsa_name",
 }
-#: A trend leaves out the areas that a month lacks, if the month has this share of the rows. Otherwise that month is null.
+#: If a month covers this share of the rows, a trend leaves out the areas that the month lacks. Any other month is null.
 LEAST_SHARE_COVERED = 0.9
 
 

@@ -2,7 +2,14 @@
 
 import polars as pl
 
-from bmfkit.transforms.subsector_estimate import (FEATURE_COLUMNS, POINTS_PER_LOGIT, _bundled_weights, description, features_in, filed_subsector)
+from bmfkit.transforms.subsector_estimate import (
+    FEATURE_COLUMNS,
+    POINTS_PER_LOGIT,
+    _bundled_weights,
+    description,
+    features_in,
+    filed_subsector,
+)
 from bmfkit.transforms.text import only
 
 

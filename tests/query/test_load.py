@@ -165,7 +165,7 @@ def test_another_list_takes_the_filters_that_it_has_columns_for(sample, dataset,
         ({"dataset": "pub78", "zip": "981"}, "zip= does not apply to pub78.*state, city, foreign, ein"),
         ({"dataset": "revocations", "min_revenue": 1}, "min_revenue= does not apply to revocations"),
         ({"dataset": "pub78", "columns": "county_name"}, "Unknown column 'county_name'"),
-        ({"dataset": "pub78", "sort": "revenue"}, "Unknown column to sort by: 'revenue'"),
+        ({"dataset": "pub78", "sort": "revenue"}, "Unknown sort key 'revenue'"),
         ({"dataset": "all"}, "Valid values: bmf, pub78, revocations"),
     ],
 )
