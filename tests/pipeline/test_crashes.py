@@ -46,7 +46,8 @@ def test_a_rebuild_survives_kill_9_before_each_rename(root):
         bmfkit.run(2026, 4, "eo.csv", trial)
         assert bmfkit.load(root=trial).equals(expected)
         assert litter(trial) == []
-    assert bmfkit.runs(killed[-1])["status"].to_list()[:2] == ["built", "killed"]
+    # The last two renames are of the report's page and the index, which are written after the run is logged.
+    assert bmfkit.runs(killed[-3])["status"].to_list()[:2] == ["built", "killed"]
 
 
 @pytest.mark.parametrize("largest_file", [2_000, 9_000, 25_000, 33_000])
