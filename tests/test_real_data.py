@@ -30,7 +30,8 @@ def test_april_2026_has_the_known_counts(april, two_months):
     kinds = dict(bmfkit.count("kind", root=two_months).select("kind", "count").rows())
     assert kinds["public_charity"] == 161_894
     assert kinds["private_foundation"] == 14_463
-    assert bmfkit.diff(root=two_months).summary["organizations"][:3].to_list() == [2_150, 638, 18_641]
+    # 18,641 raw rows differ, but two of them only replace three zeros with three blanks.
+    assert bmfkit.diff(root=two_months).summary["organizations"][:3].to_list() == [2_150, 638, 18_639]
 
 
 def test_every_nccs_column_is_there(real):
