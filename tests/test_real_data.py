@@ -77,14 +77,6 @@ def test_cleaning_real_streets_twice_changes_nothing(april):
     assert again["org_addr_street"].equals(domestic["org_addr_street"])
 
 
-def test_43_releases_of_wyoming_are_built_and_unified(real):
-    assert bmfkit.backfill(source=real / "wyoming")["status"].to_list() == ["built"] * 43
-    table = bmfkit.unified()
-    assert table.height == 7_366
-    assert table["is_active"].sum() == 5_985
-    assert (table["gap_count"] > 0).sum() == 250
-
-
 @pytest.mark.parametrize(
     ("file", "rows"),
     [

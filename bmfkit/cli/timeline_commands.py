@@ -115,13 +115,15 @@ def panel(
     filters: dict[str, Any],
     by: Annotated[str, Option(metavar="year|tax_year", help="With tax_year, each tax return appears once.")] = "year",
     columns: shared.Columns = None,
+    as_of: UpTo = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.CSV,
     output: shared.Output = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
     """Build a table with a row for each organization and year."""
-    table = bmfkit.panel(cast(Any, by), root=root, columns=columns, **filters)  # The call checks the value of `by`.
+    # The call checks the value of `by`.
+    table = bmfkit.panel(cast(Any, by), root=root, as_of=as_of, columns=columns, **filters)
     if output and format != Format.CSV:
         warn(FORMAT_IS_UNUSED)
     deliver(table, format, output, root, verbatim=verbatim)

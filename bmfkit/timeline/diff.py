@@ -1,6 +1,5 @@
 """Finding the organizations that were added, removed and changed between two vintages."""
 
-import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
@@ -10,20 +9,19 @@ import polars as pl
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.parquet import aligned, rows_at
+from bmfkit.core.parquet import ROW_GROUP, aligned, rows_at
 from bmfkit.core.provenance import current_provenance, recorded
-from bmfkit.core.vintage import shift
 from bmfkit.core.wording import listed
 from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
 from bmfkit.query.fields import Names, group_keys, renames, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
 from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
-from bmfkit.query.records import RULING_COLUMNS, first_row_per_ein, latest_revocations, revocation_stands
+from bmfkit.query.records import RULING_COLUMNS, latest_revocations, revocation_stands
 from bmfkit.timeline.diff_result import CHANGE_COLUMNS, Diff
-from bmfkit.timeline.field_changes import KINDS, NEW_SUFFIX, Comparison, KindOfChange
-from bmfkit.timeline.snapshots import is_in_scope, snapshots_of
-from bmfkit.timeline.watch import rows_to_watch, with_status
+from bmfkit.timeline.field_changes import IMPORTANCE, KINDS, NEW_SUFFIX, Comparison, KindOfChange
+from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, Timeline, covers, is_among, listing
+from bmfkit.timeline.watch import STATUS, rows_to_watch, with_status
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import REVOCATIONS, Workspace
@@ -31,8 +29,6 @@ from bmfkit.workspace.paths import REVOCATIONS, Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
-#: A ruling can take this many months to appear in the BMF.
-RULING_LAG_MONTHS = 3
 #: A chapter is filed under its national organization's name, and `dba_name` is the chapter's own.
 NAME_COLUMNS = ("org_name_display", "dba_name")
 #: The columns that a diff adds beside those that the user selects.
@@ -96,15 +92,17 @@ def diff(
 
     old_manifest, new_manifest = _choose_vintages(workspace, old, new, areas_asked(filters))
     note = _check_scopes(old_manifest, new_manifest)
-    before, after = _read_sides(workspace, old_manifest, new_manifest, filters)
+    comparison = Comparison(old_manifest, new_manifest)
+    before, after = _read_sides(workspace, old_manifest, new_manifest, filters, watched, comparison)
 
-    added = after.rows_missing_from(before)
-    removed = before.rows_missing_from(after)
-    changes = _field_changes(before, after)
+    statuses = _statuses(before, after)
+    added = after.rows_at(statuses.filter(status="added"))
+    removed = before.rows_at(statuses.filter(status="removed"))
+    changes = _field_changes(before, after, statuses.filter(status="changed"), comparison)
     if watched is not None:
-        watched = with_status(watched, before.keys, after.keys, changes["ein"])
+        watched = with_status(watched, statuses)
     changes = changes.filter(pl.col("kind").is_in(kinds))
-    changed = after.rows_of(changes)
+    changed = after.rows_at(statuses.filter(is_among(changes.select(EIN_AS_ID)[ID])))
 
     return Diff(
         old=old_manifest.vintage,
@@ -126,20 +124,15 @@ def diff(
 class Side:
     """One of the two vintages that are compared."""
 
-    manifest: Manifest
     table: pl.LazyFrame
-    #: A row for each `ein`: the number of its first `row` in the table, whether that row `passes_filters`, and whether
-    #: it `is_covered` by both vintages.
-    keys: pl.DataFrame
+    #: The vintage's `listing`: whether each record `passes` the filters, whether the other vintage covers it
+    #: (`is_covered`), and the `hash` of its fields.
+    listed: pl.DataFrame
+    #: The column of `_statuses` that has this side's row numbers.
+    row_column: str
 
-    def rows_missing_from(self, other: "Side") -> pl.LazyFrame:
-        """Return the rows that pass the filters, and that the other vintage covers but does not list."""
-        missing = self.keys.filter("passes_filters", "is_covered").join(other.keys, on="ein", how="anti")
-        return rows_at(self.table, missing["row"])
-
-    def rows_of(self, organizations: pl.DataFrame) -> pl.LazyFrame:
-        """Return the row of each organization that has its `ein` in another table."""
-        return rows_at(self.table, self.keys.join(organizations, on="ein", how="semi")["row"])
+    def rows_at(self, statuses: pl.DataFrame) -> pl.LazyFrame:
+        return rows_at(self.table, statuses[self.row_column])
 
 
 def _parse_kinds(kind_of_change: Names) -> list[str]:
@@ -177,10 +170,7 @@ def _default_new(workspace: Workspace, old: str | None, areas: Sequence[str]) ->
 
 def _default_old(workspace: Workspace, new: Manifest, areas: Sequence[str]) -> Manifest:
     """Choose the default among the earlier releases, for the areas in the filters or else for those of `new`."""
-    snapshots = snapshots_of(catalog.built(workspace))
-    position = [snapshot.vintage for snapshot in snapshots].index(new.vintage)
-    new_release = snapshots[position].release
-    earlier = [snapshot.manifest for snapshot in snapshots[:position] if snapshot.release != new_release]
+    earlier = Timeline(catalog.built(workspace)).earlier_releases(new)
     if not earlier:
         raise NotFoundError(f"There is no release before {new.vintage} to compare with. Build one with `bmfkit run`.")
     candidates = [manifest for manifest in earlier if manifest.scope.shared_with(new.scope)] or earlier
@@ -201,7 +191,7 @@ def _check_scopes(old: Manifest, new: Manifest) -> str | None:
     if not new.scope.national:
         notes.append(f"{new.vintage} covers only {new.scope}, so removed organizations have {new.scope.absence}.")
     if not old.scope.national:
-        notes.append("Added organizations are new or have moved in.")
+        notes.append("Added organizations may have moved in from a state that is not covered.")
     return " ".join(notes) or None
 
 
@@ -211,29 +201,69 @@ def _shared_scope(old: Manifest, new: Manifest) -> str:
     return listed(old.scope.shared_with(new.scope))
 
 
-def _read_sides(workspace: Workspace, old: Manifest, new: Manifest, filters: Mapping[str, Any]) -> tuple[Side, Side]:
-    """Open both vintages with the same columns. Only their keys are read into memory."""
-    is_covered = pl.lit(True) if old.scope == new.scope else is_in_scope(old) & is_in_scope(new)
-
-    def read_side(manifest: Manifest, table: pl.LazyFrame) -> Side:
-        conditions = checked_conditions(table, filters, manifest)
-        passes_filters = pl.all_horizontal(True, *conditions.values()).fill_null(False)
-        keys = table.select("ein", passes_filters=passes_filters, is_covered=is_covered).with_row_index("row")
-        return Side(manifest, table, first_row_per_ein(keys.collect()))
-
+def _read_sides(
+    workspace: Workspace,
+    old: Manifest,
+    new: Manifest,
+    filters: Mapping[str, Any],
+    watched: pl.DataFrame | None,
+    comparison: Comparison,
+) -> tuple[Side, Side]:
+    """Open both vintages with the same columns. Only the organizations that may be compared are read."""
     old_table, new_table = aligned([catalog.scan_processed(workspace, old), catalog.scan_processed(workspace, new)])
-    return read_side(old, old_table), read_side(new, new_table)
+    old_passes = pl.all_horizontal(True, *checked_conditions(old_table, filters, old).values())
+    new_passes = pl.all_horizontal(True, *checked_conditions(new_table, filters, new).values())
+    only = None
+    if watched is not None:
+        only = watched.select(EIN_AS_ID)[ID]
+    elif filters:
+        only = pl.concat([old_table.filter(old_passes), new_table.filter(new_passes)]).select(EIN_AS_ID).collect()[ID]
+
+    row_hash = comparison.row_hash()
+    old_listing = listing(old_table, only=only, passes=old_passes, is_covered=covers(new, old), hash=row_hash)
+    # Keeping the fields saves reading them again for the changed rows. There is memory for only one vintage's.
+    fields = ["ein", *NAME_COLUMNS, *comparison.columns]
+    new_listing = listing(new_table, *fields, only=only, passes=new_passes, is_covered=covers(old, new), hash=row_hash)
+    return Side(old_table, old_listing, ROW), Side(new_table, new_listing, ROW + NEW_SUFFIX)
 
 
-def _field_changes(before: Side, after: Side) -> pl.DataFrame:
+def _statuses(before: Side, after: Side) -> pl.DataFrame:
+    """Return the `status` of each ID in either vintage, and its row number in each."""
+
+    def in_either(column: str) -> pl.Expr:
+        return pl.any_horizontal(pl.col(column, column + NEW_SUFFIX).fill_null(False))
+
+    def status(name: str) -> pl.Expr:
+        return pl.lit(name, STATUS)
+
+    is_same = pl.col("hash") == pl.col("hash" + NEW_SUFFIX)  # This is null unless both vintages list the EIN.
+    outcome = (
+        pl.when(~in_either("passes"))
+        .then(status("filtered_out"))
+        .when(is_same)
+        .then(status("unchanged"))
+        .when(~is_same)
+        .then(status("changed"))
+        .when(~in_either("is_covered"))
+        .then(status("out_of_scope"))
+        .when(pl.col(before.row_column).is_null())
+        .then(status("added"))
+        .otherwise(status("removed"))
+    )
+    pairs = before.listed.lazy().join(after.listed.lazy(), on=ID, how="full", coalesce=True, suffix=NEW_SUFFIX)
+    return pairs.select(ID, before.row_column, after.row_column, status=outcome).collect()
+
+
+def _field_changes(before: Side, after: Side, changed: pl.DataFrame, comparison: Comparison) -> pl.DataFrame:
     """Return a row for each EIN and field that differs, with the organization's current names."""
-    comparison = Comparison(before.manifest, after.manifest)
-    in_both = before.keys.join(after.keys, on="ein", suffix=NEW_SUFFIX)
-    in_both = in_both.filter(pl.col("passes_filters") | pl.col("passes_filters" + NEW_SUFFIX))
-    old_rows = rows_at(before.table.select("ein", *comparison.columns), in_both["row"])
-    new_rows = rows_at(after.table.select("ein", *NAME_COLUMNS, *comparison.columns), in_both["row" + NEW_SUFFIX])
-    pairs = old_rows.join(new_rows, on="ein", suffix=NEW_SUFFIX).filter(comparison.any_field_differs()).collect()
-    return comparison.changes(pairs).join(pairs.select("ein", *NAME_COLUMNS), on="ein", maintain_order="left")
+    old_rows = before.rows_at(changed).select(EIN_AS_ID, *comparison.columns).collect()
+    new_rows = after.listed.select(ID, "ein", *NAME_COLUMNS, *comparison.columns)
+    tables = []
+    # Over a year most rows change, so comparing them all at once would take too much memory.
+    for offset in range(0, old_rows.height + 1, ROW_GROUP):
+        pairs = old_rows.slice(offset, ROW_GROUP).join(new_rows, on=ID, suffix=NEW_SUFFIX)
+        tables.append(comparison.changes(pairs, *NAME_COLUMNS))
+    return pl.concat(tables).sort(IMPORTANCE, "ein", maintain_order=True)
 
 
 def _select_columns(rows: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
@@ -244,34 +274,11 @@ def _select_columns(rows: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
 
 def _added_table(workspace: Workspace, old: Manifest, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
     """Select the columns of the added organizations, and add `entry`, the reason why each was added."""
-    added, rulings = pl.collect_all([_select_columns(rows, columns), rows.select("ein", "ruling_date")])
-    sightings = _earlier_sightings(workspace, old, rulings["ein"])
-    was_in_scope = pl.col("ein").replace_strict(sightings, default=None, return_dtype=pl.Boolean)
-    earliest_new_ruling = dt.date.fromisoformat(f"{shift(old.release, -RULING_LAG_MONTHS)}-01")
-    # An earlier sighting outranks the ruling date, because a reinstated organization also gets a new ruling.
-    entry = (
-        pl.when(was_in_scope)
-        .then(pl.lit("returned"))
-        .when(~was_in_scope)
-        .then(pl.lit("moved_in"))
-        .when(pl.col("ruling_date") >= earliest_new_ruling)
-        .then(pl.lit("newly_recognized"))
-        .otherwise(pl.lit("returned" if old.scope.national else "returned_or_moved_in"))
-    )
-    return added.with_columns(rulings.with_columns(entry=entry)["entry"])
-
-
-def _earlier_sightings(workspace: Workspace, old: Manifest, eins: pl.Series) -> dict[str, bool]:
-    """Map each EIN that a vintage before `old` lists to whether its latest such row is within the scope of `old`."""
-    sightings: dict[str, bool] = {}
+    added, rulings = pl.collect_all([_select_columns(rows, columns), rows.select(EIN_AS_ID, *RULING_COLUMNS)])
     earlier = [manifest for manifest in catalog.trusted(catalog.built(workspace)) if manifest.order < old.order]
-    for manifest in reversed(earlier):
-        unseen = eins.filter(~eins.is_in(list(sightings)))
-        if unseen.is_empty():
-            break
-        rows = catalog.scan_processed(workspace, manifest).filter(pl.col("ein").is_in(unseen.implode()))
-        sightings |= dict(rows.select("ein", is_in_scope(old)).collect().rows())
-    return sightings
+    timeline = Timeline([*earlier, old])
+    sightings = timeline.sightings_before(workspace, old, rulings[ID])
+    return added.with_columns(rulings.with_columns(entry=timeline.entry(old, sightings))["entry"])
 
 
 def _removed_table(workspace: Workspace, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:

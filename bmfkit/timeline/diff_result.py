@@ -10,11 +10,10 @@ from bmfkit.core.provenance import Provenance
 from bmfkit.query.fields import renames
 from bmfkit.query.output import check_output, output_path, save, save_workbook
 from bmfkit.timeline.field_changes import CHANGES_SCHEMA, KINDS
+from bmfkit.timeline.presence import ENTRY_REASONS
 from bmfkit.timeline.watch import unchecked_rows, watch_summary
 from bmfkit.workspace.paths import Workspace
 
-#: The values of `entry`, which says why an organization was added.
-ENTRY_REASONS = ("newly_recognized", "returned", "moved_in", "returned_or_moved_in")
 #: The columns that describe one change.
 CHANGE_COLUMNS = [name for name in CHANGES_SCHEMA if name != "ein"]
 
@@ -26,8 +25,8 @@ class Diff:
     Attributes:
         old: The name of the vintage that was compared from, such as "2026-03".
         new: The name of the vintage that was compared to.
-        added: A row for each organization that only `new` lists. Its `entry` is newly_recognized, returned, moved_in
-            or returned_or_moved_in.
+        added: A row for each organization that only `new` lists. Its `entry` is newly_recognized, old_ruling, returned
+            or moved_in.
         removed: A row for each organization that only `old` lists. If the workspace has the revocation list,
             `revocation_date` is the date of a revocation that is still in effect.
         changed: A row for each EIN and IRS field that differs: `ein`, `field`, `old`, `new`, `kind`, `description`,

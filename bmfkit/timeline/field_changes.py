@@ -1,5 +1,6 @@
 """Comparing the IRS's own fields between two vintages, and describing each change in words."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
@@ -30,6 +31,8 @@ KINDS = {
     ),
     "minor": ("ICO",),
 }
+#: Sorts changes with the most important kind first.
+IMPORTANCE = pl.col("kind").cast(pl.Enum(list(KINDS)))
 KIND_OF_FIELD = {field: kind for kind, fields in KINDS.items() for field in fields}
 #: The fields whose codes are described by a lookup table that is named after the processed column.
 CODED_FIELDS = (
@@ -44,6 +47,8 @@ CODED_FIELDS = (
     "PF_FILING_REQ_CD",
 )
 NEW_SUFFIX = "_new"
+#: A large odd number, so that changes in two fields cannot cancel out. This is faster than hashing a struct.
+HASH_MULTIPLIER = pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
 CHANGES_SCHEMA = pl.Schema(dict.fromkeys(("ein", "field", "old", "new", "kind", "description"), pl.String))
 
 
@@ -63,21 +68,25 @@ class Comparison:
         self.columns = [FILED_COLUMNS[field] for field in self.fields]
         self._zip_length = 5 if is_old_legacy or is_new_legacy else 10
 
-    def any_field_differs(self) -> pl.Expr:
-        return pl.any_horizontal(False, *(_differs(field, self._zip_length) for field in self.fields))
+    def row_hash(self) -> pl.Expr:
+        """Hash the fields of one vintage's record. Comparing hashes finds the changed rows with little memory."""
+        combined = pl.lit(0, pl.UInt64)
+        for field, column in zip(self.fields, self.columns, strict=True):
+            combined = combined * HASH_MULTIPLIER + _comparable(field, pl.col(column), self._zip_length).hash()
+        return combined
 
-    def changes(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        """Return a row for each EIN and field that differs, with the most important kinds first."""
-        tables = [self._changes_to(field, pairs) for field in self.fields]
-        changes = pl.concat([pl.LazyFrame(schema=CHANGES_SCHEMA), *tables])
-        importance = pl.col("kind").cast(pl.Enum(list(KINDS)))
-        return changes.sort(importance, "ein", maintain_order=True).collect()
+    def changes(self, pairs: pl.DataFrame, *kept: str) -> pl.DataFrame:
+        """Return a row for each EIN and field that differs, with the `kept` text columns of its pair."""
+        tables = [self._changes_to(field, pairs, kept) for field in self.fields]
+        no_changes = pl.LazyFrame(schema={**CHANGES_SCHEMA, **dict.fromkeys(kept, pl.String)})
+        return pl.concat([no_changes, *tables], how="diagonal").collect()
 
-    def _changes_to(self, field: str, pairs: pl.DataFrame) -> pl.LazyFrame:
+    def _changes_to(self, field: str, pairs: pl.DataFrame, kept: Sequence[str]) -> pl.LazyFrame:
         old, new = _old_and_new(field)
         differing = pairs.lazy().filter(_differs(field, self._zip_length))
         changes = differing.select(
             "ein",
+            *kept,
             field=pl.lit(field),
             old=in_filed_form(field, old),
             new=in_filed_form(field, new),
@@ -99,12 +108,13 @@ def _old_and_new(field: str) -> tuple[pl.Expr, pl.Expr]:
     return pl.col(column), pl.col(column + NEW_SUFFIX)
 
 
+def _comparable(field: str, value: pl.Expr, zip_length: int) -> pl.Expr:
+    return value.str.head(zip_length).str.strip_suffix("-0000") if field == "ZIP" else value
+
+
 def _differs(field: str, zip_length: int) -> pl.Expr:
     old, new = _old_and_new(field)
-    if field == "ZIP":
-        old = old.str.head(zip_length).str.strip_suffix("-0000")
-        new = new.str.head(zip_length).str.strip_suffix("-0000")
-    return old.ne_missing(new)
+    return _comparable(field, old, zip_length).ne_missing(_comparable(field, new, zip_length))
 
 
 def _description(field: str, old: pl.Expr, new: pl.Expr) -> pl.Expr:

@@ -10,7 +10,7 @@ from bmfkit.core.errors import NotFoundError
 from bmfkit.core.files import PathLike
 from bmfkit.core.wording import counted
 from bmfkit.query.records import RULING_COLUMNS, date_in_words, parse_eins, revocations_of
-from bmfkit.timeline.field_changes import NEW_SUFFIX, Comparison
+from bmfkit.timeline.field_changes import IMPORTANCE, NEW_SUFFIX, Comparison
 from bmfkit.timeline.presence import Timeline
 from bmfkit.timeline.spells import find_spells
 from bmfkit.transforms.dictionary import FILED_COLUMNS
@@ -92,7 +92,8 @@ def _listing_events(manifests: Sequence[Manifest], rows: Sequence[pl.DataFrame])
 
     for (old, old_row), (new, new_row) in pairwise(records):
         if not old_row.equals(new_row):
-            changes = Comparison(old, new).changes(old_row.join(new_row, on="ein", suffix=NEW_SUFFIX)).drop("ein")
+            changes = Comparison(old, new).changes(old_row.join(new_row, on="ein", suffix=NEW_SUFFIX))
+            changes = changes.drop("ein").sort(IMPORTANCE, maintain_order=True)
             events += [{"vintage": new.vintage, "event": "changed", **change} for change in changes.to_dicts()]
     vintages = [manifest.vintage for manifest in manifests]
     return sorted(events, key=lambda event: (vintages.index(event["vintage"]), EVENT_ORDER.index(event["event"])))

@@ -1,5 +1,6 @@
 """Panel data: a row for each organization and year, or for each tax return."""
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,21 +14,25 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import aligned, rows_at
 from bmfkit.core.vintage import month_number
 from bmfkit.core.wording import listed
-from bmfkit.query.fields import AMOUNTS, FIELDS, select
+from bmfkit.query.fields import AMOUNTS, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
-from bmfkit.query.records import first_row_per_ein
-from bmfkit.timeline.snapshots import is_in_scope
+from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, year_ends
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
+from bmfkit.workspace.scope import area_of
 
-#: The columns that identify a tax return.
-RETURN_KEY = ["ein", "tax_period_ymd"]
+#: The returns of a tax year start to be replaced by the next year's this many months after the tax year's December.
+FIRST_REPLACED_MONTHS = 6
+#: Nearly all of them have been listed this many months after that December.
+ALL_LISTED_MONTHS = 15
+#: A return is listed for about a year, so a longer gap between vintages can miss it.
+LONGEST_GAP_MONTHS = 12
 #: The columns that every panel starts with, for each value of `by`.
 LEADING_COLUMNS = {
     "year": ["ein", "year", "vintage", "is_entry", "is_exit", "tax_year"],
-    "tax_year": ["ein", "tax_year", "tax_period_ymd", "vintage"],
+    "tax_year": ["ein", "tax_year", "tax_period_ymd", "vintage", "is_tax_year_incomplete"],
 }
 DEFAULT_COLUMNS = [*(name for name in BRIEF_COLUMNS if name not in AMOUNTS.values()), "ruling_date", *AMOUNTS.values()]
 
@@ -37,6 +42,7 @@ def panel(
     by: Literal["year", "tax_year"] = "year",
     *,
     root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
     columns: str | Sequence[str] | None = None,
     **filters: Unpack[Filters],
 ) -> pl.DataFrame:
@@ -47,6 +53,7 @@ def panel(
             they often repeat the previous year's. With "tax_year", each return appears once, which suits adding up
             money.
         root: The workspace. By default, $BMFKIT_ROOT or the current folder.
+        as_of: Use only the vintages that had been released by this date.
         columns: The columns to add after the panel's own. By default, the name, place, kind, ruling date and amounts.
         **filters: As in `load`. They apply to each row separately, so an organization can pass in only some years.
 
@@ -56,9 +63,13 @@ def panel(
         By year, `is_entry` means that the EIN was not listed in the panel's previous year, and `is_exit` that it is
         not listed in the next. Both ignore the filters, and are null if no such vintage could have listed the EIN.
 
+        By tax year, `is_tax_year_incomplete` is true if the vintages miss many of that tax year's returns, so that its
+        totals are too low. A tax year is complete if the vintages of the row's state run from June of the next year to
+        March of the year after that, with no gap of over 12 months.
+
     Raises:
-        UsageError: `by`, a column or a filter is unknown.
-        NotFoundError: No vintage has been built, or none covers a state in the filters.
+        UsageError: `by`, a column or a filter is unknown, or `as_of` is not a date.
+        NotFoundError: No vintage had been released by `as_of`, or none covers a state in the filters.
 
     Example:
         >>> bmfkit.panel(ein="07-0000002").select("ein", "year", "vintage", "tax_year").rows()
@@ -67,19 +78,20 @@ def panel(
     if by not in LEADING_COLUMNS:
         raise unknown_value(f"value for {option('by')}", by, LEADING_COLUMNS)
     workspace = Workspace.at(root)
-    manifests = catalog.history(workspace)
+    manifests = catalog.history(workspace, as_of)
     if by == "year":
         manifests = _last_release_of_each_year(manifests, areas_asked(filters))
         table = _rows_by_year(workspace, manifests)
         order = ["ein", "year"]
     else:
-        _warn_of_long_gaps(manifests)
         table = _rows_by_return(workspace, manifests)
-        order = RETURN_KEY
+        order = ["ein", "tax_period_ymd"]
     conditions = checked_conditions(table, filters, *manifests)
     table = table.filter(True, *conditions.values())
     requested = as_list(columns, split=True) or DEFAULT_COLUMNS
-    return select(table, [*LEADING_COLUMNS[by], *requested]).collect().sort(order)
+    rows = select(table, [*LEADING_COLUMNS[by], *requested])
+    # A few rows filtered from a vintage keep all of its text in memory, unless their own text is copied.
+    return rows.with_columns(pl.col(pl.String) + "").collect().sort(order)
 
 
 def _scan_all(workspace: Workspace, manifests: Sequence[Manifest]) -> list[pl.LazyFrame]:
@@ -87,11 +99,8 @@ def _scan_all(workspace: Workspace, manifests: Sequence[Manifest]) -> list[pl.La
 
 
 def _last_release_of_each_year(manifests: Sequence[Manifest], areas: Sequence[str]) -> list[Manifest]:
-    by_year = defaultdict(list)
-    for manifest in manifests:
-        by_year[manifest.release[:4]].append(manifest)
-    chosen = [catalog.default(candidates, areas) for candidates in by_year.values()]
-    cite(f"The years' last releases: {listed((manifest.vintage for manifest in chosen), most=40)}.")
+    chosen = year_ends(manifests, areas)
+    cite(f"Each year is from its last release: {listed((manifest.vintage for manifest in chosen), most=40)}.")
 
     coverages = {frozenset(manifest.scope.areas) for manifest in chosen}
     if areas:
@@ -107,61 +116,82 @@ def _last_release_of_each_year(manifests: Sequence[Manifest], areas: Sequence[st
 def _rows_by_year(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.LazyFrame:
     """Stack one vintage per year, and flag the organizations that are absent from the previous and next years."""
     tables = _scan_all(workspace, manifests)
-    eins = [table.select("ein").drop_nulls().collect().to_series() for table in tables]
+    listings = [listing(table) for table in tables]
 
-    def is_absent_from(position: int) -> pl.Expr:
-        """Return null if there is no vintage at this position, or if the vintage could not have listed the row."""
+    def is_absent_from(position: int, source: Manifest) -> pl.Expr:
+        """Return null if there is no vintage at this position, or if the organization is unobserved in it."""
         if not 0 <= position < len(manifests):
             return pl.lit(None, pl.Boolean)
-        is_listed = pl.col("ein").is_in(eins[position].implode())
-        return pl.when(is_listed | is_in_scope(manifests[position])).then(~is_listed)
+        is_listed = EIN_AS_ID.is_in(listings[position][ID].implode())
+        return pl.when(is_listed | covers(manifests[position], source)).then(~is_listed)
 
     years = []
     for position, (manifest, table) in enumerate(zip(manifests, tables, strict=True)):
-        rows = first_row_per_ein(table).with_columns(
+        rows = rows_at(table, listings[position][ROW]).with_columns(
             vintage=pl.lit(manifest.vintage),
             year=pl.lit(int(manifest.release[:4]), pl.Int32),
-            is_entry=is_absent_from(position - 1),
-            is_exit=is_absent_from(position + 1),
+            is_entry=is_absent_from(position - 1, manifest),
+            is_exit=is_absent_from(position + 1, manifest),
         )
         years.append(rows)
     return pl.concat(years)
 
 
-def _warn_of_long_gaps(manifests: Sequence[Manifest]) -> None:
-    for before, after in pairwise(manifests):
-        if month_number(after.release) - month_number(before.release) > 12:
-            warn(
-                f"The workspace has no vintage between {before.vintage} and {after.vintage}, "
-                "so returns from that period are missing."
-            )
-
-
 def _rows_by_return(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.LazyFrame:
     """Take one record for each tax return. Every vintage is read, because a return can be listed for under a year."""
     tables = _scan_all(workspace, manifests)
-    best = _best_records(manifests, tables)
+    best = _best_records(tables)
+    is_complete = _is_tax_year_complete(manifests)
     parts = []
-    for manifest, table in zip(manifests, tables, strict=True):
-        rows = rows_at(table, best.filter(vintage=manifest.vintage)["row"])
-        parts.append(rows.with_columns(vintage=pl.lit(manifest.vintage)))
+    for position, (manifest, table) in enumerate(zip(manifests, tables, strict=True)):
+        rows = rows_at(table, best.filter(position=position)[ROW]).with_columns(
+            vintage=pl.lit(manifest.vintage),
+            is_tax_year_incomplete=~is_complete,
+        )
+        parts.append(rows)
     return pl.concat(parts)
 
 
-def _best_records(manifests: Sequence[Manifest], tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
-    """Find the `vintage` and `row` of each return's best record, reading only the keys into memory.
+def _best_records(tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
+    """Find the `position` of the table and the ROW of each return's best record, reading only the keys into memory.
 
     Later vintages sometimes lose a return's amounts, so the best record is the latest of those with the most amounts.
     """
-    amount_count = pl.sum_horizontal(FIELDS[name].is_not_null() for name in AMOUNTS).cast(pl.Int8)
-    best = pl.DataFrame()
-    for manifest, table in zip(reversed(manifests), reversed(tables), strict=True):
-        keys = table.select(*RETURN_KEY, amount_count=amount_count, vintage=pl.lit(manifest.vintage))
-        records = first_row_per_ein(keys.with_row_index("row")).drop_nulls().collect()
-        if best.is_empty():
+    amount_count = pl.sum_horizontal(pl.col(column).is_not_null() for column in AMOUNTS.values()).cast(pl.Int8)
+    # One integer for the EIN and the period joins faster than the two columns.
+    return_id = EIN_AS_ID.cast(pl.Int64) * 2**32 + pl.col("tax_period_ymd").cast(pl.Int64)
+    best = None
+    for position, table in reversed(list(enumerate(tables))):
+        records = listing(table, return_id=return_id, amount_count=amount_count, position=pl.lit(position))
+        records = records.drop(ID).drop_nulls("return_id")
+        if best is None:
             best = records
             continue
-        compared = records.join(best.select(*RETURN_KEY, best_count="amount_count"), on=RETURN_KEY, how="left")
-        better = compared.filter(pl.col("amount_count") > pl.col("best_count").fill_null(-1)).drop("best_count")
-        best = pl.concat([best.join(better, on=RETURN_KEY, how="anti"), better])
+        known = best.lazy().select("return_id", best_count="amount_count")
+        compared = records.lazy().join(known, on="return_id", how="left")
+        better = (
+            compared.filter(pl.col("amount_count") > pl.col("best_count").fill_null(-1)).drop("best_count").collect()
+        )
+        best = pl.concat([best.remove(pl.col("return_id").is_in(better["return_id"].implode())), better])
     return best
+
+
+def _is_tax_year_complete(manifests: Sequence[Manifest]) -> pl.Expr:
+    """Test whether the vintages of a record's state have nearly all the returns of the record's tax year."""
+    areas_by_years = defaultdict(list)  # Most states have the same vintages, and so the same complete years.
+    for area in {area for manifest in manifests for area in manifest.scope.areas}:
+        months = [month_number(manifest.release) for manifest in manifests if manifest.scope.covers([area])]
+        years = range(months[0] // 12 - 1, months[-1] // 12)
+        areas_by_years[tuple(year for year in years if _is_complete(year, months))].append(area)
+    tax_year = pl.col("tax_period_ymd").dt.year()
+    area = area_of(pl.col(STATE))
+    tests = [tax_year.is_in(years) & area.is_in(areas) for years, areas in areas_by_years.items() if years]
+    return pl.any_horizontal(False, *tests)
+
+
+def _is_complete(tax_year: int, months: Sequence[int]) -> bool:
+    december = month_number(f"{tax_year}-12")
+    start = december + FIRST_REPLACED_MONTHS
+    end = december + ALL_LISTED_MONTHS
+    gaps = [later - earlier for earlier, later in pairwise(months) if later > start and earlier < end]
+    return months[0] <= start and months[-1] >= end and max(gaps) <= LONGEST_GAP_MONTHS

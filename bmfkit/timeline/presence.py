@@ -36,10 +36,15 @@ ENTRY_REASONS = ("newly_recognized", "old_ruling", "returned", "moved_in")
 RULING_LAG_MONTHS = 3
 
 
-def listing(table: pl.LazyFrame, *columns: str, **expressions: pl.Expr) -> pl.DataFrame:
-    """Read the ID, the ROW and these columns of each organization in a vintage. An EIN's first row is used."""
-    rows = table.select(EIN_AS_ID, *columns, **expressions).with_row_index(ROW).collect()
-    return rows.filter(pl.col(ID).is_first_distinct(), pl.col(ID).is_not_null())
+def listing(table: pl.LazyFrame, *columns: str, only: pl.Series | None = None, **expressions: pl.Expr) -> pl.DataFrame:
+    """Read the ID, the ROW and these columns of each organization in a vintage, or `only` of those with some IDs.
+
+    If a vintage repeats an EIN, its first row is used.
+    """
+    is_wanted = pl.col("ein").is_not_null() if only is None else EIN_AS_ID.is_in(only.implode())
+    rows = table.with_row_index(ROW).filter(is_wanted).select(EIN_AS_ID, ROW, *columns, **expressions).collect()
+    # Repeated EINs are rare, and counting is much faster than finding them.
+    return rows if rows[ID].n_unique() == rows.height else rows.filter(pl.col(ID).is_first_distinct())
 
 
 def is_among(ids: pl.Series) -> pl.Expr:

@@ -9,6 +9,7 @@ from bmfkit.core.errors import warn
 from bmfkit.core.wording import counted
 from bmfkit.lists.user_list import UserList
 from bmfkit.query.records import parse_eins
+from bmfkit.timeline.presence import EIN_AS_ID, ID, is_among
 
 #: Each status, and how a message words it.
 COMPARED = {"removed": "removed", "added": "added", "changed": "changed", "unchanged": "unchanged"}
@@ -19,6 +20,7 @@ UNCHECKED = {
     "out_of_scope": "in a state that only one vintage covers",
     "filtered_out": "left out by the filters",
 }
+STATUS = pl.Enum([*COMPARED, *UNCHECKED])
 
 
 def rows_to_watch(user_list: UserList | None, ein_filter: Any) -> pl.DataFrame | None:
@@ -36,35 +38,15 @@ def rows_to_watch(user_list: UserList | None, ein_filter: Any) -> pl.DataFrame |
     return pl.concat(tables, how="diagonal") if tables else None
 
 
-def with_status(
-    watched: pl.DataFrame, old_keys: pl.DataFrame, new_keys: pl.DataFrame, changed_eins: pl.Series
-) -> pl.DataFrame:
-    """Add each row's `status`, and warn if any row could not be checked.
-
-    The keys have a row for each `ein` of a vintage, with the flags `passes_filters` and `is_covered`.
-    """
-
-    def is_in(keys: pl.DataFrame) -> pl.Expr:
-        return pl.col("ein").is_in(keys["ein"].implode())
-
+def with_status(watched: pl.DataFrame, statuses: pl.DataFrame) -> pl.DataFrame:
+    """Add each row's `status`, given that of each ID in either vintage. Warn if any row could not be checked."""
+    known = statuses.filter(is_among(watched.select(EIN_AS_ID)[ID]))
     status = (
         pl.when(pl.col("given").str.strip_chars().fill_null("") == "")
         .then(pl.lit("no_ein"))
         .when(pl.col("ein").is_null())
         .then(pl.lit("invalid_ein"))
-        .when(~is_in(old_keys) & ~is_in(new_keys))
-        .then(pl.lit("in_neither"))
-        .when(~is_in(old_keys.filter("passes_filters")) & ~is_in(new_keys.filter("passes_filters")))
-        .then(pl.lit("filtered_out"))
-        .when(pl.col("ein").is_in(changed_eins.implode()))
-        .then(pl.lit("changed"))
-        .when(is_in(old_keys) & is_in(new_keys))
-        .then(pl.lit("unchanged"))
-        .when(is_in(old_keys.filter("is_covered")))
-        .then(pl.lit("removed"))
-        .when(is_in(new_keys.filter("is_covered")))
-        .then(pl.lit("added"))
-        .otherwise(pl.lit("out_of_scope"))
+        .otherwise(EIN_AS_ID.replace_strict(known[ID], known["status"].cast(pl.String), default="in_neither"))
     )
     rows = watched.with_columns(status=status)
     if unchecked := unchecked_rows(rows).height:

@@ -1,7 +1,7 @@
 """The panel, by year and by tax return."""
 
 import pytest
-from factory import edit
+from factory import edit, several_states
 from timeline_data import BASE, build_three_years, numbered_rows
 
 import bmfkit
@@ -39,12 +39,37 @@ def test_by_tax_year_each_return_appears_once_with_its_latest_amounts(build, cli
 
 
 @pytest.mark.slow
-def test_a_return_keeps_amounts_that_later_vanish_and_a_long_gap_warns(build):
+def test_a_return_keeps_amounts_that_later_vanish(build):
     build(BASE, "2023-05")
     build(edit(BASE, [0], REVENUE_AMT=None), "2024-06")
-    with pytest.warns(bmfkit.BmfWarning, match="between 2023-05 and 2024-06"):
-        returns = bmfkit.panel("tax_year")
+    returns = bmfkit.panel("tax_year")
     assert numbered_rows(returns, "vintage", "revenue_amount")[:2] == [(1, "2023-05", 1000), (2, "2024-06", 1000)]
+
+
+@pytest.mark.slow
+def test_a_tax_year_is_complete_only_if_the_vintages_of_its_state_span_its_returns(build):
+    rows = several_states(["WY", "MT"], 5)
+    for number, year in enumerate(range(2019, 2024)):
+        rows = edit(rows, [number, number + 5], TAX_PERIOD=f"{year}12")
+    build(rows[:5], "2021-06")
+    build(rows[:5], "2022-03")
+    build(rows[:5], "2023-05")  # 14 months later
+    build(rows, "2024-04")
+    build(rows, "2025-03")
+
+    def complete_years(**arguments):
+        return bmfkit.panel("tax_year", **arguments).filter(is_tax_year_incomplete=False)["tax_year"].to_list()
+
+    assert complete_years(state="WY") == [2020, 2022, 2023]
+    assert complete_years(state="MT") == [2023]
+    assert complete_years(as_of="2024-12") == [2020, 2022]
+
+
+@pytest.mark.slow
+def test_as_of_ends_the_panel_at_that_date(build, cli):
+    build_three_years(build)
+    assert set(bmfkit.panel(as_of="2024-06")["vintage"]) == {"2023-05", "2024-02"}
+    assert "2024-11" not in cli("panel", "--as-of", "2024-06").stdout
 
 
 def test_an_unknown_kind_of_panel_names_the_argument():

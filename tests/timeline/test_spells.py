@@ -70,4 +70,5 @@ def test_a_new_chapter_is_new_despite_its_groups_old_ruling(build):
     build(edit(only(1, 2, 3, of=BASE), [1], AFFILIATION="9", GROUP="0928", RULING="194012"))
     expected = [(2, "newly_recognized"), (3, "old_ruling")]
     assert numbered_rows(bmfkit.spells().filter("is_start_observed"), "entry") == expected
+    assert numbered_rows(bmfkit.diff().added, "entry") == expected
     assert bmfkit.history(70000002).select("event", "kind").row(0) == ("first_seen", "newly_recognized")
