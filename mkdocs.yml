@@ -36,6 +36,7 @@ nav:
   - For analysts:
       - analyst/counting.md
       - analyst/history.md
+      - analyst/notebooks.md
       - analyst/traps.md
       - analyst/own-columns.md
   - For grants managers:

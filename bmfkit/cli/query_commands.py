@@ -203,9 +203,12 @@ def dictionary(
 
 
 @app.command()
-def citation(vintage: shared.Vintage = None, as_of: shared.AsOf = None, root: shared.Root = None) -> None:
+def citation(
+    vintage: shared.Vintage = None, as_of: shared.AsOf = None, dataset: shared.Dataset = "bmf", root: shared.Root = None
+) -> None:
     """Print a citation of the data, with the required credits."""
-    print(bmfkit.citation(vintage, root=root, as_of=as_of))
+    query: dict[str, Any] = {"root": root, "dataset": dataset, "as_of": as_of}
+    print(bmfkit.citation(vintage, **query))
 
 
 @app.command()

@@ -34,6 +34,28 @@ class PrintedProgress(Progress):
         print(printable(message), file=sys.stderr, flush=True)
 
 
+class ProgressBars(Progress):
+    """Draws a bar for each task that is under way. It prints the messages, or logs them and shows only the latest."""
+
+    def __init__(self, *, in_notebook: bool, prints_messages: bool) -> None:
+        from bmfkit.core.progress_bars import Display  # rich is slow to import
+
+        self.display = Display(in_notebook=in_notebook)
+        self._prints_messages = prints_messages
+
+    def say(self, message: str) -> None:
+        if self._prints_messages:
+            PrintedProgress().say(message)
+        else:
+            super().say(message)
+            self.display.show(message)
+
+    @contextmanager
+    def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
+        with self.display.bar(name, total_bytes) as report:
+            yield report
+
+
 @contextmanager
 def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
     """Turn a public call's `progress` argument into a `Progress`.
@@ -44,18 +66,16 @@ def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
         yield progress
         return
 
-    messages = PrintedProgress() if progress else Progress()
     in_notebook = hasattr(ipython_shell(), "kernel")
     on_terminal = sys.stderr is not None and sys.stderr.isatty()  # pythonw has no standard error
     wants_bars = progress is not False and (in_notebook or on_terminal)
     if not wants_bars or not _screen.acquire(blocking=False):
-        yield messages
+        yield PrintedProgress() if progress else Progress()
         return
 
     try:
-        from bmfkit.core.progress_bars import ProgressBars  # rich is slow to import
-
-        with closing(ProgressBars(messages, in_notebook=in_notebook)) as bars:
+        bars = ProgressBars(in_notebook=in_notebook, prints_messages=bool(progress))
+        with closing(bars.display):
             yield bars
     finally:
         _screen.release()

@@ -10,18 +10,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from bmfkit.core.progress import PrintedProgress, Progress
 from bmfkit.core.wording import printable
 
 
-class ProgressBars(Progress):
-    """Draws a bar for each task that is under way, and passes the messages on.
+class Display:
+    """A line of text above a bar for each task. Nothing is drawn until there is something to show."""
 
-    Nothing is drawn until there is something to report. The latest message stands above the bars, unless it is printed.
-    """
-
-    def __init__(self, messages: Progress, *, in_notebook: bool) -> None:
-        self._messages = messages
+    def __init__(self, *, in_notebook: bool) -> None:
         self._latest_message = ""
         self.bars = rich.progress.Progress(
             rich.progress.SpinnerColumn(),
@@ -36,15 +31,13 @@ class ProgressBars(Progress):
             console = Console(stderr=True, soft_wrap=True)
             self._live = Live(console=console, get_renderable=self._draw, transient=True, redirect_stdout=False)
 
-    def say(self, message: str) -> None:
-        self._messages.say(message)
-        if not isinstance(self._messages, PrintedProgress):
-            self._latest_message = printable(message).strip()
-            self._live.start()
+    def show(self, message: str) -> None:
+        self._latest_message = printable(message).strip()
+        self._live.start()
 
     @contextmanager
-    def task(self, name: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        task = self.bars.add_task(printable(name), total=total_bytes)
+    def bar(self, name: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        task = self.bars.add_task(printable(name), total=total)
         self._live.start()
         try:
             yield lambda done: self.bars.update(task, completed=done)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
-P = ParamSpec("P")
-Result = TypeVar("Result")
+#: A `ParamSpec` would lose the default of a generic call's type variable.
+Call = TypeVar("Call", bound=Callable[..., Any])
 
 
 @dataclass
@@ -40,16 +40,16 @@ def recording(call: str, arguments: Mapping[str, Any]) -> Iterator[None]:
         _current.reset(token)
 
 
-def recorded(call: Callable[P, Result]) -> Callable[P, Result]:
+def recorded(call: Call) -> Call:
     """Decorate a public call that can write a workbook. Every command is recorded without this."""
     signature = inspect.signature(call)
     defaults = {name: each.default for name, each in signature.parameters.items()}
 
     @functools.wraps(call)
-    def with_recording(*args: P.args, **keywords: P.kwargs) -> Result:
+    def with_recording(*args: Any, **keywords: Any) -> Any:
         given = dict(zip(defaults, args, strict=False)) | keywords
         chosen = {name: value for name, value in given.items() if value is not defaults.get(name)}
         with recording(call.__name__, chosen):
             return call(*args, **keywords)
 
-    return with_recording
+    return cast(Call, with_recording)

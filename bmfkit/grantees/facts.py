@@ -128,7 +128,7 @@ def _pub78_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
 
 
 def earlier_records(irs: IrsLists, eins: pl.Series, *columns: str) -> pl.DataFrame:
-    """Return these columns of the EINs' records in the earlier vintages of the BMF, newest first, each with its `vintage`.
+    """Return these columns of the EINs' records in the earlier BMFs, newest first, each with its `vintage`.
 
     `next_date` is the release date of the following vintage.
     """

@@ -32,16 +32,28 @@ RunStatus = Literal["built", "unchanged", "stopped", "planned"]
 
 @dataclass(frozen=True, repr=False)
 class RunResult:
-    """The outcome of `run`. In a notebook it displays as a summary card."""
+    """The outcome of `run`. In a notebook it displays as a summary card.
+
+    Attributes:
+        vintage: The month, like "2026-04".
+        status: "built", "unchanged" if the month was up to date, "stopped" if the run was asked to end early, or
+            "planned" after a dry run.
+        root: The workspace.
+        paths: The outputs, under keys like "processed_parquet", and the checkpoints, under keys like "01_raw".
+        report: The quality report. It is None after a dry run.
+        phases: A `Phase` for each step of the run, in order.
+        dataset: The list that was built: "bmf", "pub78" or "revocations".
+        others: After a run of "all", the results of the other datasets, by name.
+    """
 
     vintage: str
     status: RunStatus
     root: Path
-    paths: dict[str, Path]  # outputs, under keys like "processed_parquet", and checkpoints, under keys like "01_raw"
-    report: Report | None  # None after a dry run
+    paths: dict[str, Path]
+    report: Report | None
     phases: list[Phase]
     dataset: str
-    others: dict[str, "RunResult"] = field(default_factory=dict)  # the other datasets, after a run of "all"
+    others: dict[str, "RunResult"] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -69,6 +81,7 @@ class RunResult:
 
     @property
     def rows(self) -> int:
+        """The number of rows in the vintage, or 0 after a dry run."""
         return self.report.rows if self.report else 0
 
     @property
@@ -78,6 +91,7 @@ class RunResult:
 
     @property
     def seconds(self) -> float:
+        """The seconds that all the phases took."""
         return sum(self.timings.values())
 
     def __repr__(self) -> str:

@@ -17,6 +17,7 @@ from bmfkit.core.layout import Layout
 from bmfkit.core.provenance import Provenance
 from bmfkit.core.wording import clipped, listed
 from bmfkit.formats.excel_writer import MAX_CELL_CHARACTERS
+from bmfkit.query.load import DatasetName, dataset_name
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace
@@ -67,20 +68,28 @@ class Citation(str):
         return f"<p>{source}</p><ul>{items}</ul>"
 
 
-def citation(vintage: str | None = None, *, root: PathLike | None = None, as_of: str | dt.date | None = None) -> str:
+def citation(
+    vintage: str | None = None,
+    *,
+    root: PathLike | None = None,
+    as_of: str | dt.date | None = None,
+    dataset: DatasetName = "bmf",
+) -> str:
     """Return a citation of the data, with the credits that the licenses of the lookup tables require.
 
     Args:
         vintage: The month, like "2026-04". The default is the newest vintage that passed its checks.
         root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
         as_of: Cite the vintage that was in force on this date, instead of naming a vintage.
+        dataset: The list to cite: "bmf", "pub78" or "revocations".
 
     Returns:
-        Text to paste into a report. The first line names the release, its date and bmfkit's version. A blank line and
-        a line for each credit follow. Made-up sample data is described as made up.
+        Text to paste into a report. The first line names the release and bmfkit's version. A blank line and a line
+        for each credit follow. The release has its day only if bmfkit downloaded it from the IRS, and otherwise its
+        month. Made-up sample data is described as made up.
 
     Raises:
-        UsageError: The vintage or the date is not valid.
+        UsageError: The vintage, the date or the dataset is not valid.
         NotFoundError: The vintage has not been built.
 
     Example:
@@ -89,7 +98,7 @@ def citation(vintage: str | None = None, *, root: PathLike | None = None, as_of:
         Processed with bmfkit ...
     """
     workspace = Workspace.at(root)
-    manifest = catalog.select_vintage(workspace, vintage, as_of)
+    manifest = catalog.select_vintage(workspace, vintage, as_of, dataset=dataset_name(dataset))
     (source,) = describe_sources(workspace, [manifest])
     return Citation("\n".join([f"{source} {SOFTWARE}", "", *CREDITS.values()]))
 
@@ -102,6 +111,11 @@ def describe_sources(workspace: Workspace, manifests: Sequence[Manifest]) -> lis
         group[manifest.release] = manifest
     references = [_reference(origin, list(group.values())) for (_, origin), group in groups.items()]
     return list(dict.fromkeys(references))
+
+
+def is_made_up(workspace: Workspace, manifest: Manifest) -> bool:
+    """Say whether a vintage holds the made-up sample, and not the IRS's data."""
+    return _origin(workspace, manifest) == "sample"
 
 
 def _origin(workspace: Workspace, manifest: Manifest) -> str:
@@ -135,11 +149,13 @@ def _reference(origin: str, manifests: Sequence[Manifest]) -> str:
 
 
 def _month(manifest: Manifest) -> str:
-    return f"{dt.date.fromisoformat(f'{manifest.release}-01'):%B %Y}"
+    month = min(manifest.release, manifest.release_date[:7])  # a file can hold an older release than its name says
+    return f"{dt.date.fromisoformat(f'{month}-01'):%B %Y}"
 
 
 def _day(manifest: Manifest) -> str:
-    if manifest.layout == Layout.LEGACY:  # NCCS gives only the month of a legacy file
+    # Only the IRS's server tells the day. For any other source, `release_date` may be the usual day of posting.
+    if manifest.source.kind != "irs" or not manifest.release_date.startswith(manifest.release):
         return _month(manifest)
     date = dt.date.fromisoformat(manifest.release_date)
     return f"{date:%B} {date.day}, {date.year}"

@@ -23,7 +23,17 @@ from bmfkit.workspace.paths import BMF, Workspace
 
 @dataclass
 class Phase:
-    """One line of a run's summary."""
+    """One step of a run, which is one line of its summary.
+
+    Attributes:
+        name: The step, such as "extraction" or the name of a stage.
+        status: Whether the step was done, reused from a checkpoint, skipped or failed, or what a dry run would do.
+        note: Any detail, such as why a stage ran again.
+        rows_read: The number of rows that the step read, or None if it does not read rows.
+        rows_written: The number of rows that the step wrote, or None if it does not write rows.
+        bytes: The size of what the step wrote.
+        seconds: How long the step took.
+    """
 
     name: str
     status: Literal["done", "reused", "skipped", "failed", "would run", "would reuse"] = "done"

@@ -15,7 +15,7 @@ CELLS = {
     "same warning": "x = 1\nerrors.warn('Careful.')",
     "progress": (
         "with progress.reporting(None) as bars, bars.task('indexing', 10):\n"
-        "    while not bars._live._output:\n"
+        "    while not bars.display._live._output:\n"
         "        threading.Event().wait(0.05)"
     ),
 }

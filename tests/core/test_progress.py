@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from bmfkit.core.progress import Progress, reporting
-from bmfkit.core.progress_bars import ProgressBars
+from bmfkit.core.progress import Progress, ProgressBars, reporting
 
 
 @pytest.mark.parametrize("argument", [None, False])
@@ -29,8 +28,8 @@ def test_a_terminal_gets_a_bar_for_each_task(argument, capsys, monkeypatch):
         assert isinstance(progress, ProgressBars)
         with progress.task("download", 10) as report:
             report(5)
-            assert [task.percentage for task in progress.bars.tasks] == [50]
-        assert progress.bars.tasks == []
+            assert [task.percentage for task in progress.display.bars.tasks] == [50]
+        assert progress.display.bars.tasks == []
 
 
 def test_false_draws_nothing_on_a_terminal(capsys, monkeypatch):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import openpyxl
 import polars as pl
 import pytest
@@ -6,6 +8,9 @@ from factory import TESTS, as_mirror, organizations
 
 import bmfkit
 from bmfkit.formats.excel_writer import ABOUT_SHEET
+from bmfkit.query.citation import describe_sources
+from bmfkit.workspace import catalog
+from bmfkit.workspace.paths import Workspace
 
 IRS = "Internal Revenue Service, Exempt Organizations Business Master File Extract"
 
@@ -25,14 +30,35 @@ def about(path):
 def test_a_citation_has_the_release_the_version_and_the_credits(build):
     build(like_real())
     source, _, *credits = bmfkit.citation().splitlines()
-    assert source == f"{IRS}, release of April 14, 2026. Processed with bmfkit {bmfkit.__version__}."
+    assert source == f"{IRS}, release of April 2026. Processed with bmfkit {bmfkit.__version__}."
     for name in ("NCCS", "Nonprofit Open Data Collective", "GeoNames", "CC BY 4.0", "Census Bureau", "us-atlas-2023"):
         assert name in "".join(credits)
 
 
 def test_a_month_from_nccs_is_cited_as_the_release_that_it_holds(build):
     build(as_mirror(like_real()))
-    assert f"{IRS}, release of March 10, 2026, as archived by the National Center" in bmfkit.citation()
+    assert f"{IRS}, release of March 2026, as archived by the National Center" in bmfkit.citation()
+
+
+@pytest.mark.parametrize(
+    ("release_date", "cited"),
+    [("2026-04-13", "April 13, 2026"), ("2026-03-10", "March 2026"), ("2026-05-02", "April 2026")],
+)
+def test_a_download_from_the_irs_is_cited_with_its_day_if_that_is_in_its_month(build, root, release_date, cited):
+    build(like_real())
+    workspace = Workspace.at(root)
+    manifest = catalog.select_vintage(workspace)
+    downloaded = replace(manifest, release_date=release_date, source=replace(manifest.source, kind="irs"))
+    assert describe_sources(workspace, [downloaded]) == [f"{IRS}, release of {cited}."]
+
+
+def test_the_other_lists_are_cited_by_their_own_titles(sample):
+    workspace = Workspace.at(sample)
+    for dataset, title in {"pub78": "Publication 78 Data", "revocations": "Automatic Revocation"}.items():
+        assert bmfkit.citation(dataset=dataset).startswith("Made-up sample data")
+        manifest = catalog.select_vintage(workspace, dataset=dataset)
+        downloaded = replace(manifest, source=replace(manifest.source, kind="irs"))
+        assert title in describe_sources(workspace, [downloaded])[0]
 
 
 def test_the_sample_is_not_cited_as_irs_data(sample):
@@ -96,7 +122,7 @@ def test_every_call_that_writes_a_workbook_names_the_release(build):
     bmfkit.match(mine.select("name"), output="match.xlsx")
     bmfkit.enrich(mine, output="enrich.xlsx")
     for call in ("export", "cohort", "match", "enrich"):
-        assert sources(f"{call}.xlsx") == [f"{IRS}, release of April 14, 2026."]
+        assert sources(f"{call}.xlsx") == [f"{IRS}, release of April 2026."]
         assert ("Request", call) in about(f"{call}.xlsx")
     assert mine["name"][0] not in str(about("match.xlsx"))
 
@@ -112,7 +138,7 @@ def test_the_workbook_of_a_diff_names_both_releases_and_the_filters(build):
     build(as_mirror(like_real()))
     build(like_real())
     bmfkit.diff(state="WY").export("diff.xlsx")
-    assert [("March 10" in source, "NCCS" in source) for source in sources("diff.xlsx")] == [
+    assert [("March 2026" in source, "NCCS" in source) for source in sources("diff.xlsx")] == [
         (True, True),
         (False, False),
     ]
