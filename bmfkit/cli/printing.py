@@ -63,6 +63,29 @@ def emit(table: "pl.DataFrame", format: Format, *, verbatim: bool = False, capti
             print("\n".join(CITED))
 
 
+def print_counts(counts: "pl.DataFrame") -> None:
+    """Print a result of `count` with its shares as percentages, and without any flag that marks no row."""
+    import polars as pl
+
+    share = counts.columns[counts.get_column_index("count") + 1]
+    percentages = pl.Series(share, [_percentage(value) for value in counts[share]], pl.String)
+    unremarkable = {"is_covered": True, "is_partial": False}
+    idle_flags = [
+        name for name, usual in unremarkable.items() if set(counts.get_column(name, default=[None])) == {usual}
+    ]
+    emit(counts.with_columns(percentages).drop(idle_flags), Format.TABLE)
+
+
+def _percentage(share: float | None) -> str:
+    if share is None:
+        text = "null"
+    elif 0 < share < 0.0005:
+        text = "<0.1%"
+    else:
+        text = f"{share:.1%}"
+    return text.rjust(len("100.0%"))
+
+
 def print_csv(table: "pl.LazyFrame", *, verbatim: bool) -> None:
     """Stream the table to standard output as CSV."""
     from bmfkit.formats.write import write_csv

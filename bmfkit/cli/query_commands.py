@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import bmfkit
 from bmfkit.cli import shared_options as shared
-from bmfkit.cli.printing import deliver, emit, print_csv, say, say_written
+from bmfkit.cli.printing import deliver, emit, print_counts, print_csv, say, say_written
 from bmfkit.cli.shared_options import Format, check_format_fits, pairs, with_filters
 from bmfkit.core.errors import UsageError
 from bmfkit.core.provenance import current_provenance
@@ -42,17 +42,19 @@ def export(
     format: shared.OutputFormat = Format.CSV,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Write the organizations that pass the filters.
+    """Export the organizations that match the filters.
 
-    The 20 largest hospitals: bmfkit export --subsector HOS --sort revenue --limit 20 --format table
+    For example, the 20 largest hospitals: bmfkit export --subsector HOS --sort revenue --limit 20 --format table
     """
     from bmfkit.query.load import BRIEF_COLUMNS, dataset_name
 
     if file and output and file != output:
-        raise UsageError(f"There are two files to write, {file} and --output {output}. Give one.")
+        raise UsageError(f"You named two files to write, {file} and --output {output}. Give only one.")
     target = file or output
     if by_state and not target:
-        raise UsageError("--by-state writes files, so it needs a name for them, like states/bmf.csv.")
+        raise UsageError(
+            "--by-state writes one file for each state, so it needs a name for the files, like states/bmf.csv."
+        )
     check_format_fits(target, format, default=Format.CSV)
     if format == Format.TABLE and not columns and dataset_name(dataset) == "bmf":
         columns = BRIEF_COLUMNS
@@ -62,7 +64,7 @@ def export(
         written = bmfkit.export(target, vintage, columns=columns, by_state=by_state, verbatim=verbatim, **query)
         say_written(written.rows())
         if written.is_empty():
-            say("No rows pass the filters, so no files were written.")
+            say("No rows match the filters, so no files were written.")
     elif format == Format.CSV:
         print_csv(bmfkit.scan(vintage, columns=columns, **query), verbatim=verbatim)
     else:
@@ -83,18 +85,24 @@ def count(
     output: shared.Output = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Count organizations and total their amounts, by group."""
+    """Count organizations and total their amounts, by group.
+
+    For example: bmfkit count --by size --state WY. For a trend over every month: bmfkit count --by vintage
+    """
     check_format_fits(output, format)
     table = bmfkit.count(by, vintage, root=root, as_of=as_of, sort=sort, limit=limit, **filters)
-    deliver(table, format, output, root, verbatim=verbatim)
+    if output or format != Format.TABLE:
+        deliver(table, format, output, root, verbatim=verbatim)
+    else:
+        print_counts(table)
 
 
 @app.command()
 @with_filters
 def search(
     filters: dict[str, Any],
-    text: Annotated[list[str], Argument(help="A name, as you remember it.")],
-    limit: Annotated[int, Option(help="The most organizations to list.")] = 10,
+    text: Annotated[list[str], Argument(help="The name to look for. Word order and a typo do not matter.")],
+    limit: Annotated[int, Option(help="The maximum number of organizations to list.")] = 10,
     columns: shared.Columns = None,
     last_known: shared.LastKnown = False,
     vintage: shared.Vintage = None,
@@ -122,7 +130,7 @@ def search(
 
 @app.command()
 def show(
-    ein: Annotated[str, Argument(help="With or without the hyphen.")],
+    ein: Annotated[str, Argument(help="The organization's EIN, with or without the hyphen.")],
     lineage: Annotated[
         bool, Option("--lineage", help="Trace each value to its raw field, transform, lookups and file.")
     ] = False,
@@ -152,8 +160,10 @@ def _print_lineage(lineage: "pl.DataFrame") -> None:
 
 @app.command()
 def cohort(
-    spec: Annotated[Path, Argument(help="A TOML file. See docs/analyst/counting.md.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="Default: SPEC_cohort.csv, beside the spec.")] = None,
+    spec: Annotated[Path, Argument(help="A TOML file that describes the cohort. See docs/analyst/cohorts-and-sql.md.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The file to write. Default: SPEC_cohort.csv, beside the spec.")
+    ] = None,
     root: shared.Root = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
@@ -179,6 +189,7 @@ def sql(
     """Query the workspace with SQL.
 
     The views are bmf, bmf_all, pub78, revocations, unified, vintages, runs, and each lookup table by its name.
+    Short names such as county, size and age work as columns.
     """
     from bmfkit.timeline.sql import files_named_in
 
@@ -235,7 +246,7 @@ def lookups(
     elif name:
         emit(bmfkit.lookup(name, lookups, root=root), format, verbatim=verbatim)
     elif lookups:
-        raise UsageError("--lookups changes what the tables hold, so it needs a table's NAME or --export.")
+        raise UsageError("--lookups overrides the contents of tables, so it needs a table's NAME or --export.")
     elif format == Format.TABLE:
         print("\n".join(NAMES))
     else:

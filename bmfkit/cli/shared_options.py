@@ -27,7 +27,7 @@ Root = Annotated[
     str | None,  # not a Path, which would alter a URL
     Option(
         metavar="FOLDER|URL",
-        help="The workspace, or where one was published. Default: $BMFKIT_ROOT, else the current folder.",
+        help="The workspace's folder, or its published URL. Default: $BMFKIT_ROOT or the current folder.",
     ),
 ]
 Publish = Annotated[
@@ -42,7 +42,8 @@ Datasets = Annotated[str | None, Option(metavar="NAME", help="bmf, pub78, revoca
 AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Only this month. Default: every month.")]
 AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
 Columns = Annotated[
-    list[str] | None, Option(metavar="A,B", help="The columns to include, or all. See `bmfkit dictionary`.")
+    list[str] | None,
+    Option(metavar="A,B", help="The columns or short names to include, or all. See `bmfkit dictionary`."),
 ]
 OutputFormat = Annotated[Format, Option("--format", help="How to print the result.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet, .xlsx or .dta file instead.")]
@@ -84,16 +85,18 @@ Name = Annotated[
     Option(metavar="COLUMN", help="Your table's column of names. Default: found by heading. Give '' for none."),
 ]
 By = Annotated[
-    list[str] | None, Option(metavar="A,B", help="Group by filter names, like state,subsector, or any columns.")
+    list[str] | None,
+    Option(metavar="A,B", help="Group by short names, like size, age, subsector or county, or by any columns."),
 ]
 Sort = Annotated[
     list[str] | None,
     Option(
-        metavar="A,B", help="Sort by these. Amounts and counts sort largest first. Put + or - before a name to choose."
+        metavar="A,B",
+        help="Sort by these names. Amounts and counts sort largest first. Prefix + for ascending or - for descending.",
     ),
 ]
 Limit = Annotated[int | None, Option(help="Keep only this many rows.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, without writing anything.")]
 Yes = Annotated[bool, Option("--yes", help="Delete the files. Without this option, only list them.")]
 Force = Annotated[bool, Option("--force", help="Recompute everything, even what is up to date.")]
 Replace = Annotated[
@@ -126,7 +129,7 @@ ENDPOINTS = {
     "bucket": _text_option("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
     "raw_prefix": _text_option("PREFIX", "The prefix of NCCS's monthly files. Or $BMFKIT_RAW_PREFIX."),
     "legacy_prefix": _text_option("PREFIX", "The prefix of NCCS's legacy files. Or $BMFKIT_LEGACY_PREFIX."),
-    "s3_endpoint": _text_option("URL", "Another S3 service. Or $BMFKIT_S3_ENDPOINT."),
+    "s3_endpoint": _text_option("URL", "The URL of another S3-compatible service. Or $BMFKIT_S3_ENDPOINT."),
 }
 PLACE = {
     part: _text_option("COLUMN", f"Your table's {part} column. Default: found by heading. Give '' for none.")
@@ -167,7 +170,9 @@ with_endpoints = option_group("endpoints", ENDPOINTS)
 def check_format_fits(output: Path | None, format: Format, default: Format = Format.TABLE) -> None:
     """Reject a --format that would be ignored, because an output file's name decides its format."""
     if output and format != default and output.suffix.lower() != f".{format}":
-        raise UsageError(f"--format {format} is for printing, and {output} gets its format from its name. Give one.")
+        raise UsageError(
+            f"--format {format} is for printing, and the format of {output} comes from its name. Remove --format."
+        )
 
 
 def pairs(texts: list[str] | None, flag: str, *, from_end: bool = False) -> dict[str, str]:

@@ -12,8 +12,7 @@ from bmfkit.lists.destination import SHARED_COLUMNS, column_names, original_name
 from bmfkit.lists.roles import MATCH, MATCHED_EIN, STANDING
 from bmfkit.lists.user_list import UserList
 from bmfkit.matching.name_check import NAME_AGREES, SUGGESTED_EIN
-from bmfkit.query.fields import COMPUTED
-from bmfkit.query.geography import PLACE_COLUMNS
+from bmfkit.query.fields import UNSTORED
 from bmfkit.query.records import normalize_eins, records_in_order
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -137,7 +136,7 @@ def find_enriched_columns(workspace: Workspace, manifest: Manifest, user_list: U
     earlier |= {original_name(heading): heading for heading in after_match if original_name(heading) in SHARED_COLUMNS}
 
     stored = catalog.scan_processed(workspace, manifest).collect_schema().names()
-    addable = {*stored, *PLACE_COLUMNS, *COMPUTED}
+    addable = {*stored, *UNSTORED}
     following = sorted(names[names.index(MATCH) :], key=len)  # of x and x_bmf, the longer heading is bmfkit's
     found = {original_name(heading): heading for heading in following if original_name(heading) in addable}
     if found.get("ein") == "ein" and _find_ein_source(user_list, names) == "ein":
@@ -191,7 +190,7 @@ def _find_own_values(
     for manifest in catalog.built(workspace)[::-1][:MONTHS_COMPARED]:
         if not unconfirmed:
             break
-        available = [*catalog.scan_processed(workspace, manifest).collect_schema(), *PLACE_COLUMNS, *COMPUTED]
+        available = [*catalog.scan_processed(workspace, manifest).collect_schema(), *UNSTORED]
         to_compare = [name for name in unconfirmed if name in available]
         if not to_compare:
             continue

@@ -81,7 +81,7 @@ def enrich(
     bmf = catalog.scan_processed(workspace, manifest)
     earlier = find_enriched_columns(workspace, manifest, user_list)
     is_copy = destination.copies_workbook(user_list)
-    columns = _choose_columns(bmf, columns, earlier, is_copy=is_copy)
+    columns = _choose_columns(bmf, manifest, columns, earlier, is_copy=is_copy)
     last_known = last_known or "bmf_vintage" in earlier
     added = _make_columns(workspace, manifest, user_list, columns, last_known)
     _warn_about_scope(manifest, added[MATCH])
@@ -93,13 +93,18 @@ def enrich(
 
 
 def _choose_columns(
-    bmf: pl.LazyFrame, requested: str | Sequence[str] | None, earlier: Collection[str], *, is_copy: bool
+    bmf: pl.LazyFrame,
+    manifest: Manifest,
+    requested: str | Sequence[str] | None,
+    earlier: Collection[str],
+    *,
+    is_copy: bool,
 ) -> list[str]:
     """Return the requested or default columns, plus those of an earlier run, so that none is left out of date."""
     to_update = [name for name in earlier if not name.startswith("bmf_")]
     if is_copy and not requested:
         return to_update or list(WORKBOOK_COLUMNS)
-    return [*select(bmf, requested).collect_schema(), *to_update]
+    return [*select(bmf, requested, manifest).collect_schema(), *to_update]
 
 
 def _make_columns(

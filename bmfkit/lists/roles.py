@@ -24,8 +24,7 @@ from bmfkit.lists.evidence import (
     share_true,
     state_code,
 )
-from bmfkit.query.fields import COMPUTED
-from bmfkit.query.geography import PLACE_COLUMNS
+from bmfkit.query.fields import UNSTORED
 from bmfkit.workspace import catalog
 from bmfkit.workspace.paths import BMF, Workspace
 
@@ -106,7 +105,8 @@ def _own_columns(names: Sequence[str], workspace: Workspace) -> list[str]:
     manifest = catalog.in_force(workspace, BMF) if is_enriched else None
     if not manifest:
         return own
-    addable = {*catalog.scan_processed(workspace, manifest).collect_schema(), *PLACE_COLUMNS, *COMPUTED}
+    addable = {*catalog.scan_processed(workspace, manifest).collect_schema(), *UNSTORED}
+    addable -= {"state", "city", "zip"}  # These short names are far more often the user's own address.
     # enrich needed a column of EINs, so a lone `ein` is the user's.
     if MATCHED_EIN not in names and sum(read_heading(name).says_ein for name in own if name not in addable) == 0:
         addable.remove("ein")

@@ -220,8 +220,6 @@ LABEL_COLUMNS = {
 }
 #: Every name that can be requested as a column but is not stored.
 UNSTORED = (*SHORT_NAMES, *LABELS)
-#: Those of them that are not also the usual headings of an address in a user's own list.
-COMPUTED = tuple(name for name in UNSTORED if name not in ("state", "city", "zip"))
 
 
 def short_name(source: Source, name: str) -> ShortName | None:

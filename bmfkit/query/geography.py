@@ -48,7 +48,7 @@ def add_geography(frame: Frame, on: str = "org_addr_zip5") -> Frame:
     if on not in columns:
         raise UsageError(f"The frame has no column {on}. Name its ZIP column with {option('on')}.")
     if taken := [name for name in PLACE_COLUMNS if name in columns]:
-        raise UsageError(f"The frame already has {', '.join(taken)}. Drop or rename that first.")
+        raise UsageError(f"The frame already has {', '.join(taken)}. Drop or rename those columns first.")
 
     zip5 = pl.col("_bmfkit_zip")
     if on == "org_addr_zip5" and {"org_addr_city", "org_addr_state"} <= set(columns):

@@ -70,7 +70,7 @@ def load(
         as_of: Use the vintage that was in force on this date, instead of naming a vintage.
         columns: The columns to return. The default is every stored column. For the BMF you can also use any
             short name, like "county", "size", "age", "revenue", "subsector_label" or "subsector_estimated".
-        sort: Short names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        sort: Short names or columns to sort by. Amounts sort largest first. Prefix + or - to set the direction.
         limit: Keep only this many rows, after sorting.
         **filters: Each filter takes one value or several, in any letter case, and a row must pass every filter. A row
             without the value that a filter needs is excluded, with a warning that counts such rows.
@@ -112,7 +112,7 @@ def scan(
         dataset: The list to scan. The other lists take fewer filters than the BMF, as `load` describes.
         as_of: Use the vintage that was in force on this date, instead of naming a vintage.
         columns: The columns to return, as in `load`. The default is every stored column.
-        sort: Short names or columns to sort by. Amounts sort largest first. Put + or - before a name to choose.
+        sort: Short names or columns to sort by. Amounts sort largest first. Prefix + or - to set the direction.
         limit: Keep only this many rows, after sorting.
         **filters: Each filter takes one value or several, as in `load`.
 
@@ -220,7 +220,7 @@ def _check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests:
         coverage = f"Vintage {manifests[0].vintage} covers {manifests[0].scope}"
     else:
         coverage = f"The vintages cover {listed(areas)}"
-    advice = "Build a vintage that does, with `bmfkit run`."
+    advice = "To add it, run `bmfkit run` on a source that includes it."
 
     for state in state_codes(filters.get("state")) + _states_of_counties_and_cities(filters):
         (area,) = areas_of([state])
@@ -228,7 +228,7 @@ def _check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests:
             continue
         if not any(area in manifest.rows_by_area for manifest in manifests):
             raise NotFoundError(f"{coverage}, not {state}. {advice}")
-        warn(f"{coverage}, not {state}. It has only a few stray rows from there.")
+        warn(f"{coverage}, not {state}. The result has only a few stray rows from there, so it is not a full count.")
 
     for metro in as_list(filters.get("metro")):
         states = geography.states_of_metros(metro)
@@ -259,7 +259,9 @@ def _warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any]) -> 
         by_state = by_state.filter(pl.col("len") * 100 > pl.sum("len"))
         states = by_state.sort("len", "org_addr_state", descending=[True, False])["org_addr_state"].drop_nulls()
         if len(states) > 1 and not is_narrowed:
-            warn(f"This includes every {city}, in {listed(states, most=5)}. To choose, write '{city}, {states[0]}'.")
+            warn(
+                f"This includes every {city}, in {listed(states, most=5)}. To choose one, write '{city}, {states[0]}'."
+            )
 
 
 def _warn_of_missing_values(
@@ -280,7 +282,7 @@ def _warn_of_missing_values(
         else:
             might_pass[name] = passes
     counts = passing(table, might_pass).select(**excluded).collect()
-    of_vintage = f" of {manifests[0].vintage}" if len(manifests) == 1 else ""
+    of_vintage = f" of {manifests[0].vintage}" if len(manifests) == 1 else f" in {len(manifests)} vintages"
     for description, count in counts.row(0, named=True).items():
         if count:
             warn(f"Excluded {counted(count, 'row')}{of_vintage} with no {description}.")

@@ -7,9 +7,8 @@ import polars as pl
 
 from bmfkit.core.errors import UsageError
 from bmfkit.core.wording import clipped
-from bmfkit.query.fields import COMPUTED, OWN_RULING_DATE, Names, select
+from bmfkit.query.fields import OWN_RULING_DATE, UNSTORED, Names, select
 from bmfkit.query.filter_spec import LARGEST_EXACT_FLOAT32
-from bmfkit.query.geography import PLACE_COLUMNS
 from bmfkit.transforms.identity.identifiers import formatted_ein
 from bmfkit.transforms.numbers import restored
 from bmfkit.transforms.recipe import Frame
@@ -78,15 +77,15 @@ def find_records(
     workspace: Workspace, manifest: Manifest, eins: pl.Series, columns: Names, last_known: bool
 ) -> pl.DataFrame:
     """Return the newest record of each EIN that is found, with the EIN in `_ein` and the vintage in `DATES`."""
-    requested = select(catalog.scan_processed(workspace, manifest), columns).collect_schema()
+    requested = select(catalog.scan_processed(workspace, manifest), columns, manifest).collect_schema()
     remaining = eins.drop_nulls().unique()
     found = []
     for month in months_searched(workspace, manifest, last_known):
         table = catalog.scan_processed(workspace, month)
-        available = {*table.collect_schema(), *PLACE_COLUMNS, *COMPUTED}  # an earlier vintage may lack a column
+        available = {*table.collect_schema(), *UNSTORED}  # an earlier vintage may lack a column
         names = [name for name in requested if name in available]
         matching = table.filter(pl.col("ein").is_in(remaining.implode()))
-        rows = first_row_per_ein(select(matching, [*names, "ein"]).collect())
+        rows = first_row_per_ein(select(matching, [*names, "ein"], month).collect())
         rows = rows.select(
             *names,
             _ein="ein",

@@ -109,7 +109,7 @@ def export_lookups(path: PathLike, lookups: LookupSource = None, *, root: PathLi
     if target.exists():
         if _has_same_tables(target, tables):
             return
-        raise UsageError(f"{path} is already there, and may hold your edits. Give another name, or delete it first.")
+        raise UsageError(f"{path} already exists, and may contain your edits. Give another name, or delete it first.")
     save_workbook({name: tables[name] for name in EDITABLE}, target, workspace, provenance=Provenance())
 
 

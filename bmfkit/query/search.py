@@ -91,7 +91,7 @@ def search(
     chosen = find_candidates(index, query, max(LEAST_CANDIDATES, 2 * limit), among=allowed)
     best = _best_first(index.entries_at(chosen["entry"]), typed[0]).head(limit)
     if best.is_empty() and not manifest.scope.national:
-        warn(f"No name in {manifest.vintage} is close to that.{scope_note(manifest)}")
+        warn(f"No name in {manifest.vintage} is close to that text.{scope_note(manifest)}")
     return _records_of(best, shown, months, last_known)
 
 
@@ -102,7 +102,7 @@ def _normalized(text: str) -> pl.Series:
     if not words or len(words) > MOST_WORDS or len(text) > MOST_CHARACTERS:
         raise UsageError(f"Search for a name of 1 to {MOST_WORDS} words.")
     if EIN_CELL.fullmatch(text.strip()):
-        warn(f"Search reads only names. For an EIN, use `bmfkit show {text.strip()}`.")
+        warn(f"Search looks only at names. For an EIN, use `bmfkit show {text.strip()}`.")
     return typed
 
 

@@ -1,8 +1,9 @@
-"""Running SQL over the workspace with duckdb. Only the views that a query names are created."""
+"""Running SQL over the workspace with duckdb. Only the views and the short names that a query uses are computed."""
 
 import glob
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,8 +16,10 @@ from bmfkit import lookups
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, warn
 from bmfkit.core.files import PathLike
+from bmfkit.core.parquet import scan_pinned
 from bmfkit.datasets.registry import DATASETS
 from bmfkit.operations.status import runs, vintages
+from bmfkit.query.fields import UNSTORED, select
 from bmfkit.query.reference import lookup
 from bmfkit.timeline.unified import unify
 from bmfkit.workspace import catalog, migrations
@@ -47,7 +50,8 @@ def sql(
     """Run a duckdb SQL query over the workspace.
 
     The views are `bmf` (one vintage), `bmf_all` (every vintage that passed its checks, with a `vintage` column),
-    `pub78`, `revocations`, `unified`, `vintages`, `runs`, and each lookup table under its own name.
+    `pub78`, `revocations`, `unified`, `vintages`, `runs`, and each lookup table under its own name. In `bmf`, `bmf_all`
+    and `unified`, you can use any short name as a column, like `county`, `size` or `subsector_label`.
 
     Args:
         query: The SQL text.
@@ -64,22 +68,46 @@ def sql(
         NotFoundError: The query uses a vintage that has not been built.
 
     Example:
-        >>> bmfkit.sql("select count(*) from bmf where org_addr_state = ?", ["PA"]).item()
+        >>> bmfkit.sql("select count(*) from bmf where state = ?", ["PA"]).item()
         373
     """
+    if query.encode(errors="replace").decode() != query:
+        raise UsageError("The query failed. It contains bytes that are not valid UTF-8.")
     names = names_in(query)
     if vintage and not names & {"bmf", *CATALOG_NAMES}:
         warn(f"{option('vintage')} has no effect. It applies only to the view bmf, which the query does not use.")
     with duckdb.connect(config=SETTINGS) as connection:
         try:
-            _create_views(connection, names, vintage, root)
-            result = connection.sql(query, params=[params] if isinstance(params, str) else params)
+            views = _create_views(connection, names, vintage, root)
+            result = _run(connection, query, [params] if isinstance(params, str) else params, views)
             table: pl.DataFrame = pl.DataFrame() if result is None else result.pl()
         except duckdb.Error as error:
             unbuilt = [name for name in DATASETS if f"Table with name {name} does not" in str(error)]
             advice = "".join(f" To build {name}, run `bmfkit run --dataset {name}`." for name in unbuilt)
             raise UsageError(f"The query failed.{advice} {error}") from error
     return table.with_columns(_as_int64(column) for column in table if column.dtype == pl.Decimal(38, 0))
+
+
+def _run(
+    connection: duckdb.DuckDBPyConnection, query: str, params: object, views: "BmfViews"
+) -> duckdb.DuckDBPyRelation | None:
+    """Run each statement, and return the last result. The parameters belong to the last statement.
+
+    A short name is added to the views only once duckdb reports it missing. So the query's own aliases and the columns
+    of other tables keep their meaning, and a query that uses no short name computes none.
+    """
+    pending = connection.extract_statements(query)
+    while pending:
+        try:
+            if len(pending) == 1:
+                return connection.sql(pending[0], params=params)
+            connection.execute(pending[0])
+            pending.pop(0)
+        except duckdb.BinderException as error:
+            first_line = str(error).partition("\n")[0].lower()
+            if not views.add_short_names(re.findall(r'"(\w+)"', first_line)):
+                raise
+    return None
 
 
 def names_in(query: str) -> set[str]:
@@ -118,9 +146,9 @@ def files_named_in(query: str, params: Mapping[str, str]) -> list[Path]:
 
 def _tokens(query: str) -> Iterator[tuple[duckdb.token_type, str]]:
     """Yield the type and the lowercase text of each token."""
-    # duckdb gives each token's start as an offset in bytes. Invalid text is reported later, when the query runs.
-    encoded = query.encode(errors="replace")
-    starts = [*duckdb.tokenize(encoded.decode()), (len(encoded), duckdb.token_type.comment)]
+    # duckdb gives each token's start as an offset in bytes.
+    encoded = query.encode()
+    starts = [*duckdb.tokenize(query), (len(encoded), duckdb.token_type.comment)]
     for (start, kind), (end, _) in pairwise(starts):
         yield kind, encoded[start:end].decode(errors="replace").strip().lower()
 
@@ -134,18 +162,12 @@ def _string_content(literal: str) -> str:
 
 def _create_views(
     connection: duckdb.DuckDBPyConnection, names: Collection[str], vintage: str | None, root: PathLike | None
-) -> None:
+) -> "BmfViews":
     workspace = Workspace.at(root)
     lists_views = not CATALOG_NAMES.isdisjoint(names)
 
     def is_needed(view: str) -> bool:
         return lists_views or view in names
-
-    def create_view(view: str, definition: str) -> None:
-        connection.execute(f"create view {view} as {definition}")
-
-    def table_of(manifest: Manifest) -> str:
-        return _processed_table(connection, workspace, manifest)
 
     loaders: dict[str, Callable[[], pl.DataFrame]] = {name: partial(lookup, name, root=root) for name in lookups.NAMES}
     loaders["runs"] = partial(runs, root)
@@ -154,23 +176,78 @@ def _create_views(
         if is_needed(view):
             connection.register(view, load().to_arrow())
 
-    if is_needed("bmf"):
-        create_view("bmf", f"from {table_of(catalog.select_vintage(workspace, vintage))}")
     for dataset in DATASETS:
         if dataset != BMF and is_needed(dataset):
             manifests = catalog.manifests(workspace, dataset)
             if manifests:
-                create_view(dataset, f"from {table_of(catalog.answering(workspace, manifests))}")
+                table = _processed_table(connection, workspace, catalog.answering(workspace, manifests))
+                connection.execute(f"create view {dataset} as from {table}")
+
+    views = BmfViews(connection, workspace)
+    if is_needed("bmf"):
+        views.manifests["bmf"] = [catalog.select_vintage(workspace, vintage)]
     if is_needed("bmf_all"):
-        selects = [
-            f"select {_quoted(manifest.vintage)} as vintage, * from {table_of(manifest)}"
-            for manifest in catalog.history(workspace)
-        ]
-        create_view("bmf_all", " union all by name ".join(selects))
+        views.manifests["bmf_all"] = catalog.history(workspace)
     if "unified" in names:  # Building this table is slow, so merely listing the views does not build it.
         unify(root=root)
     if is_needed("unified") and workspace.unified.exists():
-        create_view("unified", f"from {_read_parquet(workspace.unified)}")
+        views.manifests["unified"] = catalog.manifests(workspace)
+    views.create()
+    return views
+
+
+@dataclass
+class BmfViews:
+    """The views of the BMF's rows, which can have short names as columns."""
+
+    connection: duckdb.DuckDBPyConnection
+    workspace: Workspace
+    #: The vintages behind each view that the query uses.
+    manifests: dict[str, list[Manifest]] = field(default_factory=dict)
+    short_names: list[str] = field(default_factory=list)
+
+    def add_short_names(self, names: Collection[str]) -> bool:
+        """Add any new short names among these to the views, and say whether there were any."""
+        new = [name for name in UNSTORED if name in names and name not in self.short_names]
+        if new:
+            self.short_names += new
+            self.create()
+        return bool(new)
+
+    def create(self) -> None:
+        for view, manifests in self.manifests.items():
+            if view == "unified":
+                definition = f"select {self._unified_columns(manifests)}"
+            elif view == "bmf":
+                definition = f"select {self._columns(manifests[0], self.short_names)}"
+            else:
+                names = [name for name in self.short_names if name != "vintage"]
+                months = [
+                    f"select {_quoted(each.vintage)} as vintage, {self._columns(each, names)}" for each in manifests
+                ]
+                definition = " union all by name ".join(months)
+            self.connection.execute(f"create or replace view {view} as {definition}")
+
+    def _columns(self, manifest: Manifest, names: Sequence[str]) -> str:
+        if not names:
+            return f"* from {_processed_table(self.connection, self.workspace, manifest)}"
+        return self._computed(manifest.vintage, catalog.scan_processed(self.workspace, manifest), names, [manifest])
+
+    def _unified_columns(self, manifests: Sequence[Manifest]) -> str:
+        if not self.short_names:
+            return f"* from {_read_parquet(self.workspace.unified)}"
+        return self._computed("unified", scan_pinned(self.workspace.unified), self.short_names, manifests)
+
+    def _computed(self, label: str, table: pl.LazyFrame, names: Sequence[str], manifests: Sequence[Manifest]) -> str:
+        """Have polars compute the short names, and return the rest of a `select` that reads them."""
+        rows = select(table, ["all", *names], *manifests)
+        registered = f"_{label}_{'_'.join(names)}"
+        self.connection.register(registered, rows)
+        # duckdb takes a polars Enum for plain text, which would sort the bands alphabetically.
+        bands = {name: dtype.categories for name, dtype in rows.collect_schema().items() if isinstance(dtype, pl.Enum)}
+        casts = [f"{name}::enum({', '.join(map(_quoted, labels))}) as {name}" for name, labels in bands.items()]
+        columns = f"* replace ({', '.join(casts)})" if casts else "*"
+        return f'{columns} from "{registered}"'
 
 
 def _processed_table(connection: duckdb.DuckDBPyConnection, workspace: Workspace, manifest: Manifest) -> str:

@@ -62,3 +62,13 @@ def test_export_takes_a_dataset(sample):
 def test_an_error_names_the_option(sample, command, message):
     with pytest.raises(bmfkit.BmfError, match=message):
         printed(command)
+
+
+def test_a_count_prints_percentages_but_its_csv_keeps_the_fractions(sample):
+    header, first, *_ = printed("count --by state --state WY,PA").splitlines()
+    assert first.split()[:4] == ["PA", "Pennsylvania", "373", "88.2%"]
+    assert "2,903,069,581" in first
+    assert "is_covered" not in header
+    assert pl.read_csv(printed("count --by state --state WY,PA --format csv").encode())["share"][0] == pytest.approx(
+        373 / 423
+    )

@@ -28,12 +28,15 @@ def test_an_amount_is_totaled_only_if_a_tenth_report_it(build, giving, total):
     build(edit(edit(ROWS, range(giving, 20), REVENUE_AMT=None), range(20, 30), **ZEROS))
     assert bmfkit.count().row(0, named=True) == {
         "count": 30,
+        "share": 1,
         "total_assets": 200,
         "total_income": 400,
         "total_revenue": total,
         "with_assets": 20,
         "with_income": 20,
         "with_revenue": giving,
+        "population": 588_753,
+        "per_10000": 0.5,
     }
 
 
@@ -64,3 +67,71 @@ def test_a_ranking_includes_empty_places_and_marks_partial_metros(build):
     with pytest.warns(bmfkit.BmfWarning, match=r"other states: Jackson, WY-ID\.$"):
         metros = bmfkit.count("metro")
     assert metros.select("metro", "is_partial").rows()[:2] == [("Casper, WY", False), ("Jackson, WY-ID", True)]
+
+
+def test_a_code_comes_with_its_label_and_a_count_with_its_share(sample):
+    counts = bmfkit.count("subsector")
+    assert counts.columns[:4] == ["subsector", "subsector_label", "count", "share"]
+    arts = SAMPLE["NTEE_CD"].str.starts_with("A").sum()
+    assert ("ART", "Arts, Culture, and Humanities", arts, pytest.approx(arts / 900)) in counts[:, :4].rows()
+    assert bmfkit.count("subsection").row(0)[:2] == (3, "501(c)(3)")
+    assert bmfkit.count("affiliation_code").row(0)[:2] == (3, "Independent")
+    assert bmfkit.count("state", sort="share", limit=1)["state_label"].item() == "Pennsylvania"
+
+
+def test_an_unknown_grouping_lists_the_valid_ones(sample):
+    with pytest.raises(bmfkit.UsageError, match=r"(?s)Unknown grouping 'field'.*subsector_estimated.*size, age"):
+        bmfkit.count("field")
+
+
+@pytest.mark.slow
+def test_sizes_and_ages_are_in_order_and_split_at_the_limits(build):
+    rows = edit(edit(ROWS, range(30), RULING="197604"), range(20, 30), **ZEROS)
+    for number, income in enumerate([-5, 49_999, 50_000, 9_999_999, 10_000_000]):
+        rows = edit(rows, [number], INCOME_AMT=str(income))
+    for number, ruling in enumerate(["202604", "202105", "202104", "197605", "000000"]):
+        rows = edit(rows, [number], RULING=ruling)
+    build(edit(rows, [5, 6], AFFILIATION="9", GROUP="0928"), strict=False)
+    sizes = {"Under $50K": 17, "$50K to $100K": 1, "$5M to $10M": 1, "$10M or more": 1, "Not reported": 10}
+    ages = {"Under 5 years": 2, "5 to 9 years": 1, "20 to 49 years": 1, "50 years or more": 23, "Unknown": 3}
+    assert bmfkit.count("size").select("size", "count").rows() == list(sizes.items())
+    assert bmfkit.count("age").select("age", "count").rows() == list(ages.items())
+    descending = bmfkit.count("size", sort="-size")["size"]
+    assert (descending[0], descending[-1]) == ("$10M or more", "Not reported")
+    assert dict(bmfkit.count("ruling_year").select("ruling_year", "count").rows())[None] == 3
+
+
+@pytest.mark.slow
+def test_a_place_that_is_not_covered_is_marked_and_has_no_rate(build):
+    build(edit(organizations(300), [0], STATE="CA", CITY="LOS ANGELES", ZIP="90012-0000"))
+    states = bmfkit.count("state").select("state", "count", "is_covered", "per_10000")
+    assert states.rows() == [("WY", 299, True, 5.1), ("CA", 1, False, None)]
+    assert bmfkit.count("county").filter(is_covered=False)["county"].to_list() == ["Los Angeles County"]
+    assert bmfkit.count("zip").filter(is_covered=False)["zip"].to_list() == ["90012"]
+
+
+def test_the_total_of_any_place_has_its_population(sample):
+    states = dict(bmfkit.count("state").select("state", "population").drop_nulls().rows())
+    assert bmfkit.count()["population"].item() == sum(states.values())
+    assert bmfkit.count(state="WY").select("population", "per_10000").row(0) == (
+        states["WY"],
+        round(500_000 / states["WY"], 1),
+    )
+    king = bmfkit.count(county="King")["population"].item()
+    assert 2_000_000 < king < bmfkit.count(metro="Seattle")["population"].item() < states["WA"]
+
+
+@pytest.mark.slow
+def test_a_release_far_from_the_population_estimates_has_no_rate(build):
+    build(edit(ROWS, range(30), TAX_PERIOD="201812"), "2020-06")
+    with pytest.warns(bmfkit.BmfWarning, match="no rate for 2020-06"):
+        assert bmfkit.count("state").select("count", "population", "per_10000").rows() == [(30, None, None)]
+
+
+@pytest.mark.slow
+def test_sorting_by_an_amount_that_few_report_warns(build):
+    build(edit(ROWS, range(2, 30), REVENUE_AMT=None))
+    bmfkit.load(sort="assets", limit=5)
+    for query in (lambda: bmfkit.load(sort="revenue", limit=5), lambda: bmfkit.count("kind", sort="total_revenue")):
+        with pytest.warns(bmfkit.BmfWarning, match="28 rows with no reported revenue"):
+            query()

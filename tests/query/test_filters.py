@@ -12,6 +12,8 @@ import bmfkit
 from bmfkit.query.filter_spec import FILTER_TYPES
 
 REVENUE = pl.col("REVENUE_AMT").cast(pl.Int64)
+INCOME = pl.col("INCOME_AMT").cast(pl.Int64)
+OWN_RULING = pl.when(~pl.col("AFFILIATION").is_in(["7", "9"])).then("RULING")
 
 
 @pytest.mark.filterwarnings("ignore:Excluded:bmfkit.BmfWarning")
@@ -34,8 +36,17 @@ REVENUE = pl.col("REVENUE_AMT").cast(pl.Int64)
         ({"subsection": "4.0,6.0,13"}, pl.col("SUBSECTION") != "03"),
         ({"group": 928}, pl.col("GROUP") == "0928"),
         ({"min_revenue": "$1,000,000", "max_revenue": 5e6}, REVENUE.is_between(1_000_000, 5_000_000)),
-        ({"min_ruling_year": 2020, "state": None}, pl.col("RULING") >= "2020"),
-        ({"ruling_year": [2001, 2002]}, pl.col("RULING").str.contains("^200[12]")),
+        ({"min_ruling_year": 2020, "state": None}, OWN_RULING >= "2020"),
+        ({"ruling_year": [2001, 2002]}, OWN_RULING.str.contains("^200[12]")),
+        ({"subsector": "arts"}, pl.col("NTEE_CD").str.starts_with("A")),
+        ({"subsector": "animal"}, pl.col("NTEE_CD").str.contains("^[CD]")),
+        ({"ntee": "Arts, Culture and Humanities"}, pl.col("NTEE_CD").str.starts_with("A")),
+        ({"ntee": "parent teacher"}, pl.col("NTEE_CD") == "B94"),
+        ({"kind": "foundations"}, pl.col("FOUNDATION") == "04"),
+        ({"size": ["1m-5m", "$5M to $10M"]}, INCOME.is_between(1_000_000, 9_999_999)),
+        ({"size": "10m+"}, INCOME >= 10_000_000),
+        ({"age": "0-4"}, OWN_RULING > "202104"),
+        ({"age": "unknown"}, OWN_RULING.fill_null("000000") == "000000"),
     ],
 )
 def test_a_filter_selects_the_matching_rows(sample, filters, condition):
@@ -55,6 +66,10 @@ def test_a_filter_selects_the_matching_rows(sample, filters, condition):
         ({"foundation": "1.5"}, "Unknown foundation code"),
         ({"ein": pd.Series([70000008], dtype="float32")}, "32-bit floats"),
         ({"ntee": "B7X"}, "B70"),
+        ({"subsector": "benefit"}, r"ambiguous.*PSB \(Public, Societal Benefit\), MMB"),
+        ({"size": "small"}, "Valid values: under-50k, 50k-100k"),
+        ({"age": 59}, "Unknown age 59"),
+        ({"min_subsector_confidence": 80}, "must be from 0 to 1"),
         ({"zip": "SW1"}, "not a ZIP"),
         ({"ein": "5.3E+08"}, "not an EIN"),
         ({"county": "Kng"}, "Did you mean King"),
@@ -88,9 +103,11 @@ NUMBERS = {
     "max_ruling_year": 2001,
     "min_tax_year": 2024,
     "max_tax_year": 2024,
+    "min_subsector_confidence": 1,
     **{f"{side}_{amount}": 100_000 for side in ("min", "max") for amount in ("assets", "income", "revenue")},
 }
 TEXTS = {"state": "WY", "city": "Casper", "kind": "public_charity", "ntee": "B", "subsector": "ART"}
+TEXTS |= {"subsector_estimated": "ART", "size": "1m-5m", "age": "5-9"}
 
 
 def eins(**filters):

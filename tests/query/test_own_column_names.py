@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("collisions")]
 OWN_NAMES = [
     "rank", "net", "key", "key_0", "n", "len", "position", "id", "typed", "listed", "short", "full", "has_zip",
     "is_parent", "is_partial", "former_name", "story", "left", "step", "path", "rows", "literal", "month", "row",
-    "index",
+    "index", "size", "age", "share", "is_covered", "release_date",
 ]  # fmt: skip
 TRANSFORMS = f"""
 import polars as pl
@@ -78,3 +78,18 @@ def test_an_added_column_gets_a_suffix_if_the_user_has_its_name(workspaces):
     counts = bmfkit.count(["metro", "is_partial", "has_zip", "len"], root=workspaces[1])
     assert counts["is_partial"].n_unique() == 40
     assert not counts["is_partial_bmf"].any()
+
+
+def test_the_users_column_comes_before_a_short_name(workspaces):
+    plain, own = workspaces
+    rows = bmfkit.load(root=own, columns="ein_raw,size,age,size_bmf", sort="-size")
+    assert rows["size"].to_list() == rows["age"].to_list() == sorted(rows["ein_raw"], reverse=True)
+    assert rows["size_bmf"].reverse().to_list() == bmfkit.load(root=plain, columns="size")["size"].to_list()
+    assert bmfkit.sql("select count(distinct size) from bmf where state = 'WY'", root=own).item() == 40
+    counts = bmfkit.count(["vintage", "share", "is_covered", "release_date"], root=own, ein=70000001)
+    assert counts.select("share", "release_date", "share_bmf", "is_covered_bmf").row(0) == (
+        "070000001",
+        "070000001",
+        1,
+        True,
+    )
