@@ -17,7 +17,7 @@ from bmfkit.core.vintage import month_number
 from bmfkit.lookups import bundled
 from bmfkit.query import geography, values
 from bmfkit.query.bands import AGES, SIZES, Bands
-from bmfkit.query.estimate import estimate
+from bmfkit.transforms.subsector_estimate import estimate
 from bmfkit.workspace.manifest import Manifest
 
 Names: TypeAlias = str | Sequence[str] | None

@@ -101,33 +101,35 @@ def estimate_subsector(frame: Frame) -> Frame:
 
 def apply_weights(frame: Frame, weights: pl.DataFrame) -> Frame:
     """Do the work of `estimate_subsector` with the given weights: a `feature` column, and one for each subsector."""
-    points = weights.drop("feature")
-    filed = pl.col("_subsector_filed")
-    is_uncoded = filed.is_null()
-    # Blanking the coded rows first saves most of the work on text.
-    uncoded_row = only(is_uncoded, pl.struct(FEATURE_COLUMNS))
-    found = features_in(only(is_uncoded, description(pl.col("_subsector_row"))), weights["feature"])
-    points_found = found.list.eval(pl.element().replace_strict(range(points.height), points.to_struct()))
-    totals = pl.struct(
-        pl.col("_subsector_points").list.eval(pl.element().struct.field(name)).list.sum().alias(name)
-        for name in points.columns
-    )
+    results = pl.col("_estimate").struct.field("subsector_estimated", "subsector_confidence")
+    estimated = frame.lazy().with_columns(_estimate=estimate(weights)).with_columns(results).drop("_estimate")
+    return estimated if isinstance(frame, pl.LazyFrame) else estimated.collect()
 
-    scores = {name: pl.col("_subsector_scores").struct.field(name) for name in points.columns}
-    top_score = pl.col("_subsector_top_score")
+
+def estimate(weights: pl.DataFrame | None = None) -> pl.Expr:
+    """Return a struct with the fields `subsector_estimated` and `subsector_confidence`.
+
+    It is one expression, so that a query can use it in a filter or a grouping. Each step adds a field to the struct.
+    """
+    weights = _bundled_weights() if weights is None else weights
+    points = weights.drop("feature")
+    is_uncoded = pl.field("filed").is_null()
+    found = features_in(only(is_uncoded, description(pl.field("row"))), weights["feature"])
+    points_found = found.list.eval(pl.element().replace_strict(range(points.height), points.to_struct()))
+    totals = {name: pl.field("points").list.eval(pl.element().struct.field(name)).list.sum() for name in points.columns}
+
+    scores = {name: pl.field(name) for name in points.columns}
+    top_score = pl.field("top_score")
     best = pl.coalesce(only(score == top_score, pl.lit(name)) for name, score in scores.items())
     probability = 1 / pl.sum_horizontal(((score - top_score) / POINTS_PER_LOGIT).exp() for score in scores.values())
-    estimated = (
-        frame.lazy()
-        .with_columns(_subsector_filed=filed_subsector())
-        .with_columns(_subsector_row=uncoded_row)
-        .with_columns(_subsector_points=points_found)
-        .with_columns(_subsector_scores=totals)
-        .with_columns(_subsector_top_score=pl.max_horizontal(scores.values()))
-        .with_columns(
-            subsector_estimated=filed.fill_null(best),
+    return (
+        pl.struct(filed=filed_subsector(), row=pl.struct(FEATURE_COLUMNS))
+        .struct.with_fields(row=only(is_uncoded, pl.field("row")))  # This saves most of the work on text.
+        .struct.with_fields(points=points_found)
+        .struct.with_fields(**totals)
+        .struct.with_fields(top_score=pl.max_horizontal(scores.values()))
+        .struct.with_fields(
+            subsector_estimated=pl.field("filed").fill_null(best),
             subsector_confidence=only(is_uncoded, probability.round(3)),
         )
-        .drop("_subsector_filed", "_subsector_row", "_subsector_points", "_subsector_scores", "_subsector_top_score")
     )
-    return estimated if isinstance(frame, pl.LazyFrame) else estimated.collect()
