@@ -34,6 +34,7 @@ nav:
   - install.md
   - tutorial.md
   - For analysts:
+      - analyst/profile.md
       - analyst/counting.md
       - analyst/history.md
       - analyst/notebooks.md

@@ -12,6 +12,7 @@ from .core.errors import (
 from .core.progress import Progress as Progress
 from .datasets.bmf.reader import read_raw as read_raw
 from .download.source import Endpoints as Endpoints
+from .factsheet.profile import Profile as Profile, profile as profile
 from .grantees.check import check as check
 from .lists.enrich import enrich as enrich
 from .lists.match import match as match

@@ -17,7 +17,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from bmfkit import __version__
-from bmfkit.cli import list_commands, pipeline_commands, query_commands, timeline_commands
+from bmfkit.cli import list_commands, pipeline_commands, profile_command, query_commands, timeline_commands
 from bmfkit.cli.printing import CITED, say
 from bmfkit.cli.shared_options import Root
 from bmfkit.core.arguments import naming_options
@@ -28,7 +28,7 @@ from bmfkit.core.wording import clipped
 #: The sections of `bmfkit --help`, and the commands in each.
 JOBS = {
     "Build": ("run", "backfill", "validate", "preview"),
-    "Ask": ("search", "show", "count", "export", "cohort", "sql"),
+    "Ask": ("profile", "search", "show", "count", "export", "cohort", "sql"),
     "Your own list": ("match", "check", "enrich"),
     "Over time": ("diff", "history", "spells", "births-and-exits", "panel", "unify"),
     "Look after the workspace": ("list", "status", "log", "verify", "prune", "remove"),
@@ -93,7 +93,7 @@ def _metavar_for_type(match: re.Match[str]) -> str:
 app = typer.Typer(
     cls=CommandsByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for module in (pipeline_commands, query_commands, list_commands, timeline_commands):
+for module in (pipeline_commands, profile_command, query_commands, list_commands, timeline_commands):
     for command in module.app.registered_commands:
         command.cls = Command
     app.add_typer(module.app)

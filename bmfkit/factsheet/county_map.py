@@ -1,0 +1,212 @@
+"""Drawing counties, colored by their organizations per 10,000 people. Like `charts`, this imports matplotlib."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch, Rectangle
+from matplotlib.path import Path
+from matplotlib.patheffects import withStroke
+
+from bmfkit.factsheet.charts import INK, MUTED, WIDTH, Chart
+from bmfkit.factsheet.tables import IS_SMALL
+from bmfkit.lookups import FOLDER
+from bmfkit.query.place_names import COUNTY_SUFFIX
+from bmfkit.workspace import scope
+
+#: From light to dark. Lightness alone orders them, so they work for color-blind readers and in grayscale.
+COLORS = ("#dcecc9", "#9fd3c1", "#55adc6", "#2676ae", "#123f77")
+NO_DATA: dict[str, Any] = {"facecolor": "white", "hatch": "//////", "edgecolor": "#c3c9ce", "linewidth": 0}
+OUTSIDE = "#eff1f2"
+INSETS = {"AK": "Alaska", "HI": "Hawaii", "PR": "Puerto Rico"}
+#: A map of more states than this shows the whole nation.
+MOST_STATES = 5
+MOST_LABELS = 5
+# Sizes in inches.
+NATION_WIDTH = 4.4
+MAX_HEIGHT = 3.2
+LOCATOR_HEIGHT = 1.4
+INSET_HEIGHT = 0.85
+LEGEND_HEIGHT = 0.6
+
+
+def draw(counties: pl.DataFrame) -> Figure:
+    """Draw the counties that have a rate, given their `county_fips`, `county`, `state`, `count` and `population`.
+
+    A single county has nothing to be compared with, so its map only locates the county in its state.
+    """
+    states = sorted(set(counties["state"]))
+    is_nation = len(states) > MOST_STATES
+    if is_nation:
+        states = scope.states()
+    main_states = [state for state in states if state not in INSETS] or states[:1]
+    inset_states = [state for state in INSETS if state in states and state not in main_states]
+
+    # `count` rounds its rates to one decimal, which is too coarse for a rare kind of organization.
+    counties = counties.with_columns(per_10000=pl.col("count") * 10_000 / pl.col("population"))
+    breaks = class_breaks(counties)
+    palette = _palette(len(breaks) + 1)
+    classes = np.searchsorted(breaks, counties["per_10000"].to_numpy(), side="right")
+    counties = counties.with_columns(color=pl.Series([palette[index] for index in classes]))
+    is_zoomed = not is_nation and counties.height > 1
+
+    main = _projected(main_states, counties)
+    left, right, bottom, top = _view(main, is_zoomed)
+    width = NATION_WIDTH if is_nation else WIDTH
+    main_height = min(width * (top - bottom) / (right - left), MAX_HEIGHT if counties.height > 1 else LOCATOR_HEIGHT)
+    legend_height = LEGEND_HEIGHT if counties.height > 1 else 0
+    inset_height = INSET_HEIGHT if inset_states else 0
+    figure = Chart(figsize=(width, main_height + inset_height + legend_height))
+
+    axes = _add_axes(figure, 0, legend_height + inset_height, width, main_height)
+    _draw_panel(axes, main, is_nation, is_zoomed)
+    if not is_nation:
+        _label_largest(axes, main, counties, inches_per_unit=main_height / (top - bottom))
+    for position, state in enumerate(inset_states):
+        height = INSET_HEIGHT + 0.2 if is_nation and state == "AK" else INSET_HEIGHT - 0.3
+        inset = _add_axes(figure, position * width / 3 + 0.15, legend_height + 0.2, width / 3 - 0.3, height)
+        _draw_panel(inset, _projected([state], counties), is_nation, is_zoomed)
+        center = ((position + 0.5) * width / 3, legend_height + 0.07)
+        figure.text(*center, INSETS[state], transform=figure.dpi_scale_trans, ha="center", color=MUTED)
+    if legend_height:
+        lacks_states = is_nation and not set(states) <= set(counties["state"])
+        _draw_legend(_add_axes(figure, 0, 0, width, legend_height), breaks, palette, lacks_states)
+    return figure
+
+
+def class_breaks(counties: pl.DataFrame) -> list[float]:
+    """Return round rates that split the counties into classes of about equal number. Small counties have no say."""
+    rates = counties.filter(~IS_SMALL)["per_10000"]
+    if rates.len() < 2:
+        rates = counties["per_10000"]
+    classes = min(len(COLORS), rates.len())
+    quantiles = np.quantile(rates.to_numpy(), np.linspace(0, 1, classes + 1)[1:-1])
+    return sorted({float(f"{rate:.2g}") for rate in quantiles if rate > 0})
+
+
+def _palette(classes: int) -> list[str]:
+    if classes == 1:
+        return [COLORS[3]]
+    return [COLORS[round(position)] for position in np.linspace(0, len(COLORS) - 1, classes)]
+
+
+@cache
+def shapes() -> pl.DataFrame:
+    """Return a row for each ring of each county. A state's own rings have no `county_fips`."""
+    return pl.read_parquet(FOLDER / "places" / "shape.parquet", glob=False)
+
+
+def _projected(states: Sequence[str], counties: pl.DataFrame) -> pl.DataFrame:
+    """Return these states' points, each with its county's color, in a Lambert azimuthal equal-area projection."""
+    rings = shapes().filter(pl.col("state").is_in(states)).with_row_index("ring")
+    rings = rings.join(counties.select("county_fips", "color"), "county_fips", "left", maintain_order="left")
+    points = rings.explode("longitude", "latitude")
+    longitude = np.radians(points["longitude"].to_numpy() / 1000)
+    latitude = np.radians(points["latitude"].to_numpy() / 1000)
+    east = longitude - np.median(longitude) if len(states) == 1 else longitude - _middle(longitude)
+    center = _middle(latitude)
+    scale = np.sqrt(2 / (1 + np.sin(center) * np.sin(latitude) + np.cos(center) * np.cos(latitude) * np.cos(east)))
+    x = scale * np.cos(latitude) * np.sin(east)
+    y = scale * (np.cos(center) * np.sin(latitude) - np.sin(center) * np.cos(latitude) * np.cos(east))
+    return points.with_columns(x=x, y=y)
+
+
+def _middle(values: Any) -> float:
+    return float(values.min() + values.max()) / 2
+
+
+def _view(points: pl.DataFrame, is_zoomed: bool) -> tuple[float, float, float, float]:
+    """Return the left, right, bottom and top of what a panel shows: its colored counties, or else its whole states."""
+    shown = points.drop_nulls("color") if is_zoomed else points
+    x = shown["x"].to_numpy()
+    y = shown["y"].to_numpy()
+    margin = 0.02 * max(np.ptp(x), np.ptp(y))
+    return x.min() - margin, x.max() + margin, y.min() - margin, y.max() + margin
+
+
+def _add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
+    """Add blank axes at a position that is given in inches."""
+    figure_width, figure_height = figure.get_size_inches()
+    axes = figure.add_axes((left / figure_width, bottom / figure_height, width / figure_width, height / figure_height))
+    axes.set_axis_off()
+    return axes
+
+
+def _draw_panel(axes: Axes, points: pl.DataFrame, is_nation: bool, is_zoomed: bool) -> None:
+    outlines = points.filter(pl.col("county_fips").is_null())
+    counties = points.drop_nulls("county_fips")
+    border = {"edgecolor": "white", "linewidth": 0.08 if is_nation else 0.5}
+    if is_nation:
+        _fill(axes, outlines, **NO_DATA)
+    else:
+        _fill(axes, counties.filter(pl.col("color").is_null()), facecolor=OUTSIDE, **border)
+    for color in COLORS:
+        _fill(axes, counties.filter(color=color), facecolor=color, **border)
+    _fill(axes, outlines, facecolor="none", edgecolor=MUTED, linewidth=0.3 if is_nation else 0.4)
+    left, right, bottom, top = _view(points, is_zoomed)
+    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+
+
+def _fill(axes: Axes, points: pl.DataFrame, **style: Any) -> None:
+    """Draw all of these rings as one path, which is far quicker and smaller than a path for each county."""
+    if points.is_empty():
+        return
+    codes = np.where(points["ring"].is_first_distinct(), Path.MOVETO, Path.LINETO)
+    codes[points["ring"].is_last_distinct().to_numpy()] = Path.CLOSEPOLY
+    # `add_patch` would walk every segment in Python to find the limits, which are already known.
+    axes.add_artist(PathPatch(Path(points.select("x", "y").to_numpy(), codes), joinstyle="round", **style))
+
+
+def _label_largest(axes: Axes, points: pl.DataFrame, counties: pl.DataFrame, inches_per_unit: float) -> None:
+    """Name the counties with the most organizations, and skip a name that would touch an earlier one."""
+    left, right = axes.get_xlim()
+    placed: list[tuple[float, float, float]] = []
+    for fips, name in counties.select("county_fips", "county").head(MOST_LABELS).rows():
+        county = points.filter(county_fips=fips)
+        if county.is_empty():  # it is in an inset
+            continue
+        mainland = county.filter(ring=county["ring"].mode().min())
+        text = re.sub(COUNTY_SUFFIX, "", name)
+        half_width = (0.03 * len(text) + 0.05) / inches_per_unit
+        center, y = _centroid(mainland)
+        x = min(max(center, left + half_width), right - half_width)
+        line_height = 0.18 / inches_per_unit
+        if any(abs(x - x2) < half_width + half2 and abs(y - y2) < line_height for x2, y2, half2 in placed):
+            continue
+        placed.append((x, y, half_width))
+        if counties.height == 1:  # a label could hide the one county, so a ring marks it instead
+            axes.plot(center, y, "o", markersize=5, color="white", markeredgecolor=INK)
+        else:
+            halo = withStroke(linewidth=2.2, foreground="white")
+            axes.text(x, y, text, ha="center", va="center", fontsize=7, path_effects=[halo])
+
+
+def _centroid(ring: pl.DataFrame) -> tuple[float, float]:
+    """Return the center of the area inside a closed ring, by the shoelace formula."""
+    points = ring.select("x", "y").to_numpy()
+    starts = points[:-1]
+    ends = points[1:]
+    areas = starts[:, 0] * ends[:, 1] - ends[:, 0] * starts[:, 1]
+    x, y = areas @ (starts + ends) / (3 * areas.sum())
+    return x, y
+
+
+def _draw_legend(axes: Axes, breaks: Sequence[float], palette: Sequence[str], with_no_data: bool) -> None:
+    """Draw a strip of the colors, with the rate at each boundary. Both ends are open."""
+    step = 0.12
+    slots = len(palette) + 1.5 if with_no_data else len(palette)
+    start = 0.5 - step * slots / 2
+    axes.text(0.5, 0.62, "Organizations per 10,000 people", ha="center", color=MUTED)
+    for position, color in enumerate(palette):
+        axes.add_artist(Rectangle((start + position * step, 0.32), step, 0.2, facecolor=color, edgecolor="white"))
+    for position, rate in enumerate(breaks, 1):
+        axes.text(start + position * step, 0.08, f"{rate:,g}", ha="center")
+    if with_no_data:
+        left = start + (len(palette) + 0.5) * step
+        axes.add_artist(Rectangle((left, 0.32), step, 0.2, **NO_DATA | {"linewidth": 0.5}))
+        axes.text(left + step / 2, 0.08, "No data", ha="center")

@@ -1,0 +1,168 @@
+"""Gathering a profile's figures. Each comes from `count`, `load` or `births_and_exits`, so a user can reproduce it."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from bmfkit.core.errors import BmfWarning, NotFoundError, warn
+from bmfkit.core.files import PathLike
+from bmfkit.factsheet.subject import PLACE_FILTERS, Subject, state_name, subject_of
+from bmfkit.query.count import count
+from bmfkit.query.load import filtered, load
+from bmfkit.timeline.births_and_exits import births_and_exits
+from bmfkit.workspace import catalog
+from bmfkit.workspace.manifest import Manifest
+from bmfkit.workspace.paths import Workspace
+from bmfkit.workspace.scope import ELSEWHERE, areas_of
+
+#: A few organizations swing the rate of a county with fewer people than this.
+SMALL_POPULATION = 5000
+IS_SMALL = pl.col("population") < SMALL_POPULATION
+LARGEST = 10
+#: The lists of the largest organizations: the kind that each has, and the amount that ranks it.
+RANKINGS = {
+    "largest_charities": ("public_charity", "revenue"),
+    "largest_foundations": ("private_foundation", "assets"),
+}
+NAME_COLUMNS = ["ein", "org_name_display", "org_addr_city", "org_addr_state", "tax_year", "filing_requirement_code"]
+
+
+@dataclass
+class Figures:
+    """A profile's tables, and the other facts that its caveats need."""
+
+    manifest: Manifest
+    subject: Subject
+    filters: Mapping[str, Any]
+    warnings: list[str]  # what the filters left out
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    leaders: dict[str, dict[str, Any]] = field(default_factory=dict)  # the organization with the most of each amount
+    abroad: dict[str, Any] | None = None  # the count and totals of the foreign addresses
+    months: list[Manifest] = field(default_factory=list)  # the vintages of the trend
+    other_months: list[Manifest] = field(default_factory=list)  # earlier vintages that cannot be compared with this one
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        return self.tables["summary"].row(0, named=True)
+
+    @property
+    def is_whole_place(self) -> bool:
+        """Whether the profile counts every organization in its place."""
+        return set(self.filters) <= set(PLACE_FILTERS)
+
+
+def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]) -> Figures:
+    """Run the queries of a profile of one vintage."""
+    workspace = Workspace.at(root)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", BmfWarning)
+        filtered(workspace, manifest, filters)
+    messages = [str(each.message) for each in caught if each.category is BmfWarning]
+    figures = Figures(manifest, subject_of(filters, manifest.scope), filters, messages)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BmfWarning)  # every query would repeat those of the filters
+        query = {"vintage": manifest.vintage, "root": root, **filters}
+        _check_covered(figures, query)
+        figures.tables["summary"] = count(**query)
+        if figures.totals["count"]:
+            _add_breakdowns(figures, query)
+            _add_largest(figures, query)
+            _add_trend(figures, workspace, root)
+    for message in messages:
+        warn(message)
+    return figures
+
+
+def _check_covered(figures: Figures, query: Mapping[str, Any]) -> None:
+    """Refuse a place of which the vintage has only stray rows, because they would pass for the place's whole sector."""
+    scope = figures.manifest.scope
+    areas = figures.subject.areas
+    if "metro" in query and set(areas) & set(scope.areas):
+        return  # a warning says which part of the metro area is missing
+    if not areas and not scope.national and ("city" in query or "zip" in query):
+        areas = areas_of(count("state", limit=1, **query)["state"])
+    if outside := [area for area in areas if area not in scope.areas]:
+        name = "that place" if outside[0] == ELSEWHERE else state_name(outside[0])
+        advice = "Build a vintage that does, with `bmfkit run`."
+        raise NotFoundError(f"Vintage {figures.manifest.vintage} covers {scope}, not {name}. {advice}")
+
+
+def _add_breakdowns(figures: Figures, query: Mapping[str, Any]) -> None:
+    figures.tables["county"] = count("county", **query)
+    figures.tables["field"] = _by_field(count(["subsector_estimated", "subsector"], **query))
+    for name in ("size", "kind", "age"):
+        figures.tables[name] = count(name, **query)
+    if ELSEWHERE in figures.manifest.scope.areas and not figures.subject.areas and "foreign" not in query:
+        figures.abroad = count(foreign=True, **query).row(0, named=True)
+
+
+def _by_field(counts: pl.DataFrame) -> pl.DataFrame:
+    """Split each field's count into the organizations that the IRS coded with that field, and those it did not."""
+    is_filed = pl.col("subsector") == pl.col("subsector_estimated")
+    fields = counts.group_by("subsector_estimated", "subsector_estimated_label").agg(
+        filed=pl.col("count").filter(is_filed).sum(), count=pl.sum("count")
+    )
+    fields = fields.insert_column(3, (pl.col("count") - pl.col("filed")).alias("estimated"))
+    fields = fields.with_columns(share=pl.col("count") / pl.sum("count"))
+    return fields.sort("count", "subsector_estimated", descending=[True, False])
+
+
+def _add_largest(figures: Figures, query: Mapping[str, Any]) -> None:
+    # Reading the names takes most of the time, so one read serves all four rankings.
+    rows = load(columns=[*NAME_COLUMNS, "org_kind", "revenue", "assets"], **query).lazy()
+    for name, (kind, amount) in RANKINGS.items():
+        reporting = rows.filter(pl.col(amount) > 0)
+        leader = _largest(reporting, amount, 1)
+        if figures.totals[f"total_{amount}"] and not leader.is_empty():
+            figures.leaders[amount] = leader.row(0, named=True)
+        largest = _largest(reporting.filter(org_kind=kind), amount, LARGEST)
+        if not largest.is_empty():
+            figures.tables[name] = largest
+
+
+def _largest(rows: pl.LazyFrame, amount: str, limit: int) -> pl.DataFrame:
+    ranked = rows.select(*NAME_COLUMNS, amount).sort(amount, descending=True, maintain_order=True)
+    return ranked.head(limit).collect()
+
+
+def _add_trend(figures: Figures, workspace: Workspace, root: PathLike | None) -> None:
+    """Add the count in each month up to this one, and the yearly entries and exits, over the same ground throughout."""
+    manifest = figures.manifest
+    held = [each for each in catalog.trusted(catalog.built(workspace)) if each.order <= manifest.order]
+    if manifest.vintage not in [each.vintage for each in held]:
+        return
+    months = {}  # by release, because NCCS's copy of a release can be held beside the IRS's
+    for each in held:
+        # A filter on a field that an old file lacks would count nothing there, and draw a steep rise.
+        has_the_fields = figures.is_whole_place or set(manifest.fields) <= set(each.fields)
+        if has_the_fields and _covers_the_same(each, manifest, figures.subject.areas):
+            months[each.release] = each
+        else:
+            figures.other_months.append(each)
+    if len(months) < 2:
+        return
+    names = [each.vintage for each in months.values()]
+
+    query: dict[str, Any] = {"root": root, **figures.filters}
+    trend = count("vintage", manifest.vintage, **query).filter(pl.col("vintage").is_in(names))
+    if trend["count"].count() < len(names):  # `count` has compared the months with a wider one
+        return
+    figures.months = list(months.values())
+    figures.tables["trend"] = trend
+    is_comparable = pl.col("start_vintage").is_in(names) & pl.col("end_vintage").is_in(names)
+    years = births_and_exits(as_of=manifest.release_date, **query)
+    years = years.filter(is_comparable, pl.col("months") > 0, coverage_change=0)
+    if not years.is_empty():
+        figures.tables["entries_and_exits"] = years
+
+
+def _covers_the_same(one: Manifest, other: Manifest, areas: Sequence[str]) -> bool:
+    """Say whether two vintages cover the same part of these areas. With no areas, compare all that they cover."""
+    differing = set(one.scope.areas) ^ set(other.scope.areas)
+    if areas:
+        differing &= set(areas)
+    return not differing and one.scope.only_charities == other.scope.only_charities

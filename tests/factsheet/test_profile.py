@@ -1,0 +1,153 @@
+"""A profile's figures are those of the public calls, and it never shows a misleading one."""
+
+import warnings
+
+import polars as pl
+import pytest
+from factory import edit, organizations, several_states
+from polars.testing import assert_frame_equal
+
+import bmfkit
+from bmfkit.factsheet.rounding import dollars, percent
+from bmfkit.factsheet.subject import subject_of
+from bmfkit.workspace import scope
+from bmfkit.workspace.scope import Scope
+
+NATION = Scope(True, [*scope.states(), "XX"])
+
+
+def text_of(sheet):
+    return " ".join(str(sheet).split())
+
+
+@pytest.mark.parametrize("filters", [{}, {"state": "PA"}, {"metro": "Seattle", "kind": "public_charity"}])
+def test_the_public_calls_reproduce_every_table(sample, filters):
+    tables = bmfkit.profile(**filters).tables
+    assert_frame_equal(tables["summary"], bmfkit.count(**filters))
+    for name in ("county", "size", "kind", "age"):
+        assert_frame_equal(tables[name], bmfkit.count(name, **filters))
+    fields = bmfkit.count("subsector_estimated", **filters)
+    assert_frame_equal(tables["field"].select("subsector_estimated", "count"), fields["subsector_estimated", "count"])
+    filed = dict(bmfkit.count("subsector", **filters).select("subsector", "count").rows())
+    for code, count, estimated, total in tables["field"]["subsector_estimated", "filed", "estimated", "count"].rows():
+        assert (count, count + estimated) == (filed.get(code, 0), total)
+    charities = bmfkit.load(**filters | {"kind": "public_charity"}, sort="revenue", limit=10)
+    assert tables["largest_charities"]["ein"].to_list() == charities["ein"].to_list()
+
+
+def test_a_kind_filter_leaves_out_the_other_ranking(sample):
+    tables = bmfkit.profile(kind="private_foundation").tables
+    assert "largest_charities" not in tables
+    foundations = bmfkit.load(kind="private_foundation", sort="assets", limit=10)
+    assert tables["largest_foundations"]["ein"].to_list() == foundations["ein"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("filters", "title"),
+    [
+        ({}, "Nonprofits in the United States"),
+        ({"state": "ut"}, "Nonprofits in Utah"),
+        ({"state": "DC,MD"}, "Nonprofits in the District of Columbia and Maryland"),
+        ({"metro": "Boise", "kind": "public_charity"}, "Public charities in the Boise City, ID area"),
+        ({"metro": "Kansas City", "state": "KS"}, "Nonprofits in the Kansas City, MO-KS area in Kansas"),
+        ({"metro": "Kansas City"}, "Nonprofits in the Kansas City, MO-KS area"),
+        ({"county": "teton", "state": "WY"}, "Nonprofits in Teton County, WY"),
+        ({"city": "casper", "state": "WY"}, "Nonprofits in Casper, WY"),
+        ({"zip": "826"}, "Nonprofits in ZIP codes starting with 826"),
+        ({"foreign": True}, "Nonprofits abroad"),
+    ],
+)
+def test_the_title_names_the_place(filters, title):
+    assert subject_of(filters, NATION).title == title
+
+
+def test_the_title_names_the_part_of_a_metro_area_that_is_covered():
+    title = subject_of({"metro": "Memphis"}, Scope(False, ["AR", "MS"])).title
+    assert title == "Nonprofits in the Memphis, TN-MS-AR area in Arkansas and Mississippi"
+
+
+def test_a_filter_that_the_title_lacks_is_named_below_it():
+    filters = {"state": "AK,ID,UT,WY", "subsector": "HOS", "min_revenue": 50000, "max_ruling_year": 1999}
+    assert subject_of(filters, NATION).conditions == [
+        "state: AK,ID,UT,WY",
+        "filed field: Hospitals",
+        "revenue of at least $50,000",
+        "ruling year of at most 1999",
+    ]
+
+
+def test_some_states_are_not_called_the_nation(sample):
+    sheet = bmfkit.profile()
+    assert "United States" not in sheet.title
+    assert "This data does not cover the nation. It covers Arizona, New Hampshire," in text_of(sheet)
+    assert "made-up sample data" in text_of(sheet)
+
+
+@pytest.mark.parametrize("filters", [{"state": "CO"}, {"state": "WY,CO"}, {"city": "Denver"}, {"zip": "80202"}])
+def test_stray_rows_do_not_pass_for_a_place(build, filters):
+    build(edit(organizations(300), [0], STATE="CO", CITY="DENVER", ZIP="80202-0000"))
+    with pytest.raises(bmfkit.NotFoundError, match="not Colorado"):
+        bmfkit.profile(**filters)
+
+
+def test_an_old_vintage_has_no_rate_and_no_map(build):
+    build(edit(organizations(), range(40), TAX_PERIOD="201112"), "2013-04")
+    sheet = bmfkit.profile()
+    assert "Per 10,000" not in text_of(sheet)
+    assert "no population estimate for this place in 2013" in text_of(sheet)
+    assert "county" not in sheet.charts
+
+
+def test_an_organization_that_dominates_a_total_is_named(build):
+    rows = edit(organizations(), range(40), REVENUE_AMT="100000", INCOME_AMT="100000", ASSET_AMT="100000")
+    build(edit(rows, [3], NAME="BIG HOSPITAL", REVENUE_AMT="11700000", INCOME_AMT="11700000"), strict=False)
+    text = text_of(bmfkit.profile())
+    assert "Big Hospital alone has 75% of the revenue. The others have $3.9 million in revenue." in text
+    assert "of the assets" not in text
+
+
+def test_the_trend_has_only_months_that_cover_the_same_ground(build):
+    both = several_states(["WY", "MT"], 40)
+    build(both.filter(STATE="WY").head(39), "2026-02")
+    build(both.slice(1), "2026-03")
+    build(both, "2026-04")
+    everything = bmfkit.profile()
+    assert everything.tables["trend"]["vintage", "count"].rows() == [("2026-03", 79), ("2026-04", 80)]
+    assert "1 earlier release is left out" in text_of(everything)
+    assert "entries_and_exits" not in everything.tables
+
+    wyoming = bmfkit.profile(state="WY").tables
+    assert wyoming["trend"]["count"].to_list() == [39, 39, 40]
+    with warnings.catch_warnings(action="ignore"):
+        assert_frame_equal(wyoming["entries_and_exits"], bmfkit.births_and_exits(state="WY"))
+        assert_frame_equal(wyoming["trend"], bmfkit.count("vintage", state="WY"))
+    assert bmfkit.profile("2026-03", state="WY").tables["trend"]["vintage"].to_list() == ["2026-02", "2026-03"]
+    assert "trend" not in bmfkit.profile(as_of="2026-02").tables
+
+
+def test_what_a_filter_left_out_is_on_the_sheet_and_is_warned_of_once(sample):
+    with pytest.warns(bmfkit.BmfWarning) as caught:
+        sheet = bmfkit.profile(min_revenue=1)
+    assert len(caught) == 1
+    excluded = bmfkit.load(columns="revenue").null_count().item()
+    assert f"Excluded {excluded} organizations with no reported revenue." in text_of(sheet)
+
+
+def test_an_empty_result_says_so(sample):
+    sheet = bmfkit.profile(state="WY", group="9999")
+    assert "No organization matches these filters." in sheet._repr_html_()
+    assert sheet.charts == {}
+    assert sheet.save("empty.xlsx").exists()
+    assert sheet.tables["summary"].select(pl.col("count")).item() == 0
+
+
+@pytest.mark.parametrize(
+    ("amount", "text"),
+    [(0, "$0"), (45_649, "$45,600"), (999_900, "$1 million"), (-12_345_678_901, "−$12.3 billion"), (None, "–")],
+)
+def test_dollars_keep_three_digits(amount, text):
+    assert dollars(amount) == text
+
+
+def test_a_few_are_not_rounded_to_none_nor_most_to_all():
+    assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
