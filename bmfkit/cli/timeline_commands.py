@@ -54,8 +54,9 @@ def diff(
 ) -> None:
     """Show the organizations that were added, removed and changed.
 
-    The command prints a summary, followed by the counts for --by, the changes for --kind-of-change, or the details of a
-    watch list. With --format csv or json, it prints the counts for --by, or otherwise every row.
+    By default, the command compares the last two releases and prints a summary. To get every row, add --output or
+    --format csv. Use --by for counts in each group, --kind-of-change to list some changes, or --watch to follow your
+    own list of EINs.
     """
     result = bmfkit.diff(
         old,
@@ -121,7 +122,10 @@ def panel(
     output: shared.Output = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Build a table with a row for each organization and year."""
+    """Build a table with a row for each organization and year.
+
+    To add up money, use --by tax_year, and leave out the rows in which is_tax_year_incomplete is true.
+    """
     # The call checks the value of `by`.
     table = bmfkit.panel(cast(Any, by), root=root, as_of=as_of, columns=columns, **filters)
     if output and format != Format.CSV:
@@ -131,7 +135,7 @@ def panel(
 
 @app.command()
 def history(
-    ein: Annotated[str, Argument(help="With or without its hyphen and leading zero.")],
+    ein: Annotated[str, Argument(help="The organization's EIN. The hyphen and a leading zero are optional.")],
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
     verbatim: shared.Verbatim = False,
@@ -201,7 +205,8 @@ def unify(
 ) -> None:
     """Update the table of every EIN that any vintage lists.
 
-    The command prints births and exits by year. Filters apply to what is printed and written, not to the stored table.
+    The command also prints the table of `bmfkit births-and-exits`. Filters do not affect the stored table. In the file
+    that --output writes, they apply to each organization's newest record.
     """
     from bmfkit.query.output import save
     from bmfkit.timeline.unified import scan_unified

@@ -84,6 +84,11 @@ def rows_at(table: pl.LazyFrame, numbers: pl.Series) -> pl.LazyFrame:
     return table.with_row_index(position).filter(pl.col(position).is_in(numbers.implode())).drop(position)
 
 
+def compacted(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Copy the text of rows that were filtered from a large file, which would otherwise keep all its text in memory."""
+    return rows.with_columns(pl.col(pl.String) + "")
+
+
 def as_strings(table: pl.LazyFrame) -> pl.LazyFrame:
     """Cast Enum columns to String. Checkpoints store repetitive text as Enum, but users always get String."""
     return table.with_columns(enums().cast(pl.String))

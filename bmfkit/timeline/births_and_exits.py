@@ -10,14 +10,14 @@ import polars as pl
 
 from bmfkit.core.errors import warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.parquet import aligned, rows_at
+from bmfkit.core.parquet import rows_at
 from bmfkit.core.vintage import month_number
 from bmfkit.query.fields import group_keys
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
 from bmfkit.query.load import areas_asked, checked_conditions
 from bmfkit.query.records import RULING_COLUMNS
-from bmfkit.timeline.presence import ID, ROW, Timeline, covers, is_among, listing, touching, year_ends
+from bmfkit.timeline.presence import ID, ROW, Timeline, covers, is_among, listing, scan_vintages, touching, year_ends
 from bmfkit.timeline.unified import warn_of_mixed_rules
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -83,12 +83,12 @@ def births_and_exits(
             "covered, and births include those that moved from one."
         )
 
-    tables = aligned([catalog.scan_processed(workspace, manifest) for manifest in compared])
+    tables = scan_vintages(workspace, compared)
     distinct_tables = {manifest.vintage: table for manifest, table in zip(compared, tables, strict=True)}
     conditions = checked_conditions(pl.concat(distinct_tables.values()), filters, *compared)
     passes = pl.all_horizontal(True, *conditions.values()).fill_null(False)
-    keys = group_keys(tables[-1], by, taken=["year", *PERIOD_COLUMNS, *COUNTS])
-    group = pl.struct(**keys) if keys else pl.lit(True)
+    keys = group_keys(tables[-1], by, ["year", *PERIOD_COLUMNS, *COUNTS], *compared)
+    group = pl.struct(key.alias(name) for name, key in keys.items()) if keys else pl.lit(True)
 
     # This is a generator, so that only two vintages are in memory at a time.
     sides = (Side.read(manifest, table, passes, group) for manifest, table in zip(compared, tables, strict=True))

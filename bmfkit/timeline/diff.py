@@ -9,7 +9,7 @@ import polars as pl
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.parquet import ROW_GROUP, aligned, rows_at
+from bmfkit.core.parquet import ROW_GROUP, aligned, compacted, rows_at
 from bmfkit.core.provenance import current_provenance, recorded
 from bmfkit.core.wording import listed
 from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 NAME_COLUMNS = ("org_name_display", "dba_name")
 #: The columns that a diff adds beside those that the user selects.
 RESULT_COLUMNS = ("change", "entry", "revocation_date")
+NEW_ROW = ROW + NEW_SUFFIX
 
 
 @takes_filters
@@ -93,16 +94,16 @@ def diff(
     old_manifest, new_manifest = _choose_vintages(workspace, old, new, areas_asked(filters))
     note = _check_scopes(old_manifest, new_manifest)
     comparison = Comparison(old_manifest, new_manifest)
-    before, after = _read_sides(workspace, old_manifest, new_manifest, filters, watched, comparison)
+    before, after = _open(workspace, old_manifest, new_manifest)
+    statuses, new_fields = _compare(before, after, filters, watched, comparison)
 
-    statuses = _statuses(before, after)
-    added = after.rows_at(statuses.filter(status="added"))
-    removed = before.rows_at(statuses.filter(status="removed"))
-    changes = _field_changes(before, after, statuses.filter(status="changed"), comparison)
+    added = after.at(statuses.filter(status="added")[NEW_ROW])
+    removed = before.at(statuses.filter(status="removed")[ROW])
+    changes = _field_changes(before.at(statuses.filter(status="changed")[ROW]), new_fields, comparison)
     if watched is not None:
         watched = with_status(watched, statuses)
     changes = changes.filter(pl.col("kind").is_in(kinds))
-    changed = after.rows_at(statuses.filter(is_among(changes.select(EIN_AS_ID)[ID])))
+    changed = after.at(statuses.filter(is_among(changes.select(EIN_AS_ID)[ID]))[NEW_ROW])
 
     return Diff(
         old=old_manifest.vintage,
@@ -121,18 +122,22 @@ def diff(
 
 
 @dataclass(frozen=True)
-class Side:
-    """One of the two vintages that are compared."""
+class Rows:
+    """The rows of one vintage, or some of them."""
 
+    manifest: Manifest
     table: pl.LazyFrame
-    #: The vintage's `listing`: whether each record `passes` the filters, whether the other vintage covers it
-    #: (`is_covered`), and the `hash` of its fields.
-    listed: pl.DataFrame
-    #: The column of `_statuses` that has this side's row numbers.
-    row_column: str
 
-    def rows_at(self, statuses: pl.DataFrame) -> pl.LazyFrame:
-        return rows_at(self.table, statuses[self.row_column])
+    def at(self, numbers: pl.Series) -> "Rows":
+        return Rows(self.manifest, rows_at(self.table, numbers))
+
+    def condition(self, filters: Mapping[str, Any]) -> pl.Expr:
+        return pl.all_horizontal(True, *checked_conditions(self.table, filters, self.manifest).values())
+
+    def requested(self, columns: Names) -> pl.LazyFrame:
+        names = as_list(columns, split=True) or BRIEF_COLUMNS
+        selected = select(self.table, ["ein", *names], self.manifest)
+        return compacted(selected.rename(renames(selected.collect_schema(), RESULT_COLUMNS)))
 
 
 def _parse_kinds(kind_of_change: Names) -> list[str]:
@@ -201,34 +206,35 @@ def _shared_scope(old: Manifest, new: Manifest) -> str:
     return listed(old.scope.shared_with(new.scope))
 
 
-def _read_sides(
-    workspace: Workspace,
-    old: Manifest,
-    new: Manifest,
-    filters: Mapping[str, Any],
-    watched: pl.DataFrame | None,
-    comparison: Comparison,
-) -> tuple[Side, Side]:
-    """Open both vintages with the same columns. Only the organizations that may be compared are read."""
+def _open(workspace: Workspace, old: Manifest, new: Manifest) -> tuple[Rows, Rows]:
     old_table, new_table = aligned([catalog.scan_processed(workspace, old), catalog.scan_processed(workspace, new)])
-    old_passes = pl.all_horizontal(True, *checked_conditions(old_table, filters, old).values())
-    new_passes = pl.all_horizontal(True, *checked_conditions(new_table, filters, new).values())
+    return Rows(old, old_table), Rows(new, new_table)
+
+
+def _compare(
+    before: Rows, after: Rows, filters: Mapping[str, Any], watched: pl.DataFrame | None, comparison: Comparison
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the `_statuses`, and the new names and fields of the organizations that changed."""
+    passed = before.condition(filters)
+    passes = after.condition(filters)
     only = None
     if watched is not None:
         only = watched.select(EIN_AS_ID)[ID]
     elif filters:
-        only = pl.concat([old_table.filter(old_passes), new_table.filter(new_passes)]).select(EIN_AS_ID).collect()[ID]
+        only = pl.concat([before.table.filter(passed), after.table.filter(passes)]).select(EIN_AS_ID).collect()[ID]
 
+    old, new = before.manifest, after.manifest
     row_hash = comparison.row_hash()
-    old_listing = listing(old_table, only=only, passes=old_passes, is_covered=covers(new, old), hash=row_hash)
+    old_listing = listing(before.table, only=only, passes=passed, is_covered=covers(new, old), hash=row_hash)
     # Keeping the fields saves reading them again for the changed rows. There is memory for only one vintage's.
     fields = ["ein", *NAME_COLUMNS, *comparison.columns]
-    new_listing = listing(new_table, *fields, only=only, passes=new_passes, is_covered=covers(old, new), hash=row_hash)
-    return Side(old_table, old_listing, ROW), Side(new_table, new_listing, ROW + NEW_SUFFIX)
+    new_listing = listing(after.table, *fields, only=only, passes=passes, is_covered=covers(old, new), hash=row_hash)
+    statuses = _statuses(old_listing, new_listing)
+    return statuses, new_listing.select(ID, *fields).filter(is_among(statuses.filter(status="changed")[ID]))
 
 
-def _statuses(before: Side, after: Side) -> pl.DataFrame:
-    """Return the `status` of each ID in either vintage, and its row number in each."""
+def _statuses(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Return the `status` of each ID in either listing, its old ROW and its NEW_ROW."""
 
     def in_either(column: str) -> pl.Expr:
         return pl.any_horizontal(pl.col(column, column + NEW_SUFFIX).fill_null(False))
@@ -246,69 +252,65 @@ def _statuses(before: Side, after: Side) -> pl.DataFrame:
         .then(status("changed"))
         .when(~in_either("is_covered"))
         .then(status("out_of_scope"))
-        .when(pl.col(before.row_column).is_null())
+        .when(pl.col(ROW).is_null())
         .then(status("added"))
         .otherwise(status("removed"))
     )
-    pairs = before.listed.lazy().join(after.listed.lazy(), on=ID, how="full", coalesce=True, suffix=NEW_SUFFIX)
-    return pairs.select(ID, before.row_column, after.row_column, status=outcome).collect()
+    pairs = old.lazy().join(new.lazy(), on=ID, how="full", coalesce=True, suffix=NEW_SUFFIX)
+    return pairs.select(ID, ROW, NEW_ROW, status=outcome).collect()
 
 
-def _field_changes(before: Side, after: Side, changed: pl.DataFrame, comparison: Comparison) -> pl.DataFrame:
+def _field_changes(old: Rows, new_fields: pl.DataFrame, comparison: Comparison) -> pl.DataFrame:
     """Return a row for each EIN and field that differs, with the organization's current names."""
-    old_rows = before.rows_at(changed).select(EIN_AS_ID, *comparison.columns).collect()
-    new_rows = after.listed.select(ID, "ein", *NAME_COLUMNS, *comparison.columns)
+    old_rows = compacted(old.table.select(EIN_AS_ID, *comparison.columns)).collect()
     tables = []
     # Over a year most rows change, so comparing them all at once would take too much memory.
     for offset in range(0, old_rows.height + 1, ROW_GROUP):
-        pairs = old_rows.slice(offset, ROW_GROUP).join(new_rows, on=ID, suffix=NEW_SUFFIX)
+        pairs = old_rows.slice(offset, ROW_GROUP).join(new_fields, on=ID, suffix=NEW_SUFFIX)
         tables.append(comparison.changes(pairs, *NAME_COLUMNS))
     return pl.concat(tables).sort(IMPORTANCE, "ein", maintain_order=True)
 
 
-def _select_columns(rows: pl.LazyFrame, columns: Names) -> pl.LazyFrame:
-    names = as_list(columns, split=True) or BRIEF_COLUMNS
-    selected = select(rows, ["ein", *names])
-    return selected.rename(renames(selected.collect_schema(), RESULT_COLUMNS))
-
-
-def _added_table(workspace: Workspace, old: Manifest, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
+def _added_table(workspace: Workspace, old: Manifest, rows: Rows, columns: Names) -> pl.DataFrame:
     """Select the columns of the added organizations, and add `entry`, the reason why each was added."""
-    added, rulings = pl.collect_all([_select_columns(rows, columns), rows.select(EIN_AS_ID, *RULING_COLUMNS)])
+    added, rulings = pl.collect_all([rows.requested(columns), rows.table.select(EIN_AS_ID, *RULING_COLUMNS)])
     earlier = [manifest for manifest in catalog.trusted(catalog.built(workspace)) if manifest.order < old.order]
     timeline = Timeline([*earlier, old])
     sightings = timeline.sightings_before(workspace, old, rulings[ID])
     return added.with_columns(rulings.with_columns(entry=timeline.entry(old, sightings))["entry"])
 
 
-def _removed_table(workspace: Workspace, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
+def _removed_table(workspace: Workspace, rows: Rows, columns: Names) -> pl.DataFrame:
     """Select the columns of the removed organizations, and add `revocation_date` if the workspace has that list."""
-    removed = _select_columns(rows, columns).collect()
+    removed = rows.requested(columns).collect()
     revocation_list = catalog.in_force(workspace, REVOCATIONS)
     if revocation_list is None:
         return removed
     revocations = latest_revocations(workspace, revocation_list, removed["ein"])
-    rulings = rows.select("ein", *RULING_COLUMNS).collect()
+    rulings = rows.table.select("ein", *RULING_COLUMNS).collect()
     dates = (
         revocations.join(rulings, on="ein").filter(revocation_stands()).select("ein", revocation_date="effective_date")
     )
     return removed.join(dates, on="ein", how="left", maintain_order="left")
 
 
-def _changed_table(changes: pl.DataFrame, rows: pl.LazyFrame, columns: Names) -> pl.DataFrame:
+def _changed_table(changes: pl.DataFrame, rows: Rows, columns: Names) -> pl.DataFrame:
     """Append the requested columns, from the new vintage, to each change."""
     if not columns:
         return changes
-    details = _select_columns(rows, columns).drop(NAME_COLUMNS, strict=False).collect()
+    details = rows.requested(columns).drop(NAME_COLUMNS, strict=False).collect()
     details = details.rename(renames(details.columns, CHANGE_COLUMNS))
     return changes.join(details, on="ein", maintain_order="left")
 
 
-def _count_by_group(by: Names, *, added: pl.LazyFrame, removed: pl.LazyFrame, changed: pl.LazyFrame) -> pl.DataFrame:
+def _count_by_group(by: Names, *, added: Rows, removed: Rows, changed: Rows) -> pl.DataFrame:
     """Count a removed organization in its old group, and any other organization in its new group."""
     tables = {"added": added, "removed": removed, "changed": changed}
-    keys = group_keys(added, by, taken=[*tables, "net"])
-    rows = pl.concat(table.select(**keys, _change=pl.lit(name)) for name, table in tables.items())
+    parts = []
+    for name, each in tables.items():
+        keys = group_keys(each.table, by, [*tables, "net"], each.manifest)
+        parts.append(each.table.select(**keys, _change=pl.lit(name)))
+    rows = pl.concat(parts)
     totals = {name: (pl.col("_change") == name).sum().cast(pl.Int64) for name in tables}
     counts = rows.group_by(list(keys)).agg(**totals).with_columns(net=pl.col("added") - pl.col("removed"))
     return with_county_states(counts.sort(list(keys), nulls_last=True).collect())

@@ -11,13 +11,14 @@ import polars as pl
 from bmfkit.core.arguments import as_list, option
 from bmfkit.core.errors import cite, unknown_value, warn
 from bmfkit.core.files import PathLike
-from bmfkit.core.parquet import aligned, rows_at
+from bmfkit.core.parquet import compacted, rows_at
 from bmfkit.core.vintage import month_number
 from bmfkit.core.wording import listed
 from bmfkit.query.fields import AMOUNTS, select
 from bmfkit.query.filter_spec import Filters, takes_filters
+from bmfkit.query.filters import passing
 from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
-from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, year_ends
+from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, scan_vintages, year_ends
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -86,16 +87,9 @@ def panel(
     else:
         table = _rows_by_return(workspace, manifests)
         order = ["ein", "tax_period_ymd"]
-    conditions = checked_conditions(table, filters, *manifests)
-    table = table.filter(True, *conditions.values())
+    table = passing(table, checked_conditions(table, filters, *manifests))
     requested = as_list(columns, split=True) or DEFAULT_COLUMNS
-    rows = select(table, [*LEADING_COLUMNS[by], *requested])
-    # A few rows filtered from a vintage keep all of its text in memory, unless their own text is copied.
-    return rows.with_columns(pl.col(pl.String) + "").collect().sort(order)
-
-
-def _scan_all(workspace: Workspace, manifests: Sequence[Manifest]) -> list[pl.LazyFrame]:
-    return aligned([catalog.scan_processed(workspace, manifest) for manifest in manifests])
+    return compacted(select(table, [*LEADING_COLUMNS[by], *requested], *manifests)).collect().sort(order)
 
 
 def _last_release_of_each_year(manifests: Sequence[Manifest], areas: Sequence[str]) -> list[Manifest]:
@@ -115,7 +109,7 @@ def _last_release_of_each_year(manifests: Sequence[Manifest], areas: Sequence[st
 
 def _rows_by_year(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.LazyFrame:
     """Stack one vintage per year, and flag the organizations that are absent from the previous and next years."""
-    tables = _scan_all(workspace, manifests)
+    tables = scan_vintages(workspace, manifests)
     listings = [listing(table) for table in tables]
 
     def is_absent_from(position: int, source: Manifest) -> pl.Expr:
@@ -128,7 +122,6 @@ def _rows_by_year(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.Laz
     years = []
     for position, (manifest, table) in enumerate(zip(manifests, tables, strict=True)):
         rows = rows_at(table, listings[position][ROW]).with_columns(
-            vintage=pl.lit(manifest.vintage),
             year=pl.lit(int(manifest.release[:4]), pl.Int32),
             is_entry=is_absent_from(position - 1, manifest),
             is_exit=is_absent_from(position + 1, manifest),
@@ -139,17 +132,10 @@ def _rows_by_year(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.Laz
 
 def _rows_by_return(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.LazyFrame:
     """Take one record for each tax return. Every vintage is read, because a return can be listed for under a year."""
-    tables = _scan_all(workspace, manifests)
+    tables = scan_vintages(workspace, manifests)
     best = _best_records(tables)
-    is_complete = _is_tax_year_complete(manifests)
-    parts = []
-    for position, (manifest, table) in enumerate(zip(manifests, tables, strict=True)):
-        rows = rows_at(table, best.filter(position=position)[ROW]).with_columns(
-            vintage=pl.lit(manifest.vintage),
-            is_tax_year_incomplete=~is_complete,
-        )
-        parts.append(rows)
-    return pl.concat(parts)
+    parts = [rows_at(table, best.filter(position=position)[ROW]) for position, table in enumerate(tables)]
+    return pl.concat(parts).with_columns(is_tax_year_incomplete=~_is_tax_year_complete(manifests))
 
 
 def _best_records(tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
@@ -160,15 +146,15 @@ def _best_records(tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
     amount_count = pl.sum_horizontal(pl.col(column).is_not_null() for column in AMOUNTS.values()).cast(pl.Int8)
     # One integer for the EIN and the period joins faster than the two columns.
     return_id = EIN_AS_ID.cast(pl.Int64) * 2**32 + pl.col("tax_period_ymd").cast(pl.Int64)
-    best = None
-    for position, table in reversed(list(enumerate(tables))):
-        records = listing(table, return_id=return_id, amount_count=amount_count, position=pl.lit(position))
-        records = records.drop(ID).drop_nulls("return_id")
-        if best is None:
-            best = records
-            continue
+
+    def records_of(position: int) -> pl.DataFrame:
+        records = listing(tables[position], return_id=return_id, amount_count=amount_count, position=pl.lit(position))
+        return records.drop(ID).drop_nulls("return_id")
+
+    best = records_of(len(tables) - 1)
+    for position in reversed(range(len(tables) - 1)):
         known = best.lazy().select("return_id", best_count="amount_count")
-        compared = records.lazy().join(known, on="return_id", how="left")
+        compared = records_of(position).lazy().join(known, on="return_id", how="left")
         better = (
             compared.filter(pl.col("amount_count") > pl.col("best_count").fill_null(-1)).drop("best_count").collect()
         )
@@ -184,8 +170,8 @@ def _is_tax_year_complete(manifests: Sequence[Manifest]) -> pl.Expr:
         years = range(months[0] // 12 - 1, months[-1] // 12)
         areas_by_years[tuple(year for year in years if _is_complete(year, months))].append(area)
     tax_year = pl.col("tax_period_ymd").dt.year()
-    area = area_of(pl.col(STATE))
-    tests = [tax_year.is_in(years) & area.is_in(areas) for years, areas in areas_by_years.items() if years]
+    own_area = area_of(pl.col(STATE))
+    tests = [tax_year.is_in(years) & own_area.is_in(areas) for years, areas in areas_by_years.items() if years]
     return pl.any_horizontal(False, *tests)
 
 

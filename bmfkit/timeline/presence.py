@@ -15,6 +15,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from bmfkit.core.parquet import aligned
 from bmfkit.core.vintage import month_of, shift
 from bmfkit.query.fields import HAS_GROUP_RULING
 from bmfkit.workspace import catalog
@@ -34,6 +35,12 @@ ROW = "_row"
 ENTRY_REASONS = ("newly_recognized", "old_ruling", "returned", "moved_in")
 #: A ruling can take this many months to appear in the BMF.
 RULING_LAG_MONTHS = 3
+
+
+def scan_vintages(workspace: Workspace, manifests: Sequence[Manifest]) -> list[pl.LazyFrame]:
+    """Scan some vintages with the same columns and a `vintage` column, so that they can be stacked."""
+    tables = [catalog.scan_processed(workspace, each).with_columns(vintage=pl.lit(each.vintage)) for each in manifests]
+    return aligned(tables)
 
 
 def listing(table: pl.LazyFrame, *columns: str, only: pl.Series | None = None, **expressions: pl.Expr) -> pl.DataFrame:

@@ -8,13 +8,14 @@ import polars as pl
 
 from bmfkit.core.arguments import as_list
 from bmfkit.core.files import PathLike
-from bmfkit.core.parquet import aligned, rows_at
+from bmfkit.core.parquet import compacted, rows_at
 from bmfkit.core.vintage import month_number
 from bmfkit.query.fields import renames, select
 from bmfkit.query.filter_spec import Filters, takes_filters
+from bmfkit.query.filters import passing
 from bmfkit.query.load import checked_conditions
 from bmfkit.query.records import RULING_COLUMNS
-from bmfkit.timeline.presence import ID, ROW, STATE, SUBSECTION, Timeline, is_among, listing
+from bmfkit.timeline.presence import ID, ROW, STATE, SUBSECTION, Timeline, is_among, listing, scan_vintages
 from bmfkit.workspace import catalog
 from bmfkit.workspace.paths import Workspace
 
@@ -71,24 +72,20 @@ def spells(
     """
     workspace = Workspace.at(root)
     manifests = catalog.history(workspace, as_of)
-    timeline = Timeline(manifests)
-    tables = [catalog.scan_processed(workspace, manifest) for manifest in manifests]
-    found = find_spells(timeline, tables)
+    tables = scan_vintages(workspace, manifests)
+    found = find_spells(Timeline(manifests), tables)
     if not filters and not columns:
-        return found.select("ein", *SPELL_COLUMNS)
+        return found.drop(ROW)
 
-    first_records = []
-    for manifest, table in zip(manifests, aligned(tables), strict=True):
-        started = found.with_row_index("_spell").filter(first_vintage=manifest.vintage).sort(ROW)
-        first_records.append(
-            pl.concat([rows_at(table, started[ROW]), started.lazy().select("_spell")], how="horizontal")
-        )
-    records = pl.concat(first_records)
-    records = records.filter(True, *checked_conditions(records, filters, *manifests).values())
-    details = select(records.drop("_spell"), ["ein", *as_list(columns, split=True)])
-    details = details.rename(renames(details.collect_schema(), SPELL_COLUMNS))
-    rows = pl.concat([details, records.select("_spell")], how="horizontal").collect().sort("_spell")
-    return found[rows["_spell"]].select("ein", *SPELL_COLUMNS).hstack(rows.drop("ein", "_spell"))
+    records = pl.concat(
+        rows_at(table, found.filter(first_vintage=manifest.vintage)[ROW])
+        for manifest, table in zip(manifests, tables, strict=True)
+    )
+    records = passing(records, checked_conditions(records, filters, *manifests))
+    details = select(records, ["ein", "vintage", *as_list(columns, split=True)], *manifests)
+    details = compacted(details.rename(renames(details.collect_schema(), SPELL_COLUMNS)))
+    keys = ["ein", "first_vintage"]
+    return found.drop(ROW).join(details.collect(), left_on=keys, right_on=["ein", "vintage"], maintain_order="left")
 
 
 def find_spells(timeline: Timeline, tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
@@ -121,8 +118,8 @@ def _starts_and_ends(timeline: Timeline, tables: Sequence[pl.LazyFrame]) -> tupl
     ends = []
     for manifest, table in zip(timeline.manifests.values(), tables, strict=True):
         listed = listing(table, STATE, SUBSECTION)
-        advanced = timeline.advance(sightings, listed, manifest)
-        advanced = advanced.select(*sightings.columns, ROW, "prior_vintage", "starts_spell").collect()
+        step = timeline.advance(sightings, listed, manifest)
+        advanced = step.select(*sightings.columns, ROW, "prior_vintage", "starts_spell").collect()
         started = advanced.filter("starts_spell").sort(ROW)
         records = rows_at(table.select("ein", *RULING_COLUMNS), started[ROW]).collect()
         starts.append(started.select(ID, ROW, "prior_vintage", first_vintage=timeline.name(manifest)).hstack(records))

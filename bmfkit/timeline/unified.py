@@ -21,8 +21,9 @@ from bmfkit.core.layout import Layout
 from bmfkit.core.parquet import PARQUET_SETTINGS, ROW_GROUP, aligned, rows_at, scan_file, scan_pinned
 from bmfkit.core.unstable import footer_of, parquet_sink, write_all
 from bmfkit.core.wording import listed
-from bmfkit.query.fields import select
+from bmfkit.query.fields import Names, select
 from bmfkit.query.filter_spec import Filters, takes_filters
+from bmfkit.query.filters import passing
 from bmfkit.query.load import checked_conditions
 from bmfkit.timeline.presence import EIN_AS_ID, ROW, STATE, SUBSECTION, Timeline, listing
 from bmfkit.workspace import catalog
@@ -79,8 +80,8 @@ def unified(
         >>> table.filter(is_active=False).row(0)
         ('07-9000000', '2026-03', False)
     """
-    table = scan_unified(Workspace.at(root), filters, as_of, allow_mixed_rules=allow_mixed_rules)
-    return select(table, columns).collect()
+    workspace = Workspace.at(root)
+    return scan_unified(workspace, filters, as_of, columns=columns, allow_mixed_rules=allow_mixed_rules).collect()
 
 
 def unify(
@@ -126,14 +127,19 @@ def unify(
 
 
 def scan_unified(
-    workspace: Workspace, filters: Mapping[str, Any], as_of: str | dt.date | None, *, allow_mixed_rules: bool
+    workspace: Workspace,
+    filters: Mapping[str, Any],
+    as_of: str | dt.date | None,
+    *,
+    columns: Names = None,
+    allow_mixed_rules: bool,
 ) -> pl.LazyFrame:
     """Update the unified table, and return the rows that pass the filters."""
     manifests = catalog.history(workspace, as_of)
     if not allow_mixed_rules:
         warn_of_mixed_rules(manifests)
     table = _scan_updated(workspace, Timeline(manifests), _path(workspace, as_of))
-    return table.filter(True, *checked_conditions(table, filters, *manifests).values())
+    return select(passing(table, checked_conditions(table, filters, *manifests)), columns, *manifests)
 
 
 def _path(workspace: Workspace, as_of: str | dt.date | None) -> Path:

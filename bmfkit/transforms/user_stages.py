@@ -37,7 +37,7 @@ RESERVED = re.compile(
     # count
     "|count|(total|with)_(assets|income|revenue)|population|per_10000"
     # search, diff and panel
-    "|score|change|vintage|year|is_entry|is_exit"
+    "|score|change|vintage|year|is_entry|is_exit|is_tax_year_incomplete"
     # unified
     "|is_active|exit_reason|gap_count|earliest_ruling_date|ein2|ein_prefixed|.*_vintage_ym|.*_year_in_bmf|last_known_.*"
     # match, enrich and check

@@ -52,6 +52,22 @@ def test_a_change_of_coverage_is_neither_births_nor_exits(build):
     assert bmfkit.births_and_exits(state="MT").select("year", "start", "net").rows() == [(2024, 5, 0)]
 
 
+def test_age_and_size_are_those_of_each_vintage(build):
+    young = edit(only(1, 2), [0], RULING="202001", INCOME_AMT="10")
+    build(young, "2024-06")
+    build(edit(young, [0], INCOME_AMT="90000000"), "2025-06")
+    then, now = (bmfkit.load(month, ein=70000001, columns="age,size") for month in ("2024-06", "2025-06"))
+    for name in ("age", "size"):
+        old, new = then[name].item(), now[name].item()
+        year = bmfkit.births_and_exits(name, ein=70000001).filter(year=2025)
+        assert year.select(name, "moved_out", "moved_in").rows() == [(old, 1, 0), (new, 0, 1)]
+        assert bmfkit.births_and_exits(ein=70000001, **{name: new})["end"].to_list() == [0, 1]
+        assert bmfkit.spells(ein=70000001, columns=name)[name].to_list() == [old]
+        assert bmfkit.panel(ein=70000001, columns=name)[name].to_list() == [old, new]
+        assert bmfkit.unified(ein=70000001, columns=name)[name].to_list() == [new]
+        assert bmfkit.diff(ein=70000001, by=name, columns=name).counts.select(name, "changed").rows() == [(new, 1)]
+
+
 def test_a_repeated_ein_counts_once(build):
     build(only(1, 2), "2025-05")
     build(pl.concat([only(1, 2, 3), edit(only(3), [0], NAME="AGAIN")]), strict=False, accept="duplicate_eins")
