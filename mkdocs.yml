@@ -47,6 +47,7 @@ nav:
       - grants/your-columns.md
   - For data engineers:
       - engineer/monthly.md
+      - engineer/backfill.md
       - engineer/workspace.md
       - engineer/sources.md
       - engineer/quality.md

@@ -18,7 +18,7 @@ from bmfkit.query.fields import AMOUNTS, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import passing
 from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
-from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, scan_vintages, year_ends
+from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, scan_vintages, touching, year_ends
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -165,8 +165,8 @@ def _best_records(tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
 def _is_tax_year_complete(manifests: Sequence[Manifest]) -> pl.Expr:
     """Test whether the vintages of a record's state have nearly all the returns of the record's tax year."""
     areas_by_years = defaultdict(list)  # Most states have the same vintages, and so the same complete years.
-    for area in {area for manifest in manifests for area in manifest.scope.areas}:
-        months = [month_number(manifest.release) for manifest in manifests if manifest.scope.covers([area])]
+    for area in {area for manifest in manifests for area in manifest.rows_by_area}:
+        months = [month_number(manifest.release) for manifest in touching(manifests, [area])]
         years = range(months[0] // 12 - 1, months[-1] // 12)
         areas_by_years[tuple(year for year in years if _is_complete(year, months))].append(area)
     tax_year = pl.col("tax_period_ymd").dt.year()
