@@ -86,7 +86,7 @@ def bars(labels: Sequence[str], series: Mapping[str, Sequence[int]], total: int,
     count_width = 4.8 * len(f"{ends.max():,}") + 6
     for position, end in zip(positions, ends, strict=True):
         _beside(axes, position, f"{end:,}", count_width, INK)
-        _beside(axes, position, percent(end / total), count_width + 28, MUTED)
+        _beside(axes, position, percent(end / total), count_width + 30, MUTED)
 
     axes.set_yticks(positions, labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)

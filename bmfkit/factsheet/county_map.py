@@ -1,7 +1,7 @@
 """Drawing counties, colored by their organizations per 10,000 people. Like `charts`, this imports matplotlib."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
 
-from bmfkit.factsheet.charts import INK, MUTED, WIDTH, Chart
+from bmfkit.factsheet.charts import GRAY, INK, MUTED, WIDTH, Chart
 from bmfkit.factsheet.tables import IS_SMALL
 from bmfkit.lookups import FOLDER
 from bmfkit.query.place_names import COUNTY_SUFFIX
@@ -22,6 +22,7 @@ from bmfkit.workspace import scope
 #: From light to dark. Lightness alone orders them, so they work for color-blind readers and in grayscale.
 COLORS = ("#dcecc9", "#9fd3c1", "#55adc6", "#2676ae", "#123f77")
 NO_DATA: dict[str, Any] = {"facecolor": "white", "hatch": "//////", "edgecolor": "#c3c9ce", "linewidth": 0}
+NONE = "#fffbe8"  # a county with no organizations
 OUTSIDE = "#eff1f2"
 INSETS = {"AK": "Alaska", "HI": "Hawaii", "PR": "Puerto Rico"}
 #: A map of more states than this shows the whole nation.
@@ -52,7 +53,8 @@ def draw(counties: pl.DataFrame) -> Figure:
     breaks = class_breaks(counties)
     palette = _palette(len(breaks) + 1)
     classes = np.searchsorted(breaks, counties["per_10000"].to_numpy(), side="right")
-    counties = counties.with_columns(color=pl.Series([palette[index] for index in classes]))
+    colors = pl.Series([palette[index] for index in classes])
+    counties = counties.with_columns(color=pl.when(pl.col("count") > 0).then(colors).otherwise(pl.lit(NONE)))
     is_zoomed = not is_nation and counties.height > 1
 
     main = _projected(main_states, counties)
@@ -74,19 +76,27 @@ def draw(counties: pl.DataFrame) -> Figure:
         center = ((position + 0.5) * width / 3, legend_height + 0.07)
         figure.text(*center, INSETS[state], transform=figure.dpi_scale_trans, ha="center", color=MUTED)
     if legend_height:
-        lacks_states = is_nation and not set(states) <= set(counties["state"])
-        _draw_legend(_add_axes(figure, 0, 0, width, legend_height), breaks, palette, lacks_states)
+        extras: dict[str, dict[str, Any]] = {}
+        if NONE in counties["color"]:
+            extras["None"] = {"facecolor": NONE, "edgecolor": GRAY}
+        if is_nation and not set(states) <= set(counties["state"]):
+            extras["No data"] = NO_DATA
+        _draw_legend(_add_axes(figure, 0, 0, width, legend_height), breaks, palette, extras)
     return figure
 
 
 def class_breaks(counties: pl.DataFrame) -> list[float]:
-    """Return round rates that split the counties into classes of about equal number. Small counties have no say."""
+    """Return round rates that split the counties into classes of about equal number.
+
+    Small counties have no say, and neither do those without organizations, which have a color of their own.
+    """
+    counties = counties.filter(pl.col("per_10000") > 0)
     rates = counties.filter(~IS_SMALL)["per_10000"]
     if rates.len() < 2:
         rates = counties["per_10000"]
     classes = min(len(COLORS), rates.len())
     quantiles = np.quantile(rates.to_numpy(), np.linspace(0, 1, classes + 1)[1:-1])
-    return sorted({float(f"{rate:.2g}") for rate in quantiles if rate > 0})
+    return sorted({float(f"{rate:.2g}") for rate in quantiles})
 
 
 def _palette(classes: int) -> list[str]:
@@ -145,6 +155,7 @@ def _draw_panel(axes: Axes, points: pl.DataFrame, is_nation: bool, is_zoomed: bo
         _fill(axes, outlines, **NO_DATA)
     else:
         _fill(axes, counties.filter(pl.col("color").is_null()), facecolor=OUTSIDE, **border)
+    _fill(axes, counties.filter(color=NONE), facecolor=NONE, **border | {"edgecolor": GRAY})
     for color in COLORS:
         _fill(axes, counties.filter(color=color), facecolor=color, **border)
     _fill(axes, outlines, facecolor="none", edgecolor=MUTED, linewidth=0.3 if is_nation else 0.4)
@@ -166,7 +177,7 @@ def _label_largest(axes: Axes, points: pl.DataFrame, counties: pl.DataFrame, inc
     """Name the counties with the most organizations, and skip a name that would touch an earlier one."""
     left, right = axes.get_xlim()
     placed: list[tuple[float, float, float]] = []
-    for fips, name in counties.select("county_fips", "county").head(MOST_LABELS).rows():
+    for fips, name in counties.filter(pl.col("count") > 0)["county_fips", "county"].head(MOST_LABELS).rows():
         county = points.filter(county_fips=fips)
         if county.is_empty():  # it is in an inset
             continue
@@ -196,17 +207,21 @@ def _centroid(ring: pl.DataFrame) -> tuple[float, float]:
     return x, y
 
 
-def _draw_legend(axes: Axes, breaks: Sequence[float], palette: Sequence[str], with_no_data: bool) -> None:
-    """Draw a strip of the colors, with the rate at each boundary. Both ends are open."""
+def _draw_legend(
+    axes: Axes, breaks: Sequence[float], palette: Sequence[str], extras: Mapping[str, dict[str, Any]]
+) -> None:
+    """Draw a strip of the colors, with the rate at each boundary, and then a swatch for each of the extra styles."""
     step = 0.12
-    slots = len(palette) + 1.5 if with_no_data else len(palette)
-    start = 0.5 - step * slots / 2
+    spacing = 1.3 * step
+    start = 0.5 - (step * len(palette) + spacing * len(extras)) / 2
     axes.text(0.5, 0.62, "Organizations per 10,000 people", ha="center", color=MUTED)
     for position, color in enumerate(palette):
         axes.add_artist(Rectangle((start + position * step, 0.32), step, 0.2, facecolor=color, edgecolor="white"))
     for position, rate in enumerate(breaks, 1):
         axes.text(start + position * step, 0.08, f"{rate:,g}", ha="center")
-    if with_no_data:
-        left = start + (len(palette) + 0.5) * step
-        axes.add_artist(Rectangle((left, 0.32), step, 0.2, **NO_DATA | {"linewidth": 0.5}))
-        axes.text(left + step / 2, 0.08, "No data", ha="center")
+    if not breaks:
+        axes.text(start + step / 2, 0.08, "Above 0", ha="center")
+    for position, (label, style) in enumerate(extras.items(), 1):
+        left = start + step * (len(palette) - 1) + spacing * position
+        axes.add_artist(Rectangle((left, 0.32), step, 0.2, **style | {"linewidth": 0.5}))
+        axes.text(left + step / 2, 0.08, label, ha="center")

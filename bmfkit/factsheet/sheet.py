@@ -16,6 +16,7 @@ from bmfkit.factsheet.subject import BANDS, KINDS, area_names, has_every_state, 
 from bmfkit.factsheet.tables import IS_SMALL, RANKINGS, SMALL_POPULATION, Figures
 from bmfkit.query.bands import AGES, SIZES
 from bmfkit.query.geography import POPULATION_YEAR
+from bmfkit.workspace.scope import ELSEWHERE
 
 #: One organization is named if it has this share of a total.
 DOMINANT_SHARE = 0.1
@@ -102,7 +103,7 @@ def _alerts(figures: Figures, is_made_up: bool) -> list[str]:
 def _headlines(figures: Figures) -> list[Headline]:
     totals = figures.totals
     headlines = [Headline("Organizations", number(totals["count"]), _change_over_time(figures))]
-    if totals.get("per_10000") is not None:
+    if _has_rate(figures):
         people = f"Among {totals['population']:,} residents"
         headlines.append(Headline("Per 10,000 people", rate(totals["per_10000"], totals["count"]), people))
     for amount, label in (("revenue", "Annual revenue"), ("assets", "Assets")):
@@ -114,6 +115,11 @@ def _headlines(figures: Figures) -> list[Headline]:
             detail = f"From the {reporting:,} ({percent(reporting / totals['count'])}) that reported"
         headlines.append(Headline(label, dollars(total), detail))
     return headlines
+
+
+def _has_rate(figures: Figures) -> bool:
+    """Say whether the place has a population. Other countries and the smaller territories have none."""
+    return figures.totals.get("per_10000") is not None and figures.subject.areas != [ELSEWHERE]
 
 
 def _change_over_time(figures: Figures) -> str:
@@ -149,7 +155,7 @@ def _headline_notes(figures: Figures) -> list[str]:
         if revenue := figures.abroad["total_revenue"]:
             abroad += f", with {dollars(revenue)} in revenue"
         notes.append(f"The totals include {abroad}.")
-    if totals.get("per_10000") is None:
+    if not _has_rate(figures):
         notes.append(f"There is no rate, because there is no population estimate for this place in {_year(figures)}.")
     notes.append(
         "Amounts are from each organization's latest return, so they mix tax years. "
@@ -165,7 +171,7 @@ def _county(figures: Figures) -> Section | None:
     counties = figures.tables["county"].drop_nulls("county_fips")
     rated = counties_with_rates(counties)
     has_rates = not rated.is_empty()
-    shown = rated if has_rates else counties
+    shown = rated if has_rates else counties.filter(pl.col("count") > 0)
     if shown.is_empty():
         return None
     name = pl.col("county") if shown["state"].n_unique() == 1 else pl.format("{}, {}", "county", "state")
@@ -193,7 +199,9 @@ def _county(figures: Figures) -> Section | None:
 
 def counties_with_rates(counties: pl.DataFrame) -> pl.DataFrame:
     """Keep the counties of the profile's place. The others have a stray address or two, and no rate."""
-    return counties.drop_nulls("per_10000") if "per_10000" in counties else counties.clear()
+    if "per_10000" not in counties:
+        return counties.clear()
+    return counties.drop_nulls("per_10000").filter(pl.sum("count") > 0)
 
 
 def _field(figures: Figures) -> Section:

@@ -82,8 +82,9 @@ def subject_of(filters: Mapping[str, Any], covered: Scope) -> Subject:
     where = " in ".join(names) or coverage_name(covered)
     unnamed = [name for name in filters if name != "kind" or len(kinds) != 1]
     conditions = [_condition(name, filters[name]) for name in unnamed if not _is_in_title(name, filters[name])]
-    title = f"{who} abroad" if values.booleans(filters.get("foreign")) == [True] else f"{who} in {where}"
-    return Subject(title, conditions, sorted(set(scope.areas_of(states or named_states))))
+    if values.booleans(filters.get("foreign")) == [True]:
+        return Subject(f"{who} abroad", conditions, [ELSEWHERE])
+    return Subject(f"{who} in {where}", conditions, sorted(set(scope.areas_of(states or named_states))))
 
 
 def coverage_name(covered: Scope) -> str:

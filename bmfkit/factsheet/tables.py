@@ -145,14 +145,18 @@ def _add_trend(figures: Figures, workspace: Workspace, root: PathLike | None) ->
             figures.other_months.append(each)
     if len(months) < 2:
         return
-    names = [each.vintage for each in months.values()]
+    figures.months = list(months.values())
+    names = [each.vintage for each in figures.months]
 
     query: dict[str, Any] = {"root": root, **figures.filters}
-    trend = count("vintage", manifest.vintage, **query).filter(pl.col("vintage").is_in(names))
-    if trend["count"].count() < len(names):  # `count` has compared the months with a wider one
-        return
-    figures.months = list(months.values())
-    figures.tables["trend"] = trend
+    if figures.other_months:
+        # A count by vintage would drop the areas that those months lack, and so disagree with the headline.
+        counts = [count(vintage=name, **query).with_columns(vintage=pl.lit(name)) for name in names]
+        trend = pl.concat(counts, how="diagonal_relaxed")
+    else:
+        trend = count("vintage", manifest.vintage, **query).filter(pl.col("vintage").is_in(names))
+    figures.tables["trend"] = trend.select("vintage", "count", pl.selectors.starts_with("total_", "with_"))
+
     is_comparable = pl.col("start_vintage").is_in(names) & pl.col("end_vintage").is_in(names)
     years = births_and_exits(as_of=manifest.release_date, **query)
     years = years.filter(is_comparable, pl.col("months") > 0, coverage_change=0)

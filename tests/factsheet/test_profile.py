@@ -120,9 +120,25 @@ def test_the_trend_has_only_months_that_cover_the_same_ground(build):
     assert wyoming["trend"]["count"].to_list() == [39, 39, 40]
     with warnings.catch_warnings(action="ignore"):
         assert_frame_equal(wyoming["entries_and_exits"], bmfkit.births_and_exits(state="WY"))
-        assert_frame_equal(wyoming["trend"], bmfkit.count("vintage", state="WY"))
+        assert_frame_equal(wyoming["trend"], bmfkit.count("vintage", state="WY").select(wyoming["trend"].columns))
     assert bmfkit.profile("2026-03", state="WY").tables["trend"]["vintage"].to_list() == ["2026-02", "2026-03"]
     assert "trend" not in bmfkit.profile(as_of="2026-02").tables
+
+
+def test_the_trend_ends_at_the_headline_when_an_earlier_month_lacks_a_small_area(build):
+    wyoming = organizations(400)
+    both = pl.concat([wyoming, organizations(20, "PR", first=1000)])
+    for month, rows in (("2026-02", wyoming), ("2026-03", both.slice(1)), ("2026-04", both)):
+        build(rows, month)
+    assert bmfkit.profile().tables["trend"]["vintage", "count"].rows() == [("2026-03", 419), ("2026-04", 420)]
+
+
+def test_organizations_abroad_have_no_rate_and_no_map(build):
+    build(edit(organizations(), range(5), STATE=None, CITY="CANADA", ZIP="00000-0000"), strict=False)
+    sheet = bmfkit.profile(foreign=True)
+    assert "10,000" not in text_of(sheet)
+    assert "county" not in sheet.charts
+    assert "The totals include 5 organizations in other countries" in text_of(bmfkit.profile())
 
 
 def test_what_a_filter_left_out_is_on_the_sheet_and_is_warned_of_once(sample):

@@ -116,6 +116,11 @@ def test_a_tiny_county_does_not_set_the_color_scale():
     assert county_map.class_breaks(pl.concat([counties, tiny], how="vertical_relaxed")) == [40, 50, 60, 70]
 
 
+def test_empty_counties_do_not_flatten_the_color_scale():
+    counties = pl.DataFrame({"per_10000": [0.0] * 50 + [1.0, 3.0], "population": 50_000})
+    assert county_map.class_breaks(counties) == [2]
+
+
 def test_the_trend_has_a_true_time_axis():
     days = pl.Series(["2020-06-09", "2026-03-10", "2026-04-14"]).str.to_date().to_list()
     with charts.styled():
