@@ -2,10 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,10 +14,9 @@ from bmfkit.core.errors import UsageError, note, warn
 from bmfkit.core.files import sha256
 from bmfkit.core.wording import clipped, counted
 from bmfkit.formats.cells import column_as_text
-from bmfkit.formats.csv_reader import EmptyTable
-from bmfkit.formats.header import HeaderSpec, normal_name
-from bmfkit.formats.tables import open_tables
-from bmfkit.lists.user_list import REVIEW_SHEET, is_pandas
+from bmfkit.formats.header import normal_name
+from bmfkit.lists.review_sheets import find_replaceable, list_review_sheets, read_sheets
+from bmfkit.lists.user_list import is_pandas
 from bmfkit.matching.normalize import normalize_text, parse_addresses, state_names
 from bmfkit.query.records import normalize_eins
 
@@ -62,7 +58,7 @@ class Decisions:
             tables = {"": pl.DataFrame(schema=dict.fromkeys(COLUMNS, pl.String))}
         elif isinstance(source, str | PathLike):
             path = Path(source).expanduser()
-            tables = _read_file(path)
+            tables = read_sheets(path, COLUMNS, prefix="")
             origin = f"{path.name}, SHA-256 {sha256(path)}"
         else:
             tables = {"": _to_polars(source)}
@@ -81,7 +77,7 @@ class Decisions:
 
         Return the review sheets that a new one can replace without losing anything, newest first.
         """
-        tables = _read_file(path, prefix=REVIEW_SHEET)
+        tables = read_sheets(path, COLUMNS)
         sheets = _parse_tables(tables)
         for name, lines in sheets.items():
             unused = _missing_from(self.lines, lines)
@@ -95,13 +91,11 @@ class Decisions:
                 raise UsageError(f"{message} Otherwise a grantee that you rejected could be cleared.")
             warn(message)
 
-        def is_carried_over(name: str) -> bool:
-            headings = {normal_name(column.name).lower() for column in tables[name] if column.count()}
-            missing = sheets[name].join(self.lines, COLUMNS, "anti", nulls_equal=True)
-            return missing.is_empty() and headings.issubset([*COLUMNS, *CONTEXT_COLUMNS])
+        def would_lose_entries(name: str) -> bool:
+            return not sheets[name].join(self.lines, COLUMNS, "anti", nulls_equal=True).is_empty()
 
-        # Stop at the first sheet that must stay, so that the new sheet's number is still the highest.
-        return list(takewhile(is_carried_over, reversed(_list_review_sheets(sheets))))
+        own_sheets = {name: tables[name] for name in sheets}
+        return find_replaceable(own_sheets, [*COLUMNS, *CONTEXT_COLUMNS], would_lose_entries)
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Add each row's `ein`, the decision that counts for it, and the flags `is_confirmed` and `is_rejected`.
@@ -234,14 +228,9 @@ def _missing_from(lines: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     return others.drop_nulls("decision").join(lines, compared, "anti", nulls_equal=True, maintain_order="left")
 
 
-def _list_review_sheets(names: Iterable[str]) -> list[str]:
-    """Return the review sheets, oldest first. This goes by their numbers, because their tabs may have been moved."""
-    return sorted((name for name in names if name.startswith(REVIEW_SHEET)), key=lambda name: (len(name), name))
-
-
 def _drop_old_review_sheets(sheets: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
     """Keep only the newest review sheet of a workbook that was checked again. Refuse an older one that disagrees."""
-    reviews = _list_review_sheets(sheets)
+    reviews = list_review_sheets(sheets)
     older = reviews[:-1]
     for name in older:
         lost = _missing_from(sheets[reviews[-1]], sheets[name])
@@ -260,19 +249,6 @@ def _to_polars(source: Any) -> pl.DataFrame:
     if is_pandas(source):
         source = source.astype(str).mask(source.isna(), "").to_dict("list")
     return pl.DataFrame(source, strict=False, infer_schema_length=None)
-
-
-def _read_file(path: Path, prefix: str = "") -> dict[str, pl.DataFrame]:
-    """Read the file's tables whose names start with `prefix`."""
-    header = HeaderSpec({name.upper() for name in COLUMNS})
-    tables = {}
-    with open_tables(path) as (locations, read):
-        for location in locations:
-            name = str(location.inner)
-            if name.startswith(prefix):
-                with suppress(EmptyTable):
-                    tables[name] = read(location, header).rows
-    return tables
 
 
 def _parse_tables(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:

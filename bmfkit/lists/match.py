@@ -23,6 +23,7 @@ from bmfkit.lists.earlier_columns import (
 )
 from bmfkit.lists.edits import REJECTED
 from bmfkit.lists.evidence import read_heading
+from bmfkit.lists.review_sheets import find_replaceable, read_sheets
 from bmfkit.lists.roles import MATCH, MATCHED_EIN
 from bmfkit.lists.user_list import REVIEW_SHEET, ColumnRequest, FrameT, UserList, read_list
 from bmfkit.matching.index import open_index
@@ -43,6 +44,23 @@ CANDIDATE_COLUMNS = {
     "org_addr_state": "state",
 }
 REVIEW_COLUMNS = CANDIDATE_COLUMNS | {"org_addr_zip5": "zip", "exempt_organization_type": "type", "revenue": "revenue"}
+CANDIDATE_EIN = "ein (to choose it, type it under bmf_ein)"
+#: Every column that a review sheet can have.
+REVIEW_HEADINGS = (
+    "sheet",
+    "row",
+    "your_name",
+    "your_street",
+    "your_city",
+    "your_state",
+    "your_zip",
+    "reason",
+    "rank",
+    "score",
+    CANDIDATE_EIN,
+    *REVIEW_COLUMNS.values(),
+    "bmf_vintage",
+)
 COLORS = {MATCH: {MATCHED: GREEN, REVIEW: YELLOW, NOT_FOUND: GRAY, REJECTED: GRAY}}
 
 
@@ -119,12 +137,15 @@ def match(
     sheets = {}
     if destination.is_workbook:
         sheets[REVIEW_SHEET] = _make_review_sheet(workspace, manifest, user_list, decided, last_known)
+    old_review_sheets = _find_old_review_sheets(user_list) if destination.copies_workbook(user_list) else []
     remark = f"Matched by bmfkit against the IRS's list of {manifest.vintage}, which covers {manifest.scope}."
     before_enrich = takewhile(lambda heading: heading != f"{MATCH}_bmf", names)
     replaced = [*added.columns, *(heading for heading in before_enrich if heading in SHARED_COLUMNS)]
     extras = WorkbookExtras(sheets, COLORS)
     stale = _find_stale_cells(workspace, manifest, user_list, decided, last_known)
-    result: FrameT = destination.deliver(user_list, added, remark=remark, replaced=replaced, stale=stale, extras=extras)
+    result: FrameT = destination.deliver(
+        user_list, added, remark=remark, replaced=replaced, stale=stale, extras=extras, superseded=old_review_sheets
+    )
     return result
 
 
@@ -200,6 +221,20 @@ def _make_columns(workspace: Workspace, manifest: Manifest, matches: pl.DataFram
     return added.hstack(records.select(VINTAGE_COLUMNS)) if last_known else added
 
 
+def _find_old_review_sheets(user_list: UserList) -> list[str]:
+    """Return the review sheets of earlier matches on which the reviewer has added nothing, newest first."""
+    tables = read_sheets(user_list.sheets[0].location.path, REVIEW_HEADINGS)
+    sheets = {name: table for name, table in tables.items() if {CANDIDATE_EIN, "rank", "reason"} <= set(table.columns)}
+
+    def has_notes(name: str) -> bool:
+        # bmfkit gives every line a rank, and gives a reason only on the lines of rank 1.
+        rank = read_text_column(sheets[name], "rank")
+        is_note = rank.is_null() | ((rank != "1") & sheets[name]["reason"].is_not_null())
+        return is_note.any()
+
+    return find_replaceable(sheets, REVIEW_HEADINGS, has_notes)
+
+
 def _make_review_sheet(
     workspace: Workspace, manifest: Manifest, user_list: UserList, matches: pl.DataFrame, last_known: bool
 ) -> pl.DataFrame:
@@ -216,6 +251,6 @@ def _make_review_sheet(
         pl.when(rank=1).then("reason"),
         "rank",
         pl.col("scores").alias("score"),
-        pl.col("candidates").alias("ein (to choose it, type it under bmf_ein)"),
+        pl.col("candidates").alias(CANDIDATE_EIN),
         *records.select(shown).rename(REVIEW_COLUMNS),
     )
