@@ -117,7 +117,7 @@ def _beside(axes: Axes, position: int, text: str, points: float, color: str) -> 
     )
 
 
-def _short_number(value: float, _position: int) -> str:
+def _short_number(value: float, _position: float) -> str:
     if value >= 1_000_000:
         return f"{value / 1_000_000:g}M"
     if value >= 1000:

@@ -78,9 +78,9 @@ def draw(counties: pl.DataFrame) -> Figure:
     if legend_height:
         extras: dict[str, dict[str, Any]] = {}
         if NONE in counties["color"]:
-            extras["None"] = {"facecolor": NONE, "edgecolor": GRAY}
+            extras["None"] = {"facecolor": NONE, "edgecolor": GRAY, "linewidth": 0.5}
         if is_nation and not set(states) <= set(counties["state"]):
-            extras["No data"] = NO_DATA
+            extras["No data"] = {**NO_DATA, "linewidth": 0.5}
         _draw_legend(_add_axes(figure, 0, 0, width, legend_height), breaks, palette, extras)
     return figure
 
@@ -223,5 +223,5 @@ def _draw_legend(
         axes.text(start + step / 2, 0.08, "Above 0", ha="center")
     for position, (label, style) in enumerate(extras.items(), 1):
         left = start + step * (len(palette) - 1) + spacing * position
-        axes.add_artist(Rectangle((left, 0.32), step, 0.2, **style | {"linewidth": 0.5}))
+        axes.add_artist(Rectangle((left, 0.32), step, 0.2, **style))
         axes.text(left + step / 2, 0.08, label, ha="center")

@@ -61,7 +61,7 @@ def cohort(
 
     Args:
         spec: A TOML file, or a dict with the same keys. Every key is optional: name, vintage, min_rows, require,
-            one_per, columns, and the tables area, filters and exclude. docs/analyst/counting.md explains each key.
+            one_per, columns, and the tables area, filters and exclude. The manual explains each key.
         root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
         output: Also write the list to this file, and the table of `cohort_steps` beside it, as NAME_steps.csv.
         verbatim: In a CSV, do not put an apostrophe before text that a spreadsheet would run as a formula.

@@ -6,6 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
+from bmfkit.core.errors import cite
 from bmfkit.core.files import PathLike
 from bmfkit.query import geography, rates
 from bmfkit.query.coverage import Coverage
@@ -18,6 +19,7 @@ from bmfkit.query.fields import (
     lowercase,
     ranked,
     short_name,
+    uses_estimate,
     with_estimate,
 )
 from bmfkit.query.filter_spec import Filters, takes_filters
@@ -99,6 +101,8 @@ def count(
     counts = counts.with_columns((pl.col("count") / total).fill_nan(None).alias(share), **looked_up_labels)
     counts = _arranged(counts, list(keys), share, manifests)
 
+    if any(map(uses_estimate, [*names, *filters])):
+        cite("Missing subsectors are estimated. Rely on the counts only: one wrong estimate can move a dollar total.")
     order = [f"-{name}" if name == share else name for name in lowercase(sort)]
     warn_of_rare_amounts(table, [name.replace("total_", "") for name in order])
     return ranked(counts.lazy(), order, limit, stored_only=True).collect()

@@ -58,7 +58,7 @@ def _vintage(source: Source) -> pl.Expr:
 
 def _age(source: Source) -> pl.Expr:
     releases = {manifest.vintage: month_number(manifest.release) for manifest in source.manifests}
-    release = pl.lit(*releases.values()) if len(releases) == 1 else _vintage(source).replace_strict(releases)
+    release = pl.lit(max(releases.values())) if len(releases) == 1 else _vintage(source).replace_strict(releases)
     ruling = OWN_RULING_DATE.dt.year() * 12 + OWN_RULING_DATE.dt.month() - 1
     return AGES.of((release - ruling) // 12)
 

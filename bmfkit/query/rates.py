@@ -69,7 +69,8 @@ def with_rates(counts: pl.DataFrame, coverage: Coverage) -> pl.DataFrame:
     keys = _place_keys(coverage)
     counties = _counties(coverage)
     if keys:
-        counts = counts.join(counties.group_by(**keys).agg(pl.sum("population")), list(keys), "left")
+        populations = counties.select("population", **keys).group_by(list(keys)).sum()
+        counts = counts.join(populations, list(keys), "left")
     else:
         counts = counts.with_columns(population=pl.lit(counties["population"].sum() or None, pl.Int64))
     population = pl.when(_is_near_estimates(coverage), pl.col("count").is_not_null()).then("population")
