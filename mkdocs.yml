@@ -36,7 +36,10 @@ nav:
   - For analysts:
       - analyst/profile.md
       - analyst/counting.md
+      - analyst/places.md
       - analyst/history.md
+      - analyst/finding.md
+      - analyst/cohorts-and-sql.md
       - analyst/notebooks.md
       - analyst/traps.md
       - analyst/own-columns.md
@@ -63,6 +66,7 @@ nav:
   - Reference:
       - reference/api.md
       - reference/commands.md
+      - reference/names.md
       - reference/columns.md
       - reference/gates.md
       - reference/source-files.md

@@ -17,6 +17,8 @@ from run_examples import ExampleError, with_outputs
 from bmfkit.datasets.registry import DATASETS, PUB78, REVOCATIONS
 from bmfkit.grantees.rules import REMARKS, RULES
 from bmfkit.lookups import bundled
+from bmfkit.query.fields import SHORT_NAMES
+from bmfkit.query.filter_spec import FILTER_HELP
 from bmfkit.transforms.dictionary import described
 from bmfkit.transforms.recipe import columns_of
 
@@ -45,6 +47,27 @@ def list_columns() -> str:
     return "\n\n".join(sections)
 
 
+def filters() -> str:
+    return table(["Filter", "Takes"], [(f"`{name}`", each.text) for name, each in FILTER_HELP.items()])
+
+
+def short_names() -> str:
+    rows = [
+        (f"`{name}`", short.description, f"`{name}_label`" if short.has_label else "")
+        for name, short in SHORT_NAMES.items()
+    ]
+    return table(["Name", "Value", "Name of its label"], rows)
+
+
+def bands() -> str:
+    rows = []
+    for name, short in SHORT_NAMES.items():
+        if short.bands:
+            forms = zip(short.bands.labels, short.bands.shorthands, strict=True)
+            rows += [(f"`{name}`", label, f"`{shorthand}`") for label, shorthand in forms]
+    return table(["Name", "Label", "Shorter form"], rows)
+
+
 def gates() -> str:
     datasets_by_gate = defaultdict(list)
     for dataset in DATASETS.values():
@@ -59,7 +82,10 @@ def gates() -> str:
 
 
 def rules() -> str:
-    rows = [(rule.condition, f"`{rule.standing}`", f"`{rule.code}`", rule.advice or "Fetch it.") for rule in RULES]
+    rows = [
+        (rule.condition, f"`{rule.standing}`", f"`{rule.code}`", rule.advice or "Build or update that list.")
+        for rule in RULES
+    ]
     return table(["If", "Standing", "Reason", "What to do"], rows)
 
 
@@ -92,7 +118,7 @@ def page_link(page: str) -> str:
 
 
 PARTS = [columns, list_columns, gates, rules, remarks, giving, contents, commands, shared_options]
-PARTS += [library, filter_arguments, bundled_transforms, transform_tools]
+PARTS += [filters, short_names, bands, library, filter_arguments, bundled_transforms, transform_tools]
 
 
 def refreshed(page: str) -> str:
