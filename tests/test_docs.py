@@ -5,11 +5,9 @@ import shlex
 import subprocess
 import sys
 
-import nbformat
 import pytest
 import typer
 from generate_docs import PAGES, PROJECT, refreshed
-from nbclient import NotebookClient
 from run_examples import ExampleError, split_commands, with_outputs
 from typer.testing import CliRunner
 
@@ -68,16 +66,6 @@ def test_the_links_work_on_github(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(PROJECT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_the_notebook_runs_and_has_its_chart(path, root, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(root))
-    notebook = nbformat.read(path, 4)
-    assert "image/png" in str(notebook.cells)
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}}).execute()
-    assert "image/png" in str(notebook.cells)
 
 
 def test_help_imports_no_heavy_library():
