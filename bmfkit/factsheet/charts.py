@@ -19,9 +19,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bmfkit.factsheet.rounding import percent
-from bmfkit.workspace.catalog import OLDEST_IN_DAYS
 
 #: In inches. A chart this narrow fills half of a page, and its text is still legible when it fills a phone's screen.
+#: Two releases that are more days apart than this have a missing month between them.
+LONGEST_MONTH = 45
 WIDTH = 3.9
 BAR_PITCH = 0.235
 INK = "#1f2a33"
@@ -131,7 +132,7 @@ def trend(days: Sequence[dt.date], counts: Sequence[int]) -> Figure:
     axes = figure.add_subplot()
     times = dates.date2num(days)  # type: ignore[no-untyped-call]
     for (start, end), heights in zip(pairwise(times), pairwise(counts), strict=True):
-        if end - start > OLDEST_IN_DAYS:
+        if end - start > LONGEST_MONTH:
             axes.plot([start, end], heights, color=BLUE, linewidth=0.9, linestyle=(0, (2, 2)))
         else:
             axes.plot([start, end], heights, color=BLUE, linewidth=1.6, solid_capstyle="round")
@@ -156,7 +157,7 @@ def trend(days: Sequence[dt.date], counts: Sequence[int]) -> Figure:
     axes.yaxis.set_major_formatter("{x:,.0f}")
     ticks, labels = _time_ticks(days)
     axes.set_xticks(dates.date2num(ticks), labels)  # type: ignore[no-untyped-call]
-    has_gaps = np.diff(times).max() > OLDEST_IN_DAYS
+    has_gaps = np.diff(times).max() > LONGEST_MONTH
     axes.set_xlabel("Release date (dashes span missing releases)" if has_gaps else "Release date")
     axes.set_ylabel("Organizations")
     axes.tick_params(labelcolor=MUTED, color=MUTED, width=0.6)

@@ -96,7 +96,7 @@ def class_breaks(counties: pl.DataFrame) -> list[float]:
         rates = counties["per_10000"]
     classes = min(len(COLORS), rates.len())
     quantiles = np.quantile(rates.to_numpy(), np.linspace(0, 1, classes + 1)[1:-1])
-    return sorted({float(f"{rate:.2g}") for rate in quantiles})
+    return sorted({float(round(rate) if rate >= 10 else f"{rate:.2g}") for rate in quantiles})
 
 
 def _palette(classes: int) -> list[str]:

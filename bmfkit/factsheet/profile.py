@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINE_WIDTH = 100
-DOLLAR_COLUMNS = ("revenue", "assets", "total_revenue", "total_assets", "total_income")
+DOLLAR_COLUMNS = ("revenue", "assets", "total_revenue", "income", "total_assets", "total_income")
 #: The integer columns that are not quantities, and so get no thousands separator.
 IDENTIFIERS = ("year", "tax_year", "filing_requirement_code")
 
@@ -42,7 +42,7 @@ class Profile:
     Attributes:
         title: What the profile is about, such as "Nonprofits in Utah".
         vintage: The month that the profile describes.
-        tables: The unrounded figures, as polars DataFrames by name: summary, county, field, size, kind, age,
+        tables: The unrounded figures, as polars DataFrames by name: summary, county, city, field, size, kind, age,
             largest_charities, largest_foundations, trend and entries_and_exits. A table that does not apply is absent.
 
     Example:
@@ -96,7 +96,8 @@ class Profile:
             with keeping_earlier(target) as temporary:
                 temporary.write_text(self._html(is_document=True), encoding="utf-8")
         else:
-            raise UsageError(f"Cannot save a profile as {target.name}. End the name with .html or .xlsx.")
+            advice = "End the name with .html or .xlsx. For a PDF, print the HTML page from a browser."
+            raise UsageError(f"Cannot save a profile as {target.name}. {advice}")
         return target
 
     def _save_workbook(self, target: Path) -> None:

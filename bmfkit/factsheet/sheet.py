@@ -12,14 +12,12 @@ import polars as pl
 
 from bmfkit.core.wording import counted
 from bmfkit.factsheet.rounding import MISSING, dollars, number, percent, rate, signed
-from bmfkit.factsheet.subject import BANDS, KINDS, area_names, has_every_state, in_words
-from bmfkit.factsheet.tables import IS_SMALL, RANKINGS, SMALL_POPULATION, Figures
+from bmfkit.factsheet.subject import BANDS, KINDS, area_names, has_every_state, in_words, state_name
+from bmfkit.factsheet.tables import DOMINANT_SHARE, IS_SMALL, RANKINGS, SMALL_POPULATION, Figures
 from bmfkit.query.bands import AGES, SIZES
 from bmfkit.query.geography import POPULATION_YEAR
 from bmfkit.workspace.scope import ELSEWHERE
 
-#: One organization is named if it has this share of a total.
-DOMINANT_SHARE = 0.1
 COUNTIES_SHOWN = 12
 UNKNOWN_KIND = "Unknown"
 GROUP_RETURN = 3  # a filing_requirement_code
@@ -65,7 +63,7 @@ class Sheet:
 def write_sheet(figures: Figures, is_made_up: bool) -> Sheet:
     """Put a profile's figures into words."""
     conditions = "; ".join(figures.subject.conditions)
-    selection = f"Only those with {conditions}" if conditions else ""
+    selection = f"Filters: {conditions}" if conditions else ""
     month = f"{_first_day(figures.manifest.release):%B %Y}"
     sheet = Sheet(figures.subject.title, selection, month, _alerts(figures, is_made_up))
     if not figures.totals["count"]:
@@ -133,18 +131,25 @@ def _change_over_time(figures: Figures) -> str:
 
 
 def _dominance(figures: Figures) -> list[str]:
-    """Return a sentence for each organization that has a large share of a headline total."""
-    shares: dict[str, list[str]] = {}  # by name, because one organization often leads in both amounts
-    others: dict[str, list[str]] = {}
-    for amount, leader in figures.leaders.items():
+    """Name the organizations that have a large share of a headline total."""
+    shares: dict[tuple[str, ...], list[str]] = {}  # by their names, because they often lead in both amounts
+    others: dict[tuple[str, ...], list[str]] = {}
+    for amount, leaders in figures.leaders.items():
+        names = tuple(map(_name, leaders.iter_rows(named=True)))
         total = figures.totals[f"total_{amount}"]
-        if leader[amount] < DOMINANT_SHARE * total:
-            continue
-        rest = total - leader[amount]  # negative if the others lost money
-        share = percent(leader[amount] / total) if rest > 0 else "all"
-        shares.setdefault(_name(leader), []).append(f"{share} of the {amount}")
-        others.setdefault(_name(leader), []).append(f"{dollars(rest)} in {amount}")
-    return [f"{name} alone has {in_words(shares[name])}. The others have {in_words(others[name])}." for name in shares]
+        rest = total - int(leaders[amount].sum())  # negative if the others lost money
+        share = percent(1 - rest / total) if rest > 0 else "all"
+        shares.setdefault(names, []).append(f"{share} of the {amount}")
+        others.setdefault(names, []).append(f"{dollars(rest)} in {amount}")
+    sentences = []
+    for names in shares:
+        have = "alone has" if len(names) == 1 else "together have"
+        sentences.append(f"{in_words(names)} {have} {in_words(shares[names])}.")
+        sentences[-1] += f" The others have {in_words(others[names])}."
+    if "assets" in figures.leaders:
+        for leader in figures.leaders["assets"].filter(income=0).iter_rows(named=True):
+            sentences.append(f"{_name(leader)} reports no receipts, so check its assets against its return.")
+    return sentences
 
 
 def _headline_notes(figures: Figures) -> list[str]:
@@ -152,9 +157,15 @@ def _headline_notes(figures: Figures) -> list[str]:
     notes = []
     if figures.abroad and figures.abroad["count"]:
         abroad = f"{counted(figures.abroad['count'], 'organization')} in other countries"
-        if revenue := figures.abroad["total_revenue"]:
-            abroad += f", with {dollars(revenue)} in revenue"
+        amounts = {name: figures.abroad[f"total_{name}"] for name in ("revenue", "assets")}
+        if money := [f"{dollars(total)} in {name}" for name, total in amounts.items() if total]:
+            abroad += f", with {in_words(money)}"
         notes.append(f"The totals include {abroad}.")
+    if _has_rate(figures) and abs(totals["count"] * 10_000 / totals["population"] - totals["per_10000"]) > 0.05:
+        notes.append("The rate leaves out the organizations in places whose residents are not counted.")
+    if _has_rate(figures) and figures.state_rate:
+        state = state_name(figures.subject.areas[0])
+        notes.append(f"The rate for all of {state} is {figures.state_rate:,.1f}.")
     if not _has_rate(figures):
         notes.append(f"There is no rate, because there is no population estimate for this place in {_year(figures)}.")
     notes.append(
@@ -192,9 +203,23 @@ def _county(figures: Figures) -> Section | None:
             f"{counted(small, 'county has', 'counties have')} fewer than {SMALL_POPULATION:,} residents, where a few "
             "organizations swing the rate. Such counties do not set the color scale."
         )
+    notes += map(_crowded_address, figures.crowded_addresses)
+    if "city" in figures.tables:  # a table of one county would only repeat the headline
+        subtitle = "Organizations by the city in their mailing address"
+        headings = ["City", "Organizations"]
+        rows = [
+            [(city or MISSING).title(), number(count)] for city, count in figures.tables["city"]["city", "count"].rows()
+        ]
     if len(rows) > COUNTIES_SHOWN:
         subtitle += f". The table has the {COUNTIES_SHOWN} with the most organizations."
     return Section("county", "Where they are", subtitle, headings, rows[:COUNTIES_SHOWN], notes, rows[COUNTIES_SHOWN:])
+
+
+def _crowded_address(address: dict[str, Any]) -> str:
+    return (
+        f"{address['at_address']:,} of the {address['count']:,} organizations in {address['county_name']}, "
+        f"{address['state']} share one mailing address ({address['street']}). Many of them may work elsewhere."
+    )
 
 
 def counties_with_rates(counties: pl.DataFrame) -> pl.DataFrame:
@@ -221,10 +246,13 @@ def _field(figures: Figures) -> Section:
 def _size(figures: Figures) -> Section:
     notes = []
     if unreported := _count_of(figures, "size", SIZES.unknown):
-        notes.append(
-            f"The IRS gives no amounts for {_part(unreported, figures)}. Organizations with receipts of up to $50,000 "
-            "can file a notice without figures, and churches need not file at all."
-        )
+        notes.append(f"The IRS gives no amounts for {_part(unreported, figures)}.")
+        if figures.form_990n_filers:
+            notes[0] += (
+                f" It lists {figures.form_990n_filers:,} of them as filers of Form 990-N, which is for receipts "
+                "of up to $50,000, so small organizations are more common than the first band shows."
+            )
+        notes[0] += " Churches need not file at all."
     return _breakdown(figures, "size", "How large they are", "Organizations by annual gross receipts", notes)
 
 
@@ -275,7 +303,10 @@ def _largest(figures: Figures, name: str) -> Section | None:
     has_one_state = table["org_addr_state"].n_unique() == 1
     rows = []
     for row in table.iter_rows(named=True):
-        place = [(row["org_addr_city"] or "").title(), None if has_one_state else row["org_addr_state"]]
+        place = [
+            (row["org_addr_city"] or row["org_addr_country"] or "").title(),
+            None if has_one_state else row["org_addr_state"],
+        ]
         rows.append([_name(row), ", ".join(filter(None, place)), str(row["tax_year"] or MISSING), dollars(row[amount])])
 
     notes = []

@@ -31,8 +31,8 @@ CODED_FILTERS: dict[str, tuple[Callable[[Any], list[Any]], str]] = {
 FILTER_NAMES = {
     "ein": "EIN",
     "ntee": "NTEE code",
-    "subsector": "filed field",
-    "subsector_estimated": "filed or estimated field",
+    "subsector": "field as filed",
+    "subsector_estimated": "field as filed or estimated",
     "foundation": "foundation status",
     "group": "group exemption",
     "income": "gross receipts",
@@ -84,7 +84,8 @@ def subject_of(filters: Mapping[str, Any], covered: Scope) -> Subject:
     conditions = [_condition(name, filters[name]) for name in unnamed if not _is_in_title(name, filters[name])]
     if values.booleans(filters.get("foreign")) == [True]:
         return Subject(f"{who} abroad", conditions, [ELSEWHERE])
-    return Subject(f"{who} in {where}", conditions, sorted(set(scope.areas_of(states or named_states))))
+    located_in = states or named_states or geography.states_of_zips(values.zip_prefixes(filters.get("zip")))
+    return Subject(f"{who} in {where}", conditions, sorted(set(scope.areas_of(located_in))))
 
 
 def coverage_name(covered: Scope) -> str:
@@ -143,7 +144,7 @@ def _condition(name: str, value: Any) -> str:
         return f"{words} of {bound} {f'${value:,}' if is_amount else value}"
     if name == "foreign":
         return "a foreign address" if values.booleans(value) == [True] else "a U.S. address"
-    return f"{words}: {listed(_labels(name, value), most=20)}"
+    return f"{words} is {listed(_labels(name, value), most=20)}"
 
 
 def _labels(name: str, value: Any) -> list[Any]:
@@ -157,4 +158,4 @@ def _labels(name: str, value: Any) -> list[Any]:
         rows = bundled(table).select("code", "label").rows()
         labels = {int(code) if code.isdigit() else code: label for code, label in rows}
         return [labels[code] for code in parse(value)]
-    return as_list(value)
+    return as_list(value, split=True)

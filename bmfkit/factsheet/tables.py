@@ -9,8 +9,9 @@ import polars as pl
 
 from bmfkit.core.errors import BmfWarning, NotFoundError, warn
 from bmfkit.core.files import PathLike
-from bmfkit.factsheet.subject import PLACE_FILTERS, Subject, state_name, subject_of
+from bmfkit.factsheet.subject import MOST_NAMED, PLACE_FILTERS, Subject, state_name, subject_of
 from bmfkit.query.count import count
+from bmfkit.query.geography import add_geography
 from bmfkit.query.load import filtered, load
 from bmfkit.timeline.births_and_exits import births_and_exits
 from bmfkit.workspace import catalog
@@ -27,7 +28,22 @@ RANKINGS = {
     "largest_charities": ("public_charity", "revenue"),
     "largest_foundations": ("private_foundation", "assets"),
 }
-NAME_COLUMNS = ["ein", "org_name_display", "org_addr_city", "org_addr_state", "tax_year", "filing_requirement_code"]
+#: The columns that describe each of the largest organizations.
+NAME_COLUMNS = [
+    "ein",
+    "org_name_display",
+    "org_addr_city",
+    "org_addr_state",
+    "org_addr_country",
+    "tax_year",
+    "filing_requirement_code",
+    "income",
+]
+#: An organization is named if it has this share of a total, and an address if it has this share of its county.
+DOMINANT_SHARE = 0.1
+#: An address with fewer organizations than this is never named, however small its county is.
+CROWDED_ADDRESS = 25
+FORM_990N = 2  # a filing_requirement_code
 
 
 @dataclass
@@ -39,7 +55,10 @@ class Figures:
     filters: Mapping[str, Any]
     warnings: list[str]  # what the filters left out
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
-    leaders: dict[str, dict[str, Any]] = field(default_factory=dict)  # the organization with the most of each amount
+    leaders: dict[str, pl.DataFrame] = field(default_factory=dict)  # the organizations that dominate each amount
+    crowded_addresses: list[dict[str, Any]] = field(default_factory=list)  # the addresses that dominate a county
+    form_990n_filers: int = 0  # among the organizations that report no amounts
+    state_rate: float | None = None  # of the state that a smaller place lies in
     abroad: dict[str, Any] | None = None  # the count and totals of the foreign addresses
     months: list[Manifest] = field(default_factory=list)  # the vintages of the trend
     other_months: list[Manifest] = field(default_factory=list)  # earlier vintages that cannot be compared with this one
@@ -70,7 +89,13 @@ def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]
         figures.tables["summary"] = count(**query)
         if figures.totals["count"]:
             _add_breakdowns(figures, query)
-            _add_largest(figures, query)
+            # Reading rows takes most of the time, so one read serves every figure that `count` cannot give.
+            columns = [*NAME_COLUMNS, "org_kind", "revenue", "assets", "org_addr_street", "zip"]
+            rows = load(columns=columns, **query).lazy()
+            _add_largest(figures, rows)
+            _add_crowded_addresses(figures, rows)
+            is_990n = pl.col("income").is_null() & (pl.col("filing_requirement_code") == FORM_990N)
+            figures.form_990n_filers = rows.select(is_990n.sum()).collect().item()
             _add_trend(figures, workspace, root)
     for message in messages:
         warn(message)
@@ -83,7 +108,7 @@ def _check_covered(figures: Figures, query: Mapping[str, Any]) -> None:
     areas = figures.subject.areas
     if "metro" in query and set(areas) & set(scope.areas):
         return  # a warning says which part of the metro area is missing
-    if not areas and not scope.national and ("city" in query or "zip" in query):
+    if not areas and not scope.national and "city" in query:
         areas = areas_of(count("state", limit=1, **query)["state"])
     if outside := [area for area in areas if area not in scope.areas]:
         name = "that place" if outside[0] == ELSEWHERE else state_name(outside[0])
@@ -96,8 +121,14 @@ def _add_breakdowns(figures: Figures, query: Mapping[str, Any]) -> None:
     figures.tables["field"] = _by_field(count(["subsector_estimated", "subsector"], **query))
     for name in ("size", "kind", "age"):
         figures.tables[name] = count(name, **query)
-    if ELSEWHERE in figures.manifest.scope.areas and not figures.subject.areas and "foreign" not in query:
+    areas = figures.subject.areas
+    if ELSEWHERE in figures.manifest.scope.areas and not areas and "foreign" not in query:
         figures.abroad = count(foreign=True, **query).row(0, named=True)
+    if "county" in query and figures.tables["county"].height == 1:
+        figures.tables["city"] = count("city", **query)
+    if len(areas) == 1 and areas != [ELSEWHERE] and ("county" in query or "metro" in query):
+        statewide = {name: value for name, value in query.items() if name not in PLACE_FILTERS}
+        figures.state_rate = count(state=areas[0], **statewide)["per_10000"].item()
 
 
 def _by_field(counts: pl.DataFrame) -> pl.DataFrame:
@@ -111,14 +142,13 @@ def _by_field(counts: pl.DataFrame) -> pl.DataFrame:
     return fields.sort("count", "subsector_estimated", descending=[True, False])
 
 
-def _add_largest(figures: Figures, query: Mapping[str, Any]) -> None:
-    # Reading the names takes most of the time, so one read serves all four rankings.
-    rows = load(columns=[*NAME_COLUMNS, "org_kind", "revenue", "assets"], **query).lazy()
+def _add_largest(figures: Figures, rows: pl.LazyFrame) -> None:
     for name, (kind, amount) in RANKINGS.items():
         reporting = rows.filter(pl.col(amount) > 0)
-        leader = _largest(reporting, amount, 1)
-        if figures.totals[f"total_{amount}"] and not leader.is_empty():
-            figures.leaders[amount] = leader.row(0, named=True)
+        if total := figures.totals[f"total_{amount}"]:
+            leaders = _largest(reporting.filter(pl.col(amount) >= DOMINANT_SHARE * total), amount, MOST_NAMED)
+            if not leaders.is_empty():
+                figures.leaders[amount] = leaders
         largest = _largest(reporting.filter(org_kind=kind), amount, LARGEST)
         if not largest.is_empty():
             figures.tables[name] = largest
@@ -129,8 +159,21 @@ def _largest(rows: pl.LazyFrame, amount: str, limit: int) -> pl.DataFrame:
     return ranked.head(limit).collect()
 
 
+def _add_crowded_addresses(figures: Figures, rows: pl.LazyFrame) -> None:
+    """Find the addresses, such as a registered agent's or a national office's, that inflate their county's count."""
+    # The first three words leave out the suite, which an agent varies for each client: "30 N GOULD", "PO BOX 13729".
+    street = pl.col("org_addr_street").str.extract(r"^((?:PO BOX|[0-9]+ \S+) \S+)")
+    addresses = rows.group_by("zip", street=street).agg(at_address=pl.len()).drop_nulls()
+    addresses = add_geography(addresses.filter(pl.col("at_address") >= CROWDED_ADDRESS).collect(), on="zip")
+    counties = figures.tables["county"].select("county_fips", "state", "count")
+    crowded = addresses.join(counties, "county_fips").filter(pl.col("at_address") >= DOMINANT_SHARE * pl.col("count"))
+    figures.crowded_addresses = crowded.sort("at_address", "street", descending=True).head(MOST_NAMED).to_dicts()
+
+
 def _add_trend(figures: Figures, workspace: Workspace, root: PathLike | None) -> None:
     """Add the count in each month up to this one, and the yearly entries and exits, over the same ground throughout."""
+    if any(name.endswith("_year") for name in figures.filters):
+        return  # the count would only show returns or rulings arriving, and would pass for growth
     manifest = figures.manifest
     held = [each for each in catalog.trusted(catalog.built(workspace)) if each.order <= manifest.order]
     if manifest.vintage not in [each.vintage for each in held]:

@@ -115,7 +115,6 @@ def _often_missing(description: str, value: pl.Expr, called: str, **rest: Any) -
     return ShortName(description, value, missing=Missing(called, value.is_null()), **rest)
 
 
-NO_NTEE_CODE = Missing("usable NTEE code", pl.col("ntee_code_clean").is_null())
 SHORT_NAMES = {
     "state": ShortName(
         "The USPS code of the mailing address's state.",
@@ -153,14 +152,14 @@ SHORT_NAMES = {
         "The NTEE code, which classifies the organization's work.",
         pl.col("ntee_code_clean"),
         label_column="ntee_code_definition",
-        missing=NO_NTEE_CODE,
+        missing=Missing("usable NTEE code", pl.col("ntee_code_clean").is_null()),
     ),
     "subsector": ShortName(
         "The broad field of the filed NTEE code. UNU if there is no usable code.",
         pl.col("nteev2_subsector"),
         values.subsectors,
         label_column="nteev2_subsector_definition",
-        missing=NO_NTEE_CODE,
+        missing=Missing("usable NTEE code", pl.col("nteev2_subsector") == "UNU"),
     ),
     "subsector_estimated": ShortName(
         "The filed subsector where there is one, and otherwise an estimate from the name and the other codes.",

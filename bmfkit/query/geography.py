@@ -146,6 +146,14 @@ def states_of_metros(values: Any) -> list[str]:
     return _states_of(_metros(), values) if as_list(values) else []
 
 
+def states_of_zips(prefixes: Sequence[str]) -> list[str]:
+    """Return the states of the ZIP codes that start with any of these digits."""
+    if not prefixes:
+        return []
+    is_asked = pl.any_horizontal(pl.col("place").str.starts_with(prefix[:5]) for prefix in prefixes)
+    return sorted(set(states_of("zip").filter(is_asked)["state"]))
+
+
 def _states_of(gazetteer: Gazetteer, values: Any) -> list[str]:
     states: set[str] = set()
     for value in as_list(values):

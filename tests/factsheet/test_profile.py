@@ -69,8 +69,8 @@ def test_the_title_names_the_part_of_a_metro_area_that_is_covered():
 def test_a_filter_that_the_title_lacks_is_named_below_it():
     filters = {"state": "AK,ID,UT,WY", "subsector": "HOS", "min_revenue": 50000, "max_ruling_year": 1999}
     assert subject_of(filters, NATION).conditions == [
-        "state: AK,ID,UT,WY",
-        "filed field: Hospitals",
+        "state is AK, ID, UT, WY",
+        "field as filed is Hospitals",
         "revenue of at least $50,000",
         "ruling year of at most 1999",
     ]
@@ -104,6 +104,46 @@ def test_an_organization_that_dominates_a_total_is_named(build):
     text = text_of(bmfkit.profile())
     assert "Big Hospital alone has 75% of the revenue. The others have $3.9 million in revenue." in text
     assert "of the assets" not in text
+
+
+def test_every_organization_that_dominates_is_named_and_assets_without_receipts_are_doubted(build):
+    rows = edit(organizations(), range(40), REVENUE_AMT="100", INCOME_AMT="100", ASSET_AMT="100")
+    rows = edit(rows, [3], NAME="BIG HOSPITAL", REVENUE_AMT="4000", INCOME_AMT="4000")
+    rows = edit(rows, [4], NAME="BIG COLLEGE", REVENUE_AMT="2300", INCOME_AMT="2300")
+    build(edit(rows, [5], NAME="ODD TRUST", REVENUE_AMT="0", INCOME_AMT="0", ASSET_AMT="96100"), strict=False)
+    text = text_of(bmfkit.profile())
+    assert "Big Hospital and Big College together have 63% of the revenue. The others have $3,700 in" in text
+    assert "Odd Trust reports no receipts, so check its assets" in text
+
+
+def test_an_address_that_inflates_a_county_is_named_whatever_its_suites(build):
+    rows = organizations(100).with_columns(STREET=pl.format("{} ELM ST", pl.row_index() + 1))
+    rows = edit(rows, range(20), STREET="30 N GOULD ST STE R")
+    build(edit(rows, range(20, 30), STREET="30 N GOULD STREET 4411"))
+    expected = "30 of the 100 organizations in Natrona County, WY share one mailing address (30 N GOULD)."
+    assert expected in text_of(bmfkit.profile())
+
+
+def test_a_county_lists_its_cities_and_is_compared_with_its_state(sample):
+    sheet = bmfkit.profile(county="Natrona, WY", kind="public_charity")
+    assert_frame_equal(sheet.tables["city"], bmfkit.count("city", county="Natrona, WY", kind="public_charity"))
+    statewide = bmfkit.count(state="WY", kind="public_charity")["per_10000"].item()
+    assert f"The rate for all of Wyoming is {statewide}." in text_of(sheet)
+
+
+def test_a_zip_code_is_in_its_state(sample):
+    assert "does not cover the nation" not in text_of(bmfkit.profile(zip="826"))
+
+
+@pytest.mark.parametrize("filters", [{"tax_year": 2024}, {"max_ruling_year": 2000}])
+def test_a_filter_on_a_year_has_no_trend(build, filters):
+    build(organizations(), "2026-03")
+    build(organizations(41), "2026-04")
+    assert "trend" in bmfkit.profile().tables
+    with warnings.catch_warnings(action="ignore"):
+        tables = bmfkit.profile(**filters).tables
+    assert "size" in tables
+    assert "trend" not in tables
 
 
 def test_the_trend_has_only_months_that_cover_the_same_ground(build):
