@@ -26,7 +26,12 @@ from bmfkit.workspace.paths import Workspace
 PERIOD_COLUMNS = ["start_vintage", "end_vintage", "months"]
 COUNTS = ["start", "births", "returns", "moved_in", "exits", "moved_out", "coverage_change", "net", "end"]
 #: The count that each kind of entry belongs to.
-FLOW_OF_ENTRY = {"newly_recognized": "births", "old_ruling": "births", "returned": "returns", "moved_in": "moved_in"}
+FLOW_OF_ENTRY = {
+    "newly_recognized": "births",
+    "returned_or_moved_in": "births",
+    "returned": "returns",
+    "moved_in": "moved_in",
+}
 
 
 @takes_filters

@@ -25,8 +25,8 @@ class Diff:
     Attributes:
         old: The name of the vintage that was compared from, such as "2026-03".
         new: The name of the vintage that was compared to.
-        added: A row for each organization that only `new` lists. Its `entry` is newly_recognized, old_ruling, returned
-            or moved_in.
+        added: A row for each organization that only `new` lists. Its `entry` is newly_recognized,
+            returned_or_moved_in, returned or moved_in.
         removed: A row for each organization that only `old` lists. If the workspace has the revocation list,
             `revocation_date` is the date of a revocation that is still in effect.
         changed: A row for each EIN and IRS field that differs: `ein`, `field`, `old`, `new`, `kind`, `description`,

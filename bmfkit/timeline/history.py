@@ -35,7 +35,7 @@ def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
         A row for each event, oldest first. `event` is one of:
 
         - first_seen: The first vintage that lists the organization. If an earlier vintage shows that it was absent,
-          `kind` is newly_recognized or old_ruling, like `entry` in `diff`.
+          `kind` is newly_recognized or returned_or_moved_in, like `entry` in `diff`.
         - changed: An IRS `field` went from `old` to `new`. `kind` and `description` are as in `diff`.
         - gap, returned: The first vintage of an absence, and the vintage that ended it.
         - last_seen: The last vintage that lists the organization.

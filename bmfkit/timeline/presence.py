@@ -32,7 +32,7 @@ EIN_AS_ID = pl.col("ein").str.replace("-", "", literal=True).cast(pl.UInt32).ali
 #: The position of a record in its table.
 ROW = "_row"
 #: The values of `entry`, which says why an organization that was absent is now listed.
-ENTRY_REASONS = ("newly_recognized", "old_ruling", "returned", "moved_in")
+ENTRY_REASONS = ("newly_recognized", "returned_or_moved_in", "returned", "moved_in")
 #: A ruling can take this many months to appear in the BMF.
 RULING_LAG_MONTHS = 3
 
@@ -197,5 +197,5 @@ class Timeline:
             .then(pl.lit("moved_in"))
             .when(HAS_GROUP_RULING | (pl.col("ruling_date") >= earliest_new_ruling))
             .then(pl.lit("newly_recognized"))
-            .otherwise(pl.lit("old_ruling"))
+            .otherwise(pl.lit("returned_or_moved_in"))
         )

@@ -59,7 +59,8 @@ def spells(
         - months: The time from `first_vintage` to `exit_vintage`, or to `last_vintage` if there is no exit.
         - is_start_observed: Whether an earlier vintage shows that the organization was absent.
         - prior_vintage: The latest such vintage, so the spell began between this one and `first_vintage`.
-        - entry: newly_recognized, old_ruling, returned or moved_in, as in `diff`. Null if the start was not observed.
+        - entry: newly_recognized, returned_or_moved_in, returned or moved_in, as in `diff`. Null if the start was not
+          observed.
         - exit_reason: "delisted" if a national vintage lacks the organization, or else "closed or moved".
 
     Raises:

@@ -123,7 +123,7 @@ def test_diff_and_the_panel_agree_with_births_and_exits(workspace_of, history):
             diff = bmfkit.diff(year["start_vintage"], year["end_vintage"], root=root)
             entries = diff.added["entry"].to_list()
             assert diff.removed.height == year["exits"]
-            assert entries.count("newly_recognized") + entries.count("old_ruling") == year["births"]
+            assert entries.count("newly_recognized") + entries.count("returned_or_moved_in") == year["births"]
             assert (entries.count("returned"), entries.count("moved_in")) == (year["returns"], year["moved_in"])
 
 

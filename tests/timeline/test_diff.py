@@ -95,7 +95,7 @@ def test_each_added_organization_has_a_reason(build):
         (2, "returned"),
         (3, "moved_in"),
         (4, "newly_recognized"),
-        (5, "old_ruling"),
+        (5, "returned_or_moved_in"),
     ]
 
 

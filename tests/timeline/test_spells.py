@@ -18,8 +18,8 @@ def test_an_absence_ends_a_spell_and_a_missing_month_does_not(build):
         (2, "2023-05", "2025-03", None, 22, False, None, None),
         (3, "2023-05", "2023-05", "2024-02", 9, False, None, None),
         (3, "2025-03", "2025-03", None, 0, True, "2024-11", "returned"),
-        (4, "2024-11", "2024-11", "2025-03", 4, True, "2024-02", "old_ruling"),
-        (5, "2024-02", "2024-02", "2024-11", 9, True, "2023-05", "old_ruling"),
+        (4, "2024-11", "2024-11", "2025-03", 4, True, "2024-02", "returned_or_moved_in"),
+        (5, "2024-02", "2024-02", "2024-11", 9, True, "2023-05", "returned_or_moved_in"),
     ]
 
 
@@ -68,7 +68,7 @@ def test_as_of_leaves_out_later_vintages(build, cli):
 def test_a_new_chapter_is_new_despite_its_groups_old_ruling(build):
     build(only(1), "2026-03")
     build(edit(only(1, 2, 3, of=BASE), [1], AFFILIATION="9", GROUP="0928", RULING="194012"))
-    expected = [(2, "newly_recognized"), (3, "old_ruling")]
+    expected = [(2, "newly_recognized"), (3, "returned_or_moved_in")]
     assert numbered_rows(bmfkit.spells().filter("is_start_observed"), "entry") == expected
     assert numbered_rows(bmfkit.diff().added, "entry") == expected
     assert bmfkit.history(70000002).select("event", "kind").row(0) == ("first_seen", "newly_recognized")
