@@ -17,7 +17,7 @@ from bmfkit.query.filter_spec import FILTER_HELP, FILTER_TYPES
 
 #: The sections of the page. A name goes under the most specific module here that contains its definition.
 SECTIONS = {
-    "Query one month": ["query"],
+    "Query one month": ["query", "factsheet"],
     "Work with your own list": ["lists", "grantees"],
     "Compare months": ["timeline"],
     "Build months": ["pipeline", "operations.backfill", "download", "core.progress", "workspace.run_log"],

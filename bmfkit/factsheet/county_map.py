@@ -63,7 +63,7 @@ def draw(counties: pl.DataFrame) -> Figure:
     main_height = min(width * (top - bottom) / (right - left), MAX_HEIGHT if counties.height > 1 else LOCATOR_HEIGHT)
     legend_height = LEGEND_HEIGHT if counties.height > 1 else 0
     inset_height = INSET_HEIGHT if inset_states else 0
-    figure = Chart(figsize=(width, main_height + inset_height + legend_height))
+    figure = Chart(figsize=(width, main_height + inset_height + legend_height), layout="none")
 
     axes = _add_axes(figure, 0, legend_height + inset_height, width, main_height)
     _draw_panel(axes, main, is_nation, is_zoomed)

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import warnings
 
 import matplotlib
 import openpyxl
@@ -51,6 +52,14 @@ def test_a_chart_writes_dollar_signs_and_markup_as_text():
     svg = charts.as_svg(figure, salt="test")
     assert ">$50,000 to $99,999</text>" in svg
     assert ">&lt;b&gt;&amp;</text>" in svg
+
+
+def test_the_map_saves_without_a_warning_under_the_users_layout_setting(sample):
+    with matplotlib.rc_context({"figure.constrained_layout.use": True}), warnings.catch_warnings(record=True) as caught:
+        chart = bmfkit.profile(state="WY").charts["county"]
+        for name in ("first.png", "second.png"):
+            chart.savefig(name)
+    assert caught == []
 
 
 def test_a_restyled_chart_is_saved_and_the_users_settings_are_kept(sample):
