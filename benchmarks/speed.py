@@ -17,6 +17,8 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,15 +109,20 @@ def cold_runs(source: Path, root: Path) -> dict[str, Cost]:
     }
 
 
+def link_months(root: Path, target: Path, vintages: Iterable[str]) -> None:
+    """Make a workspace that has only some of another workspace's months."""
+    (target / "data/processed").mkdir(parents=True)
+    for vintage in vintages:
+        for path in root.glob(f"data/processed/bmf_{vintage.replace('-', '_')}_*"):
+            os.link(path, target / "data/processed" / path.name)
+
+
 def over_months(months: Path, root: Path, count: int) -> dict[str, Cost]:
     """Measure backfill and unify. The last month is built separately, to time adding it to the unified table."""
     backfill = ["backfill", "--source", months, "--root", root]
     seconds, processor, gib = command(*backfill, "--to", shift(LAST, -1))
     half = root.with_name("half")
-    (half / "data/processed").mkdir(parents=True)
-    files_per_month = 3  # The parquet, its dictionary and its manifest.
-    for path in sorted(root.glob("data/processed/*"))[: files_per_month * (count // 2)]:
-        os.link(path, half / "data/processed" / path.name)
+    link_months(root, half, bmfkit.vintages(root)["vintage"].sort().head(count // 2))
     part = command("unify", "--root", half)
     command("unify", "--root", root)
     command(*backfill)
@@ -130,16 +137,13 @@ def over_months(months: Path, root: Path, count: int) -> dict[str, Cost]:
 
 
 def matching_setup(raw: pl.DataFrame, root: Path, folder: Path, seed: int) -> dict[str, Cost]:
-    """Measure building what `match` and `check` need, and matching the longest list of names."""
+    """Measure building the lists and the index that `match` and `check` need."""
     year, month = LAST.split("-")
     build = ["run", "--year", year, "--month", month, "--root", root, "--accept", "row_floor"]
     lists = write_lists(raw, seed, folder)
-    names = folder / "many.csv"
-    typed_list(raw, 100_000, seed).drop("ein").write_csv(names)
     return {
         **{f"run, {name}": command(*build, "--dataset", name, "--source", path) for name, path in lists.items()},
         "first search, with the index": command("search", "food bank", "--root", root),
-        "match up to 100,000 names": command("match", names, "-o", folder / "out.csv", "--root", root),
     }
 
 
@@ -172,10 +176,15 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
     grantees = folder / "grantees.csv"
     with_names = folder / "named.csv"
     vendors = folder / "vendors.csv"
+    many_vendors = folder / "many_vendors.csv"
+    page = folder / "profile.html"
+    two_months = folder / "two_months"
+    link_months(root, two_months, [shift(LAST, -1), LAST])
     spec = folder / "spec.toml"
     mine.write_csv(grantees)
     named.write_csv(with_names)
     names.write_csv(vendors)
+    named.drop("ein").write_csv(many_vendors)
     spec.write_text(f'one_per = "address"\n[area]\nstate = "{state}"\n[filters]\nsubsector = "ART"\n')
 
     cases = {
@@ -189,14 +198,34 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
         "load one state": (lambda: bmfkit.load(state=state), None),
         "export one state": (lambda: bmfkit.export(out, state=state), ["export", out, "--state", state]),
         "count": (lambda: bmfkit.count("state,subsector"), ["count", "--by", "state,subsector"]),
-        "count by county": (lambda: bmfkit.count("county"), ["count", "--by", "county"]),
+        **{
+            f"count by {name}": (partial(bmfkit.count, name), ["count", "--by", name])
+            for name in ("county", "size", "age", "subsector_estimated", "vintage")
+        },
+        "profile of one state, 2 months": (
+            lambda: bmfkit.profile(state=state, root=two_months).save(page),
+            ["profile", "--state", state, "-o", page, "--root", two_months],
+        ),
+        "profile of everything, 2 months": (
+            lambda: bmfkit.profile(root=two_months).save(page),
+            ["profile", "-o", page, "--root", two_months],
+        ),
+        "profile of one state": (
+            lambda: bmfkit.profile(state=state).save(page),
+            ["profile", "--state", state, "-o", page],
+        ),
         "the 20 largest": (lambda: bmfkit.load(sort="revenue", limit=20), ["export", "--sort=revenue", "--limit=20"]),
         "enrich up to 100,000 EINs": (lambda: bmfkit.enrich(mine), ["enrich", grantees, "-o", out]),
-        "the same, with names": (lambda: bmfkit.enrich(named), ["enrich", with_names, "-o", out]),
+        "enrich up to 100,000 EINs with names": (lambda: bmfkit.enrich(named), ["enrich", with_names, "-o", out]),
         "match 10,000 names": (lambda: bmfkit.match(names), ["match", vendors, "-o", out]),
+        "match up to 100,000 names": (lambda: bmfkit.match(named.drop("ein")), ["match", many_vendors, "-o", out]),
         "check up to 100,000 EINs": (
             lambda: bmfkit.check(mine, as_of=day),
             ["check", grantees, "-o", out, "--as-of", day],
+        ),
+        "check up to 100,000 EINs with names": (
+            lambda: bmfkit.check(named, as_of=day),
+            ["check", with_names, "-o", out, "--as-of", day],
         ),
         "check one EIN": (lambda: bmfkit.check(ein, as_of=day), ["check", ein, "--as-of", day]),
         "search": (lambda: bmfkit.search(text), ["search", text]),
@@ -207,6 +236,8 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
         "diff": (bmfkit.diff, ["diff"]),
         "history": (lambda: bmfkit.history(ein), ["history", ein]),
         "unified, up to date": (bmfkit.unified, ["unify"]),
+        "spells": (bmfkit.spells, ["spells", "-o", out]),
+        "births and exits": (bmfkit.births_and_exits, ["births-and-exits"]),
         "panel": (bmfkit.panel, ["panel", "-o", out]),
         "panel by tax year": (lambda: bmfkit.panel("tax_year"), ["panel", "--by", "tax_year", "-o", out]),
         "status": (lambda: bmfkit.status(root=built), ["status", "--root", built]),
@@ -214,14 +245,13 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
         "prune": (lambda: bmfkit.prune(root=built), ["prune", "--root", built]),
         "vintages": (bmfkit.vintages, ["list"]),
         "runs": (bmfkit.runs, ["log"]),
+        "citation": (bmfkit.citation, ["citation"]),
         "dictionary": (bmfkit.dictionary, ["dictionary"]),
         "lookup": (lambda: bmfkit.lookup("ntee_code"), ["lookups", "ntee_code"]),
     }
     times = {}
     for name, (function, arguments) in cases.items():
-        call_seconds = time_call(function)
-        command_seconds = command(*arguments).seconds if arguments else None
-        times[name] = (call_seconds, command_seconds)
+        times[name] = (time_call(function), command(*arguments) if arguments else None)
     return times
 
 
@@ -266,12 +296,21 @@ def print_runs(small: Results, large: Results, large_rows: int) -> None:
 
 def print_calls(small: Results, large: Results) -> None:
     floor = large.runs["floor"].seconds
-    print("| Seconds | Call, small | Command, small | Call, large | Command, large | Large call to the floor |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, (call_seconds, command_seconds) in large.calls.items():
-        times = [*small.calls[name], call_seconds, command_seconds]
-        cells = ["" if seconds is None else f"{seconds:.2f}" for seconds in times]
-        print_row(name, *cells, f"{call_seconds / floor:.3f}")
+    headings = ["Call, small", "Command, small", "Call, large", "Command, large"]
+    print_row("Query", *headings, "Call to floor", "Command to floor", "Command's memory")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for name, (call_seconds, cost) in large.calls.items():
+        small_seconds, small_cost = small.calls[name]
+        print_row(
+            name,
+            f"{small_seconds:.2f} s",
+            f"{small_cost.seconds:.2f} s" if cost else "",
+            f"{call_seconds:.2f} s",
+            f"{cost.seconds:.2f} s" if cost else "",
+            f"{call_seconds / floor:.2f}",
+            f"{cost.seconds / floor:.2f}" if cost else "",
+            f"{cost.gib:.2f} GiB" if cost else "",
+        )
 
 
 def print_startup_times() -> None:
