@@ -75,4 +75,4 @@ def test_help_imports_no_heavy_library():
 
 def test_help_has_every_command_under_a_job():
     assert sorted(name for names in JOBS.values() for name in names) == sorted(typer.main.get_command(app).commands)
-    assert "Your own list:\n  match " in CliRunner().invoke(app, ["--help"]).output
+    assert "Work with your own list:\n  match " in CliRunner().invoke(app, ["--help"]).output

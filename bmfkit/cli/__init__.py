@@ -28,11 +28,11 @@ from bmfkit.core.wording import clipped
 #: The sections of `bmfkit --help`, and the commands in each.
 JOBS = {
     "Build": ("run", "backfill", "validate", "preview"),
-    "Ask": ("profile", "search", "show", "count", "export", "cohort", "sql"),
-    "Your own list": ("match", "check", "enrich"),
-    "Over time": ("diff", "history", "spells", "births-and-exits", "panel", "unify"),
-    "Look after the workspace": ("list", "status", "log", "verify", "prune", "remove"),
-    "Look up": ("dictionary", "lookups", "citation"),
+    "Query": ("profile", "search", "show", "count", "export", "cohort", "sql"),
+    "Work with your own list": ("match", "check", "enrich"),
+    "Compare months": ("diff", "history", "spells", "births-and-exits", "panel", "unify"),
+    "Manage the workspace": ("list", "status", "log", "verify", "prune", "remove"),
+    "Reference": ("dictionary", "lookups", "citation"),
 }
 #: What `--help` shows in place of a Python type, for an option that has no `metavar` of its own.
 METAVARS = {"path": "PATH", "int": "N", "float": "NUMBER"}
@@ -107,8 +107,11 @@ def bmfkit(
 ) -> None:
     """The IRS Business Master File of tax-exempt organizations as a clean, typed, documented table.
 
-    Start with `bmfkit run`, or offline with `bmfkit run --sample`. The exit code is 0 for success, 1 for a failed gate
-    or bad data, 2 for a usage error, and 75 if the IRS has not posted the month yet.
+    Start with `bmfkit run`, or offline with `bmfkit run --sample`. bmfkit keeps its data in a folder called the
+    workspace. Each month that you build there is a vintage, and each quality check on a vintage is a gate.
+
+    The exit code is 0 for success, 1 for a failed gate or bad data, 2 for a usage error, and 75 if the IRS has not
+    posted the month yet.
     """
     context.with_resource(naming_options())
     if version:
@@ -142,7 +145,10 @@ def main() -> None:
         if not isinstance(error, ComputeError):
             raise
         # Problems in a user's file are raised as BmfError, so this error probably comes from a workspace's file.
-        say(f"Error: {clipped(str(error).splitlines()[0], 300)}\nIf a stored file is at fault, see `bmfkit verify`.")
+        say(
+            f"Error: {clipped(str(error).splitlines()[0], 300)}\nA file in the workspace may be damaged. "
+            "To check, run `bmfkit verify`."
+        )
         sys.exit(1)
 
 

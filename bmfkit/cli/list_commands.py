@@ -88,7 +88,10 @@ def check(
     on: shared.On = None,
     decisions: Annotated[
         Path | None,
-        Option(help="Apply your review decisions: a checked workbook with its review sheet filled in, or a table."),
+        Option(
+            help="Apply your review decisions from this file: a workbook from `check` with its review sheet "
+            "filled in, or a table of decisions."
+        ),
     ] = None,
     funder: Annotated[
         str | None,

@@ -64,28 +64,37 @@ def run(
     year: Annotated[int | None, Option(help="The year to build, in place of YYYY-MM.")] = None,
     month: Annotated[int | None, Option(help="The month to build, from 1 to 12. Give it with --year.")] = None,
     source: Annotated[
-        list[str] | None, Option(help="A file, a folder, s3://..., https://..., irs or nccs. May be repeated.")
+        list[str] | None,
+        Option(
+            help="Where to get the data: a file, a folder, an s3:// or https:// URL, `irs`, or `nccs` (the "
+            "archive of the National Center for Charitable Statistics). May be repeated."
+        ),
     ] = None,
     state: Annotated[
-        list[str] | None, Option(metavar="WY,MT", help="Download only these states from the IRS, not the nation.")
+        list[str] | None,
+        Option(metavar="WY,MT", help="Download only these states from the IRS, instead of the whole country."),
     ] = None,
     sample: Annotated[
-        bool, Option("--sample", help="Build a small made-up month, offline, in sample/ under the root.")
+        bool,
+        Option("--sample", help="Build a small made-up sample in the workspace's sample/ folder. This works offline."),
     ] = False,
     from_checkpoint: Annotated[
-        str | None, Option(metavar="STAGE", help="Reuse the checkpoints up to this one, and recompute the rest.")
+        str | None,
+        Option(metavar="STAGE", help="Reuse the checkpoints through this stage, and recompute the later stages."),
     ] = None,
-    stop_after: Annotated[str | None, Option(metavar="STAGE", help="Stop once this checkpoint is written.")] = None,
+    stop_after: Annotated[str | None, Option(metavar="STAGE", help="Stop after this stage.")] = None,
     force_stage: Annotated[
-        list[str] | None, Option(metavar="STAGE", help="Recompute this stage even if it is fresh.")
+        list[str] | None, Option(metavar="STAGE", help="Recompute this stage even if it is up to date.")
     ] = None,
     checkpoints: Annotated[bool, Option(help="With --no-checkpoints, no checkpoint is reused or kept.")] = True,
     checkpoint_dir: shared.CheckpointDir = None,
 ) -> None:
-    """Build one month, reusing whatever is fresh.
+    """Download, clean and check one month of data.
 
+    A run saves the result of each stage as a checkpoint, and later runs reuse the checkpoints that are up to date.
     A STAGE is 01_raw, 02_identity, 03_classification, 04_activity, 05_temporal, 06_financial or 07_filing, with or
-    without its number, or the name of one of your own transforms files. The workspace keeps the tables of --lookups.
+    without its number, or the name of one of your own transforms files. Tables that you pass with --lookups are saved
+    in the workspace, and later runs use them too.
     """
     if vintage and (year or month):
         raise UsageError("Give the month either as YYYY-MM or with --year and --month.")
@@ -129,18 +138,38 @@ def _print_summary(result: "RunResult") -> None:
 def backfill(
     build: dict[str, Any],
     endpoints: dict[str, Any],
-    start: Annotated[str | None, Option("--from", metavar="YYYY-MM", help="Default: the source's first month.")] = None,
-    end: Annotated[str | None, Option("--to", metavar="YYYY-MM", help="Default: the source's last month.")] = None,
-    source: Annotated[str, Option(help="nccs, a folder of months, or workspace for its raw copies.")] = "nccs",
+    start: Annotated[
+        str | None,
+        Option("--from", metavar="YYYY-MM", help="The first month to build. Default: the earliest in the source."),
+    ] = None,
+    end: Annotated[
+        str | None,
+        Option("--to", metavar="YYYY-MM", help="The last month to build. Default: the latest in the source."),
+    ] = None,
+    source: Annotated[
+        str,
+        Option(
+            help="Where to get the data: `nccs` (the NCCS archive), a folder with a file or subfolder for each "
+            "month, or `workspace` to rebuild from the raw files that you already have."
+        ),
+    ] = "nccs",
     keep_all: Annotated[
         bool, Option("--keep-all", help="Also keep the CSV, the intermediate file and the checkpoints.")
     ] = False,
-    workers: Annotated[int | None, Option(help="How many months to prepare at once.")] = None,
+    workers: Annotated[int | None, Option(help="The number of months to process in parallel.")] = None,
     scheduler: Annotated[
-        str | None, Option(metavar="tcp://...", help="A dask cluster that shares the root. Needs the extra cluster.")
+        str | None,
+        Option(
+            metavar="tcp://...",
+            help="The address of a Dask scheduler. Its workers need access to the workspace folder. "
+            "Requires bmfkit[cluster].",
+        ),
     ] = None,
 ) -> None:
-    """Build the months that are missing or outdated. It can be resumed."""
+    """Build every month in a range that is missing or outdated.
+
+    If a backfill is interrupted, run it again to continue.
+    """
     arguments = _build_arguments(build, endpoints)
     table = bmfkit.backfill(start, end, source, keep_all=keep_all, workers=workers, scheduler=scheduler, **arguments)
     say(", ".join(f"{months} {status}" for status, months in table["status"].value_counts().sort("status").rows()))
@@ -156,14 +185,18 @@ def status(
     vintage: shared.Vintage = None,
     dataset: shared.Dataset = "bmf",
     max_age: Annotated[
-        int | None, Option(metavar="DAYS", help="Exit with 1 if the newest release is older, or the last run failed.")
+        int | None,
+        Option(
+            metavar="DAYS",
+            help="Exit with status 1 if the data is more than this many days old, or if the last run failed.",
+        ),
     ] = None,
     root: shared.Root = None,
     lookups: shared.Lookups = None,
     checkpoint_dir: shared.CheckpointDir = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """List each checkpoint as fresh or stale, with the reason."""
+    """Show which checkpoints are fresh, and why any are stale."""
     from bmfkit.workspace.paths import Workspace
 
     table = bmfkit.status(
@@ -171,7 +204,7 @@ def status(
     )
     emit(table.fill_null("") if format == Format.TABLE else table, format)
     if Workspace.at(root).published:
-        say("A published root has no checkpoints. To see its vintages, use `bmfkit list`.")
+        say("A published workspace has no checkpoints. To see its vintages, use `bmfkit list`.")
     elif table.is_empty():
         say("Nothing has been built here. Run `bmfkit run`.")
     if max_age is not None and (problems := bmfkit.overdue(max_age, root)):
@@ -183,7 +216,12 @@ def status(
 def list_vintages(
     endpoints: dict[str, Any],
     remote: Annotated[
-        bool, Option("--remote", help="List the months that the IRS and NCCS have. Default: the BMF's.")
+        bool,
+        Option(
+            "--remote",
+            help="List the months that you can download from the IRS and NCCS. "
+            "Lists only the BMF unless you add --dataset.",
+        ),
     ] = False,
     dataset: shared.Datasets = None,
     root: shared.Root = None,
@@ -196,11 +234,12 @@ def list_vintages(
         table = bmfkit.vintages(root, dataset=cast("DatasetName", dataset or "all"))
     emit(table, format)
     if table.is_empty():
-        say("No vintages. Build one with `bmfkit run`.")
+        say("No vintage has been built. Run `bmfkit run`.")
     elif not remote and (outdated := table.filter("is_outdated").height):
         say(
-            f"{counted(outdated, 'vintage was', 'vintages were')} built under other rules than today's. "
-            "To bring all up to date: `bmfkit backfill --source workspace`. Add --dry-run to see why."
+            f"{counted(outdated, 'vintage was', 'vintages were')} built with cleaning rules or lookup tables that "
+            "have since changed. "
+            "To rebuild, run `bmfkit backfill --source workspace`. Add --dry-run to see what changed."
         )
 
 
@@ -220,12 +259,12 @@ def _list_remote(dataset: str, root: str | None, endpoints: "bmfkit.Endpoints") 
 
 @app.command()
 def log(
-    last: Annotated[int, Option(min=1, help="How many of the latest runs.")] = 20,
-    phases: Annotated[bool, Option("--phases", help="Give a line for each phase.")] = False,
+    last: Annotated[int, Option(min=1, help="The number of recent runs to show.")] = 20,
+    phases: Annotated[bool, Option("--phases", help="Show each step of each run, with its timing.")] = False,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """Show the runs, failed ones too."""
+    """Show recent runs, including those that failed."""
     import polars as pl
 
     table = bmfkit.runs(root).tail(last)
@@ -239,17 +278,20 @@ def log(
 
 @app.command()
 def validate(
-    file: Annotated[list[Path], Argument(help="Raw or processed files, or a folder.")],
+    file: Annotated[list[Path], Argument(help="The raw or processed files to check, or a folder of them.")],
     sheet: shared.Sheet = None,
     column: shared.Headings = None,
     lookups: shared.Lookups = None,
     accept: shared.Accept = None,
     tolerance: shared.Tolerance = None,
-    html: Annotated[Path | None, Option(help="Also write the report as a page.")] = None,
+    html: Annotated[Path | None, Option(help="Also write the report to this HTML file.")] = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """Check a file without a run. Exits with 1 if a gate fails."""
+    """Run the quality checks on a file without building it.
+
+    The exit status is 1 if a check fails.
+    """
     from bmfkit.core.files import write_text
     from bmfkit.formats.archive import list_files
     from bmfkit.query.output import check_page
@@ -279,7 +321,10 @@ def validate(
 def verify(
     vintage: shared.AnyVintage = None, root: shared.Root = None, format: shared.OutputFormat = Format.TABLE
 ) -> None:
-    """Check the files against their manifests. Exits with 1 on a fault."""
+    """Check that no file in the workspace is missing or changed.
+
+    Each file is compared with the checksum that was recorded when it was stored. The exit status is 1 if any differs.
+    """
     from bmfkit.workspace.paths import Workspace
 
     table = bmfkit.verify(vintage, root=root)
@@ -287,21 +332,24 @@ def verify(
     if format != Format.TABLE or faults.height:
         emit(faults if format == Format.TABLE else table, format)
     if faults.height and Workspace.at(root).published:
-        raise bmfkit.DataError("Your cache is damaged. Clear it with `bmfkit prune --yes`, giving the same --root.")
+        raise bmfkit.DataError("Your cache is damaged. Clear it with `bmfkit prune --yes`, using the same --root.")
     if faults.height:
         raise bmfkit.DataError(
-            f"{faults.height} of {table.height} files do not match. Restore raw files from a backup. Rebuild "
-            "the others with `bmfkit backfill --source workspace --force`, giving the month as --from and --to."
+            f"{faults.height} of {table.height} files are missing or changed. Restore raw files from a backup. Rebuild "
+            "the others with `bmfkit backfill --source workspace --force`, and set --from and --to to the "
+            "affected month."
         )
     say(f"{table.filter(status='ok').height} files match. Pruned: {table.filter(status='pruned').height}.")
     for path in table.filter(status="absent")["path"]:
-        say(f"{path} is not here. No vintage rests on that copy.")
+        say(f"{path} is missing, but no vintage was built from it.")
 
 
 @app.command()
 def prune(
     yes: shared.Yes = False,
-    csv: Annotated[bool, Option("--csv", help="The processed CSV too. The parquet file has the same table.")] = False,
+    csv: Annotated[
+        bool, Option("--csv", help="Also include the processed CSV. The Parquet file has the same data.")
+    ] = False,
     vintage: shared.AnyVintage = None,
     root: shared.Root = None,
     checkpoint_dir: shared.CheckpointDir = None,
@@ -309,25 +357,32 @@ def prune(
 ) -> None:
     """List or delete the files that can be rebuilt.
 
-    These are indexes, and checkpoints and intermediate files whose raw copy is intact. With a URL as --root, they are
-    the files in your cache.
+    The command covers the name indexes, checkpoints and intermediate files. It keeps a month's checkpoints and
+    intermediate file if that month's raw files are missing or damaged. If --root is a URL, it covers your local cache.
     """
     _print_deletions(bmfkit.prune(vintage, root=root, checkpoint_dir=checkpoint_dir, yes=yes, csv=csv), format, yes)
 
 
 @app.command()
 def remove(
-    vintage: Annotated[str, Argument(help="Like 2026-04.")],
+    vintage: Annotated[str, Argument(help="The vintage to remove, like 2026-04.")],
     dataset: shared.Dataset = "bmf",
     yes: shared.Yes = False,
-    force: Annotated[bool, Option("--force", help="Even if its raw copy is missing or damaged.")] = False,
+    force: Annotated[
+        bool,
+        Option(
+            "--force",
+            help="Remove the vintage even if it cannot be rebuilt, because its raw files are missing or damaged.",
+        ),
+    ] = False,
     root: shared.Root = None,
     checkpoint_dir: shared.CheckpointDir = None,
     format: shared.OutputFormat = Format.TABLE,
 ) -> None:
-    """List or delete one vintage's files, all but its raw copy.
+    """List or delete one vintage's files, but keep its raw files.
 
-    It also takes a month that failed off the report site. To build the vintage again, run with its --year and --month.
+    You can also remove a month that failed its checks, which takes it off the report site. To build the vintage again,
+    use `bmfkit run YYYY-MM`.
     """
     name = cast("DatasetName", dataset)
     table = bmfkit.remove(vintage, dataset=name, root=root, checkpoint_dir=checkpoint_dir, yes=yes, force=force)
@@ -343,7 +398,8 @@ def preview(
 ) -> None:
     """Show what a rebuild would change.
 
-    That is, with today's code, lookups and transforms. Nothing is written.
+    The command compares a stored vintage with the result of the current code, lookup tables and transforms. It does
+    not change the workspace.
     """
     table = bmfkit.preview(vintage, lookups=lookups, root=root)
     if format != Format.TABLE:
@@ -359,4 +415,4 @@ def preview(
 def _print_deletions(table: "pl.DataFrame", format: Format, yes: bool) -> None:
     emit(table, format)
     size = f"{counted(table.height, 'file')}, {sum(table['bytes']) / 1e6:,.1f} MB"
-    say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted; add --yes to do so.")
+    say(f"Deleted {size}." if yes else f"{size}. Nothing was deleted. To delete these files, add --yes.")

@@ -19,7 +19,8 @@ app = typer.Typer()
 def profile(
     filters: dict[str, Any],
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write an .html page with charts, or an .xlsx workbook, instead.")
+        Path | None,
+        Option("--output", "-o", help="Write an .html page with charts, or an .xlsx workbook, instead of printing."),
     ] = None,
     vintage: shared.Vintage = None,
     as_of: shared.AsOf = None,
@@ -27,7 +28,7 @@ def profile(
 ) -> None:
     """Describe a place's nonprofits in a fact sheet.
 
-    A page with charts and a map: bmfkit profile --state UT --output utah.html
+    For a page with charts and a map: bmfkit profile --state UT --output utah.html
     """
     sheet = bmfkit.profile(vintage, root=root, as_of=as_of, **filters)
     if output:

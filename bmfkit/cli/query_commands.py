@@ -29,9 +29,7 @@ def export(
         Path | None, Argument(help="A .csv, .parquet, .xlsx or .dta file. Default: CSV on standard output.")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The same as FILE.")] = None,
-    by_state: Annotated[
-        bool, Option("--by-state", help="Write one file for each state, as FILE_AK and so on.")
-    ] = False,
+    by_state: Annotated[bool, Option("--by-state", help="Write one file for each state, named like FILE_AK.")] = False,
     dataset: shared.Dataset = "bmf",
     columns: shared.Columns = None,
     sort: shared.Sort = None,
@@ -101,7 +99,9 @@ def count(
 @with_filters
 def search(
     filters: dict[str, Any],
-    text: Annotated[list[str], Argument(help="The name to look for. Word order and a typo do not matter.")],
+    text: Annotated[
+        list[str], Argument(help="The name to look for. The words can be in any order, and a small typo is allowed.")
+    ],
     limit: Annotated[int, Option(help="The maximum number of organizations to list.")] = 10,
     columns: shared.Columns = None,
     last_known: shared.LastKnown = False,
@@ -132,7 +132,11 @@ def search(
 def show(
     ein: Annotated[str, Argument(help="The organization's EIN, with or without the hyphen.")],
     lineage: Annotated[
-        bool, Option("--lineage", help="Trace each value to its raw field, transform, lookups and file.")
+        bool,
+        Option(
+            "--lineage",
+            help="Show where each value came from: its source file, raw field, transform and lookup tables.",
+        ),
     ] = False,
     last_known: shared.LastKnown = False,
     vintage: shared.Vintage = None,
@@ -167,7 +171,7 @@ def cohort(
     root: shared.Root = None,
     verbatim: shared.Verbatim = False,
 ) -> None:
-    """Build a repeatable study list from a spec."""
+    """Select organizations for a study, using criteria in a TOML file."""
     from bmfkit.query.cohort import build_cohort, steps_path
 
     target = output or spec.with_name(f"{spec.stem}_cohort.csv")
@@ -178,8 +182,10 @@ def cohort(
 
 @app.command()
 def sql(
-    query: Annotated[str, Argument(help="duckdb SQL, or - to read it from standard input.")],
-    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A value for $NAME. May be repeated.")] = None,
+    query: Annotated[str, Argument(help="A DuckDB query, or - to read the query from standard input.")],
+    param: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Set the query parameter $NAME. May be repeated.")
+    ] = None,
     vintage: shared.Vintage = None,
     root: shared.Root = None,
     format: shared.OutputFormat = Format.TABLE,

@@ -27,43 +27,81 @@ Root = Annotated[
     str | None,  # not a Path, which would alter a URL
     Option(
         metavar="FOLDER|URL",
-        help="The workspace's folder, or its published URL. Default: $BMFKIT_ROOT or the current folder.",
+        help="The workspace folder, or the URL of a published workspace. Default: $BMFKIT_ROOT or the current folder.",
     ),
 ]
 Publish = Annotated[
     str | None,
-    Option(metavar="s3://BUCKET[/PREFIX]", help="Upload what is built, so that others can use it as --root."),
+    Option(
+        metavar="s3://BUCKET[/PREFIX]",
+        help="Upload the built data to S3. Others can then query it by passing this URL to --root.",
+    ),
 ]
 Vintage = Annotated[
     str | None, Option(metavar="YYYY-MM", help="The month to use. Default: the newest that passed its checks.")
 ]
-Dataset = Annotated[str, Option(metavar="NAME", help="bmf, pub78 or revocations.")]
-Datasets = Annotated[str | None, Option(metavar="NAME", help="bmf, pub78, revocations or all.")]
-AnyVintage = Annotated[str | None, Option(metavar="YYYY-MM", help="Only this month. Default: every month.")]
-AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was in force on this date.")]
+Dataset = Annotated[
+    str,
+    Option(
+        metavar="NAME", help="The IRS list to use: bmf (Business Master File), pub78 (Publication 78) or revocations."
+    ),
+]
+Datasets = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The IRS list to use: bmf (Business Master File), pub78 (Publication 78), revocations or all.",
+    ),
+]
+AnyVintage = Annotated[
+    str | None, Option(metavar="YYYY-MM", help="Limit the command to this month. Default: every month.")
+]
+AsOf = Annotated[str | None, Option(metavar="DATE", help="Use the vintage that was current on this date.")]
 Columns = Annotated[
     list[str] | None,
-    Option(metavar="A,B", help="The columns or short names to include, or all. See `bmfkit dictionary`."),
+    Option(
+        metavar="A,B",
+        help="The columns to include, or `all`. Short names like city also work. "
+        "`bmfkit dictionary` lists the columns.",
+    ),
 ]
 OutputFormat = Annotated[Format, Option("--format", help="How to print the result.")]
-Output = Annotated[Path | None, Option("--output", "-o", help="Write to a .csv, .parquet, .xlsx or .dta file instead.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", help="Write the result to a .csv, .parquet, .xlsx or .dta file instead of printing it."),
+]
 Lookups = Annotated[
     str | None,
     Option(
         metavar="FILE.xlsx|FOLDER|bundled",
-        help="Override lookup tables and extend word lists. `bundled` goes back to bmfkit's own.",
+        help="Your own code labels and additions to the word lists (see `bmfkit lookups`). "
+        "Pass `bundled` to use only bmfkit's built-in tables.",
     ),
 ]
-CheckpointDir = Annotated[Path | None, Option(help="Where the checkpoints are. Default: checkpoints/ under the root.")]
-Strict = Annotated[bool, Option(help="With --no-strict, a failed gate is recorded but does not stop the run.")]
-Accept = Annotated[
-    list[str] | None, Option(metavar="GATE", help="Continue if this gate fails, and record that. May be repeated.")
+CheckpointDir = Annotated[
+    Path | None, Option(help="The folder for checkpoints. Default: checkpoints/ in the workspace.")
 ]
-Tolerance = Annotated[list[str] | None, Option(metavar="GATE=NUMBER", help="Set a gate's tolerance. May be repeated.")]
+Strict = Annotated[
+    bool, Option(help="With --no-strict, a failed gate (quality check) is recorded but does not stop the run.")
+]
+Accept = Annotated[
+    list[str] | None,
+    Option(
+        metavar="GATE", help="Continue even if this gate fails. The report marks the gate as accepted. May be repeated."
+    ),
+]
+Tolerance = Annotated[
+    list[str] | None,
+    Option(
+        metavar="GATE=NUMBER", help="Change the limit at which a gate fails, like state_shrinks=0.3. May be repeated."
+    ),
+]
 Outputs = Annotated[
     list[str] | None,
     Option(
-        metavar="A,B", help="Any of parquet, csv and intermediate. A vintage keeps the outputs that it already has."
+        metavar="A,B",
+        help="The files to write: any of parquet, csv and intermediate (raw and derived columns together). "
+        "Existing outputs are kept.",
     ),
 ]
 Verbatim = Annotated[
@@ -71,37 +109,50 @@ Verbatim = Annotated[
 ]
 Sheet = Annotated[
     list[str] | None,
-    Option(metavar="NAME", help="Read this sheet. May be repeated. Default: every visible sheet that fits."),
+    Option(
+        metavar="NAME",
+        help="Read this sheet. May be repeated. Default: every visible sheet that has the required columns.",
+    ),
 ]
 Headings = Annotated[
     list[str] | None,
-    Option("--column", metavar="HEADING=NAME", help='The IRS column that a heading holds, like "Postal code=ZIP".'),
+    Option(
+        "--column", metavar="HEADING=NAME", help='Map a heading in your file to an IRS column, like "Postal code=ZIP".'
+    ),
 ]
 On = Annotated[
-    str | None, Option(metavar="COLUMN", help="Your table's EIN column. Default: the only column that fits.")
+    str | None, Option(metavar="COLUMN", help="The EIN column in your table. By default, bmfkit detects it.")
 ]
 Name = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="Your table's column of names. Default: found by heading. Give '' for none."),
+    Option(
+        metavar="COLUMN",
+        help="The column of organization names in your table. By default, bmfkit detects it. Pass '' to use no column.",
+    ),
 ]
 By = Annotated[
     list[str] | None,
-    Option(metavar="A,B", help="Group by short names, like size, age, subsector or county, or by any columns."),
+    Option(metavar="A,B", help="The columns to group by. Short names like size, age, subsector and county also work."),
 ]
 Sort = Annotated[
     list[str] | None,
     Option(
         metavar="A,B",
-        help="Sort by these names. Amounts and counts sort largest first. Prefix + for ascending or - for descending.",
+        help="The columns to sort by. Amounts and counts sort largest first. "
+        "Prefix + for ascending or - for descending.",
     ),
 ]
 Limit = Annotated[int | None, Option(help="Keep only this many rows.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, without writing anything.")]
 Yes = Annotated[bool, Option("--yes", help="Delete the files. Without this option, only list them.")]
-Force = Annotated[bool, Option("--force", help="Recompute everything, even what is up to date.")]
+Force = Annotated[bool, Option("--force", help="Recompute everything, even if it is up to date.")]
 Replace = Annotated[
     bool,
-    Option("--replace", help="Replace a built vintage even if the source is not a reissue and covers no more states."),
+    Option(
+        "--replace",
+        help="Overwrite a month that was built from a different source. "
+        "You do not need this for a corrected file from the same location, or for a source that adds states.",
+    ),
 ]
 LastKnown = Annotated[bool, Option("--last-known", help="Also find organizations that are no longer listed.")]
 
@@ -124,15 +175,25 @@ def _text_option(metavar: str, help: str) -> Any:
 
 FILTERS = {name: _filter_option(name) for name in FILTER_HELP}
 ENDPOINTS = {
-    "irs_url": _text_option("URL", "The folder of the IRS's files. Or $BMFKIT_IRS_URL."),
-    "lists_url": _text_option("URL", "The folder of Publication 78 and the revocations. Or $BMFKIT_LISTS_URL."),
-    "bucket": _text_option("NAME", "NCCS's bucket. Or $BMFKIT_BUCKET."),
-    "raw_prefix": _text_option("PREFIX", "The prefix of NCCS's monthly files. Or $BMFKIT_RAW_PREFIX."),
-    "legacy_prefix": _text_option("PREFIX", "The prefix of NCCS's legacy files. Or $BMFKIT_LEGACY_PREFIX."),
-    "s3_endpoint": _text_option("URL", "The URL of another S3-compatible service. Or $BMFKIT_S3_ENDPOINT."),
+    "irs_url": _text_option("URL", "Where to download the IRS's BMF files. You can also set $BMFKIT_IRS_URL."),
+    "lists_url": _text_option(
+        "URL", "Where to download Publication 78 and the revocation list. You can also set $BMFKIT_LISTS_URL."
+    ),
+    "bucket": _text_option("NAME", "The S3 bucket of the NCCS archive. You can also set $BMFKIT_BUCKET."),
+    "raw_prefix": _text_option(
+        "PREFIX", "The path to the monthly files in that bucket. You can also set $BMFKIT_RAW_PREFIX."
+    ),
+    "legacy_prefix": _text_option(
+        "PREFIX", "The path to the legacy files (1989 to 2022) in that bucket. You can also set $BMFKIT_LEGACY_PREFIX."
+    ),
+    "s3_endpoint": _text_option(
+        "URL", "The URL of an S3-compatible service to use instead of AWS. You can also set $BMFKIT_S3_ENDPOINT."
+    ),
 }
 PLACE = {
-    part: _text_option("COLUMN", f"Your table's {part} column. Default: found by heading. Give '' for none.")
+    part: _text_option(
+        "COLUMN", f"The {part} column in your table. By default, bmfkit detects it. Pass '' to use no column."
+    )
     for part in ("street", "city", "state", "zip")
 }
 
@@ -171,7 +232,8 @@ def check_format_fits(output: Path | None, format: Format, default: Format = For
     """Reject a --format that would be ignored, because an output file's name decides its format."""
     if output and format != default and output.suffix.lower() != f".{format}":
         raise UsageError(
-            f"--format {format} is for printing, and the format of {output} comes from its name. Remove --format."
+            f"--format {format} applies only to printed results. "
+            f"The extension of {output} decides its format, so remove --format."
         )
 
 
@@ -197,4 +259,4 @@ def tolerances(texts: list[str] | None) -> dict[str, float]:
     try:
         return {name: float(value[:-1]) / 100 if value.endswith("%") else float(value) for name, value in given.items()}
     except ValueError as error:
-        raise UsageError("A tolerance is a number, like nation_shrinks=0.1 or nation_shrinks=10%.") from error
+        raise UsageError("A tolerance must be a number, like nation_shrinks=0.1 or nation_shrinks=10%.") from error

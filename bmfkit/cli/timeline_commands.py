@@ -44,7 +44,10 @@ def diff(
     sheet: shared.Sheet = None,
     kind_of_change: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Keep only these kinds: exemption, name, address, classification, filing or minor."),
+        Option(
+            metavar="A,B",
+            help="Keep only these kinds of change: exemption, name, address, classification, filing or minor.",
+        ),
     ] = None,
     by: shared.By = None,
     columns: shared.Columns = None,
@@ -114,7 +117,14 @@ def _print_diff(result: "Diff", *, with_rows: bool) -> None:
 @with_filters
 def panel(
     filters: dict[str, Any],
-    by: Annotated[str, Option(metavar="year|tax_year", help="With tax_year, each tax return appears once.")] = "year",
+    by: Annotated[
+        str,
+        Option(
+            metavar="year|tax_year",
+            help="Make a row for each calendar year, or for each tax year. "
+            "With tax_year, each tax return appears once.",
+        ),
+    ] = "year",
     columns: shared.Columns = None,
     as_of: UpTo = None,
     root: shared.Root = None,

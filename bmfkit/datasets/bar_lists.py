@@ -99,7 +99,7 @@ def _row_floor_gate(floors: dict[int, int]) -> Gate:
 def _find(bar_list: BarList, request: SourceRequest) -> Source:
     if request.states or request.read_options or "nccs" in request.sources:
         raise UsageError(
-            f"{bar_list.title} is one national file at the IRS. It does not take {option('state')}, "
+            f"{bar_list.title} comes from the IRS as one national file, so you cannot use {option('state')}, "
             f"{option('columns', flag='--column')}, {option('sheet')} or {option('source', 'nccs')}."
         )
     check = partial(_checked_members, bar_list)
@@ -131,8 +131,10 @@ def _checked_members(bar_list: BarList, path: Path) -> list[TableLocation]:
         widths = _first_line_widths(member)
         if widths and len(bar_list.fields) not in widths:
             raise DataError(
-                f"{member.name} is not {bar_list.name} as the IRS posts it: that has {len(bar_list.fields)} fields "
-                f"split by vertical bars, and this has {widths[0]}. Check {option('dataset')}, or get the file again."
+                f"{member.name} is not {bar_list.name} as the IRS posts it. "
+                f"The IRS's file has {len(bar_list.fields)} fields "
+                f"separated by vertical bars, but this file has {widths[0]}. "
+                f"Check {option('dataset')}, or get the file again."
             )
     return readable
 
@@ -189,7 +191,9 @@ class BarReader(Reader):
                 detail = f"it has {width} fields, not {len(self.fields)}"
             self.exclusions.append(Exclusion(self.accounts[-1].name, number, reason, detail, text[:2000]))
         if len(self.exclusions) > MAX_MALFORMED_LINES:
-            raise DataError(f"Over {MAX_MALFORMED_LINES:,} lines are not rows. The first: {self.exclusions[0].error()}")
+            raise DataError(
+                f"Over {MAX_MALFORMED_LINES:,} lines could not be read as rows. The first: {self.exclusions[0].error()}"
+            )
 
     def _fields(self, cells: pl.Expr) -> dict[str, pl.Expr]:
         """Return each field's expression. Stray bars count as part of the name, which keeps the other fields right."""

@@ -131,4 +131,4 @@ def _files_at(location: str, request: SourceRequest, check: FileCheck) -> list[S
         filesystem = s3.connect(request.endpoints, anonymous=anonymous, reading=location)
         if file := s3.s3_file(filesystem, location, check, progress=request.progress):
             return [file]
-    raise NotFoundError(f"{location} is missing or refused. Give the key of one file.")
+    raise NotFoundError(f"{location} is missing, or access was denied. The URL must name one file, not a folder.")

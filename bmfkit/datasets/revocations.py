@@ -83,7 +83,7 @@ def transform_revocation_dates(recipe: Recipe) -> list[Column]:
             "is_reinstated",
             pl.Boolean,
             (reinstated >= revoked).fill_null(False),
-            "True with a reinstatement on or after the revocation. One dated before it does not count.",
+            "True if the reinstatement date is on or after the revocation date.",
         ),
     ]
 
@@ -98,12 +98,12 @@ def postings_fit_month(measured: GateInput, tolerance: float) -> GateOutcome | N
     return GateOutcome(
         failed=not 0 <= age <= tolerance,
         count=abs(age),
-        seen=f"The newest posting is from {newest}",
-        expected="one from the last few months",
+        seen=f"The newest revocation was posted in {newest}",
+        expected=f"a date in {measured.vintage}, or at most {tolerance:g} months earlier",
     )
 
 
-@gate("error", "The list only grows, so the source is probably truncated. Get it again.", tolerance=0.001)
+@gate("error", "The list only grows, so the source is probably truncated. Download it again.", tolerance=0.001)
 def lost_revocations(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """The list reaches the highest EIN of the previous vintage and of the build that it replaces, however old they are,
     and loses at most this share of their rows. The IRS withdraws a few revocations that it made in error.
@@ -115,8 +115,8 @@ def lost_revocations(measured: GateInput, tolerance: float) -> GateOutcome | Non
     return GateOutcome(
         failed=bool(losses),
         count=len(losses),
-        seen=losses[0] if losses else "The list has kept its rows",
-        expected=f"the highest EIN to stay, and a loss of at most {percent(tolerance)}",
+        seen=losses[0] if losses else "The list has not lost too many rows",
+        expected=f"the highest EIN to be still listed, and a loss of at most {percent(tolerance)}",
     )
 
 
@@ -127,10 +127,16 @@ def _loss_since(baseline: Baseline, measured: GateInput, tolerance: float) -> st
     ein_before = highest_ein(baseline.top_eins_by_area)
     ein_now = highest_ein(measured.raw.get("top_eins_by_area", {}))
     if 0 < ein_now < ein_before:
-        return f"The list stops at EIN {ein_now:09}, and the stored {baseline.vintage} goes on to {ein_before:09}"
+        return (
+            f"The list stops at EIN {ein_now:09}, but the existing {baseline.vintage} vintage continues to "
+            f"{ein_before:09}"
+        )
     rows_before = sum(baseline.rows_by_area.values())
     if measured.raw["rows"] < (1 - tolerance) * rows_before:
-        return f"The list has {measured.raw['rows']:,} rows, and the stored {baseline.vintage} has {rows_before:,}"
+        return (
+            f"The list has {measured.raw['rows']:,} rows, but the existing {baseline.vintage} vintage has "
+            f"{rows_before:,}"
+        )
     return None
 
 

@@ -109,7 +109,8 @@ class _Download:
         self._check_content(headers)
         if _modified(headers) not in (None, _modified(self.lookup_headers)):
             raise TransferError(
-                f"{self.safe_url} changed during the download, so a release is being posted. Try again later."
+                f"{self.safe_url} changed during the download, so a new release is probably being posted. "
+                "Try again later."
             )
         self._check_not_truncated(headers)
 
@@ -155,8 +156,10 @@ class _Download:
             # If the whole of the expected file arrived, another download would only give the same bytes.
             is_expected_file = _stamp(headers) is not None and _stamp(headers) == _stamp(self.lookup_headers)
             if _file_size(headers) and is_expected_file:
-                raise TransferError(f"{self.safe_url} is not the data: {error}") from error
-            raise TransientError(f"{self.safe_url} sent a cut file or an error page, not the data: {error}") from error
+                raise TransferError(f"{self.safe_url} is not the expected data file: {error}") from error
+            raise TransientError(
+                f"{self.safe_url} sent a truncated file or an error page instead of the data: {error}"
+            ) from error
 
     def _check_not_truncated(self, headers: httpx.Headers) -> None:
         expected_size = _file_size(self.lookup_headers)
@@ -170,10 +173,13 @@ class _Download:
         content_hash = sha256(self.target)
         if content_hash not in self.earlier_hashes:
             self.earlier_hashes.add(content_hash)
-            raise TransientError(f"{self.safe_url} gives no length, and no two downloads of it have agreed.")
+            raise TransientError(
+                f"{self.safe_url} does not report its size, and repeated downloads differed, so the file may be "
+                "incomplete."
+            )
 
     def _truncation_error(self) -> TransientError:
-        return TransientError(f"The download of {self.safe_url} stopped short, at {self.received:,} bytes.")
+        return TransientError(f"The download of {self.safe_url} ended early, after {self.received:,} bytes.")
 
 
 def _last_byte(path: Path) -> bytes:
@@ -224,7 +230,7 @@ def _request(method: str, url: str, headers: Mapping[str, str] | None = None) ->
         advice = f"Check the network and any proxy setting, or give local files with {option('source')}."
         raise connection_error(problem, error, advice) from error
     except SOCKSError as error:  # httpx does not wrap this one
-        raise TransferError(f"Cannot reach {safe_url}: the proxy does not speak SOCKS5. {PROXY_ADVICE}") from error
+        raise TransferError(f"Cannot reach {safe_url}: the proxy does not support SOCKS5. {PROXY_ADVICE}") from error
     except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.TooManyRedirects) as error:
         raise TransferError(f"Cannot reach {safe_url} ({error}). Check the address.") from error
     except (UnicodeError, OverflowError):  # the socket module raises these for an invalid host name or port
@@ -232,7 +238,7 @@ def _request(method: str, url: str, headers: Mapping[str, str] | None = None) ->
     except httpx.HTTPError as error:
         if watcher.has_stalled:
             raise retry.StalledError(f"reach {safe_url}") from error
-        raise TransientError(f"The download of {safe_url} broke off ({error}).") from error
+        raise TransientError(f"The download of {safe_url} was interrupted ({error}).") from error
     finally:
         header_timer.cancel()
 
@@ -257,7 +263,7 @@ def _tls_context() -> ssl.SSLContext:
 
 def _check_status(response: httpx.Response, url: str) -> None:
     status = response.status_code
-    problem = f"{without_secrets(url)} answered {status} {response.reason_phrase}."
+    problem = f"{without_secrets(url)} returned {status} {response.reason_phrase}."
     if status in (404, 410):
         raise NotFoundError(f"{problem} Check the address.")
     if status in (401, 403):

@@ -99,7 +99,7 @@ def transferring(action: str) -> Iterator[None]:
         ) from error
     except MISSING_OR_REFUSED as error:
         raise TransferError(
-            f"Cannot {action}: refused ({error}). Check the bucket's name and your permissions."
+            f"Cannot {action}: access was denied ({error}). Check the bucket's name and your permissions."
         ) from error
     except (OSError, boto.BotoCoreError, boto.ClientError, *INTERRUPTED) as error:
         if retry.caused_by(error, PROXY_ERRORS):  # not chained, because it may quote the proxy's password
@@ -187,7 +187,7 @@ def _download(
         check_complete(target)
         check(target)
     except DataError as error:
-        raise TransferError(f"{url} is not the data: {error}") from error
+        raise TransferError(f"{url} is not the expected data file: {error}") from error
 
 
 def _chunks(filesystem: Any, url: str, metadata: dict[str, Any], start: int) -> Generator[bytes, None, None]:
@@ -208,7 +208,9 @@ def _chunks(filesystem: Any, url: str, metadata: dict[str, Any], start: int) -> 
             if response.get(version) != metadata.get(version):
                 raise TransferError(f"{url} changed during the download. Try again.")
             if start and not response.get("ContentRange", "").startswith(f"bytes {start}-"):
-                raise TransferError(f"The download of {url} broke off, and its server cannot resume. Try again.")
+                raise TransferError(
+                    f"The download of {url} was interrupted, and the server cannot resume it. Try again."
+                )
             while chunk := sync(filesystem.loop, response["Body"].read, CHUNK_BYTES):
                 stall_detector.record(chunk)
                 yield chunk

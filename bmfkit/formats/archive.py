@@ -132,7 +132,7 @@ def _sheets_in_workbook(path: Path) -> list[TableLocation]:
     with open_workbook(path) as workbook:
         sheets = workbook.sheets()
     if not sheets:
-        raise DataError(f"{path.name} has no sheet of cells. Check that it is the right file.")
+        raise DataError(f"{path.name} has no worksheets. Check that it is the right file.")
     data_sheets = [(name, is_hidden) for name, is_hidden in sheets if name != ABOUT_SHEET] or sheets
     return [TableLocation(path, "xlsx", name, "hidden" if is_hidden else None) for name, is_hidden in data_sheets]
 
@@ -142,7 +142,7 @@ def _tables_in_zip(path: Path) -> list[TableLocation]:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
     except zipfile.BadZipFile as error:
-        raise DataError(f"{path.name} is a damaged or cut zip. Get the file again.") from error
+        raise DataError(f"{path.name} is a damaged or truncated zip file. Get the file again.") from error
     _check_unpacked_size(path, sum(entry.file_size for entry in entries))
 
     if workbook_format(path):
@@ -268,7 +268,9 @@ def _decode(name: str, file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
         if decoder:
             yield decoder.decode(b"", final=True).encode()
     except UnicodeDecodeError as error:
-        problem = f"has the byte {error.object[error.start]:#x}, which is not in the encoding of the rest"
+        problem = (
+            f"has the byte {error.object[error.start]:#x}, which is not valid in the encoding of the rest of the file"
+        )
         raise encoding_error(error.object[: error.start], problem) from error
 
 
@@ -314,7 +316,10 @@ def _cleaned(name: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
         if b"\0" in chunk:
             # The IRS has padded fields with zero bytes, but a long run of them is a hole in a broken copy.
             if b"\0" * 128 in chunk:
-                raise DataError(f"{name} holds a run of zero bytes: it is damaged, or not text. Get it again.")
+                raise DataError(
+                    f"{name} contains a long run of zero bytes, so it is damaged or is not a text file. "
+                    "Get the file again."
+                )
             chunk = chunk.replace(b"\0", b"")
         if uses_cr is None and (first_ending := re.search(rb"\r\n?|\n", chunk)):
             uses_cr = first_ending[0] == b"\r"

@@ -171,14 +171,17 @@ class CsvReader:
         classified = classified.filter(is_done, ~pl.col(LINE).is_in(irregular.continuation_lines))
         self.lines_read += classified.height
         for number, text in classified.filter("is_header").select(LINE, "line").rows():
-            self._exclude(number, REPEATED_HEADER, "files were joined with their headers", text)
+            self._exclude(
+                number, REPEATED_HEADER, "it repeats the header, probably because files were concatenated", text
+            )
 
         regular = classified.filter("is_regular", ~pl.col("is_header"))
         regular_text = block if regular.height == len(lines) else _join_lines(regular["line"])
         batch = self._parse_regular_lines(regular_text, positions)
         if batch.height != regular.height:
             raise DataError(
-                f"{self.name} has {regular.height:,} whole lines from line {first_number:,}, but {batch.height:,} rows."
+                f"{self.name} could not be read reliably: {regular.height:,} lines, starting at line "
+                f"{first_number:,}, gave {batch.height:,} rows. Save the file again as CSV."
             )
         batch = self._merge(batch.with_columns(regular[LINE]), irregular.rows, positions)
 
@@ -335,7 +338,9 @@ class CsvReader:
     def _exclude(self, number: int, reason: str, detail: str, text: str) -> None:
         self.exclusions.append(Exclusion(self.name, number, reason, detail, text[:2000]))
         if len(self.exclusions) > MAX_MALFORMED_LINES:
-            raise DataError(f"Over {MAX_MALFORMED_LINES:,} lines are not rows. The first: {self.exclusions[0].error()}")
+            raise DataError(
+                f"Over {MAX_MALFORMED_LINES:,} lines could not be read as rows. The first: {self.exclusions[0].error()}"
+            )
 
 
 def _drop_lines(block: bytes, count: int) -> bytes:

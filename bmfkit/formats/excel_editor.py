@@ -303,7 +303,8 @@ def _widen_filters(sheet: Any, header_row: int, key_column: int, first: int, las
             continue
         if area.max_col < first - 1:  # widening would take in whatever is between the filter and the added columns
             warn(
-                f"On the sheet {sheet.title!r}, the added columns start at {get_column_letter(first)}, apart from the "
+                f"On the sheet {sheet.title!r}, the added columns start at {get_column_letter(first)}, and are not "
+                "next to the "
                 f"filter over {area.coord}. Widen the filter before you sort, or they will not move with their rows."
             )
             continue
@@ -373,7 +374,9 @@ def _warn_about_losses(source: Path, target: Path, load_warnings: Sequence[warni
             if feature not in lost:
                 lost.append(feature)
     if lost:
-        warn(f"{target.name} could not keep all of {source.name}, which is unchanged. Not kept: {'; '.join(lost)}.")
+        warn(
+            f"{target.name} is missing some features of {source.name}, which is unchanged. Not kept: {'; '.join(lost)}."
+        )
     if kept["charts"]:
         warn(f"The charts in {target.name} were redrawn, and may have lost some of their formatting.")
 

@@ -153,7 +153,7 @@ def choose_tables(
     if len(skipped) <= 1 and len(skipped) == len(mismatch_errors):  # there is no other table to suggest
         raise errors[0]
     summary = (
-        f"Nothing in {locations[0].path.name} fits: {_describe_skipped(skipped)}. "
+        f"No table in {locations[0].path.name} can be used: {_describe_skipped(skipped)}. "
         f"To read one of them, name it with {option('sheet')}."
     )
     if not errors:
@@ -197,7 +197,8 @@ def read_table(path: Path, spec: HeaderSpec | None = None) -> pl.DataFrame:
         selection = choose_tables(locations, lambda location: read(location, spec or HeaderSpec()))
     if len(selection.read) > 1:
         raise DataError(
-            f"{path.name} holds {len(selection.read)} tables, where one is wanted. Save it in a file of its own."
+            f"{path.name} holds {len(selection.read)} tables, but only one is expected. "
+            "Save the table that you want in its own file."
         )
     [table] = selection.read.values()
     selection.announce()

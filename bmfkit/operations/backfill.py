@@ -160,7 +160,7 @@ def _months_by_dataset(options: BackfillOptions) -> list[tuple[RunContext, list[
     names = datasets_named(options.dataset or (ALL if source == "workspace" else BMF))
     if (len(names) > 1 and source != "workspace") or (names != [BMF] and source == "nccs"):
         raise UsageError(
-            "NCCS has only the BMF, and a folder holds one dataset. "
+            "NCCS has only the BMF, and a source folder can hold only one dataset. "
             f"Give one {option('dataset')} and a {option('source')} for it."
         )
 
@@ -194,7 +194,10 @@ def _find_months(context: RunContext, source: str) -> list[Month]:
         return _stored_and_mirrored_months(context)
     folder = Path(source).expanduser()
     if not folder.is_dir():
-        raise UsageError(f"{source} is not a folder. The source is nccs, workspace, or a folder of months.")
+        raise UsageError(
+            f"{source} is not a folder. "
+            "The source must be `nccs`, `workspace`, or a folder with a file or subfolder for each month."
+        )
     sources = defaultdict(list)
     for path in sorted(folder.iterdir()):
         is_data = (path.is_dir() and not path.name.startswith(".")) or is_data_name(path.name)
@@ -294,7 +297,9 @@ def _build_months(
     for manifest in catalog.manifests(context.workspace, context.dataset_name):
         if manifest.vintage in untouched and not manifest.is_trusted:
             yield MonthResult(
-                manifest.vintage, "failed", error="It was judged again, now that an earlier month has come."
+                manifest.vintage,
+                "failed",
+                error="It failed its checks when it was compared with a newly built earlier month.",
             )
 
 
@@ -378,7 +383,9 @@ def _connect_to_cluster(scheduler: str, months_at_once: int | None, progress: Pr
     try:
         from distributed import Client
     except ImportError as error:
-        raise UsageError(f"{option('scheduler')} needs dask. Install bmfkit with the extra `cluster`.") from error
+        raise UsageError(
+            f"{option('scheduler')} needs Dask. Install bmfkit with the `cluster` extra: bmfkit[cluster]."
+        ) from error
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -392,7 +399,7 @@ def _connect_to_cluster(scheduler: str, months_at_once: int | None, progress: Pr
             return
         has_workers = bool(client.nthreads())
         if had_workers and not has_workers:
-            progress.say(f"The cluster at {scheduler} has no workers. Waiting for one; Ctrl-C stops.")
+            progress.say(f"The cluster at {scheduler} has no workers. Waiting for one. Press Ctrl-C to stop.")
         next_check = time.monotonic() + SECONDS_BETWEEN_CLUSTER_CHECKS
         had_workers = has_workers
 

@@ -239,7 +239,7 @@ def remove(
             damage = raw_copies.built_from(workspace, manifest).damage(paths, thorough=True)
             if damage:
                 raise DataError(
-                    f"{paths.vintage} could never be built again, since {damage}. "
+                    f"{paths.vintage} was not removed, because it could never be rebuilt: {damage}. "
                     f"To remove it anyway, add {option('force', True)}."
                 )
         if yes:

@@ -162,7 +162,8 @@ def load_checkpoint(
     built = catalog.find(store.paths)
     if built and built.source.sha256 != found[0].fingerprint.input:
         warn(
-            f"These checkpoints are of another source than the {built.vintage} that is built, such as a failed reissue."
+            f"These checkpoints come from a different source than the built {built.vintage} vintage, such as a "
+            "corrected file that failed its checks."
         )
     stages = (name.partition("_")[2] for name in context.planned_checkpoints)
     versions = {stage: checkpoint.metadata.version for stage, checkpoint in zip(stages, found, strict=True)}
@@ -326,7 +327,7 @@ def overdue(max_age: int, root: PathLike | None = None) -> list[str]:
     problems = [problem for dataset in DATASETS for problem in _problems(workspace, dataset, max_age)]
     if not catalog.manifests(workspace):
         problems.append("No vintage has been built. Run `bmfkit run`.")
-    # A run that was too early is no failure, and does not clear one.
+    # Ignore runs made before the IRS posted the month: they are not failures, and do not clear an earlier failure.
     attempts = runs(root).filter(pl.col("status") != NotPostedError.log_status)
     for last in attempts.unique("dataset", keep="last", maintain_order=True).to_dicts():
         if last["status"] in ("failed", "killed") or last["verdict"] == "failed":
@@ -344,7 +345,10 @@ def _problems(workspace: Workspace, dataset: str, max_age: int) -> Iterator[str]
     age = (dt.date.today() - catalog.parse_date(default.release_date)).days
     if age > max_age:
         label = default.paths(workspace).label
-        yield f"The default vintage, {label}, is {age} days old, over {max_age}. Run `bmfkit run{flag}`."
+        yield (
+            f"The default vintage, {label}, is {age} days old, which is over the limit of {max_age}. "
+            f"Run `bmfkit run{flag}`."
+        )
 
     failed = {manifest.vintage for manifest in manifests if manifest.verdict != "passed"}
     failed |= {paths.vintage for paths in site.failures(workspace) if paths.dataset == dataset}

@@ -184,7 +184,7 @@ def _report_of_type_problems(problems: list[Row]) -> Report:
         count=len(problems),
         seen=f"Missing, or of the wrong type: {', '.join(row['column'] for row in problems)}",
         expected="the declared columns",
-        advice="Validate the table as bmfkit wrote it.",
+        advice="Validate the original file that bmfkit wrote, with its columns unchanged.",
         examples=problems,
     )
     return Report(None, [failure])

@@ -42,7 +42,10 @@ def commit(build: Build, report: Report, phases: Phases) -> Manifest:
         note(f"{plan.paths.label} {phase.note}.")
     names = [column["name"] for column in manifest.columns]
     if plan.existing and (dropped := [each["name"] for each in plan.existing.columns if each["name"] not in names]):
-        warn(f"{manifest.vintage} no longer has {listed(dropped)}: no transform in the settings makes that.")
+        warn(
+            f"{manifest.vintage} no longer has {listed(dropped)}: the transforms in bmfkit.toml do not create such "
+            "a column."
+        )
     return manifest
 
 

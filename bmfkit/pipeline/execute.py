@@ -78,9 +78,9 @@ def _extract(plan: Plan, phases: Phases) -> tuple[Plan, RawCopy]:
             plan = make_plan(plan.context, plan.source, fetched=copy)
             phase.status = "done"
         elif damage:
-            problem = f"The raw copy {damage}. Restore it, or give its source again with {option('source')}."
+            problem = f"The raw copy {damage}. Restore it, or pass the original file again with {option('source')}."
             if must_read:
-                raise DataError(f"{plan.paths.vintage} was left as it is. {problem}")
+                raise DataError(f"{plan.paths.vintage} was not changed. {problem}")
             warn(problem)
         assert copy, "a source has been fetched by now"
         refuse_unsafe_replacement(plan)
@@ -121,7 +121,7 @@ def planned_phases(plan: Plan) -> list[Phase]:
 
 
 def _mark_in_use(plan: Plan, copy: RawCopy) -> None:
-    """Have later runs build from this copy. Rebuilding from the old copy must not displace a failed reissue."""
+    """Make later runs build from this copy. Rebuilding from the old copy must not displace a failed reissue."""
     if isinstance(plan.source, Source) or not plan.is_same_input:
         raw_copies.mark_in_use(plan.paths, copy, plan.release, plan.read_options)
 
@@ -180,14 +180,20 @@ def _post_validate(build: Build, stages: dict[str, PreparedStage], phases: Phase
             columns += [replace(column, rule=None) if is_stale else column for column in prepared.columns]
         table = combine_checkpoints(list(build.checkpoints.values()))
         if missing := sorted({column.name for column in columns}.difference(table.schema)):
-            raise DataError(f"The checkpoints are too old to reuse: they lack {listed(missing)}. Run without them.")
+            raise DataError(
+                f"The checkpoints are too old to reuse: they lack {listed(missing)}. "
+                f"Run again without {option('from_checkpoint')}."
+            )
         profile = measure_table(table, columns, plan.context.dataset.profile_spec, plan.context.lookups)
         build.measured = replace(build.measured, table=profile)
 
         user_stages = [prepared for prepared in stages.values() if isinstance(prepared.stage, UserStage)]
         user_columns = [column.name for prepared in user_stages for column in prepared.columns]
         if empty := listed(name for name in user_columns if not profile["columns"][name]["distinct"]):
-            warn(f"Your column {empty} is null in every row. If it is looked up, check the keys' case and spelling.")
+            warn(
+                f"Your column {empty} is null in every row. If its values come from a lookup table, check the "
+                "capitalization and spelling of the table's keys."
+            )
 
 
 def _write_outputs(build: Build, stages: dict[str, PreparedStage], phases: Phases) -> None:

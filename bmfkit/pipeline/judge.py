@@ -55,7 +55,7 @@ def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) ->
         page = site.failure_files(paths)(PAGE)
         consequence = "No table was written."
         if paths.output(MANIFEST).exists():
-            consequence = f"The {paths.vintage} already in the workspace is untouched."
+            consequence = f"Your existing {paths.vintage} data is untouched."
         attempt = Attempt(documents.now(), plan.input_hash, (plan.copy or plan.source).release_date, consequence)
         evaluate.store_failure(paths, replace(report, attempt=attempt), exclusions, is_built=bool(plan.reusable_report))
 
@@ -67,9 +67,12 @@ def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) ->
         good_files = [paths.workspace.root / file.path for file in plan.existing.source.files]
         good_source = good_files[0] if len(good_files) == 1 else good_files[0].parent
         command = paths.named(month_of(paths.vintage)).run_command
-        lines.append(f"To withdraw this source: {command} --source {good_source}")
+        lines.append(f"To go back to the previous source, run: {command} --source {good_source}")
     if not plan.context.options.strict and all(check.severity != "fatal" for check in failed):
-        lines.append(f"To replace a build that passed, {option('strict', False)} also needs {option('replace', True)}.")
+        lines.append(
+            f"To replace a build that passed its checks, use {option('replace', True)} as well as "
+            f"{option('strict', False)}."
+        )
     raise GateError("\n".join([*lines, f"Report: {page}"]))
 
 
@@ -96,12 +99,12 @@ def refuse_unsafe_replacement(plan: Plan, scope: Scope | None = None) -> None:
     if isinstance(plan.source, RawCopy) and built in copies:
         hashes = [copy.sha256 for copy in copies]
         if plan.input_hash in hashes and plan.input_hash not in hashes[copies.index(built) :]:
-            raise UsageError(f"{name} has since been built from a later copy than this one. {advice}")
+            raise UsageError(f"{name} was built from a newer copy of the source than this one. {advice}")
     is_reissue = any(copy.sha256 == built.sha256 and copy.locations == locations for copy in (built, *copies))
     if is_reissue and plan.copy and _is_older(plan.copy, built):
         raise DataError(
             f"{locations[0]} is dated earlier than the copy that {name} was built from, so the server may be "
-            f"out of date. It was saved, but not built. Try again later. {advice}"
+            f"out of date. The download was saved, but not built. Try again later. {advice}"
         )
     may_be_wider = scope.is_wider_than(existing.scope) if scope else not existing.scope.national
     if may_be_wider:

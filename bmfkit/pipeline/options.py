@@ -72,7 +72,7 @@ class RunOptions(BuildOptions):
     def __post_init__(self) -> None:
         if self.sample and (self.source or self.state or self.publish):
             others = f"{option('source')}, {option('state')} or {option('publish')}"
-            raise UsageError(f"The sample is made up, so it takes no {others}.")
+            raise UsageError(f"The sample is made up, so it cannot be combined with {others}.")
 
     @property
     def requested_month(self) -> str | None:
@@ -144,16 +144,16 @@ class RunContext:
         resume, stop, publish = option("from_checkpoint"), option("stop_after"), option("publish")
         resumed = self.resumed_checkpoints
         if resumed and options.force:
-            raise UsageError(f"{resume} reuses checkpoints, so it cannot go with {option('force', True)}.")
+            raise UsageError(f"{resume} reuses checkpoints, so it cannot be combined with {option('force', True)}.")
         if set(self.forced_checkpoints) & set(resumed):
-            raise UsageError(f"{option('force_stage')} names a checkpoint that {resume} reuses.")
+            raise UsageError(f"{option('force_stage')} names a stage that {resume} would reuse. Choose a later stage.")
         if len(self.planned_checkpoints) < len(resumed):
             raise UsageError(f"{stop} names a stage before the one in {resume}.")
         if not options.checkpoints and (resumed or options.stop_after or options.checkpoint_dir):
             others = f"{resume}, {stop} or {option('checkpoint_dir')}"
-            raise UsageError(f"{option('checkpoints', False)} cannot go with {others}.")
+            raise UsageError(f"{option('checkpoints', False)} cannot be combined with {others}.")
         if options.publish and options.stop_after:
-            raise UsageError(f"{publish} needs a whole run, so it cannot go with {stop}.")
+            raise UsageError(f"{publish} needs a complete run, so it cannot be combined with {stop}.")
         if options.publish and not (options.publish.startswith("s3://") and options.publish[5:].strip("/")):
             raise UsageError(f"{publish} takes s3://bucket or s3://bucket/prefix.")
 

@@ -107,7 +107,7 @@ class RunResult:
 
 @takes_options(RunOptions)
 def run(options: RunOptions) -> RunResult:
-    """Build one month, reusing whatever is fresh.
+    """Download, clean and check one month of data, reusing any checkpoints that are up to date.
 
     Args:
         year, month, vintage: The month to build: `run(2026, 4)` or `run("2026-04")`. By default, the source's date.
@@ -155,7 +155,10 @@ def run(options: RunOptions) -> RunResult:
     default_dataset = ALL if options.sample and not applies_to_one_dataset else BMF
     names = datasets_named(options.dataset or default_dataset)
     if len(names) > 1 and applies_to_one_dataset:
-        raise UsageError(f"A source, a sheet, a column or a stage cannot go with {option('dataset', ALL)}.")
+        raise UsageError(
+            "Options that name a source, sheet, column or stage apply to one dataset, so they cannot be combined "
+            f"with {option('dataset', ALL)}."
+        )
     with reporting(options.progress) as progress:
         if options.sample:
             options = _in_sample_folder(options)
@@ -224,7 +227,9 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
     try:
         context = RunContext.of(options, dataset_name)
     except BmfError:
-        if not options.dry_run and workspace.run_log.exists():  # a monitor must hear of broken settings
+        if (
+            not options.dry_run and workspace.run_log.exists()
+        ):  # log the error, so that monitoring notices broken settings
             with recording(workspace, phases):
                 raise  # the recording logs the error
         raise
@@ -248,7 +253,7 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
 
                 announce_failures(workspace, dataset_name, options.publish, context.endpoints)
             raise
-    site.refresh_or_warn(workspace)  # the index shows the run log, which has this run only now
+    site.refresh_or_warn(workspace)  # the index shows the run log, which now includes this run
     if isinstance(outcome, NotPostedError):
         raise outcome
     return outcome
@@ -276,10 +281,10 @@ def _run_every_dataset(options: RunOptions, progress: Progress) -> RunResult:
 
 def _warn_of_stale_checkpoints(plan: Plan) -> None:
     if plan.resumes_old_input:
-        warn("Reusing the checkpoints as asked, but they are stale: the input changed.")
+        warn("Reusing the checkpoints as requested, but they are stale: the input changed.")
     for name, checkpoint in plan.checkpoints.items():
         if checkpoint.reuses_stale:
-            warn(f"Reusing {name} as asked, but it is stale: {checkpoint.reason}.")
+            warn(f"Reusing {name} as requested, but it is stale: {checkpoint.reason}.")
 
 
 def recording(workspace: Workspace, phases: Phases) -> AbstractContextManager[RunRecord]:

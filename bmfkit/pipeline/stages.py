@@ -20,7 +20,7 @@ class CheckpointPlan:
     """Whether a run reuses a checkpoint or computes it."""
 
     reuse: Checkpoint | None = None
-    reason: str | None = None  # why the checkpoint is not fresh; `from_checkpoint` reuses it all the same
+    reason: str | None = None  # why the checkpoint is not fresh; `from_checkpoint` reuses it anyway
 
     @property
     def reuses_stale(self) -> bool:

@@ -43,14 +43,14 @@ def url_of(destination: str, manifest: Manifest, folder: str, name: str) -> str:
 
 
 def announce_failures(workspace: Workspace, dataset: str, destination: str, endpoints: Endpoints) -> None:
-    """Record in the index which issues failed their checks, so that `check` warns its readers as it would here."""
+    """Record in the index which releases failed their checks, so that `check` warns its readers as it would here."""
     has_good_vintage = any(manifest.is_trusted for manifest in catalog.manifests(workspace, dataset))
     if not (has_good_vintage and _failed_issues(workspace, dataset)):
         return
     try:
         update_index(s3.connect(endpoints, anonymous=False), destination.rstrip("/"), workspace, dataset)
     except BmfError as error:  # the failed check is the error to report
-        warn(f"Readers of {destination} will not be told that an issue failed its checks. {error}")
+        warn(f"Readers of {destination} will not be warned that a newer release failed its checks. {error}")
 
 
 def update_index(
@@ -99,7 +99,7 @@ class _Bucket:
         content = self.filesystem.cat_file(manifest_url)
         manifest = Manifest.decode(content, manifest_url)
         if not is_known(manifest.dataset) or manifest_url != url_of(self.destination, manifest, "processed", MANIFEST):
-            raise DataError(f"{manifest_url} is not where this release of bmfkit would publish it.")
+            raise DataError(f"{manifest_url} is not at a path that this version of bmfkit publishes to.")
         entry = Entry(
             dataset=manifest.dataset,
             vintage=manifest.vintage,
@@ -160,7 +160,10 @@ def _current_entries(bucket: _Bucket, old: Index, uploaded: Manifest | None) -> 
     """Return an entry for each month in the bucket. A month that is being uploaded keeps the entry that it had."""
     listed = bucket.list_manifests()
     if not listed and not old.vintages and uploaded:
-        warn(f"Without permission to list {bucket.destination}, its new index omits any month that is already there.")
+        warn(
+            f"You do not have permission to list {bucket.destination}, so the new index omits any months that were "
+            "published there earlier."
+        )
     entries = {entry.key: entry for entry in old.vintages if not _is_withdrawn(entry, bucket, listed)}
     indexed = {entry.manifest_etag for entry in old.vintages}
     unchanged = {entry.key for entry in old.vintages if entry.manifest_etag in listed.values()}

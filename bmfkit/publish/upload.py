@@ -64,8 +64,9 @@ def publish(
     with phases.timing("publishing") as phase, tempfile.TemporaryDirectory() as scratch:
         if not report.passed:
             raise GateError(
-                f"{manifest.vintage} was built, but not published: it failed a gate, "
-                f"and {option('strict', False)} does not accept a failed gate."
+                f"{manifest.vintage} was built, but not published: it failed a quality check. "
+                f"To publish it anyway, name the failed gate with {option('accept')}; {option('strict', False)} is "
+                "not enough."
             )
         if manifest.build == "stale":
             raise UsageError(
@@ -108,10 +109,12 @@ def _refuse_to_overwrite_better_data(filesystem: Any, paths: VintagePaths, ours:
     elif not ours.scope.national:
         csv = s3.head(filesystem, url_of(destination, ours, "processed", CSV))
         if csv and not csv["Metadata"]:
-            problem = f"was not published by bmfkit, so it may be the nation, and this one covers only {ours.scope}"
+            problem = (
+                f"was not published by bmfkit, so it may cover the whole nation, while yours covers only {ours.scope}"
+            )
     if problem:
         raise UsageError(
-            f"{ours.vintage} was built, but not published. The one in {url.rpartition('/')[0]} {problem}. "
+            f"{ours.vintage} was built, but not published. The existing copy in {url.rpartition('/')[0]} {problem}. "
             f"Publish under another prefix, or to overwrite it, add {option('replace', True)}."
         )
 
@@ -128,15 +131,15 @@ def _is_kept_under_second_name(filesystem: Any, theirs: Manifest, ours: Manifest
 
 def _what_would_be_lost(theirs: Manifest, ours: Manifest, paths: VintagePaths) -> str | None:
     if not ours.scope.covers(theirs.scope.areas):
-        return f"covers {theirs.scope}, and this one only {ours.scope}"
+        return f"covers {theirs.scope}, while yours covers only {ours.scope}"
     if theirs.release != ours.release:
-        return f"holds the release of {theirs.release}, and this one that of {ours.release}"
+        return f"contains the release of {theirs.release}, while yours contains the release of {ours.release}"
     if theirs.source.sha256 != ours.source.sha256 and theirs.release_date > ours.release_date:
-        return f"is from {theirs.release_date}, and this one from {ours.release_date}"
+        return f"is from {theirs.release_date}, while yours is from {ours.release_date}"
     if _is_unseen_correction(theirs, ours, paths):
         return "was built from a later source, which this workspace does not have"
     if _has_lost_rows(theirs, ours):
-        return f"has more rows: {theirs.rows:,}, where this one has {ours.rows:,}"
+        return f"has more rows: {theirs.rows:,}, while yours has {ours.rows:,}"
     is_same_table = theirs.outputs[PARQUET].sha256 == ours.outputs[PARQUET].sha256
     if CSV in theirs.outputs and CSV not in ours.outputs and not is_same_table:
         return f"has a CSV, which would be left out of date unless you add {option('outputs', 'csv')}"

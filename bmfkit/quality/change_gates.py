@@ -19,7 +19,7 @@ REISSUE_TOLERANCE = 0.02
 #: The positions of the two EINs that `top_eins_by_area` has for each area.
 START_OF_TOP_PERCENT = 0
 HIGHEST = -1
-TRUNCATED = "The source is probably truncated. Get it again."
+TRUNCATED = "The source is probably truncated. Download or copy it again."
 
 
 @gate("error", "A state's file is probably missing. Add it to the source.")
@@ -41,8 +41,10 @@ def lost_states(measured: GateInput, tolerance: float) -> GateOutcome | None:
         failed=is_too_many and not is_subset and _is_comparable(measured, earlier),
         warns=is_too_many,
         count=len(lost),
-        seen=f"{earlier.vintage} has {listed(lost, most=30)}, and this does not" if lost else "No state is gone",
-        expected=f"every state of {earlier.vintage}",
+        seen=f"States in {earlier.vintage} that are now missing: {listed(lost, most=30)}"
+        if lost
+        else "No state is missing",
+        expected=f"every state that was in {earlier.vintage}",
         examples=[{"state": area, "before": earlier.rows_by_area.get(area, 0)} for area in lost],
     )
 
@@ -62,7 +64,7 @@ def nation_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
             failed=has_shrunk and (_is_comparable(measured, earlier) or should_grow),
             warns=has_shrunk,
             count=max(before - now, 0),
-            seen=f"{counted(now, 'row')} against {before:,} in {earlier.vintage} ({now / before - 1:+.1%})",
+            seen=f"{counted(now, 'row')}, compared with {before:,} in {earlier.vintage} ({now / before - 1:+.1%})",
             expected=f"a loss of at most {percent(tolerance)}",
         )
     return None
@@ -70,7 +72,7 @@ def nation_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
 
 @gate("error", TRUNCATED, tolerance=0.2)
 def state_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """Each state of 1,000 rows or more loses at most this share of them, and keeps some of its highest EINs."""
+    """Each state with 1,000 rows or more loses at most this share of its rows, and keeps some of its highest EINs."""
     if not measured.earlier:
         return None
     shrunk: list[Row] = []
@@ -90,8 +92,9 @@ def state_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
         failed=failed,
         warns=bool(shrunk),
         count=len(shrunk),
-        seen=", ".join(map(_describe_state_loss, shrunk[:8])) or "No state shrank that much",
-        expected=f"a loss of at most {percent(tolerance)}, spread over the EINs",
+        seen=", ".join(map(_describe_state_loss, shrunk[:8]))
+        or f"No large state lost more than {percent(tolerance)} of its rows",
+        expected=f"a loss of at most {percent(tolerance)}, and not from the end of the file",
         examples=shrunk,
     )
 
@@ -111,8 +114,8 @@ def _ends_before(measured: GateInput, baseline: Baseline, area: str, position: i
 def _describe_state_loss(loss: Row) -> str:
     if loss["cut"] and loss["rows"] >= 0.99 * loss["before"]:
         return f"{loss['state']} lost all its highest EINs since {loss['in']}"
-    text = f"{loss['state']} lost {1 - loss['rows'] / loss['before']:.0%} since {loss['in']}"
-    return f"{text}, with all its highest EINs" if loss["cut"] else text
+    text = f"{loss['state']} lost {1 - loss['rows'] / loss['before']:.0%} of its rows since {loss['in']}"
+    return f"{text}, including all its highest EINs" if loss["cut"] else text
 
 
 @gate("error", TRUNCATED, tolerance=REISSUE_TOLERANCE)
@@ -132,7 +135,7 @@ def reissue_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None
     return GateOutcome(
         failed=bool(shrunk),
         count=len(shrunk),
-        seen=f"Against the build that it replaces, {losses or 'no state shrank that much'}",
+        seen=f"Compared with the build that it replaces, {losses or 'no state lost too many rows'}",
         expected=f"a loss of at most {percent(tolerance)}" + (", and not from the end of the file" if cut else ""),
         examples=shrunk,
     )
@@ -146,7 +149,7 @@ def shrunk_areas(
     return [row for row in rows if row["before"] - row["rows"] > max(1, tolerance * row["before"])]
 
 
-@gate("error", "The source has lost the column's values. Get the source again.", tolerance=0.5)
+@gate("error", "The column's values are missing from the source. Download or copy the source again.", tolerance=0.5)
 def column_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """Each column loses at most this share of its filled values, overall and in each state of 1,000 rows or more."""
     baselines = [baseline for baseline in measured.previous_and_replaced if baseline.filled_by_area]
@@ -163,7 +166,8 @@ def column_shrinks(measured: GateInput, tolerance: float) -> GateOutcome | None:
         failed=failed,
         warns=bool(losses),
         count=len(losses),
-        seen=listed(map(_describe_completeness, losses)) or "No column lost that many values",
+        seen=listed(map(_describe_completeness, losses))
+        or f"No column lost more than {percent(tolerance)} of its values",
         expected=f"a loss of at most {percent(tolerance)} of a column's values",
         examples=losses,
     )
@@ -188,12 +192,13 @@ def completeness_shift(measured: GateInput, tolerance: float) -> GateOutcome | N
     changes = completeness_changes(measured)
     if not changes:
         return None
+    points = f"{tolerance * 100:g} percentage points"
     moved = [change for change in changes if abs(change["now"] - change["before"]) > tolerance]
     return GateOutcome(
         failed=bool(moved),
         count=len(moved),
-        seen=listed(map(_describe_completeness, moved)) or "No column moved that much",
-        expected=f"at most {tolerance * 100:g} points",
+        seen=listed(map(_describe_completeness, moved)) or f"No column's completeness changed by more than {points}",
+        expected=f"a change of at most {points}",
         examples=moved,
     )
 

@@ -30,10 +30,10 @@ def has_rows(measured: GateInput, tolerance: float) -> GateOutcome:
     """The source has at least one row."""
     rows = measured.raw["rows"]
     seen = counted(rows, "row") if rows else "The source has a header but no rows"
-    return GateOutcome(failed=rows == 0, count=rows, seen=seen, expected="at least one")
+    return GateOutcome(failed=rows == 0, count=rows, seen=seen, expected="at least one row")
 
 
-@gate("error", "The file was probably cut short, between two lines. Get it again.")
+@gate("error", "The IRS sorts its files by EIN, so this file was probably cut short. Download or copy it again.")
 def truncated_files(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """At most this many files are sorted by EIN, as the IRS's are, but stop before the highest EINs."""
     files = measured.reading.get("sorted_files")
@@ -48,8 +48,11 @@ def truncated_files(measured: GateInput, tolerance: float) -> GateOutcome | None
     return GateOutcome(
         failed=len(cut) > tolerance,
         count=len(cut),
-        seen=listed(f"{row['file']} stops at EIN {row['last_ein']}" for row in cut) or "No file stops early",
-        expected=f"EINs up to the prefix {cut[0]['expected_prefix']}" if cut else "the highest EINs",
+        seen=listed(f"{row['file']} stops at EIN {row['last_ein']}" for row in cut)
+        or "No file appears to be cut short",
+        expected=f"EINs up to the prefix {cut[0]['expected_prefix']}"
+        if cut
+        else "each sorted file to reach the highest EINs",
         examples=cut,
     )
 
@@ -91,7 +94,7 @@ def malformed_lines(measured: GateInput, tolerance: float) -> GateOutcome:
     )
 
 
-@gate("warning", "Check that these tables hold no rows that you need.")
+@gate("warning", "Check that the skipped sheets or files have no rows that you need.")
 def unread_tables(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """At most this many sheets, or files in a zip, were skipped."""
     skipped = measured.reading.get("passed_over")
@@ -106,12 +109,12 @@ def unread_tables(measured: GateInput, tolerance: float) -> GateOutcome | None:
     )
 
 
-@gate("warning", "The source's files overlap, as eo_pr.csv and eo4.csv do. The exclusions file lists the repeats.")
+@gate("warning", "The source's files overlap, as eo_pr.csv and eo4.csv do. The exclusions file lists the duplicates.")
 def repeated_rows(measured: GateInput, tolerance: float) -> GateOutcome:
     """At most this share of the lines repeat an earlier row exactly. Repeats are excluded."""
     repeats = measured.reading["excluded"].get(EXACT_REPEAT, NO_FINDING)
     lines = measured.reading["lines_read"]
-    return within_share(repeats, lines, tolerance, "exact repeat was excluded", "exact repeats were excluded")
+    return within_share(repeats, lines, tolerance, "duplicate row was excluded", "duplicate rows were excluded")
 
 
 @gate("warning", "All of these rows were kept. A lookup by EIN uses the first row.")
@@ -127,7 +130,9 @@ def raw_schema(measured: GateInput, tolerance: float) -> GateOutcome:
     """The raw fields pass their pandera schema. The tolerance is the failures allowed, as a share of the rows."""
     failures = measured.raw["schema_failures"]
     rows = measured.raw["rows"]
-    return within_share(failures, rows, tolerance, "raw value breaks the schema", "raw values break the schema")
+    return within_share(
+        failures, rows, tolerance, "raw value has an invalid format", "raw values have an invalid format"
+    )
 
 
 @gate("fatal", "A checkpoint is damaged, or bmfkit has a bug. Rebuild the month, and report a bug if it fails again.")
@@ -143,12 +148,14 @@ def rows_preserved(measured: GateInput, tolerance: float) -> GateOutcome:
 
 @gate(
     "error",
-    "The column is shifted, or is in a form that bmfkit cannot read reliably. Look at the examples.",
+    "The values may be in the wrong column, or in a format that bmfkit cannot read reliably. See the examples.",
     tolerance=0.01,
     needs_table=True,
 )
 def unparsed_values(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """At most this share of a column's values parse to null, and no state of 1,000 rows or more loses all of them."""
+    """At most this share of a column's values cannot be parsed, and so become null. In each state with 1,000 rows or
+    more, at least one of the column's values can be parsed.
+    """
     if not measured.table:
         return None
     is_legacy = measured.reading["layout"] == Layout.LEGACY
@@ -162,15 +169,15 @@ def unparsed_values(measured: GateInput, tolerance: float) -> GateOutcome | None
         filled = sum(measured.raw["filled_by_area"][name].values())
         emptied = _emptied_areas(measured, name, measured.table["lost_by_area"][name])
         if lost["count"] > tolerance * filled or emptied:
-            where = f", and all in {', '.join(emptied)}" if emptied else ""
-            problems.append(f"{name} parses to null in {lost['count']:,} of {filled:,} values{where}")
+            where = f", including every value in {', '.join(emptied)}" if emptied else ""
+            problems.append(f"{name} could not be parsed in {lost['count']:,} of {filled:,} rows{where}")
             for row in lost["examples"][:2]:
                 examples.append({"column": name, "value": row[name], "EIN": row["EIN"], "NAME": row["NAME"]})
     return GateOutcome(
         failed=bool(problems),
         count=count,
-        seen="; ".join(problems) or counted(count, "filled value parses to null", "filled values parse to null"),
-        expected=f"at most {percent(tolerance)} of a column",
+        seen="; ".join(problems) or f"{counted(count, 'value')} could not be parsed",
+        expected=f"at most {percent(tolerance)} of each column's values",
         examples=examples,
     )
 
@@ -185,19 +192,21 @@ def _emptied_areas(measured: GateInput, name: str, lost_by_area: Mapping[str, in
     return emptied
 
 
-@gate("error", "A lookup table or a transform gives values that its column does not allow.", needs_table=True)
+@gate("error", "A lookup table or a transform produced values that the column does not allow.", needs_table=True)
 def processed_schema(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """The derived columns pass their pandera schema. The tolerance is the failures allowed, as a share of the rows."""
     if not measured.table:
         return None
     failures = measured.table["schema_failures"]
     rows = measured.table["rows"]
-    return within_share(failures, rows, tolerance, "value breaks the schema", "values break the schema")
+    return within_share(failures, rows, tolerance, "processed value is invalid", "processed values are invalid")
 
 
-@gate("warning", "These codes were kept, but have no label.", needs_table=True)
+@gate("warning", "The codes were kept, and their labels are null.", needs_table=True)
 def new_codes(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """At most this many codes are new: not in a lookup table, not known to be undefined, and not seen last time."""
+    """At most this many codes are new. A code is new if it is not in its lookup table, is not known to be undefined,
+    and was not in the previous vintage.
+    """
     if not measured.table:
         return None
     previous_codes = measured.previous.unknown_codes if measured.previous else []
@@ -209,7 +218,7 @@ def new_codes(measured: GateInput, tolerance: float) -> GateOutcome | None:
     return GateOutcome(
         failed=len(new) > tolerance,
         count=len(new),
-        seen=counted(len(new), "new code"),
+        seen=counted(len(new), "new code has no label", "new codes have no label"),
         expected="none",
         examples=sorted(new, key=lambda code: -code["rows"]),
     )

@@ -23,9 +23,13 @@ def newest_month(months: pl.Series) -> str | None:
     return f"{newest // 100}-{newest % 100:02}"
 
 
-@gate("warning", "The list is dated by its content, so it does not count as that month's.", tolerance=1)
+@gate(
+    "warning",
+    "The file is probably an older release, so bmfkit uses that earlier date as its release date.",
+    tolerance=1,
+)
 def old_content(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """The release that the newest rulings or postings point to is at most this many months before the list's month."""
+    """The file is at most this many months older than its label, judging by its newest ruling or revocation."""
     implied = measured.raw.get("implied_release")
     if not implied or not measured.release or measured.reading["layout"] == Layout.LEGACY:
         return None
@@ -33,14 +37,14 @@ def old_content(measured: GateInput, tolerance: float) -> GateOutcome | None:
     return GateOutcome(
         failed=lag > tolerance,
         count=max(lag, 0),
-        seen=f"The newest rows are those of the release of {implied}",
-        expected=f"those of {measured.release}",
+        seen=f"The newest dates in the file match the {implied} release",
+        expected=f"the {measured.release} release",
     )
 
 
 @gate("error", "The source is an old copy, or its server is out of date. Get the current list.")
 def releases_in_order(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """The source does not repeat a release from before the previous vintage's, or before the build that it replaces."""
+    """The source is not a copy of a release that is older than the previous vintage, or than the build it replaces."""
     if not measured.previous_and_replaced or not measured.first_seen:
         return None
     newest = max(measured.previous_and_replaced, key=lambda baseline: baseline.release_date)
@@ -106,7 +110,7 @@ def release_date(workspace: Workspace, manifest: Manifest, report: Report, manif
 def describe_other_release(manifest: Manifest) -> str:
     """Say which release a vintage holds, or return "" if it holds that of its own month."""
     if manifest.release_date[:7] < manifest.release:
-        return f"holds the IRS's release of {manifest.release_date}, going by its content"
+        return f"contains the IRS's release of {manifest.release_date}, judging by its data"
     if manifest.release != manifest.vintage:
-        return f"holds the IRS's release of {manifest.release}, which NCCS names for a later month"
+        return f"contains the IRS's release of {manifest.release}, because NCCS labels its files with a later month"
     return ""

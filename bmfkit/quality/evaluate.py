@@ -35,11 +35,12 @@ class Policy:
                 raise unknown_value("gate", name, known)
             if known[name].severity == "fatal":
                 raise UsageError(
-                    f"The gate {name} cannot be accepted or loosened, because a run that fails it has no usable result."
+                    f"The gate {name} cannot be accepted or given a tolerance, because a run that fails it has no "
+                    "usable result."
                 )
         for name, tolerance in self.tolerances.items():
             if isinstance(tolerance, str) or not 0 <= tolerance < math.inf:
-                raise UsageError(f"The tolerance of {name} must be a number from zero up, like 0.05 for 5%.")
+                raise UsageError(f"The tolerance of {name} must be zero or a positive number, like 0.05 for 5%.")
 
     def limited_to(self, gates: Iterable[Gate]) -> "Policy":
         """Return the part of the policy that is about these gates."""
@@ -234,7 +235,10 @@ def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], de
         paths = manifest.paths(workspace)
         old_report = None if swap.obstacle(paths) else Report.stored_with(manifest, workspace)
         if not old_report:
-            warn(f"{manifest.vintage} could not be judged again. Run `{paths.rebuild_command}`.")
+            warn(
+                f"{manifest.vintage} could not be rechecked after an earlier month changed. "
+                f"Run `{paths.rebuild_command}`."
+            )
             continue
         own_policy = Policy(manifest.accepted, manifest.tolerances)
         measured = with_earlier_vintages(workspace, gate_input_of(manifest, old_report), manifests)
@@ -242,4 +246,7 @@ def judge_again(workspace: Workspace, since: Manifest, gates: Sequence[Gate], de
         manifests[position] = store_verdict(workspace, manifest, report, {})  # later vintages must see the new verdict
         if old_report.passed and not report.passed:
             failures = "; ".join(f"{check.name}: {check.seen}" for check in report.with_status("failed"))
-            warn(f"{manifest.vintage} was judged again, and now fails ({failures}). Queries skip it by default.")
+            warn(
+                f"{manifest.vintage} was rechecked because an earlier month changed, and now fails ({failures}). "
+                "Queries skip it by default."
+            )

@@ -181,7 +181,7 @@ def _what_failed(run: Row) -> str:
     """Describe a failed run of the log. Its error may have private paths or URLs, and the site may be public."""
     if run["verdict"] == "failed":
         return "The data failed its checks"
-    subject = f"The run of {run['vintage']}" if run["vintage"] else "The run"
+    subject = f"The run for {run['vintage']}" if run["vintage"] else "The run"
     if run["status"] == "killed":
         return f"{subject} was killed"
     if all(phase["name"] == "extraction" for phase in run["phases"]):

@@ -44,7 +44,7 @@ _SET_MONTH = Suggestion("set the month", "month", "--month")
 #: By gate name. These follow the gate's stored advice in messages and on pages.
 SUGGESTIONS = {
     "required_fields": [
-        Suggestion("say which IRS column a heading holds", "columns", "--column"),
+        Suggestion("map a heading to an IRS column", "columns", "--column"),
         Suggestion("continue with nulls", "strict", "--no-strict", False),
     ],
     "unread_tables": [Suggestion("choose the sheets to read", "sheet", "--sheet")],
@@ -162,7 +162,7 @@ class Report:
             tolerance=0,
             count=1,
             seen=problem.rstrip("."),
-            expected="a whole, readable file",
+            expected="a complete, readable file",
             advice="",
             examples=[],
         )
@@ -171,7 +171,7 @@ class Report:
     @classmethod
     def read(cls, path: Path) -> "Report":
         """Read a report from its JSON file. Raises DataError if the file is damaged, or from a newer bmfkit."""
-        advice = "Delete it and run that month again."
+        advice = "Delete the file, and run that month again."
         return documents.read(path, cls, if_damaged=advice, upgrade=migrations.upgrade_report)
 
     @classmethod

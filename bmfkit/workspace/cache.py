@@ -1,7 +1,7 @@
 """Reading a published root through the user's cache.
 
 The cache folder serves as the workspace's root, so name indexes and the unified table are kept there as usual. Each
-question asks the server whether the index has changed, and a table is downloaded when a question first reads it.
+query asks the server whether the index has changed, and a table is downloaded when a query first reads it.
 """
 
 import datetime as dt
@@ -43,7 +43,7 @@ _offline_until: dict[Path, float] = {}  # by cache folder
 
 @dataclass(frozen=True)
 class Listing:
-    """The vintages of a published root, as one question sees them from start to end."""
+    """The vintages of a published root, as one query sees them from start to end."""
 
     manifests: list[Manifest]  # oldest release first
     issues: dict[tuple[str, str], list[Issue]]  # by dataset and vintage
@@ -55,7 +55,7 @@ def listing(workspace: Workspace) -> Listing:
     return _read_listing(workspace, workspace.published)
 
 
-@lru_cache(maxsize=8)  # Each `Workspace.at` makes a PublishedRoot that equals no other, so each question asks once.
+@lru_cache(maxsize=8)  # Each `Workspace.at` makes a PublishedRoot that equals no other, so each query checks once.
 def _read_listing(workspace: Workspace, published: PublishedRoot) -> Listing:
     is_online = _refresh_index(workspace, published)
     with FileLock(workspace.lock("index")):
@@ -64,7 +64,7 @@ def _read_listing(workspace: Workspace, published: PublishedRoot) -> Listing:
         if not is_online:
             checked = dt.datetime.fromtimestamp(_stamp_path(workspace).stat().st_mtime)
             warn(
-                f"Working offline: {published} does not answer. This answer is from your cache, which was current "
+                f"Working offline: {published} is not responding. This result is from your cache, which was current "
                 f"on {checked:%Y-%m-%d at %H:%M}. A newer vintage may have been published since."
             )
     entries = [entry for entry in index.vintages if is_known(entry.dataset)]
@@ -166,7 +166,7 @@ def _look_up(published: PublishedRoot, key: str, timeout: float = math.inf) -> S
     # A public bucket needs no credentials. A refusal shows that the server answers, so the login is not timed.
     file = _within(timeout, partial(look_up, anonymous=True)) or look_up(anonymous=False)
     if not file:
-        raise NotFoundError(f"{url} is missing, or access was refused. Check the address and your AWS login.")
+        raise NotFoundError(f"{url} is missing, or access was denied. Check the address and your AWS login.")
     return file
 
 
@@ -242,7 +242,9 @@ def _download_table(workspace: Workspace, manifest: Manifest) -> None:
 
 
 def _not_in_cache(workspace: Workspace, manifest: Manifest) -> str:
-    message = f"{workspace.published} does not answer, and your cache does not have {manifest.paths(workspace).label}."
+    message = (
+        f"{workspace.published} is not responding, and your cache does not have {manifest.paths(workspace).label}."
+    )
     cached = []
     for other in reversed(listing(workspace).manifests):
         if other.dataset == manifest.dataset and (workspace.root / other.outputs[PARQUET].path).exists():

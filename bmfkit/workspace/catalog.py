@@ -148,9 +148,15 @@ def select_vintage(
     manifest = answering(workspace, _in_force_by(workspace, found, as_of), areas)
     age = (date - parse_date(manifest.release_date)).days
     if age > OLDEST_IN_DAYS:
-        warn(f"On {date}, vintage {manifest.vintage} was {age:,} days old. A later one may be missing here.")
+        warn(
+            f"On {date}, vintage {manifest.vintage} was {age:,} days old. "
+            "This workspace may be missing a later release."
+        )
     if age < 0:
-        warn(f"This is {manifest.vintage} as it was reissued on {manifest.release_date}, after {date}.")
+        warn(
+            f"Using the corrected version of {manifest.vintage}, which was reissued on {manifest.release_date}, "
+            f"after {date}."
+        )
     return manifest
 
 
@@ -162,9 +168,9 @@ def answering(workspace: Workspace, found: Sequence[Manifest], areas: Sequence[s
         warn(f"Using {manifest.vintage} ({manifest.scope}), not the newer {listed(newer, most=2)}.")
     if not manifest.is_trusted:
         advice = where_to_ask(workspace)
-        warn(f"This answer is from {manifest.paths(workspace).label}, which {_drawback(manifest)}. {advice}")
+        warn(f"This result is from {manifest.paths(workspace).label}, which {_drawback(manifest)}. {advice}")
     if obstacle := swap.obstacle(manifest.paths(workspace)):
-        warn(f"{obstacle} This answer is from the new build.")
+        warn(f"{obstacle} This result is from the new build.")
     cite(f"From {manifest.caption}.", manifest)
     return manifest
 
@@ -182,8 +188,8 @@ def history(workspace: Workspace, as_of: str | dt.date | None = None) -> list[Ma
     used = trusted(found)
     untrusted = [f"{manifest.vintage} ({_drawback(manifest)})" for manifest in found if not manifest.is_trusted]
     if untrusted:
-        verb = "rests on" if used == found else "leaves out"
-        warn(f"This answer {verb} {listed(untrusted, most=4)}.")
+        verb = "includes" if used == found else "excludes"
+        warn(f"This result {verb} {listed(untrusted, most=4)}.")
     scopes = " or ".join(dict.fromkeys(str(manifest.scope) for manifest in used))
     cite(f"From {counted(len(used), 'vintage')}, {used[0].vintage} to {used[-1].vintage}, covering {scopes}.", *used)
     return used
@@ -194,7 +200,8 @@ def _in_force_by(workspace: Workspace, found: Sequence[Manifest], as_of: str | d
     if released := _released_by(workspace, found, parse_date(as_of)):
         return released
     raise NotFoundError(
-        f"No vintage was in force on {as_of}. The earliest, {found[0].vintage}, dates from {found[0].release_date}."
+        f"No vintage had been released by {as_of}. "
+        f"The earliest, {found[0].vintage}, was released on {found[0].release_date}."
     )
 
 
@@ -253,7 +260,7 @@ def processed_path(workspace: Workspace, manifest: Manifest) -> Path:
     if path.is_file() and path.stat().st_size == output.bytes:
         return path
     if find(manifest.paths(workspace)) != manifest:
-        raise DataError(f"{manifest.vintage} was rebuilt or removed just now. Ask again.")
+        raise DataError(f"{manifest.vintage} was rebuilt or removed while it was being read. Try again.")
     raise DataError(f"{path} is missing or damaged. Rebuild it: `{manifest.paths(workspace).rebuild_command}`.")
 
 
@@ -291,5 +298,8 @@ def make_room(paths: VintagePaths, release: str) -> Manifest | None:
             copies[name] = shutil.copyfile(workspace.root / file.path, temporary_path(second_name.output(name)))
             flush(copies[name])
     swap.commit(workspace, replace(current, vintage=second_name.vintage, outputs=outputs), copies)
-    warn(f"The {paths.vintage} that was here holds the release of {current.release}. It is now {second_name.vintage}.")
+    warn(
+        f"Renamed your existing {paths.vintage} to {second_name.vintage}, because it contains the IRS's release of "
+        f"{current.release}."
+    )
     return current

@@ -26,7 +26,7 @@ from bmfkit.workspace.raw_copies import RawCopy
 RAW = "01_raw"
 MISSING = "it is missing"
 DAMAGED = "it is damaged"
-FOREIGN = "it is another workspace's"
+FOREIGN = "it belongs to another workspace"
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -212,7 +212,7 @@ class CheckpointStore:
                 kind = NotFoundError if error.reason == MISSING else DataError
                 raise kind(f"Checkpoint {self.path(name)} cannot be used: {error.reason}. {advice}") from error
             if found and not checkpoint.fingerprint.has_same_rows(found[0].fingerprint):
-                raise DataError(f"Checkpoint {name} is stale: it is from another input than {RAW}. {advice}")
+                raise DataError(f"Checkpoint {name} is stale: it was made from a different input than {RAW}. {advice}")
             found.append(checkpoint)
         return found
 
@@ -256,7 +256,7 @@ def default_vintage(workspace: Workspace, folder: Path, dataset: str = BMF) -> s
         candidates.add(catalog.default(built).vintage)
     chosen = max(candidates)
     if manifests and (usual := catalog.default(manifests).vintage) > chosen:
-        warn(f"{usual} has no checkpoints, so these are of {chosen}. `bmfkit run` makes them again.")
+        warn(f"{usual} has no checkpoints, so those of {chosen} are used instead. To recreate them, run `bmfkit run`.")
     return chosen
 
 

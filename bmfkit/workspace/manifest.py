@@ -25,7 +25,7 @@ class Rules:
     def changes_to(self, other: "Rules") -> list[str]:
         """List the reasons why the other rules may give different values. The list is empty if they cannot."""
         changes = [f"the stage {name} is new" for name in sorted(other._stages() - self._stages())]
-        changes += [f"the stage {name} is gone" for name in sorted(self._stages() - other._stages())]
+        changes += [f"the stage {name} was removed" for name in sorted(self._stages() - other._stages())]
         changes += [f"the rules of {name} changed" for name in _changed_keys(self.versions, other.versions)]
         if self.lookups is not None and other.lookups is not None:
             changes += [f"the lookup table {name} changed" for name in _changed_keys(self.lookups, other.lookups)]
@@ -105,7 +105,9 @@ class Manifest:
     @classmethod
     def decode(cls, content: bytes, name: str, root: Path | None = None) -> "Manifest":
         upgrade = partial(migrations.upgrade_manifest, root=root)
-        return documents.decode(content, name, cls, if_damaged="Delete it and run that month again.", upgrade=upgrade)
+        return documents.decode(
+            content, name, cls, if_damaged="Delete the file, and run that month again.", upgrade=upgrade
+        )
 
     @property
     def order(self) -> tuple[str, str]:

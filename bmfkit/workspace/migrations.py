@@ -135,8 +135,8 @@ def refuse_to_drop_unsaved_lookups(vintage: str, runs: Iterable[Fields]) -> None
             lookups = run["options"].get("lookups")
     if lookups:
         raise UsageError(
-            f"{vintage} was built with lookups of your own ({lookups}), before the workspace saved them. "
-            f"Give them once more with {option('lookups')}. To drop them, give {option('lookups', 'bundled')}."
+            f"{vintage} was built with your own lookup tables ({lookups}), by an older bmfkit that did not save them. "
+            f"Pass them again with {option('lookups')}. To drop them, give {option('lookups', 'bundled')}."
         )
 
 

@@ -109,7 +109,7 @@ class Workspace:
         """Raise UsageError for a published root, which is read-only and has no raw copies."""
         if self.published:
             raise UsageError(
-                f"{self.published} is a published root, which only answers questions. To build or change vintages, "
+                f"{self.published} is a published workspace, which is read-only. To build or change vintages, "
                 f"give a folder as {option('root')}. To upload them from there, add {option('publish')}."
             )
 

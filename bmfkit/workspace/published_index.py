@@ -97,7 +97,7 @@ def checked_manifest(entry: Entry) -> Manifest:
     manifest = entry.read_manifest()
     try:
         if (manifest.dataset, manifest.vintage) != entry.key:
-            raise ValueError("its manifest is of another vintage")
+            raise ValueError("its manifest describes a different vintage")
         check_vintage(manifest.vintage)
         check_vintage(manifest.release)
         dt.date.fromisoformat(manifest.release_date)

@@ -84,7 +84,9 @@ def list_copies(paths: VintagePaths) -> list[RawCopy]:
         return _published_copies(paths)
     if not paths.receipt.exists():
         return []
-    return documents.read(paths.receipt, _Receipt, if_damaged="Delete it; the raw files beside it are kept.").captures
+    return documents.read(
+        paths.receipt, _Receipt, if_damaged="Delete this file, but keep the raw files beside it."
+    ).captures
 
 
 def _published_copies(paths: VintagePaths) -> list[RawCopy]:

@@ -151,7 +151,7 @@ def recording(workspace: Workspace, phases: Phases, on_failure: Callable[[], obj
 
 
 def _describe(error: OSError, workspace: Workspace) -> str:
-    message = f"The run in {workspace.root} stopped: {error}. No vintage was harmed."
+    message = f"The run in {workspace.root} stopped: {error}. Your existing data is intact."
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{message} Free some space (see `bmfkit prune`), and run again."
     if isinstance(error, PermissionError) or error.errno == errno.EROFS:

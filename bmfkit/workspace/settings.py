@@ -72,8 +72,9 @@ def workspace_lookups(workspace: Workspace, given: LookupSource = None) -> Looku
             overridden.append(name)
     if overridden:
         warn(
-            f"The workspace keeps {listed(overridden)} from an earlier run, and uses that instead of what "
-            f"{workspace.settings.name} names. To forget it, run once with {option('lookups', ONLY_BUNDLED)}."
+            f"Using the {listed(overridden)} lookups saved by an earlier run, instead of those that "
+            f"{workspace.settings.name} names. "
+            f"To discard the saved lookups, run once with {option('lookups', ONLY_BUNDLED)}."
         )
     overrides = {**configured.overrides, **saved.overrides, **new.overrides}
     return Lookups(overrides) if overrides else BUNDLED
@@ -90,7 +91,8 @@ def save_lookups(workspace: Workspace, lookups: Lookups) -> None:
     reverting = [name for name in configured.overrides if name not in tables and _differs(name, lookups, configured)]
     if reverting:
         warn(
-            f"Later runs will use {listed(reverting)} as {workspace.settings.name} has it. To stop that, edit the file."
+            f"Later runs will again use the {listed(reverting)} lookups that {workspace.settings.name} names. "
+            "To stop using them, edit that file."
         )
     documents.write(workspace.kept_lookups, _SavedLookups(tables))
 

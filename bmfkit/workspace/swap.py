@@ -67,7 +67,9 @@ def write_pending_tables(
             write_all(sinks)
     for name in names:
         if name != CSV and (written := row_count(temporary[name])) != rows:
-            raise DataError(f"{name} was written with {written:,} rows instead of {rows:,}. Force a full rebuild.")
+            raise DataError(
+                f"{name} was written with {written:,} rows instead of {rows:,}. Force a full rebuild of the month."
+            )
     return {name: _pending_file(paths, name, temporary[name], hashes[name].hexdigest(), rows) for name in names}
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
         ("run --year 2026 --month 13", "month from 1 to 12"),
         ("run --from-checkpoint clasification", "Did you mean 03_classification"),
         ("run --tolerance nation_shrinks", "NAME=VALUE"),
-        ("run --sample --publish s3://mine", "takes no --source, --state or --publish"),
+        ("run --sample --publish s3://mine", "cannot be combined with --source, --state or --publish"),
         ("export out.json", "Cannot tell the format"),
         ("export a.csv --output b.csv", "two files to write"),
         ("count --by stat", "Did you mean state"),

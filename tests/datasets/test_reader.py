@@ -160,7 +160,7 @@ REFUSED = {
     "line 1, is malformed: it is a row above": "\n".join([LINES[1], LINES[0], *LINES[2:]]).encode(),
     "cut short: its last row, on line 31": TEXT.encode()[:-40],
     "damaged or cut short": gzip.compress(TEXT.encode())[:-20],
-    "damaged or cut zip": FORMS["zip"][:-40],
+    "damaged or truncated zip": FORMS["zip"][:-40],
     "run of zero bytes": TEXT.encode() + bytes(4096),
     "over the limit of 16,384": b"EIN" + b",x" * 20_000,
     "is empty": b"\n",

@@ -200,7 +200,7 @@ def test_a_download_that_ends_cleanly_but_short_is_completed(download):
 @both_protocols
 def test_a_file_that_is_whole_but_not_the_data_is_fetched_once(server, download):
     server.body = b"NAME\nx\n"
-    with pytest.raises(TransferError, match="is not the data: It has no EIN"):
+    with pytest.raises(TransferError, match="is not the expected data file: It has no EIN"):
         download()
     assert len(server.requests) == 1
 
@@ -247,7 +247,7 @@ def test_a_range_that_is_not_honored_starts_again(download, answer):
 
 
 def test_restarting_does_not_count_as_progress(download, slept):
-    with pytest.raises(TransferError, match="broke off"):
+    with pytest.raises(TransferError, match="was interrupted"):
         download(lasting={"cut": 1000, "ignores": ["Range"]})
     assert sum(slept) == 61
 

@@ -60,7 +60,7 @@ def test_a_filter_is_not_widened_over_what_lies_between(sample):
     book["One"].add_table(Table(displayName="Grants", ref="A1:A2"))
     book["One"].add_table(Table(displayName="Budget", ref="C1:C2"))
     book.save("g.xlsx")
-    with pytest.warns(bmfkit.BmfWarning, match="start at D, apart from the filter over A1:A2"):
+    with pytest.warns(bmfkit.BmfWarning, match="start at D, and are not next to the filter over A1:A2"):
         bmfkit.enrich("g.xlsx", output="out.xlsx")
     assert dict(openpyxl.load_workbook("out.xlsx")["One"].tables.items()) == {"Grants": "A1:A2", "Budget": "C1:C2"}
 

@@ -217,7 +217,7 @@ def test_the_irs_release_and_the_mirror_of_the_same_name_are_both_kept(irs, s3):
 def test_publishing_never_overwrites_a_wider_month_unasked(s3, build):
     build(several_states(["WY", "MT"], 20), publish="s3://mine/bmf", root="a")
     s3.requests.clear()
-    with pytest.raises(bmfkit.UsageError, match="covers MT, WY, and this one only WY"):
+    with pytest.raises(bmfkit.UsageError, match="covers MT, WY, while yours covers only WY"):
         build(publish="s3://mine/bmf", root="b")
     assert uploads(s3) == []
     build(publish="s3://mine/bmf", root="b", replace=True)
@@ -271,11 +271,11 @@ def test_being_early_neither_raises_an_alarm_nor_clears_one(before_april, irs, c
 
 
 def test_the_mirror_gives_way_once_the_irs_has_the_month(before_april, irs):
-    assert "holds the IRS's release of 2026-03" in repr(bmfkit.run(2026, 4, "nccs", **SMALL))
+    assert "contains the IRS's release of 2026-03" in repr(bmfkit.run(2026, 4, "nccs", **SMALL))
     with pytest.raises(NotPostedError):
         bmfkit.run(2026, 4)
     irs.files |= before_april
-    with pytest.warns(bmfkit.BmfWarning, match="It is now 2026-04-nccs"):
+    with pytest.warns(bmfkit.BmfWarning, match="Renamed your existing 2026-04 to 2026-04-nccs"):
         assert "holds" not in repr(bmfkit.run(2026, 4, **SMALL))
     assert bmfkit.vintages().select("vintage", "source").rows() == [("2026-04-nccs", "nccs"), ("2026-04", "irs")]
 

@@ -203,7 +203,7 @@ def test_a_refusal_is_not_offline_and_secrets_stay_secret(publish, web, s3, cach
     bmfkit.load(root=TEAM)
     s3.refuses_listing = True  # so a missing key gives 403
     s3.client.delete_object(Bucket="team", Key="bmf/index.json")
-    with pytest.raises(bmfkit.NotFoundError, match="access was refused"):
+    with pytest.raises(bmfkit.NotFoundError, match="access was denied"):
         bmfkit.load(root=TEAM)
 
 
@@ -224,7 +224,7 @@ def test_building_into_a_url_is_an_error_and_creates_nothing(url, root, cache_fo
         lambda: bmfkit.backfill(source="workspace", root=url),
         lambda: bmfkit.remove("2026-04", root=url, yes=True),
     ):
-        with pytest.raises(bmfkit.UsageError, match="s3://team/bmf is a published root"):
+        with pytest.raises(bmfkit.UsageError, match="s3://team/bmf is a published workspace"):
             call()
     assert list(root.iterdir()) == []
 
@@ -308,7 +308,7 @@ def test_a_reissue_from_a_local_file_is_dated_as_in_the_publishers_workspace(pub
     (theirs,) = read_releases(Workspace.at(TEAM))
     assert theirs.first_issued == ours.first_issued
     assert theirs.last_issued == ours.last_issued > ours.first_issued
-    with pytest.raises(bmfkit.UsageError, match="is a published root"):
+    with pytest.raises(bmfkit.UsageError, match="is a published workspace"):
         bmfkit.preview(root=TEAM)
 
 
@@ -445,7 +445,7 @@ def test_a_slightly_cut_revocation_list_does_not_replace_a_whole_one(s3, root):
     lines = [line.format(70_000_000 + number).encode() for number in range(500)]
     options = {"dataset": "revocations", "accept": "row_floor", "publish": TEAM}
     bmfkit.run(2026, 4, write(b"".join(lines), root / "whole.txt"), "a", **options)
-    with pytest.raises(bmfkit.UsageError, match="has more rows: 500, where this one has 497"):
+    with pytest.raises(bmfkit.UsageError, match="has more rows: 500, while yours has 497"):
         bmfkit.run(2026, 4, write(b"".join(lines[:497]), root / "cut.txt"), "b", **options)
 
 

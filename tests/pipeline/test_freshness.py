@@ -90,9 +90,9 @@ def test_checkpoints_say_when_they_are_not_of_the_table_that_answers(build):
     build(organizations(40))
     with pytest.raises(bmfkit.GateError):
         build(organizations(30))
-    with pytest.warns(bmfkit.BmfWarning, match="another source than the 2026-04 that is built"):
+    with pytest.warns(bmfkit.BmfWarning, match="a different source than the built 2026-04 vintage"):
         assert bmfkit.load_checkpoint("raw").height == 30
     build(organizations(40))
     bmfkit.prune("2026-04", yes=True)
-    with pytest.warns(bmfkit.BmfWarning, match="2026-04 has no checkpoints, so these are of 2026-03"):
+    with pytest.warns(bmfkit.BmfWarning, match="2026-04 has no checkpoints, so those of 2026-03 are used"):
         bmfkit.load_checkpoint("raw")

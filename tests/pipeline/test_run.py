@@ -93,7 +93,7 @@ def test_from_checkpoint_needs_no_source_and_says_what_is_stale(build, root):
     build()
     shutil.rmtree("in")
     assert recomputed(bmfkit.run(from_checkpoint="03_classification")) == STAGES[2:]
-    with pytest.warns(bmfkit.BmfWarning, match="04_activity as asked, but it is stale: the lookup table ntee_code"):
+    with pytest.warns(bmfkit.BmfWarning, match="04_activity as requested, but it is stale: the lookup table ntee_code"):
         assert recomputed(bmfkit.run(from_checkpoint="temporal", lookups=edited_ntee(root))) == STAGES[4:]
     assert recomputed(bmfkit.run(2026, 4, lookups="mine")) == ["activity"]
 
@@ -103,7 +103,7 @@ def test_checkpoints_of_different_inputs_are_never_put_side_by_side(build):
     build()
     build(organizations(first=100), stop_after="raw")
     for use in (lambda: bmfkit.load_checkpoint("identity"), lambda: bmfkit.run(from_checkpoint="identity")):
-        with pytest.raises(bmfkit.DataError, match="another input"):
+        with pytest.raises(bmfkit.DataError, match="a different input"):
             use()
 
 

@@ -19,7 +19,7 @@ def gates_with(report, status):
 def test_many_states_shrinking_fails_however_long_the_gap(build):
     twelve = states()[:12]
     build(several_states(twelve, 100), "2025-09")
-    with pytest.raises(bmfkit.GateError, match=r"nation_shrinks.*1,128 rows against 1,200 in 2025-09"):
+    with pytest.raises(bmfkit.GateError, match=r"nation_shrinks.*1,128 rows, compared with 1,200 in 2025-09"):
         build(several_states(twelve, 94), "2026-03")
     with pytest.raises(bmfkit.GateError, match="nation_shrinks"):
         build(several_states(twelve, 94), "2026-04")
@@ -36,7 +36,7 @@ def test_a_state_is_compared_with_the_last_vintage_that_covers_it(build):
     build(STATE, "2026-02")
     build(organizations(10, "MT"), "2026-03")
     assert build(STATE[140:], "2026-04").report.passed  # one state can really lose 11%
-    with pytest.raises(bmfkit.GateError, match="WY lost 25% since 2026-04"):
+    with pytest.raises(bmfkit.GateError, match="WY lost 25% of its rows since 2026-04"):
         build(STATE[400:], "2026-05")
     assert "state_shrinks" in gates_with(build(as_legacy(STATE[:800]), "2026-06").report, "warned")
 
@@ -44,7 +44,7 @@ def test_a_state_is_compared_with_the_last_vintage_that_covers_it(build):
 @pytest.mark.slow
 def test_a_file_cut_between_lines_fails_even_if_it_loses_few_rows(build):
     build(STATE, "2026-03")
-    with pytest.raises(bmfkit.GateError, match="WY lost 2% since 2026-03, with all its highest EINs"):
+    with pytest.raises(bmfkit.GateError, match="WY lost 2% of its rows since 2026-03, including all its highest EINs"):
         build(STATE[:-24])
     assert build(STATE[:-3]).report.passed
 

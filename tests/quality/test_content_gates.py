@@ -31,7 +31,7 @@ def test_known_quirks_of_the_irs_data_fail_no_gate():
 def test_a_column_that_is_lost_in_one_state_fails():
     frame = edit(several_states(["WY", "MT"], 1000), pl.col("STATE") == "MT", RULING="x")
     (check,) = bmfkit.validate(frame, tolerances={"unparsed_values": 0.9}).with_status("failed")
-    assert "all in MT" in check.seen
+    assert "every value in MT" in check.seen
 
 
 def test_legacy_files_may_lack_columns_and_have_their_known_junk(build):

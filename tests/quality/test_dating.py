@@ -34,7 +34,7 @@ def build_pub78(root, content, month, name="pub78.txt"):
 def test_a_list_is_no_newer_than_its_rulings_allow(build):
     result = build(MARCH, "2026-12")
     assert dates() == ["2026-03-10"]
-    assert "holds the IRS's release of 2026-03-10" in repr(result)
+    assert "contains the IRS's release of 2026-03-10" in repr(result)
     assert "days old" in bmfkit.overdue((dt.date.today() - dt.date(2026, 12, 1)).days)[0]
     bmfkit.run(2026, 12, accept="old_content")
     assert dates() == ["2026-12-08"]

@@ -112,8 +112,12 @@ def test_a_failure_is_no_longer_red_after_its_dataset_succeeds(build):
 @pytest.mark.parametrize(
     ("today", "label", "age"),
     [
-        (dt.date(2026, 6, 28), "Up to date", "75 days, released 2026-04-14. It is out of date after 2026-06-28."),
-        (dt.date(2026, 6, 29), "Out of date", "76 days, released 2026-04-14. That is over 75 days."),
+        (
+            dt.date(2026, 6, 28),
+            "Up to date",
+            "75 days, released 2026-04-14. The data will be out of date after 2026-06-28.",
+        ),
+        (dt.date(2026, 6, 29), "Out of date", "76 days, released 2026-04-14. Data over 75 days old is out of date."),
     ],
 )
 def test_the_index_gives_an_age_and_the_day_on_which_it_was_computed(build, monkeypatch, today, label, age):
@@ -133,16 +137,16 @@ def test_the_change_in_rows_includes_states_that_were_lost_or_gained(build):
     with pytest.raises(bmfkit.GateError):
         build(without_kansas)
     report = text_of(read_page("bmf_2026_04_quality_report.html"))
-    assert "-98 since 2026-03 No longer covers KS" in report
+    assert "-98 rows since 2026-03 No longer covers KS" in report
     assert "KS 100 0 -100.0%" in report
     assert "Newest: 2026-04 failed. Queries use: 2026-03" in card()
 
     accepted = build(without_kansas, accept="lost_states")
     assert "202 rows (-98, or -32.7%, since 2026-03) No longer covers KS" in text_of(read_page("index.html"))
-    assert "+2 since 2026-03 Only in the states that both cover" in text_of(accepted.report.to_html())
+    assert "+2 rows since 2026-03 Only in the states that both months cover" in text_of(accepted.report.to_html())
 
     build(whole, "2026-05")
-    assert "+98 since 2026-04 Now also covers KS" in text_of(read_page("bmf_2026_05_quality_report.html"))
+    assert "+98 rows since 2026-04 Now also covers KS" in text_of(read_page("bmf_2026_05_quality_report.html"))
 
 
 @pytest.mark.slow

@@ -67,7 +67,7 @@ def test_a_run_has_pandera_reject_a_raw_value_in_the_last_row(build, pandera_err
 def test_a_run_has_pandera_reject_a_derived_value_in_the_last_row(build, root, pandera_errors, kind):
     write(OWN_STAGE.format(kind=kind).encode(), root / "town.py")
     write(b'transforms = ["town.py"]', root / "bmfkit.toml")
-    with pytest.raises(bmfkit.GateError, match="processed_schema failed: 1 value breaks the schema"):
+    with pytest.raises(bmfkit.GateError, match="processed_schema failed: 1 processed value is invalid"):
         build(edit(organizations(ROWS), [LAST], CITY="OOPS!"))
     assert pandera_errors == {"town": ["oops!"]}
 
@@ -98,7 +98,7 @@ def test_the_environment_cannot_switch_validation_off(cli, root):
     source = write(edit(organizations(), [39], SUBSECTION="3x"), root / "eo.csv")
     environment = os.environ | {"PANDERA_VALIDATION_ENABLED": "False", "PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}
     done = cli("validate", source, code=1, env=environment)
-    assert "1 raw value breaks the schema" in done.stdout + done.stderr
+    assert "1 raw value has an invalid format" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Enum(["1", "x", "y"])])

@@ -133,7 +133,7 @@ def test_a_check_names_all_three_lists(sample):
     assert datasets == {"bmf", "pub78", "revocations"}
 
 
-@pytest.mark.filterwarnings("ignore:The 2026-04 that was here")
+@pytest.mark.filterwarnings("ignore:Renamed your existing 2026-04")
 def test_the_workbook_of_a_diff_names_both_releases_and_the_filters(build):
     build(as_mirror(like_real()))
     build(like_real())

@@ -57,7 +57,7 @@ def test_format_1_rules_are_known_by_their_hash(released):
 @pytest.mark.slow
 def test_a_rebuild_of_format_1_drops_neither_lookups_nor_tolerances(released):
     bmfkit.run(2026, 3, lookups={"name_word": pl.DataFrame({"word": ["XY"], "spelling": ["Xy"]})})
-    assert "lookups of your own (/srv/bmf/mine)" in bmfkit.backfill(end="2026-02", source="workspace")["error"][0]
+    assert "your own lookup tables (/srv/bmf/mine)" in bmfkit.backfill(end="2026-02", source="workspace")["error"][0]
     mine = {"status_code": bundled("status_code").with_columns(label=pl.lit("Mine"))}
     assert bmfkit.backfill(source="workspace", lookups=mine)["status"].to_list() == ["built", "built"]
     assert set(pl.read_csv("data/processed/bmf_2026_02_processed.csv")["status_code_definition"]) == {"Mine"}

@@ -66,7 +66,7 @@ def test_lookups_in_the_settings_are_read_on_every_run(build, root):
         build()
         assert labels() == {label}
     build(lookups=labelled("Given"))
-    with pytest.warns(bmfkit.BmfWarning, match="keeps status_code from an earlier run"):
+    with pytest.warns(bmfkit.BmfWarning, match="status_code lookups saved by an earlier run"):
         assert build().status == "unchanged"
 
 

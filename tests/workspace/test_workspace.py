@@ -93,11 +93,11 @@ class TestWhichMonthAnswers:
         with pytest.warns(bmfkit.BmfWarning, match=r"not the newer 2026-03 \(failed its checks\)"):
             assert bmfkit.count()["count"][0] == 1199
             assert bmfkit.diff().new == "2026-02"
-        with pytest.warns(bmfkit.BmfWarning, match="leaves out 2026-03"):
+        with pytest.warns(bmfkit.BmfWarning, match="excludes 2026-03"):
             assert bmfkit.unified()["is_active"].sum() == 1199
         with pytest.warns(bmfkit.BmfWarning, match="from 2026-03, which failed"):
             bmfkit.load("2026-03")
-        with pytest.raises(bmfkit.GateError, match="WY lost 50% since 2026-02"):
+        with pytest.raises(bmfkit.GateError, match="WY lost 50% of its rows since 2026-02"):
             build(STATE[:601])
 
     def test_a_failed_month_answers_if_there_is_no_other(self, build):
@@ -108,7 +108,7 @@ class TestWhichMonthAnswers:
     def test_a_month_that_lacks_a_state_fails_unless_it_is_a_slice(self, build):
         build(several_states(THREE, 5), "2026-02")
         assert build(organizations(5), "2026-03").report.passed
-        with pytest.raises(bmfkit.GateError, match="lost_states failed: 2026-02 has ID, and this does not"):
+        with pytest.raises(bmfkit.GateError, match="lost_states failed: States in 2026-02 that are now missing: ID"):
             build(several_states(THREE[:2], 5))
         bmfkit.run(2026, 4, accept="lost_states")
         assert build(several_states(THREE[:2], 6), "2026-05").report.passed
@@ -122,14 +122,17 @@ class TestWhichMonthAnswers:
             build(edit(organizations(), [0], RULING="202603"), "2025-04")
         assert bmfkit.vintages().is_empty()
 
-    @pytest.mark.filterwarnings("ignore:.*was judged again")
+    @pytest.mark.filterwarnings("ignore:.*was rechecked")
     def test_a_month_that_comes_late_has_the_next_judged_again(self, build, root):
         build(STATE[:600])
         build(STATE[:601], "2026-05")
         write(STATE, root / "late/2026-03.csv")
         outcomes = bmfkit.backfill(source="late").select("vintage", "status").rows()
         assert outcomes == [("2026-03", "built"), ("2026-04", "failed"), ("2026-05", "failed")]
-        assert "WY lost 50% since 2026-03" in Path("docs/quality-reports/bmf_2026_04_quality_report.html").read_text()
+        assert (
+            "WY lost 50% of its rows since 2026-03"
+            in Path("docs/quality-reports/bmf_2026_04_quality_report.html").read_text()
+        )
         assert default() == "2026-03"
         assert bmfkit.backfill(source="workspace", dry_run=True)["status"].to_list() == ["fresh", *["would fail"] * 2]
         assert bmfkit.backfill(source="workspace")["status"].to_list() == ["fresh", "failed", "failed"]
@@ -140,7 +143,7 @@ class TestWhichMonthAnswers:
     def test_workspaces_that_share_a_checkpoint_folder_keep_to_their_own_rows(self, build):
         build(organizations(10), root="a", checkpoint_dir="shared")
         build(organizations(20), root="b", checkpoint_dir="shared")
-        with pytest.raises(bmfkit.BmfError, match="another workspace's"):
+        with pytest.raises(bmfkit.BmfError, match="belongs to another workspace"):
             bmfkit.load_checkpoint("raw", "2026-04", root="a", checkpoint_dir="shared")
         with pytest.raises(bmfkit.BmfError, match="no checkpoints"):
             bmfkit.run(root="a", from_checkpoint="identity", checkpoint_dir="shared")
@@ -212,16 +215,16 @@ class TestReissues:
         shutil.rmtree("in")
         with pytest.raises(bmfkit.DataError, match=r"copy-2/eo\.csv is missing"):
             bmfkit.run(2026, 4)
-        with pytest.raises(bmfkit.UsageError, match="later copy"):
+        with pytest.raises(bmfkit.UsageError, match="newer copy"):
             bmfkit.run(from_checkpoint="raw")
         assert bmfkit.load().height == 41
 
     @pytest.mark.parametrize("loss", ["removed", "restored"])
-    @pytest.mark.filterwarnings("ignore:.*It is now 2026-04-nccs")
+    @pytest.mark.filterwarnings("ignore:Renamed your existing 2026-04 to 2026-04-nccs")
     def test_without_its_manifest_a_month_is_built_from_the_copy_that_passed(self, build, root, loss):
         bmfkit.run(2026, 4, write(as_mirror(organizations(30)), root / "nccs.csv"))
         build()
-        with pytest.raises(bmfkit.GateError, match=r"To withdraw this source: .*copy-2/eo\.csv"):
+        with pytest.raises(bmfkit.GateError, match=r"To go back to the previous source, run: .*copy-2/eo\.csv"):
             build(organizations(10))
         if loss == "removed":
             bmfkit.remove("2026-04", yes=True)
@@ -283,7 +286,7 @@ class TestReissues:
 
 class TestTwoReleasesOfOneName:
     @pytest.mark.parametrize("order", [1, -1])
-    @pytest.mark.filterwarnings("ignore:.*It is now 2026-04-nccs")
+    @pytest.mark.filterwarnings("ignore:Renamed your existing 2026-04 to 2026-04-nccs")
     def test_both_are_kept_and_the_irs_has_the_name(self, root, order):
         march, april = write(as_mirror(organizations(30)), root / "nccs.csv"), write(organizations(31), root / "eo.csv")
         for source in [march, april][::order]:
@@ -299,7 +302,7 @@ class TestTwoReleasesOfOneName:
         assert bmfkit.backfill(source="workspace", force=True, workers=2)["rows"].to_list() == [30, 31]
         assert set(bmfkit.verify()["status"]) == {"ok"}
 
-    @pytest.mark.filterwarnings("ignore:.*It is now 2026-04-nccs")
+    @pytest.mark.filterwarnings("ignore:Renamed your existing 2026-04 to 2026-04-nccs")
     def test_a_failed_release_leaves_the_mirror_its_name(self, build, root):
         bmfkit.run(2026, 4, write(as_mirror(organizations()), root / "nccs.csv"))
         with pytest.raises(bmfkit.GateError):
@@ -310,7 +313,7 @@ class TestTwoReleasesOfOneName:
 
 
 class TestRemove:
-    @pytest.mark.filterwarnings("ignore:.*was judged again")
+    @pytest.mark.filterwarnings("ignore:.*was rechecked")
     def test_it_asks_for_yes_spares_the_raw_copy_and_has_later_months_judged_again(self, build, root, cli):
         build(STATE[:600])
         build(STATE, "2026-03")
@@ -327,7 +330,7 @@ class TestRemove:
     def test_the_last_copy_of_a_month_takes_force(self, build):
         build()
         shutil.rmtree("data/raw/bmf_2026_04")
-        with pytest.raises(bmfkit.DataError, match="could never be built again"):
+        with pytest.raises(bmfkit.DataError, match="could never be rebuilt"):
             bmfkit.remove("2026-04", yes=True)
         bmfkit.remove("2026-04", yes=True, force=True)
         assert bmfkit.vintages().is_empty()
@@ -370,7 +373,7 @@ class TestReaders:
                 bmfkit.search("food bank")
                 seen.add(bmfkit.diff().added.height)
             except bmfkit.DataError as error:
-                assert "Ask again" in str(error)
+                assert "Try again" in str(error)
         assert 0 in seen <= {0, 260, 560, 860}
 
     def test_a_file_that_cannot_be_replaced_holds_back_only_itself(self, build, monkeypatch):

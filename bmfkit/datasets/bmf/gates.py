@@ -21,9 +21,9 @@ from bmfkit.transforms.columns import Column, Rule, matches
 from bmfkit.transforms.numbers import is_canonical
 from bmfkit.workspace.scope import SIZEABLE_ROWS, states
 
-GET_AGAIN = "Get the source again."
+GET_AGAIN = "Download or copy the source again."
 WRONG_MONTH = "The file is probably from another month. Check the month that you gave, or the file's name."
-AS_FILED = "These rows were kept as the IRS has them."
+AS_FILED = "The IRS's file has these values, and bmfkit kept them unchanged."
 RARELY_FILLED = ("SORT_NAME",)
 #: The smallest state had thousands of rows even in 1989, and Puerto Rico had several hundred.
 MIN_ROWS_IN_A_STATE = 200
@@ -160,7 +160,7 @@ def required_fields(measured: GateInput, tolerance: float) -> GateOutcome:
     )
 
 
-@gate("error", f"The source has lost the column's values. {GET_AGAIN}", tolerance=0.1)
+@gate("error", f"The column's values are missing from the source. {GET_AGAIN}", tolerance=0.1)
 def blank_fields(measured: GateInput, tolerance: float) -> GateOutcome | None:
     """In each state of 1,000 rows or more, every column but `SORT_NAME` is filled in at least this share of rows."""
     large_areas = {area: rows for area, rows in measured.raw["rows_by_area"].items() if rows >= SIZEABLE_ROWS}
@@ -177,8 +177,8 @@ def blank_fields(measured: GateInput, tolerance: float) -> GateOutcome | None:
     return GateOutcome(
         failed=bool(names),
         count=len(names),
-        seen=f"Blank in a whole state or more: {', '.join(names)}" if names else "No column is blank",
-        expected=f"at least {percent(tolerance)} filled",
+        seen=f"Blank or nearly blank in at least one state: {', '.join(names)}" if names else "No column is blank",
+        expected=f"at least {percent(tolerance)} of each state's rows to have a value",
         examples=blank,
     )
 
@@ -195,7 +195,7 @@ def national_coverage(measured: GateInput, tolerance: float) -> GateOutcome | No
     return GateOutcome(
         failed=len(missing) > tolerance,
         count=len(missing),
-        seen=f"Absent, or nearly: {', '.join(missing)}" if missing else "Every state is there",
+        seen=f"States with few or no rows: {', '.join(missing)}" if missing else "Every state is included",
         expected="every state, DC and Puerto Rico",
         examples=[{"state": area, "rows": rows.get(area, 0)} for area in missing],
     )
@@ -228,8 +228,8 @@ def later_rulings(measured: GateInput, tolerance: float) -> GateOutcome | None:
 
 @gate("error", WRONG_MONTH)
 def rulings_in_order(measured: GateInput, tolerance: float) -> GateOutcome | None:
-    """The newest ruling is at most this many months older than the previous vintage's newest. A new source for a
-    vintage that is already built has the rulings of neither the previous release nor the next.
+    """The newest ruling is at most this many months older than the previous vintage's newest. If the month is
+    already built, the newest ruling in the new source does not suggest an earlier or a later release.
     """
     if not measured.previous_and_replaced:
         return None
@@ -247,10 +247,16 @@ def rulings_in_order(measured: GateInput, tolerance: float) -> GateOutcome | Non
             return GateOutcome(
                 failed=True,
                 count=1,
-                seen=f"The newest ruling is from {now}, and the stored {baseline.vintage} has one from {before}",
+                seen=f"The newest ruling is from {now}, but the existing {baseline.vintage} vintage has one from "
+                f"{before}",
                 expected="a release's newest ruling to be from the month before the release",
             )
-    return GateOutcome(failed=False, count=0, seen="The rulings fit the month", expected="none older than before")
+    return GateOutcome(
+        failed=False,
+        count=0,
+        seen="The newest ruling date is consistent with the month",
+        expected="the newest ruling to be no older than in the previous build",
+    )
 
 
 def _newest_rulings(measured: GateInput, baseline: Baseline) -> tuple[str, str] | None:
@@ -299,8 +305,8 @@ GATES = [
     content_gates.unparsed_values,
     content_gates.processed_schema,
     content_gates.new_codes,
-    row_check_gate("band_mismatch", "warning", "a band that contradicts its amount", AS_FILED),
-    row_check_gate("zip_state_mismatch", "warning", "a ZIP from another state", AS_FILED),
+    row_check_gate("band_mismatch", "warning", "an asset or income amount outside the range of its code", AS_FILED),
+    row_check_gate("zip_state_mismatch", "warning", "a ZIP code from another state", AS_FILED),
     row_check_gate("negative_assets", "warning", "negative assets", AS_FILED),
     rulings_in_order,
     *change_gates.GATES,

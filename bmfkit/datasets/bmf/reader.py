@@ -243,7 +243,7 @@ def _check_is_bmf(file: str, headings: list[str], matched: Mapping[str, str]) ->
         raise TableMismatch("fixed-width text", DataError(message))
     for column, kind in LOOKALIKES.items():
         if column in map(normal_name, headings) and matched.get("NAME") != "NAME":
-            message = f"{file} is {kind}, not a month of the IRS's file. It can be given to `bmfkit enrich`."
+            message = f"{file} is {kind}, not a month of the IRS's file. To add IRS data to it, use `bmfkit enrich`."
             raise TableMismatch(kind, DataError(message))
     if "EIN" not in matched:
         message = (

@@ -43,7 +43,7 @@ def find(request: SourceRequest) -> Source:
     if request.states and sources not in ([], ["irs"]):
         raise UsageError(
             f"{option('state')} chooses which of the IRS's files to download, "
-            f"so it cannot go with another {option('source')}."
+            f"so it cannot be combined with another {option('source')}."
         )
     if sources == ["irs"]:
         return _from_irs(request)
@@ -70,7 +70,7 @@ def find_at_irs(request: SourceRequest) -> Source | None:
 def _ask_irs(request: SourceRequest) -> Source | None:
     """Return the IRS's current release, or None if the IRS cannot be reached and the requested month is long past.
 
-    Raises an error if the IRS has yet to post the month, or may have it. NCCS's file of that name is an older release.
+    Raise instead of falling back to NCCS if the month is unposted or may be current: NCCS's file would be older.
     """
     try:
         current = _current_release(request.endpoints, progress=request.progress)
@@ -154,7 +154,9 @@ def _current_release(endpoints: Endpoints, areas: Sequence[str] = (), progress: 
 def _from_nccs(request: SourceRequest, irs_month: str | None = None) -> Source:
     month = request.month or max(nccs_months(request.endpoints), default=None)
     if month is None:
-        raise NotFoundError(f"The bucket {request.endpoints.bucket} holds no month. Check its name and prefixes.")
+        raise NotFoundError(
+            f"The bucket {request.endpoints.bucket} has no BMF files. Check the bucket's name and prefixes."
+        )
     return nccs_source(request.endpoints, month, request.progress, irs_month)
 
 
@@ -172,7 +174,9 @@ def nccs_source(
     if irs_month:
         other_months.append(irs_month)
     nearest = nearest_vintages(vintage, other_months)
-    raise NotFoundError(f"There is no {vintage}: {url} is missing or refused. {nearest} See `bmfkit list --remote`.")
+    raise NotFoundError(
+        f"There is no {vintage}: {url} is missing, or access was denied. {nearest} See `bmfkit list --remote`."
+    )
 
 
 def _nccs_url(endpoints: Endpoints, month: str) -> str:
