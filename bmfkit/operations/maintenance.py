@@ -37,7 +37,7 @@ def verify(vintage: str | None = None, *, root: PathLike | None = None) -> pl.Da
 
     Args:
         vintage: The vintage to verify, in every dataset. By default, all.
-        root: The workspace. For a published root, the tables in your cache are verified.
+        root: The workspace. For a published workspace, the tables in your cache are verified.
 
     Returns:
         A row for each file, whose `status` is "ok", "missing" or "changed". Two other statuses are not faults:
@@ -91,7 +91,7 @@ def prune(
     """List or delete the files that can be rebuilt.
 
     These are the name indexes, and the checkpoints and intermediate files whose raw copy is intact. For a
-    published root, they are everything that your cache holds of it. Nothing that was published is deleted.
+    published workspace, they are everything that your cache holds of it. Nothing that was published is deleted.
 
     Args:
         vintage: By default, all.

@@ -1,4 +1,4 @@
-"""Reading a published root through the user's cache.
+"""Reading a published workspace through the user's cache.
 
 The cache folder serves as the workspace's root, so name indexes and the unified table are kept there as usual. Each
 query asks the server whether the index has changed, and a table is downloaded when a query first reads it.
@@ -43,7 +43,7 @@ _offline_until: dict[Path, float] = {}  # by cache folder
 
 @dataclass(frozen=True)
 class Listing:
-    """The vintages of a published root, as one query sees them from start to end."""
+    """The vintages of a published workspace, as one query sees them from start to end."""
 
     manifests: list[Manifest]  # oldest release first
     issues: dict[tuple[str, str], list[Issue]]  # by dataset and vintage

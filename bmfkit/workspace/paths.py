@@ -87,7 +87,7 @@ class PublishedRoot:
 
 @dataclass(frozen=True)
 class Workspace:
-    root: Path  # for a published root, its folder in the user's cache
+    root: Path  # for a published workspace, its folder in the user's cache
     published: PublishedRoot | None = field(default=None, compare=False)
 
     @classmethod
@@ -106,7 +106,7 @@ class Workspace:
         return str(self.published or self.root)
 
     def require_local(self) -> None:
-        """Raise UsageError for a published root, which is read-only and has no raw copies."""
+        """Raise UsageError for a published workspace, which is read-only and has no raw copies."""
         if self.published:
             raise UsageError(
                 f"{self.published} is a published workspace, which is read-only. To build or change vintages, "

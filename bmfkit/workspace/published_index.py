@@ -1,4 +1,4 @@
-"""The index of a published root, index.json. It lists the vintages, and names the one table that each has now.
+"""The index of a published workspace, index.json. It lists the vintages, and names the one table that each has now.
 
 A table is stored under its own hash and is never overwritten. Replacing the index therefore moves readers from one
 whole build to the next. R and DuckDB users read this file too, so docs/engineer/sharing.md documents its fields.
@@ -77,7 +77,7 @@ class Index:
 
 
 def table_key(manifest: Manifest) -> str:
-    """Return the path of a vintage's table, both under the published root and in a reader's cache."""
+    """Return the path of a vintage's table, both under the published workspace and in a reader's cache."""
     month = manifest.vintage.replace("-", "_")
     return f"{TABLES}/{manifest.dataset}_{month}_{manifest.outputs[PARQUET].sha256[:16]}.parquet"
 
