@@ -90,7 +90,7 @@ def list_copies(paths: VintagePaths) -> list[RawCopy]:
 
 
 def _published_copies(paths: VintagePaths) -> list[RawCopy]:
-    """Describe the publisher's copies by their dates and hashes, which is all that a published workspace has of them."""
+    """Describe the publisher's copies by their dates and hashes, which is all that is published about them."""
     listing = cache.listing(paths.workspace)
     releases = {manifest.paths(paths.workspace): manifest.release for manifest in listing.manifests}
     return [

@@ -24,7 +24,7 @@ def test_the_four_national_files_must_cover_every_state(root):
     without_pr = NATION.filter(pl.col("STATE") != "PR")
     for number, part in enumerate(without_pr.iter_slices(65), 1):
         write(part, root / f"in/eo{number}.csv")
-    with pytest.raises(bmfkit.GateError, match=r"(?s)nearly: PR.*255 rows; expected at least 1,700,000"):
+    with pytest.raises(bmfkit.GateError, match=r"(?s)few or no rows: PR.*255 rows; expected at least 1,700,000"):
         bmfkit.run(2023, 8, "in")
 
 

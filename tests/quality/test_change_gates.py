@@ -54,7 +54,7 @@ def test_losing_half_the_states_warns_but_fails_if_a_file_is_empty(build, root):
     build(several_states(["VT", "WY"], 50), "2026-03")
     write(organizations(50, "WY", 10_001), root / "2026-04/eo_wy.csv")
     empty = write(STATE.clear(), root / "2026-04/eo_vt.csv")
-    with pytest.raises(bmfkit.GateError, match="lost_states failed: 2026-03 has VT"):
+    with pytest.raises(bmfkit.GateError, match="lost_states failed: States in 2026-03 that are now missing: VT"):
         bmfkit.run(source=root / "2026-04")
     empty.unlink()
     assert "lost_states" in gates_with(bmfkit.run(source=root / "2026-04").report, "warned")
