@@ -94,7 +94,7 @@ def diff(
     old_manifest, new_manifest = _choose_vintages(workspace, old, new, areas_asked(filters))
     note = _check_scopes(old_manifest, new_manifest)
     comparison = Comparison(old_manifest, new_manifest)
-    before, after = _open(workspace, old_manifest, new_manifest)
+    before, after = _open(workspace, old_manifest, new_manifest, filters)
     statuses, new_fields = _compare(before, after, filters, watched, comparison)
 
     added = after.at(statuses.filter(status="added")[NEW_ROW])
@@ -104,6 +104,10 @@ def diff(
         watched = with_status(watched, statuses)
     changes = changes.filter(pl.col("kind").is_in(kinds))
     changed = after.at(statuses.filter(is_among(changes.select(EIN_AS_ID)[ID]))[NEW_ROW])
+    counts = None
+    if by:
+        in_both = statuses.filter(pl.col("status").is_in(["changed", "unchanged"]))
+        counts = _count_by_group(by, added, removed, changed, before.at(in_both[ROW]), after.at(in_both[NEW_ROW]))
 
     return Diff(
         old=old_manifest.vintage,
@@ -113,7 +117,7 @@ def diff(
         changed=_changed_table(changes, changed, columns),
         note=note,
         watched=watched,
-        counts=_count_by_group(by, added=added, removed=removed, changed=changed) if by else None,
+        counts=counts,
         scope=_shared_scope(old_manifest, new_manifest),
         workspace=workspace,
         watch_file=watch_list.path if watch_list else None,
@@ -127,12 +131,14 @@ class Rows:
 
     manifest: Manifest
     table: pl.LazyFrame
+    passes: pl.Expr  # the condition of the user's filters
+
+    @classmethod
+    def of(cls, manifest: Manifest, table: pl.LazyFrame, filters: Mapping[str, Any]) -> "Rows":
+        return cls(manifest, table, pl.all_horizontal(True, *checked_conditions(table, filters, manifest).values()))
 
     def at(self, numbers: pl.Series) -> "Rows":
-        return Rows(self.manifest, rows_at(self.table, numbers))
-
-    def condition(self, filters: Mapping[str, Any]) -> pl.Expr:
-        return pl.all_horizontal(True, *checked_conditions(self.table, filters, self.manifest).values())
+        return Rows(self.manifest, rows_at(self.table, numbers), self.passes)
 
     def requested(self, columns: Names) -> pl.LazyFrame:
         names = as_list(columns, split=True) or BRIEF_COLUMNS
@@ -206,17 +212,17 @@ def _shared_scope(old: Manifest, new: Manifest) -> str:
     return listed(old.scope.shared_with(new.scope))
 
 
-def _open(workspace: Workspace, old: Manifest, new: Manifest) -> tuple[Rows, Rows]:
+def _open(workspace: Workspace, old: Manifest, new: Manifest, filters: Mapping[str, Any]) -> tuple[Rows, Rows]:
     old_table, new_table = aligned([catalog.scan_processed(workspace, old), catalog.scan_processed(workspace, new)])
-    return Rows(old, old_table), Rows(new, new_table)
+    return Rows.of(old, old_table, filters), Rows.of(new, new_table, filters)
 
 
 def _compare(
     before: Rows, after: Rows, filters: Mapping[str, Any], watched: pl.DataFrame | None, comparison: Comparison
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the `_statuses`, and the new names and fields of the organizations that changed."""
-    passed = before.condition(filters)
-    passes = after.condition(filters)
+    passed = before.passes
+    passes = after.passes
     only = None
     if watched is not None:
         only = watched.select(EIN_AS_ID)[ID]
@@ -303,14 +309,24 @@ def _changed_table(changes: pl.DataFrame, rows: Rows, columns: Names) -> pl.Data
     return changes.join(details, on="ein", maintain_order="left")
 
 
-def _count_by_group(by: Names, *, added: Rows, removed: Rows, changed: Rows) -> pl.DataFrame:
-    """Count a removed organization in its old group, and any other organization in its new group."""
-    tables = {"added": added, "removed": removed, "changed": changed}
+def _count_by_group(by: Names, added: Rows, removed: Rows, changed: Rows, before: Rows, after: Rows) -> pl.DataFrame:
+    """Count the changes in each group. `before` and `after` have the organizations that both vintages list.
+
+    A removed organization is counted in its old group, and an added or changed one in its new group.
+    """
+    names = ["added", "removed", "changed", "moved"]
+    terms = [
+        ("added", added, pl.lit(1)),
+        ("removed", removed, pl.lit(1)),
+        ("changed", changed, pl.lit(1)),
+        ("moved", after, pl.when(after.passes).then(1)),
+        ("moved", before, pl.when(before.passes).then(-1)),
+    ]
     parts = []
-    for name, each in tables.items():
-        keys = group_keys(each.table, by, [*tables, "net"], each.manifest)
-        parts.append(each.table.select(**keys, _change=pl.lit(name)))
-    rows = pl.concat(parts)
-    totals = {name: (pl.col("_change") == name).sum().cast(pl.Int64) for name in tables}
-    counts = rows.group_by(list(keys)).agg(**totals).with_columns(net=pl.col("added") - pl.col("removed"))
+    for name, rows, size in terms:
+        keys = group_keys(rows.table, by, [*names, "net"], rows.manifest)
+        parts.append(rows.table.select(**keys, _name=pl.lit(name), _size=size))
+    totals = {name: pl.col("_size").filter(pl.col("_name") == name).sum().cast(pl.Int64) for name in names}
+    counts = pl.concat(parts).group_by(list(keys)).agg(**totals).filter(pl.any_horizontal(pl.col(names) != 0))
+    counts = counts.with_columns(net=pl.col("added") - pl.col("removed") + pl.col("moved"))
     return with_county_states(counts.sort(list(keys), nulls_last=True).collect())

@@ -33,7 +33,8 @@ class Diff:
             and the organization's two names.
         note: What "added" and "removed" mean when a vintage does not cover the nation. Otherwise None.
         watched: Each row of the watch list, with its `status`. None if there was no watch list or `ein` filter.
-        counts: The numbers `added`, `removed` and `changed` in each group of `by`, and `net`. None without `by`.
+        counts: The numbers `added`, `removed` and `changed` in each group of `by`. `moved` is the number that moved
+            into the group minus the number that moved out, and `net` is the change in its count. None without `by`.
         scope: The area that both vintages cover, in words.
         workspace: The workspace that was read. `export` refuses to overwrite its files.
         watch_file: The file that the watch list was read from. `export` refuses to overwrite it.

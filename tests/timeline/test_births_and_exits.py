@@ -65,7 +65,8 @@ def test_age_and_size_are_those_of_each_vintage(build):
         assert bmfkit.spells(ein=70000001, columns=name)[name].to_list() == [old]
         assert bmfkit.panel(ein=70000001, columns=name)[name].to_list() == [old, new]
         assert bmfkit.unified(ein=70000001, columns=name)[name].to_list() == [new]
-        assert bmfkit.diff(ein=70000001, by=name, columns=name).counts.select(name, "changed").rows() == [(new, 1)]
+        counts = bmfkit.diff(ein=70000001, by=name, columns=name).counts
+        assert counts.select(name, "changed", "net").rows() == [(old, 0, -1), (new, 1, 1)]
 
 
 def test_a_repeated_ein_counts_once(build):

@@ -128,8 +128,17 @@ def test_diff_suffixes_groupings_that_conflict(custom):
         "changed": "changed_bmf",
         "net": "net_bmf_bmf",  # The user also has net_bmf.
     }
-    assert without_custom_columns(counts).rows(named=True) == [{"added": 1, "removed": 1, "changed": 1, "net": 0}]
-    assert bmfkit.diff(root=custom, by="net").counts.columns == ["net_bmf", "added", "removed", "changed", "net"]
+    assert without_custom_columns(counts).rows(named=True) == [
+        {"added": 1, "removed": 1, "changed": 1, "moved": 0, "net": 0}
+    ]
+    assert bmfkit.diff(root=custom, by="net").counts.columns == [
+        "net_bmf",
+        "added",
+        "removed",
+        "changed",
+        "moved",
+        "net",
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:Not every vintage covers the nation")

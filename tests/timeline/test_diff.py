@@ -60,8 +60,18 @@ def test_changes_are_described_in_words_with_exemption_first(changed_codes):
     assert "public charity to private foundation" in bmfkit.history(70000002)["description"]
 
 
+@pytest.mark.parametrize("filters", [{}, {"city": "Casper"}])
+def test_net_is_the_change_in_each_groups_count(build, filters):
+    rows = edit(organizations(12), range(12), CITY="CASPER")
+    build(rows.head(11), "2026-03")
+    build(edit(rows.slice(2), [0, 1, 2], CITY="CODY"), "2026-04", strict=False, replace=True)
+    counts = bmfkit.diff("2026-03", "2026-04", by="city", **filters).counts.filter(city="CASPER")
+    assert counts.select("added", "removed", "moved", "net").row(0) == (1, 2, -3, 7 - 11)
+
+
 def test_changes_can_be_grouped_and_given_more_columns(changed_codes):
-    assert bmfkit.diff(by="city").counts.rows() == [("CASPER", "WY", 0, 0, 2, 0), ("LARAMIE", "WY", 0, 0, 1, 0)]
+    counts = bmfkit.diff(by="city").counts
+    assert counts.select("city", "added", "removed", "changed").rows() == [("CASPER", 0, 0, 2), ("LARAMIE", 0, 0, 1)]
     assert set(bmfkit.diff(columns="county_name").changed["county_name"]) == {"Natrona County"}
 
 
