@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import PlaceHolderLayoutEngine
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
@@ -63,7 +64,9 @@ def draw(counties: pl.DataFrame) -> Figure:
     main_height = min(width * (top - bottom) / (right - left), MAX_HEIGHT if counties.height > 1 else LOCATOR_HEIGHT)
     legend_height = LEGEND_HEIGHT if counties.height > 1 else 0
     inset_height = INSET_HEIGHT if inset_states else 0
-    figure = Chart(figsize=(width, main_height + inset_height + legend_height), layout="none")
+    # The panels are placed by hand. With no engine at all, saving would apply the one in the user's settings.
+    no_layout = PlaceHolderLayoutEngine(adjust_compatible=True, colorbar_gridspec=True)
+    figure = Chart(figsize=(width, main_height + inset_height + legend_height), layout=no_layout)
 
     axes = _add_axes(figure, 0, legend_height + inset_height, width, main_height)
     _draw_panel(axes, main, is_nation, is_zoomed)

@@ -164,9 +164,9 @@ def _add_crowded_addresses(figures: Figures, rows: pl.LazyFrame) -> None:
     # The first three words leave out the suite, which an agent varies for each client: "30 N GOULD", "PO BOX 13729".
     street = pl.col("org_addr_street").str.extract(r"^((?:PO BOX|[0-9]+ \S+) \S+)")
     addresses = rows.group_by("zip", street=street).agg(at_address=pl.len()).drop_nulls()
-    addresses = add_geography(addresses.filter(pl.col("at_address") >= CROWDED_ADDRESS).collect(), on="zip")
+    shared = add_geography(addresses.filter(pl.col("at_address") >= CROWDED_ADDRESS).collect(), on="zip")
     counties = figures.tables["county"].select("county_fips", "state", "count")
-    crowded = addresses.join(counties, "county_fips").filter(pl.col("at_address") >= DOMINANT_SHARE * pl.col("count"))
+    crowded = shared.join(counties, "county_fips").filter(pl.col("at_address") >= DOMINANT_SHARE * pl.col("count"))
     figures.crowded_addresses = crowded.sort("at_address", "street", descending=True).head(MOST_NAMED).to_dicts()
 
 

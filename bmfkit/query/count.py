@@ -89,7 +89,7 @@ def count(
     source = Source.of(table, manifests)
     rows = with_estimate(table, names)
     keys = groupings(rows, names, *manifests)
-    coverage = Coverage.of(manifests, list(keys), filters)
+    coverage = Coverage.of(table, manifests, list(keys), filters)
     stored_labels, looked_up_labels = _labels(source, names, keys)
 
     counts = _aggregate(coverage.comparable(rows), keys, stored_labels, rates.is_in_population(coverage))

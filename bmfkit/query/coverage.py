@@ -12,7 +12,6 @@ from bmfkit.core.errors import warn
 from bmfkit.core.wording import listed
 from bmfkit.query import geography, values
 from bmfkit.query.fields import added_name
-from bmfkit.query.place_names import parse_cities
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.scope import ELSEWHERE, area_of, areas_of
@@ -46,9 +45,12 @@ class Coverage:
     left_out: list[str]
 
     @classmethod
-    def of(cls, manifests: Sequence[Manifest], keys: Sequence[str], filters: Mapping[str, Any]) -> "Coverage":
+    def of(
+        cls, rows: pl.LazyFrame, manifests: Sequence[Manifest], keys: Sequence[str], filters: Mapping[str, Any]
+    ) -> "Coverage":
+        """Work out the areas of a count. `rows` are those that pass the filters."""
         held = sorted({area for manifest in manifests for area in manifest.scope.areas})
-        asked = _areas_in_filters(filters, held)
+        asked = _areas_in_filters(filters, held, rows)
         reference = catalog.default(manifests, asked if asked != held else ())
         if not PLACE_KEYS.keys().isdisjoint(keys):  # each place is compared only with itself
             areas = asked
@@ -141,7 +143,7 @@ def _shared_areas(manifests: Sequence[Manifest], reference: Manifest) -> list[st
     return shared
 
 
-def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str]) -> list[str]:
+def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str], rows: pl.LazyFrame) -> list[str]:
     """Keep the areas that the place filters can match. With no such filter, keep them all."""
     limits = []
     states = values.state_codes(filters.get("state"))
@@ -150,9 +152,11 @@ def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str]) -> list[s
     for name, find in (("county", geography.find_counties), ("metro", geography.find_metros)):
         if name in filters:
             limits.append([state for place in find(filters[name], states or held) for state in place.states])
-    city_states = [state for _, state in parse_cities(filters.get("city"))]
-    if city_states and all(city_states):
-        limits.append([str(state) for state in city_states])
+    if values.booleans(filters.get("foreign")) == [True]:
+        limits.append([ELSEWHERE])
+    if "city" in filters or "zip" in filters:  # only the rows can say which Springfield or Jackson is meant
+        found = rows.select(area_of(pl.col("org_addr_state")).unique()).collect()["area"]
+        limits.append([area for area in found if area in held] or list(held))
     return [area for area in held if all(area in areas_of(limit) for limit in limits)]
 
 

@@ -164,7 +164,7 @@ SHORT_NAMES = {
     "subsector_estimated": ShortName(
         "The filed subsector where there is one, and otherwise an estimate from the name and the other codes.",
         lambda source: _estimate(source).struct.field("subsector_estimated"),
-        values.subsectors,
+        values.estimated_subsectors,
         label_table="nteev2_subsector",
     ),
     "subsector_confidence": ShortName(

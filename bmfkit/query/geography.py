@@ -150,7 +150,8 @@ def states_of_zips(prefixes: Sequence[str]) -> list[str]:
     """Return the states of the ZIP codes that start with any of these digits."""
     if not prefixes:
         return []
-    is_asked = pl.any_horizontal(pl.col("place").str.starts_with(prefix[:5]) for prefix in prefixes)
+    starts = [prefix[:5] for prefix in prefixes]
+    is_asked = pl.any_horizontal(pl.col("place").str.head(length).is_in(starts) for length in set(map(len, starts)))
     return sorted(set(states_of("zip").filter(is_asked)["state"]))
 
 

@@ -19,7 +19,7 @@ from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import conditions, missing_values, passing
 from bmfkit.query.place_names import in_city, parse_cities, states_of_cities
 from bmfkit.query.records import parse_eins
-from bmfkit.query.values import state_codes
+from bmfkit.query.values import booleans, state_codes, zip_prefixes
 from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -158,12 +158,22 @@ def areas_asked(filters: Mapping[str, Any]) -> list[str]:
     """Return the areas that the filters name, so that a vintage which covers those areas can be chosen."""
     states = state_codes(filters.get("state"))
     if not states:
-        states = _states_of_counties_and_cities(filters) + geography.states_of_metros(filters.get("metro"))
+        states = _states_of_smaller_places(filters)
+        states += [state for spanned in _spanning_places(filters).values() for state in spanned]
     return areas_of(states)
 
 
-def _states_of_counties_and_cities(filters: Mapping[str, Any]) -> list[str]:
-    return geography.states_of_counties(filters.get("county")) + states_of_cities(filters.get("city"))
+def _states_of_smaller_places(filters: Mapping[str, Any]) -> list[str]:
+    """Return the states of the counties and cities in the filters. Foreign addresses count as a state here."""
+    abroad = ["foreign addresses"] if booleans(filters.get("foreign")) == [True] else []
+    return geography.states_of_counties(filters.get("county")) + states_of_cities(filters.get("city")) + abroad
+
+
+def _spanning_places(filters: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return the states of each place in the filters that can span several, under the words that name the place."""
+    places = {str(metro): geography.states_of_metros(metro) for metro in as_list(filters.get("metro"))}
+    places["the ZIP codes"] = geography.states_of_zips(zip_prefixes(filters.get("zip")))
+    return places
 
 
 def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any]) -> pl.LazyFrame:
@@ -209,7 +219,7 @@ def checked_conditions(table: pl.LazyFrame, filters: Mapping[str, Any], *manifes
     found = conditions(filters, Source.of(table, manifests), areas)
     if found:
         _check_coverage(filters, areas, manifests)
-        _warn_of_unclear_cities(table, filters)
+        _warn_of_unclear_cities(table, filters, areas)
         _warn_of_missing_values(table, filters, found, manifests)
     return found
 
@@ -222,7 +232,7 @@ def _check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests:
         coverage = f"The vintages cover {listed(areas)}"
     advice = "To add it, run `bmfkit run` on a source that includes it."
 
-    for state in state_codes(filters.get("state")) + _states_of_counties_and_cities(filters):
+    for state in state_codes(filters.get("state")) + _states_of_smaller_places(filters):
         (area,) = areas_of([state])
         if area in areas:
             continue
@@ -230,18 +240,17 @@ def _check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests:
             raise NotFoundError(f"{coverage}, not {state}. {advice}")
         warn(f"{coverage}, not {state}. The result has only a few stray rows from there, so it is not a full count.")
 
-    for metro in as_list(filters.get("metro")):
-        states = geography.states_of_metros(metro)
-        outside = [state for state in states if state not in areas]
+    for place, states in _spanning_places(filters).items():
+        outside = [state for state, area in zip(states, areas_of(states), strict=True) if area not in areas]
         if not outside:
             continue
         if outside == states:
             raise NotFoundError(f"{coverage}, not {listed(outside)}. {advice}")
-        warn(f"{coverage}, so the part of {metro} that is in {listed(outside)} is left out.")
+        warn(f"{coverage}, so the part of {place} that is in {listed(outside)} is left out.")
 
 
-def _warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any]) -> None:
-    """Warn of a city that matches no row, or that matches cities in several states."""
+def _warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any], areas: Sequence[str]) -> None:
+    """Warn of a city that matches no row, only stray rows, or cities in several states."""
     cities = parse_cities(filters.get("city"))
     if not cities:
         return
@@ -258,7 +267,9 @@ def _warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any]) -> 
         # A state with 1% or less of the city's rows is probably a filing error.
         by_state = by_state.filter(pl.col("len") * 100 > pl.sum("len"))
         states = by_state.sort("len", "org_addr_state", descending=[True, False])["org_addr_state"].drop_nulls()
-        if len(states) > 1 and not is_narrowed:
+        if not state and not is_narrowed and len(states) and set(areas_of(states)).isdisjoint(areas):
+            warn(f"{city} is in {listed(states)}, which is not covered. The result has only stray rows from there.")
+        elif len(states) > 1 and not is_narrowed:
             warn(
                 f"This includes every {city}, in {listed(states, most=5)}. To choose one, write '{city}, {states[0]}'."
             )

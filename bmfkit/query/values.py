@@ -39,12 +39,20 @@ def subsectors(value: Any) -> list[str]:
     return _codes("subsector", value, spellings, spellings, labels=labels)
 
 
+def estimated_subsectors(value: Any) -> list[str]:
+    codes = subsectors(value)
+    if "UNU" in codes:
+        raise UsageError(f"No estimated subsector is UNU. To find the unclassified, use {option('subsector', 'UNU')}.")
+    return codes
+
+
 def foundations(value: Any) -> list[int]:
     labels = {int(code): label for code, label in bundled("foundation_code").select("code", "label").rows()}
     spellings = {}
     for code, label in labels.items():
         # Several codes can share the words before the comma, like "Supporting organization", which then mean them all.
-        spellings[code] = [code, f"{code:02}", label, label.partition(",")[0], label.partition(" or ")[0]]
+        beginnings = [label.partition(",")[0], label.partition(" or ")[0]]
+        spellings[code] = [code, f"{code:02}", label, *(each for each in beginnings if each not in labels.values())]
     suggestions = [f"{code:02} ({label})" for code, label in labels.items()]
     return _codes("foundation code", value, spellings, suggestions, labels=labels)
 

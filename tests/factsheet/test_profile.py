@@ -86,7 +86,7 @@ def test_some_states_are_not_called_the_nation(sample):
 @pytest.mark.parametrize("filters", [{"state": "CO"}, {"state": "WY,CO"}, {"city": "Denver"}, {"zip": "80202"}])
 def test_stray_rows_do_not_pass_for_a_place(build, filters):
     build(edit(organizations(300), [0], STATE="CO", CITY="DENVER", ZIP="80202-0000"))
-    with pytest.raises(bmfkit.NotFoundError, match="not Colorado"):
+    with pytest.raises(bmfkit.NotFoundError, match=r"not (Colorado|CO)"):
         bmfkit.profile(**filters)
 
 

@@ -9,6 +9,7 @@ import pytest
 from factory import SAMPLE
 
 import bmfkit
+from bmfkit.query import values
 from bmfkit.query.filter_spec import FILTER_TYPES
 
 REVENUE = pl.col("REVENUE_AMT").cast(pl.Int64)
@@ -130,7 +131,7 @@ def test_a_number_means_the_same_in_any_type(sample, name, number):
         assert eins(**{name: value}) == expected, repr(value)
 
 
-@pytest.mark.filterwarnings("ignore:Excluded:bmfkit.BmfWarning")
+@pytest.mark.filterwarnings("ignore:Excluded:bmfkit.BmfWarning", "ignore:.*stray rows:bmfkit.BmfWarning")
 @pytest.mark.parametrize(("name", "value"), [*TEXTS.items(), ("foreign", True)])
 def test_text_and_flags_can_come_from_numpy_or_pandas(sample, name, value):
     expected = eins(**{name: value})
@@ -148,3 +149,13 @@ def test_a_missing_value_is_an_error(name):
 
 def test_a_cohort_reads_floats_as_whole_numbers_too(sample):
     assert bmfkit.cohort({"filters": {"subsection": 4.0}})["subsection_code"].unique().to_list() == [4]
+
+
+def test_a_whole_label_means_only_its_own_code():
+    assert values.foundations("Private operating foundation") == [3]
+    assert len(values.foundations("Supporting organization")) > 1
+
+
+def test_no_estimate_is_unclassified(sample):
+    with pytest.raises(bmfkit.UsageError, match="No estimated subsector is UNU"):
+        bmfkit.count(subsector_estimated="UNU")

@@ -31,7 +31,7 @@ def test_a_mistyped_city_is_pointed_out(sample):
 @pytest.mark.slow
 def test_a_filter_on_kind_counts_the_rows_without_a_kind(build):
     build(as_legacy(edit(organizations(), range(7), SUBSECTION="03", FOUNDATION=None)), "2022-08")
-    with pytest.warns(bmfkit.BmfWarning, match="Excluded 7 rows of 2022-08 with no code"):
+    with pytest.warns(bmfkit.BmfWarning, match="Excluded 7 rows of 2022-08 with no known kind"):
         bmfkit.load(kind="public_charity")
 
 

@@ -67,7 +67,7 @@ def test_stata_names_are_valid_and_distinct():
 @pytest.mark.slow
 def test_a_stata_file_can_be_empty_but_never_cuts_text(build):
     build()
-    bmfkit.export("none.dta", foreign=True)
+    bmfkit.export("none.dta", group="9999")
     assert pyreadstat.read_dta("none.dta", metadataonly=True, output_format="dict")[1].number_rows == 0
     with pytest.raises(bmfkit.UsageError, match="note has text over"):
         write_dta(pl.DataFrame({"note": ["x" * 3000]}), "long.dta", {})
