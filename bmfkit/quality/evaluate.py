@@ -40,7 +40,7 @@ class Policy:
                 )
         for name, tolerance in self.tolerances.items():
             if isinstance(tolerance, str) or not 0 <= tolerance < math.inf:
-                raise UsageError(f"The tolerance of {name} must be zero or a positive number, like 0.05 for 5%.")
+                raise UsageError(f"The tolerance of {name} must be a number that is zero or more, like 0.05 for 5%.")
 
     def limited_to(self, gates: Iterable[Gate]) -> "Policy":
         """Return the part of the policy that is about these gates."""

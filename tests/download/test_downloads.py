@@ -264,7 +264,7 @@ def zipped(body):
 def test_a_cut_archive_is_never_accepted(server, download, root, pack, encoding, cut):
     server.body = pack(BODY)
     server.headers |= NO_LENGTH | {"Content-Encoding": encoding}
-    with pytest.raises(TransferError, match=r"damaged or cut"):
+    with pytest.raises(TransferError, match=r"damaged or (cut|truncated)"):
         download(lasting={"cut": cut})
     assert download({"cut": cut}) == (BODY if encoding else server.body)
     assert [path.name for path in root.iterdir()] == ["eo.csv"]

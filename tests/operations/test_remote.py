@@ -144,7 +144,7 @@ def uploads(s3):
 
 def test_publishing_uses_nccs_keys_puts_the_manifest_last_and_can_be_rerun(s3, build):
     s3.refused_uploads = ("processed.csv",)
-    with pytest.raises(bmfkit.TransferError, match=r"processed\.csv: refused"):
+    with pytest.raises(bmfkit.TransferError, match=r"processed\.csv: access was denied"):
         build(publish="s3://mine/bmf")
     assert uploads(s3)[0] == "intermediate/bmf/2026_04/bmf_2026_04_intermediate.parquet"
     s3.refused_uploads = ()
