@@ -1,7 +1,7 @@
 """Freeze a workspace in today's storage format, as tests/format_N, so that later releases can prove that they read it.
 
 Run `python tools/freeze_format.py` just before a release that raises FORMAT_VERSION, and never for a format that has
-been released. All the rows are made up. The folder `published` has the index and the tables of a published root.
+been released. All the rows are made up. The folder `published` has the index and the tables of a bucket.
 """
 
 import logging

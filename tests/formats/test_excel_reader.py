@@ -62,7 +62,7 @@ def test_an_xls_workbook_is_read_and_written_as_a_new_table(sample):
         (A, "José", 5000, dt.date(2026, 1, 5), "matched", A),
         ("70000003", None, 250, None, "matched", "07-0000003"),
     ]
-    assert openpyxl.load_workbook("out.xlsx").sheetnames == ["bmf"]
+    assert openpyxl.load_workbook("out.xlsx").sheetnames == ["bmf", "About (bmfkit)"]
 
 
 def test_an_ods_workbook_is_read_whatever_its_suffix(sample):

@@ -1,4 +1,4 @@
-"""Publishing an index, and reading a published root."""
+"""Publishing an index, and reading a published workspace."""
 
 import json
 import os
@@ -289,7 +289,7 @@ def test_check_knows_of_reissues_and_failed_issues(s3):
     fetch(13, organizations(40))
     fetch(27, organizations(41))
     bmfkit.backfill(source="workspace", publish=TEAM)
-    assert "reissue from after 2026-04-20" in caveats("2026-04-20")
+    assert "corrected that file after 2026-04-20" in caveats("2026-04-20")
     assert "failed its checks" not in caveats("2026-04-30")
     with pytest.raises(bmfkit.GateError):
         fetch(28, edit(organizations(41), [0], EIN="x"), publish=TEAM)
