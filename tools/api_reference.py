@@ -8,6 +8,7 @@ import re
 import textwrap
 import types
 import typing
+from functools import cached_property
 
 from markdown_text import prose, summary, table
 
@@ -101,8 +102,9 @@ def entry(name: str, value: object, module: str) -> str:
         if member_name.startswith("_") or member_name in INTERNAL.get(name, ()):
             continue
         path = f"{name}.{member_name}"
-        if isinstance(member, property):
-            returns = inspect.signature(member.fget).return_annotation
+        if isinstance(member, property | cached_property):
+            getter = member.fget if isinstance(member, property) else member.func
+            returns = inspect.signature(getter).return_annotation
             parts += [f"#### {path}", code_block(declaration(path, returns)), docstring(member)]
         elif inspect.isroutine(member):
             method = getattr(value, member_name)
