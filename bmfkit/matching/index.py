@@ -215,6 +215,8 @@ def _make_entries(rows: pl.LazyFrame) -> pl.DataFrame:
         zip="org_addr_zip5",
         revenue=pl.col("revenue_amount").cast(pl.Float32),
     ).collect()
+    # Most of a name's candidates are in its state. Scoring them is twice as fast if they are near each other in memory.
+    entries = entries.sort("state", maintain_order=True)
     entries = entries.with_columns(normalize_names(entries[name]) for name in ("legal", "secondary", "city"))
     word_count = pl.sum_horizontal(pl.col("legal", "secondary").str.count_matches(" ", literal=True) + 1)
     return entries.with_columns(word_count=word_count.clip(0, 255).cast(pl.UInt8))
