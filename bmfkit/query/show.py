@@ -182,7 +182,7 @@ def show(
         chapters=_chapters(workspace, manifest, record),
         vintage=manifest.vintage,
         release_date=manifest.release_date,
-        scope=str(manifest.scope),
+        scope=manifest.coverage,
         is_last_known=is_last_known,
         absence=_absence(requested, record["org_addr_state_raw"]) if is_last_known else None,
         revocation=revocation,

@@ -117,9 +117,12 @@ class Manifest:
     @property
     def caption(self) -> str:
         """A description of the vintage, to print under a table."""
-        scope = f"a made-up sample of {self.scope}" if self.source.kind == "sample" else self.scope
         name = "vintage" if self.dataset == BMF else self.dataset
-        return f"{name} {self.vintage}, the IRS's release of {self.release_date}, covering {scope}"
+        return f"{name} {self.vintage}, the IRS's release of {self.release_date}, covering {self.coverage}"
+
+    @property
+    def coverage(self) -> str:
+        return f"a made-up sample of {self.scope}" if self.source.kind == "sample" else str(self.scope)
 
     @property
     def is_trusted(self) -> bool:
