@@ -88,7 +88,7 @@ def _add_listings(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
         bmf_covers=position.is_not_null(),
         bmf_is_as_new=(bmf_date >= pub78_date).fill_null(False),
         lists_are_current=pl.lit(not irs.faults),
-        due=_revocation_due(),
+        due=_revocation_due(bmf_date),
     )
 
 
@@ -201,7 +201,7 @@ def _latest_revocations(irs: IrsLists, release: Release | None, rows: pl.DataFra
     return pairs.unique("row", keep="last").drop("ein", "day")
 
 
-def _revocation_due() -> pl.Expr:
+def _revocation_due(bmf_date: pl.Expr) -> pl.Expr:
     """Return the due date of a third missed return, which ends the exemption. It is null if over six months away.
 
     A return is due on the 15th of the fifth month after its tax year ends. With no return on record, the count starts
@@ -212,5 +212,7 @@ def _revocation_due() -> pl.Expr:
     first_year_end = pl.date(ruling.year() + (ruling.month() > year_end).cast(pl.Int32), year_end, 1)
     due = pl.coalesce("tax_period_ymd", first_year_end.dt.offset_by("-1y")).dt.offset_by("3y5mo14d")
     must_file = pl.col("filing_requirement_code").is_in([1, 2]) | (pl.col("pf_filing_requirement_code") == 1)
-    is_possible = due.is_between(FIRST_AUTOMATIC_REVOCATION, pl.col("day").dt.offset_by("6mo"))
+    # An old BMF knows nothing of the returns that have been filed since.
+    known_until = pl.min_horizontal("day", bmf_date + pl.duration(days=catalog.OLDEST_IN_DAYS))
+    is_possible = due.is_between(FIRST_AUTOMATIC_REVOCATION, known_until.dt.offset_by("6mo"))
     return pl.when(must_file & ~IS_TRUST & is_possible).then(due)

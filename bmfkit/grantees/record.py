@@ -10,7 +10,7 @@ from bmfkit import __version__
 from bmfkit.core.vintage import posting_day
 from bmfkit.grantees.decisions import QUESTION, ROW_EIN, SUGGESTION, Decisions
 from bmfkit.grantees.irs_lists import FAULTS, TITLES, IrsLists, Release, capitalized
-from bmfkit.grantees.rules import GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REMARKS, REVIEW, REVOKED, RULES
+from bmfkit.grantees.rules import BETTER_EIN, GOOD, NOT_DEDUCTIBLE, NOT_LISTED, REMARKS, REVIEW, REVOKED, RULES
 from bmfkit.grantees.standing import EXPLANATION, REASONS
 from bmfkit.lists.roles import STANDING
 from bmfkit.lists.user_list import UserList
@@ -89,9 +89,12 @@ def make_review_sheet(user_list: UserList, results: pl.DataFrame, decisions: Dec
     waiting = results.with_columns(*locations[results["row"]]).filter(needs_person())
     blank = pl.lit(None, pl.String)
     suggested_name = pl.when(pl.col("ein").is_null()).then("guessed_name").otherwise("listed_name")
+    suggestion = pl.concat_str(pl.coalesce("ein", "best_ein"), suggested_name, separator=" ", ignore_nulls=True)
+    # If the row's EIN looks like a mistake, the reviewer must type one, so that "confirmed" alone cannot clear it.
+    better_ein = pl.when(pl.col("given_ein").is_not_null(), ~pl.col("is_confirmed")).then(BETTER_EIN)
     lines = waiting.select(
         pl.col("name"),
-        ein=pl.coalesce("ein", "best_ein"),
+        ein=pl.when(better_ein.is_null()).then(pl.coalesce("ein", "best_ein")),
         decision=blank,
         decided_by=blank,
         decided_on=pl.lit(None, pl.Date),
@@ -101,7 +104,7 @@ def make_review_sheet(user_list: UserList, results: pl.DataFrame, decisions: Dec
         state="typed_state",
         **{
             ROW_EIN: pl.col("given_ein"),
-            SUGGESTION: pl.concat_str(pl.coalesce("ein", "best_ein"), suggested_name, separator=" ", ignore_nulls=True),
+            SUGGESTION: pl.coalesce(better_ein, suggestion),
             "standing": pl.col(STANDING),
             QUESTION: pl.col("to_confirm").fill_null("nothing: a decision cannot clear this row"),
         },

@@ -80,6 +80,8 @@ has_left_since_decision = pl.col("last_listed").is_not_null() & (pl.col("decided
     True
 )
 may_be_covered = IS_CHAPTER | (pl.col("foundation_code") == CHURCH).fill_null(False)
+#: Another EIN that fits the row better than its own does.
+BETTER_EIN = pl.coalesce("suggested_ein", "rival_ein", "namesake_ein")
 CONFIRM = "Confirm the EIN with the grantee."
 
 RULES = [
@@ -110,7 +112,7 @@ RULES = [
         "no_ein",
         UNKNOWN,
         "The row has no usable EIN, and its name has no confident match",
-        ~has_ein,
+        ~has_ein & pl.col("has_bmf"),
         "Ask the grantee for its EIN.",
     ),
     StandingRule(
@@ -422,7 +424,7 @@ def list_what_to_confirm(table: pl.DataFrame) -> pl.Expr:
     def is_in_doubt(subject: str) -> pl.Expr:
         return pl.any_horizontal(rule.holds for rule in RULES if rule.settled_by == subject)
 
-    clauses = [pl.when(is_in_doubt(IDENTITY) | ~has_ein).then(pl.lit(IDENTITY))]
+    clauses = [pl.when(is_in_doubt(IDENTITY) | ~has_ein | BETTER_EIN.is_not_null()).then(pl.lit(IDENTITY))]
     for subject in (COVERAGE, UNLISTED):
         clauses.append(pl.when(is_in_doubt(subject) & can_be_cleared).then(pl.format(subject, "ein")))
     return pl.concat_str(clauses, separator=", and ", ignore_nulls=True).replace("", None)

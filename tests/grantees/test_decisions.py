@@ -295,3 +295,30 @@ class TestReviewSheet:
 def test_a_file_of_one_good_row_prints_its_verdict(lists, cli):
     pl.DataFrame({"EIN": [ein(1)], "Name": "Sponsor of Small Things"}).write_csv("one.csv")
     assert f"good  {ein(1)}" in cli("check", "one.csv", "--as-of", DAY, "--root", lists).stdout
+
+
+@pytest.mark.slow
+def test_confirming_a_line_does_not_clear_a_mistyped_ein(lists):
+    row = [{"EIN": "07-0000010", "Name": "Sponsor of Small Things", "State": "WY"}]
+    bmfkit.check(row, as_of=DAY, root=lists, output="first.xlsx")
+    book = openpyxl.load_workbook("first.xlsx")
+    sheet = book["bmfkit review"]
+    line = dict(zip(*sheet.values, strict=True))
+    assert (line["ein"], line["suggested organization"]) == (None, ein(1))
+
+    def standing_with(**cells):
+        for cell, value in cells.items():
+            sheet[cell] = value
+        book.save("first.xlsx")
+        return bmfkit.check(row, as_of=DAY, root=lists, decisions="first.xlsx")["bmf_standing"].item()
+
+    with pytest.warns(bmfkit.BmfWarning, match="Ignored 1 confirmation with no EIN"):
+        assert standing_with(C2="confirmed") == "not_listed"
+    assert standing_with(B2=ein(1)) == "good"
+
+
+@pytest.mark.filterwarnings("ignore::bmfkit.BmfWarning")
+def test_missing_or_old_lists_are_not_blamed_on_the_grantee(lists):
+    rows = [{"Name": "Sponsor of Small Things", "State": "WY"}]
+    assert bmfkit.check(rows, as_of="2020-01-01", root=lists)["bmf_reasons"][0].to_list() == ["lists_not_current"]
+    assert bmfkit.check(ein(1), as_of="2035-01-01", root=lists)["bmf_revocation_due"].item() is None
