@@ -46,7 +46,7 @@ def must_reject(plan: Plan, report: Report) -> bool:
 
 
 def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) -> NoReturn:
-    """Save the failed report without touching any built vintage, and raise."""
+    """Save the failed report without touching the data of any built vintage, and raise."""
     paths = plan.paths
     if plan.reusable_report and not plan.reusable_report.passed:  # the vintage's own report already says so
         page = paths.output(PAGE)
@@ -54,7 +54,9 @@ def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) ->
     else:
         page = site.failure_files(paths)(PAGE)
         consequence = "No table was written."
-        if paths.output(MANIFEST).exists():
+        if _apply_new_gates(plan, report):
+            consequence = "The stored month has the same source, so it stays in the workspace, but queries skip it."
+        elif paths.output(MANIFEST).exists():
             consequence = f"Your existing {paths.vintage} data is untouched."
         attempt = Attempt(documents.now(), plan.input_hash, (plan.copy or plan.source).release_date, consequence)
         evaluate.store_failure(paths, replace(report, attempt=attempt), exclusions, is_built=bool(plan.reusable_report))
@@ -74,6 +76,26 @@ def reject(plan: Plan, report: Report, exclusions: PendingFile | None = None) ->
             f"{option('strict', False)}."
         )
     raise GateError("\n".join([*lines, f"Report: {page}"]))
+
+
+def _apply_new_gates(plan: Plan, report: Report) -> bool:
+    """Fail the stored vintage if its own source fails a gate that an older bmfkit lacked. Say whether that happened."""
+    context = plan.context
+    existing = catalog.find(plan.paths)
+    stored = Report.stored_with(existing, context.workspace) if existing and plan.is_same_input else None
+    if not existing or not stored or not stored.passed:
+        return False
+    # A gate on the table could be failing because of the user's new lookups, which the stored month does not have.
+    new_gates = {gate.name for gate in context.dataset.gates if not gate.needs_table}
+    new_gates -= {check.name for check in stored.checks}
+    failed = [check for check in report.with_status("failed") if check.name in new_gates]
+    if not failed:
+        return False
+    checks = [*stored.checks, *failed]
+    stored = replace(stored, checks=checks, reading=report.reading, pre_validation=report.pre_validation)
+    manifest = evaluate.store_verdict(context.workspace, existing, stored, {})
+    evaluate.judge_again(context.workspace, manifest, context.dataset.gates, context.default_policy)
+    return True
 
 
 def refuse_unsafe_replacement(plan: Plan, scope: Scope | None = None) -> None:

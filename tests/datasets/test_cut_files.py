@@ -8,6 +8,7 @@ import pytest
 from factory import organizations, write
 
 import bmfkit
+from bmfkit.datasets.registry import DATASETS
 from bmfkit.quality.content_gates import truncated_files
 from bmfkit.quality.gate import gate_input_of
 from bmfkit.workspace import catalog
@@ -61,6 +62,18 @@ def test_a_cut_list_fails_in_an_empty_workspace(root, dataset):
 )
 def test_files_that_are_not_cut_pass(root, files):
     assert bmfkit.validate([write(frame, root / f"{number}.csv") for number, frame in enumerate(files)]).passed
+
+
+def test_a_stored_month_fails_when_its_rebuild_meets_a_gate_that_is_new(build, monkeypatch):
+    with monkeypatch.context() as older_release:
+        gates = [gate for gate in DATASETS["bmf"].gates if gate is not truncated_files]
+        older_release.setitem(DATASETS, "bmf", replace(DATASETS["bmf"], gates=gates))
+        month = build(state().head(1500)).vintage
+    with pytest.raises(bmfkit.GateError, match="stays in the workspace, but queries skip it"):
+        bmfkit.run(month, source="workspace", force=True)
+    assert bmfkit.vintages()["verdict", "rows"].rows() == [("failed", 1500)]
+    bmfkit.run(month, source="workspace", force=True, accept="truncated_files")
+    assert bmfkit.vintages()["verdict"].item() == "passed"
 
 
 def test_a_report_without_the_measurement_is_not_judged(build):
