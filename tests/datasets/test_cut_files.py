@@ -68,11 +68,11 @@ def test_a_stored_month_fails_when_its_rebuild_meets_a_gate_that_is_new(build, m
     with monkeypatch.context() as older_release:
         gates = [gate for gate in DATASETS["bmf"].gates if gate is not truncated_files]
         older_release.setitem(DATASETS, "bmf", replace(DATASETS["bmf"], gates=gates))
-        month = build(state().head(1500)).vintage
+        build(state().head(1500))
     with pytest.raises(bmfkit.GateError, match="stays in the workspace, but queries skip it"):
-        bmfkit.run(month, source="workspace", force=True)
+        build(state().head(1500), force=True)
     assert bmfkit.vintages()["verdict", "rows"].rows() == [("failed", 1500)]
-    bmfkit.run(month, source="workspace", force=True, accept="truncated_files")
+    build(state().head(1500), force=True, accept="truncated_files")
     assert bmfkit.vintages()["verdict"].item() == "passed"
 
 
