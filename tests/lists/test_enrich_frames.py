@@ -63,7 +63,7 @@ def test_a_workbook_keeps_its_types(sample):
 
 
 def test_two_ein_columns_are_not_guessed_between(sample):
-    with pytest.raises(bmfkit.UsageError, match="grantee_ein and funder_ein"):
+    with pytest.raises(bmfkit.UsageError, match=r"'grantee_ein' .* or 'funder_ein'"):
         bmfkit.enrich(pl.DataFrame({"grantee_ein": [1], "funder_ein": [2]}))
 
 

@@ -293,9 +293,9 @@ def test_check_knows_of_reissues_and_failed_issues(s3):
     assert "failed its checks" not in caveats("2026-04-30")
     with pytest.raises(bmfkit.GateError):
         fetch(28, edit(organizations(41), [0], EIN="x"), publish=TEAM)
-    assert "newer issue, of 2026-04, failed" in caveats("2026-04-30")
+    assert "newer file for 2026-04 failed" in caveats("2026-04-30")
     bmfkit.backfill(source="workspace", publish=TEAM)
-    assert "newer issue, of 2026-04, failed" in caveats("2026-04-30")
+    assert "newer file for 2026-04 failed" in caveats("2026-04-30")
     fetch(29, organizations(42))
     bmfkit.backfill(source="workspace", publish=TEAM)
     assert "failed its checks" not in caveats("2026-04-30")

@@ -80,7 +80,7 @@ def test_a_filter_selects_the_matching_rows(sample, filters, condition):
         ({"columns": ["ein", "org_name"]}, "org_name_raw"),
         ({"state": "TX"}, "not TX"),
         ({"vintage": "2025-01"}, "nearest is 2026-04"),
-        ({"as_of": "2026-04-13"}, "dates from 2026-04-14"),
+        ({"as_of": "2026-04-13"}, "was released on 2026-04-14"),
         ({"root": "nowhere"}, "Run `bmfkit run`"),
     ],
 )

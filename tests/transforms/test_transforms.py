@@ -119,8 +119,8 @@ def test_the_documented_module_paths_and_the_package_give_the_same_objects(modul
 
 
 @pytest.mark.parametrize("name", transforms.__all__)
-def test_each_export_has_a_docstring_whose_examples_run(name):
+def test_each_export_has_a_docstring_whose_examples_run(name, sample):
     text = inspect.getdoc(getattr(transforms, name))
     assert text
-    example = doctest.DocTestParser().get_doctest(text, {"pl": pl, **vars(transforms)}, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(text, {"pl": pl, "bmfkit": bmfkit, **vars(transforms)}, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0
