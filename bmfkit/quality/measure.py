@@ -6,10 +6,13 @@ time. Example rows are fetched only for the counts that are not zero.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import polars as pl
 
 from bmfkit.core.parquet import SplitTable, as_strings
+from bmfkit.core.threads import in_parallel
 from bmfkit.lookups import Lookups, key_columns
 from bmfkit.quality.measurements import EXAMPLES, ColumnProfile, Finding, RawProfile, Row, TableProfile, UnknownCode
 from bmfkit.quality.schemas import validate_column
@@ -23,6 +26,10 @@ LOOKUP_TABLES = ("undefined_code",)
 #: The data dictionary shows this many values of each column, taken from the first rows.
 SAMPLE_VALUES = 3
 SAMPLE_ROWS = 2000
+#: Much of the work on one column uses one core. More columns at once would take more memory.
+COLUMNS_AT_ONCE = 2
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -63,15 +70,15 @@ def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None) -> Ra
     areas = _evaluate(table, area_of(pl.col("STATE")).cast(pl.Enum([*states(), ELSEWHERE])))
     rows_by_area = _count_areas(areas)
 
+    def count_missing(values: pl.Series) -> dict[str, int]:
+        return _count_areas(areas.filter(values.is_null()))
+
+    missing_by_column, failures = _validate_and_measure(table, spec.raw_columns, count_missing)
     null_counts: dict[str, int] = {}
     filled_by_area: dict[str, dict[str, int]] = {}
-    failures: list[Row] = []
-    for column in spec.raw_columns:
-        values = _evaluate(table, pl.col(column.name))
-        failures += validate_column(column, values)
-        null_counts[column.name] = values.null_count()
-        missing = _count_areas(areas.filter(values.is_null()))
-        filled_by_area[column.name] = {area: rows - missing.get(area, 0) for area, rows in rows_by_area.items()}
+    for name, missing in missing_by_column.items():
+        null_counts[name] = sum(missing.values())
+        filled_by_area[name] = {area: rows - missing.get(area, 0) for area, rows in rows_by_area.items()}
 
     is_rightly_blank = _evaluate(table, only(pl.col("STATE").is_null(), spec.is_abroad))
     for area, rows in _count_areas(areas.filter(is_rightly_blank)).items():
@@ -91,6 +98,20 @@ def measure_raw(raw: pl.LazyFrame, spec: ProfileSpec, vintage: str | None) -> Ra
         "top_eins_by_area": _top_eins_by_area(raw, areas),
         "findings": {name: _run_check(table, check) for name, check in spec.raw_row_checks(vintage).items()},
     }
+
+
+def _validate_and_measure(
+    table: SplitTable, columns: Sequence[Column], measure: Callable[[pl.Series], T]
+) -> tuple[dict[str, T], list[Row]]:
+    """Read each column once. Return its measurement by name, and the checks of pandera that any column failed."""
+
+    def examine(column: Column) -> tuple[T, list[Row]]:
+        values = _evaluate(table, pl.col(column.name))
+        return measure(values), validate_column(column, values)
+
+    results = in_parallel([partial(examine, column) for column in columns], at_once=COLUMNS_AT_ONCE)
+    measurements = {column.name: measured for column, (measured, _) in zip(columns, results, strict=True)}
+    return measurements, [failure for _, failures in results for failure in failures]
 
 
 def _count_areas(areas: pl.Series) -> dict[str, int]:
@@ -123,12 +144,7 @@ def _top_eins_by_area(raw: pl.LazyFrame, areas: pl.Series) -> dict[str, list[int
 
 def measure_table(table: SplitTable, columns: Sequence[Column], spec: ProfileSpec, lookups: Lookups) -> TableProfile:
     """Measure the derived `columns`, and validate them with pandera. The table must also have the raw fields."""
-    profiles: dict[str, ColumnProfile] = {}
-    failures: list[Row] = []
-    for column in columns:
-        values = _evaluate(table, pl.col(column.name))
-        profiles[column.name] = _profile(values)
-        failures += validate_column(column, values)
+    profiles, failures = _validate_and_measure(table, columns, _profile)
 
     lost: dict[str, Finding] = {}
     lost_by_area: dict[str, dict[str, int]] = {}
