@@ -175,9 +175,11 @@ class Timeline:
     def sightings_before(self, workspace: Workspace, end: Manifest, ids: pl.Series) -> pl.DataFrame:
         """Read every sighting of these organizations in the vintages before `end`."""
         tables = [self.no_sightings().lazy().select(ID, STATE, SUBSECTION, "last_vintage")]
+        digits = ids.cast(pl.String).str.zfill(9)
+        eins = digits.str.head(2) + "-" + digits.str.tail(7)  # converting these few is faster than converting every row
         for manifest in self.manifests.values():
             if manifest.order < end.order and len(ids):
-                rows = catalog.scan_processed(workspace, manifest).filter(EIN_AS_ID.is_in(ids.implode()))
+                rows = catalog.scan_processed(workspace, manifest).filter(pl.col("ein").is_in(eins.implode()))
                 tables.append(rows.select(EIN_AS_ID, STATE, SUBSECTION, last_vintage=self.name(manifest)))
         return pl.concat(tables).collect()
 
