@@ -89,7 +89,10 @@ def panel(
         order = ["ein", "tax_period_ymd"]
     table = passing(table, checked_conditions(table, filters, *manifests))
     requested = as_list(columns, split=True) or DEFAULT_COLUMNS
-    return compacted(select(table, [*LEADING_COLUMNS[by], *requested], *manifests)).collect().sort(order)
+    rows = compacted(select(table, [*LEADING_COLUMNS[by], *requested], *manifests)).collect()
+    # Sorting every column at once would hold two copies of the panel.
+    positions = rows.select(pl.arg_sort_by(order)).to_series()
+    return pl.DataFrame([rows.drop_in_place(name).gather(positions) for name in rows.columns])
 
 
 def _last_release_of_each_year(manifests: Sequence[Manifest], areas: Sequence[str]) -> list[Manifest]:
