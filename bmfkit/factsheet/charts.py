@@ -21,10 +21,10 @@ from matplotlib.patches import Patch
 from bmfkit.factsheet.rounding import percent
 
 #: In inches. A chart this narrow fills half of a page, and its text is still legible when it fills a phone's screen.
-#: Two releases that are more days apart than this have a missing month between them.
-LONGEST_MONTH = 45
 WIDTH = 3.9
 BAR_PITCH = 0.235
+#: Two releases that are more days apart than this have a missing month between them.
+LONGEST_MONTH = 45
 INK = "#1f2a33"
 MUTED = "#5b6770"
 RULE = "#e1e6ea"

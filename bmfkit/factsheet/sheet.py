@@ -16,7 +16,6 @@ from bmfkit.factsheet.subject import BANDS, KINDS, area_names, has_every_state, 
 from bmfkit.factsheet.tables import DOMINANT_SHARE, IS_SMALL, RANKINGS, SMALL_POPULATION, Figures
 from bmfkit.query.bands import AGES, SIZES
 from bmfkit.query.geography import POPULATION_YEAR
-from bmfkit.workspace.scope import ELSEWHERE
 
 COUNTIES_SHOWN = 12
 UNKNOWN_KIND = "Unknown"
@@ -101,7 +100,7 @@ def _alerts(figures: Figures, is_made_up: bool) -> list[str]:
 def _headlines(figures: Figures) -> list[Headline]:
     totals = figures.totals
     headlines = [Headline("Organizations", number(totals["count"]), _change_over_time(figures))]
-    if _has_rate(figures):
+    if totals.get("per_10000") is not None:
         people = f"Among {totals['population']:,} residents"
         headlines.append(Headline("Per 10,000 people", rate(totals["per_10000"], totals["count"]), people))
     for amount, label in (("revenue", "Annual revenue"), ("assets", "Assets")):
@@ -113,11 +112,6 @@ def _headlines(figures: Figures) -> list[Headline]:
             detail = f"From the {reporting:,} ({percent(reporting / totals['count'])}) that reported"
         headlines.append(Headline(label, dollars(total), detail))
     return headlines
-
-
-def _has_rate(figures: Figures) -> bool:
-    """Say whether the place has a population. Other countries and the smaller territories have none."""
-    return figures.totals.get("per_10000") is not None and figures.subject.areas != [ELSEWHERE]
 
 
 def _change_over_time(figures: Figures) -> str:
@@ -144,8 +138,9 @@ def _dominance(figures: Figures) -> list[str]:
     sentences = []
     for names in shares:
         have = "alone has" if len(names) == 1 else "together have"
-        sentences.append(f"{in_words(names)} {have} {in_words(shares[names])}.")
-        sentences[-1] += f" The others have {in_words(others[names])}."
+        sentences.append(
+            f"{in_words(names)} {have} {in_words(shares[names])}. The others have {in_words(others[names])}."
+        )
     if "assets" in figures.leaders:
         for leader in figures.leaders["assets"].filter(income=0).iter_rows(named=True):
             sentences.append(f"{_name(leader)} reports no receipts, so check its assets against its return.")
@@ -161,13 +156,13 @@ def _headline_notes(figures: Figures) -> list[str]:
         if money := [f"{dollars(total)} in {name}" for name, total in amounts.items() if total]:
             abroad += f", with {in_words(money)}"
         notes.append(f"The totals include {abroad}.")
-    if _has_rate(figures) and abs(totals["count"] * 10_000 / totals["population"] - totals["per_10000"]) > 0.05:
-        notes.append("The rate leaves out the organizations in places whose residents are not counted.")
-    if _has_rate(figures) and figures.state_rate:
-        state = state_name(figures.subject.areas[0])
-        notes.append(f"The rate for all of {state} is {figures.state_rate:,.1f}.")
-    if not _has_rate(figures):
+    if totals.get("per_10000") is None:
         notes.append(f"There is no rate, because there is no population estimate for this place in {_year(figures)}.")
+    else:
+        if abs(totals["count"] * 10_000 / totals["population"] - totals["per_10000"]) > 0.05:
+            notes.append("The rate leaves out the organizations in places whose residents are not counted.")
+        if figures.state_rate:
+            notes.append(f"The rate for all of {state_name(figures.subject.areas[0])} is {figures.state_rate:,.1f}.")
     notes.append(
         "Amounts are from each organization's latest return, so they mix tax years. "
         "The IRS gives none for most churches and small organizations, and no revenue for private foundations."
