@@ -50,7 +50,12 @@ class Coverage:
     ) -> "Coverage":
         """Work out the areas of a count. `rows` are those that pass the filters."""
         held = sorted({area for manifest in manifests for area in manifest.scope.areas})
-        asked = _areas_in_filters(filters, held, rows)
+        asked = _areas_in_filters(filters, held)
+        if len(manifests) > 1 and ("city" in filters or "zip" in filters):
+            # Months can differ in whether they cover the place, and only the rows can say which Jackson is meant.
+            found = rows.select(area_of(pl.col("org_addr_state")).unique()).collect()["area"]
+            if not set(found).isdisjoint(held):
+                asked = [area for area in asked if area in found]
         reference = catalog.default(manifests, asked if asked != held else ())
         if not PLACE_KEYS.keys().isdisjoint(keys):  # each place is compared only with itself
             areas = asked
@@ -143,7 +148,7 @@ def _shared_areas(manifests: Sequence[Manifest], reference: Manifest) -> list[st
     return shared
 
 
-def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str], rows: pl.LazyFrame) -> list[str]:
+def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str]) -> list[str]:
     """Keep the areas that the place filters can match. With no such filter, keep them all."""
     limits = []
     states = values.state_codes(filters.get("state"))
@@ -154,9 +159,6 @@ def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str], rows: pl.
             limits.append([state for place in find(filters[name], states or held) for state in place.states])
     if values.booleans(filters.get("foreign")) == [True]:
         limits.append([ELSEWHERE])
-    if "city" in filters or "zip" in filters:  # only the rows can say which Springfield or Jackson is meant
-        found = rows.select(area_of(pl.col("org_addr_state")).unique()).collect()["area"]
-        limits.append([area for area in found if area in held] or list(held))
     return [area for area in held if all(area in areas_of(limit) for limit in limits)]
 
 
