@@ -221,20 +221,21 @@ def _compare(
     before: Rows, after: Rows, filters: Mapping[str, Any], watched: pl.DataFrame | None, comparison: Comparison
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the `_statuses`, and the new names and fields of the organizations that changed."""
-    passed = before.passes
-    passes = after.passes
     only = None
     if watched is not None:
         only = watched.select(EIN_AS_ID)[ID]
     elif filters:
-        only = pl.concat([before.table.filter(passed), after.table.filter(passes)]).select(EIN_AS_ID).collect()[ID]
+        passing = pl.concat([before.table.filter(before.passes), after.table.filter(after.passes)])
+        only = passing.select(EIN_AS_ID).collect()[ID]
 
     old, new = before.manifest, after.manifest
     row_hash = comparison.row_hash()
-    old_listing = listing(before.table, only=only, passes=passed, is_covered=covers(new, old), hash=row_hash)
+    old_listing = listing(before.table, only=only, passes=before.passes, is_covered=covers(new, old), hash=row_hash)
     # Keeping the fields saves reading them again for the changed rows. There is memory for only one vintage's.
     fields = ["ein", *NAME_COLUMNS, *comparison.columns]
-    new_listing = listing(after.table, *fields, only=only, passes=passes, is_covered=covers(old, new), hash=row_hash)
+    new_listing = listing(
+        after.table, *fields, only=only, passes=after.passes, is_covered=covers(old, new), hash=row_hash
+    )
     statuses = _statuses(old_listing, new_listing)
     return statuses, new_listing.select(ID, *fields).filter(is_among(statuses.filter(status="changed")[ID]))
 

@@ -18,6 +18,7 @@ import polars as pl
 from bmfkit.core.parquet import aligned
 from bmfkit.core.vintage import month_of, shift
 from bmfkit.query.fields import HAS_GROUP_RULING
+from bmfkit.query.records import normalize_eins
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
@@ -175,8 +176,8 @@ class Timeline:
     def sightings_before(self, workspace: Workspace, end: Manifest, ids: pl.Series) -> pl.DataFrame:
         """Read every sighting of these organizations in the vintages before `end`."""
         tables = [self.no_sightings().lazy().select(ID, STATE, SUBSECTION, "last_vintage")]
-        digits = ids.cast(pl.String).str.zfill(9)
-        eins = digits.str.head(2) + "-" + digits.str.tail(7)  # converting these few is faster than converting every row
+        # Converting these few IDs is faster than converting every row's EIN.
+        eins = normalize_eins(ids.cast(pl.String).str.zfill(9))
         for manifest in self.manifests.values():
             if manifest.order < end.order and len(ids):
                 rows = catalog.scan_processed(workspace, manifest).filter(pl.col("ein").is_in(eins.implode()))
