@@ -17,7 +17,7 @@ from bmfkit.core.vintage import SAMPLE_VINTAGE
 from bmfkit.datasets.dataset import Dataset, SourceRequest, given_source, refuse_if_not_posted, year_and_month
 from bmfkit.download.source import Source, local_file
 from bmfkit.formats.archive import TableLocation, list_tables, text_blocks
-from bmfkit.formats.csv_reader import LINE, MALFORMED, MAX_MALFORMED_LINES, REPEATED_HEADER, Exclusion
+from bmfkit.formats.csv_reader import LINE, MALFORMED, REPEATED_HEADER, Exclusion, refuse_too_many
 from bmfkit.formats.tables import ReadOptions
 from bmfkit.quality import change_gates, content_gates
 from bmfkit.quality.gate import Gate, GateInput, GateOutcome, gate
@@ -190,10 +190,7 @@ class BarReader(Reader):
             else:
                 detail = f"it has {width} fields, not {len(self.fields)}"
             self.exclusions.append(Exclusion(self.accounts[-1].name, number, reason, detail, text[:2000]))
-        if len(self.exclusions) > MAX_MALFORMED_LINES:
-            raise DataError(
-                f"Over {MAX_MALFORMED_LINES:,} lines could not be read as rows. The first: {self.exclusions[0].error()}"
-            )
+        refuse_too_many(self.exclusions)
 
     def _fields(self, cells: pl.Expr) -> dict[str, pl.Expr]:
         """Return each field's expression. Stray bars count as part of the name, which keeps the other fields right."""

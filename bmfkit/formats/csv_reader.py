@@ -71,6 +71,14 @@ def refuse_malformed(exclusions: list[Exclusion]) -> None:
             raise exclusion.error()
 
 
+def refuse_too_many(exclusions: list[Exclusion]) -> None:
+    """Raise if so many lines were excluded that the file cannot be the expected table."""
+    if len(exclusions) > MAX_MALFORMED_LINES:
+        raise DataError(
+            f"Over {MAX_MALFORMED_LINES:,} lines could not be read as rows. The first: {exclusions[0].error()}"
+        )
+
+
 class _Row(NamedTuple):
     """The result of reading from one irregular line."""
 
@@ -337,10 +345,7 @@ class CsvReader:
 
     def _exclude(self, number: int, reason: str, detail: str, text: str) -> None:
         self.exclusions.append(Exclusion(self.name, number, reason, detail, text[:2000]))
-        if len(self.exclusions) > MAX_MALFORMED_LINES:
-            raise DataError(
-                f"Over {MAX_MALFORMED_LINES:,} lines could not be read as rows. The first: {self.exclusions[0].error()}"
-            )
+        refuse_too_many(self.exclusions)
 
 
 def _drop_lines(block: bytes, count: int) -> bytes:
