@@ -82,10 +82,7 @@ def gates() -> str:
 
 
 def rules() -> str:
-    rows = [
-        (rule.condition, f"`{rule.standing}`", f"`{rule.code}`", rule.advice or "Build or update that list.")
-        for rule in RULES
-    ]
+    rows = [(rule.condition, f"`{rule.standing}`", f"`{rule.code}`", rule.advice) for rule in RULES]
     return table(["If", "Standing", "Reason", "What to do"], rows)
 
 

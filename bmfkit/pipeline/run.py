@@ -227,9 +227,8 @@ def _run_dataset(options: RunOptions, dataset_name: str, progress: Progress) -> 
     try:
         context = RunContext.of(options, dataset_name)
     except BmfError:
-        if (
-            not options.dry_run and workspace.run_log.exists()
-        ):  # log the error, so that monitoring notices broken settings
+        # Log the error, so that monitoring notices broken settings.
+        if not options.dry_run and workspace.run_log.exists():
             with recording(workspace, phases):
                 raise  # the recording logs the error
         raise
