@@ -98,6 +98,14 @@ def sample(sample_root, monkeypatch):
     return sample_root
 
 
+@pytest.fixture(scope="session")
+def jedi_cache(tmp_path_factory):
+    """Give each test process its own cache of parsed files, because jedi crashes on a file that another is writing."""
+    import jedi  # slow to import
+
+    jedi.settings.cache_directory = str(tmp_path_factory.mktemp("jedi"))
+
+
 @pytest.fixture
 def cli():
     def cli(*arguments, code=0, **options):

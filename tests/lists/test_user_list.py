@@ -156,6 +156,6 @@ def test_mypy_infers_the_type_of_the_result(root):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("call", ["match", "enrich", "check"])
-def test_tab_completion_offers_the_keywords(call):
+def test_tab_completion_offers_the_keywords(call, jedi_cache):
     completions = jedi.Interpreter(f"bmfkit.{call}(table, verb", [{"bmfkit": bmfkit}]).complete()
     assert "verbatim=" in [completion.name for completion in completions]

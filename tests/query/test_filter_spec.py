@@ -22,18 +22,18 @@ each_call = pytest.mark.parametrize("name", CALLS)
 
 @each_call
 @pytest.mark.slow
-def test_jedi_completes_every_filter(name):
+def test_jedi_completes_every_filter(name, jedi_cache):
     completions = jedi.Interpreter(f"bmfkit.{name}(", [{"bmfkit": bmfkit}]).complete()
     assert {f"{each}=" for each in [*FILTER_HELP, "root"]} <= {completion.name for completion in completions}
 
 
 @each_call
 @pytest.mark.slow
-def test_ipython_completes_a_partly_typed_filter(name):
+def test_ipython_completes_a_partly_typed_filter(name, jedi_cache):
     typed = f"bmfkit.{name}(min_"
+    completer = IPCompleter(namespace={"bmfkit": bmfkit}, debug=True)  # otherwise IPython hides jedi's errors
     with provisionalcompleter():
-        completions = IPCompleter(namespace={"bmfkit": bmfkit}).completions(typed, len(typed))
-        offered = {completion.text for completion in completions}
+        offered = {completion.text for completion in completer.completions(typed, len(typed))}
     assert {f"{each}=" for each in FILTER_HELP if each.startswith("min_")} <= offered
 
 
