@@ -20,7 +20,7 @@ from bmfkit.formats.overwrite import keeping_earlier
 from bmfkit.query.citation import CREDITS, SOFTWARE, describe_sources, is_made_up
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import POPULATION_YEAR
-from bmfkit.query.load import areas_asked
+from bmfkit.query.named_places import areas_asked
 from bmfkit.query.output import check_page, output_path, save_workbook
 from bmfkit.workspace import catalog
 from bmfkit.workspace.paths import Workspace

@@ -16,7 +16,8 @@ from bmfkit.core.wording import listed
 from bmfkit.formats.write import write_table
 from bmfkit.query.fields import field, select
 from bmfkit.query.filter_spec import FILTER_TYPES, clean_filters
-from bmfkit.query.load import areas_asked, checked_conditions
+from bmfkit.query.load import checked_conditions
+from bmfkit.query.named_places import areas_asked
 from bmfkit.query.output import check_output, output_path, save
 from bmfkit.query.records import parse_eins
 from bmfkit.transforms.identity.names import transform_organization_name

@@ -23,7 +23,8 @@ from bmfkit.query.fields import (
     with_estimate,
 )
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.load import LEAST_ONE_IN, areas_asked, filtered, filtered_months, warn_of_rare_amounts
+from bmfkit.query.load import LEAST_ONE_IN, filtered, filtered_months, warn_of_rare_amounts
+from bmfkit.query.named_places import areas_asked
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace

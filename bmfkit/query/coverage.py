@@ -12,6 +12,7 @@ from bmfkit.core.errors import warn
 from bmfkit.core.wording import listed
 from bmfkit.query import geography, values
 from bmfkit.query.fields import added_name
+from bmfkit.query.named_places import named_places
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.scope import ELSEWHERE, area_of, areas_of
@@ -150,16 +151,12 @@ def _shared_areas(manifests: Sequence[Manifest], reference: Manifest) -> list[st
 
 def _areas_in_filters(filters: Mapping[str, Any], held: Sequence[str]) -> list[str]:
     """Keep the areas that the place filters can match. With no such filter, keep them all."""
-    limits = []
-    states = values.state_codes(filters.get("state"))
-    if "state" in filters:
-        limits.append(states)
-    for name, find in (("county", geography.find_counties), ("metro", geography.find_metros)):
-        if name in filters:
-            limits.append([state for place in find(filters[name], states or held) for state in place.states])
-    if values.booleans(filters.get("foreign")) == [True]:
-        limits.append([ELSEWHERE])
-    return [area for area in held if all(area in areas_of(limit) for limit in limits)]
+    # Only the rows can say where a city or a ZIP code is.
+    areas_by_filter: dict[str, list[str]] = {name: [] for name in ("state", "county", "metro") if name in filters}
+    for place in named_places(filters, values.state_codes(filters.get("state")) or held):
+        if place.filter not in ("city", "zip"):
+            areas_by_filter.setdefault(place.filter, []).extend(areas_of(place.states))
+    return [area for area in held if all(area in areas for areas in areas_by_filter.values())]
 
 
 def _only_charities(filters: Mapping[str, Any]) -> bool:

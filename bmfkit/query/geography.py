@@ -136,14 +136,11 @@ def in_metros(values: Any, states: Collection[str]) -> pl.Expr:
     return _has_code("cbsa_code", [metro.code for metro in find_metros(values, states)])
 
 
-def states_of_counties(values: Any) -> list[str]:
-    """Return the states of the values that can mean only one county in the nation. Skip the other values."""
-    return _states_of(_counties(), values) if as_list(values) else []
-
-
-def states_of_metros(values: Any) -> list[str]:
-    """Return every state of the values that can mean only one metro area in the nation. Skip the other values."""
-    return _states_of(_metros(), values) if as_list(values) else []
+def unambiguous_places(kind: str, values: Any, states: Collection[str]) -> list[Place]:
+    """Return the county or metro area of each value that can mean only one. Skip the other values."""
+    gazetteer = _counties if kind == "county" else _metros
+    candidates = [gazetteer().find_in(value, states) for value in as_list(values)]
+    return [found[0] for found in candidates if len(found) == 1]
 
 
 def states_of_zips(prefixes: Sequence[str]) -> list[str]:
@@ -153,15 +150,6 @@ def states_of_zips(prefixes: Sequence[str]) -> list[str]:
     starts = [prefix[:5] for prefix in prefixes]
     is_asked = pl.any_horizontal(pl.col("place").str.head(length).is_in(starts) for length in set(map(len, starts)))
     return sorted(set(states_of("zip").filter(is_asked)["state"]))
-
-
-def _states_of(gazetteer: Gazetteer, values: Any) -> list[str]:
-    states: set[str] = set()
-    for value in as_list(values):
-        found = gazetteer.find_all(value)
-        if len(found) == 1:
-            states |= found[0].states
-    return sorted(states)
 
 
 def states_of(column: str) -> pl.DataFrame:

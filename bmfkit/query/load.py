@@ -1,30 +1,26 @@
 """Loading one vintage with filters, and warning when the result covers less than the filters ask for."""
 
 import datetime as dt
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, Unpack
 
 import polars as pl
 
 from bmfkit.core.arguments import as_list, option
-from bmfkit.core.errors import NotFoundError, UsageError, unknown_value, warn
+from bmfkit.core.errors import UsageError, unknown_value, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import aligned
 from bmfkit.core.wording import counted, listed
 from bmfkit.lookups import bundled
-from bmfkit.query import geography
 from bmfkit.query.fields import AMOUNTS, Source, lowercase, ranked, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import conditions, missing_values, passing
-from bmfkit.query.place_names import in_city, parse_cities, states_of_cities
+from bmfkit.query.named_places import areas_asked, check_coverage, warn_of_unclear_cities
 from bmfkit.query.records import parse_eins
-from bmfkit.query.values import booleans, state_codes, zip_prefixes
 from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace
-from bmfkit.workspace.scope import areas_of
 
 DatasetName: TypeAlias = Literal["bmf", "pub78", "revocations"]
 
@@ -154,28 +150,6 @@ def _check_filters_apply(dataset: str, filters: Mapping[str, Any]) -> None:
             )
 
 
-def areas_asked(filters: Mapping[str, Any]) -> list[str]:
-    """Return the areas that the filters name, so that a vintage which covers those areas can be chosen."""
-    states = state_codes(filters.get("state"))
-    if not states:
-        states = _states_of_smaller_places(filters)
-        states += [state for spanned in _spanning_places(filters).values() for state in spanned]
-    return areas_of(states)
-
-
-def _states_of_smaller_places(filters: Mapping[str, Any]) -> list[str]:
-    """Return the states of the counties and cities in the filters. Foreign addresses count as a state here."""
-    abroad = ["foreign addresses"] if booleans(filters.get("foreign")) == [True] else []
-    return geography.states_of_counties(filters.get("county")) + states_of_cities(filters.get("city")) + abroad
-
-
-def _spanning_places(filters: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Return the states of each place in the filters that can span several, under the words that name the place."""
-    places = {str(metro): geography.states_of_metros(metro) for metro in as_list(filters.get("metro"))}
-    places["the ZIP codes"] = geography.states_of_zips(zip_prefixes(filters.get("zip")))
-    return places
-
-
 def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any]) -> pl.LazyFrame:
     """Scan a vintage and keep the rows that pass the filters."""
     table = catalog.scan_processed(workspace, manifest)
@@ -218,61 +192,10 @@ def checked_conditions(table: pl.LazyFrame, filters: Mapping[str, Any], *manifes
     areas = sorted({area for manifest in manifests for area in manifest.scope.areas})
     found = conditions(filters, Source.of(table, manifests), areas)
     if found:
-        _check_coverage(filters, areas, manifests)
-        _warn_of_unclear_cities(table, filters, areas)
+        check_coverage(filters, areas, manifests)
+        warn_of_unclear_cities(table, filters, areas)
         _warn_of_missing_values(table, filters, found, manifests)
     return found
-
-
-def _check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests: Sequence[Manifest]) -> None:
-    """Raise an error for a place that the vintages do not cover, and warn of a place that they cover in part."""
-    if len(manifests) == 1:
-        coverage = f"Vintage {manifests[0].vintage} covers {manifests[0].scope}"
-    else:
-        coverage = f"The vintages cover {listed(areas)}"
-    advice = "To add it, run `bmfkit run` on a source that includes it."
-
-    for state in state_codes(filters.get("state")) + _states_of_smaller_places(filters):
-        (area,) = areas_of([state])
-        if area in areas:
-            continue
-        if not any(area in manifest.rows_by_area for manifest in manifests):
-            raise NotFoundError(f"{coverage}, not {state}. {advice}")
-        warn(f"{coverage}, not {state}. The result has only a few stray rows from there, so it is not a full count.")
-
-    for place, states in _spanning_places(filters).items():
-        outside = [state for state, area in zip(states, areas_of(states), strict=True) if area not in areas]
-        if not outside:
-            continue
-        if outside == states:
-            raise NotFoundError(f"{coverage}, not {listed(outside)}. {advice}")
-        warn(f"{coverage}, so the part of {place} that is in {listed(outside)} is left out.")
-
-
-def _warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any], areas: Sequence[str]) -> None:
-    """Warn of a city that matches no row, only stray rows, or cities in several states."""
-    cities = parse_cities(filters.get("city"))
-    if not cities:
-        return
-    known = table.group_by("org_addr_city", "org_addr_state").len().drop_nulls("org_addr_city").collect()
-    is_narrowed = any(name in filters for name in ("state", "county", "metro", "zip", "ein"))
-    for city, state in cities:
-        by_state = known.filter(in_city(city, state)).group_by("org_addr_state").agg(pl.sum("len"))
-        if by_state.is_empty():
-            full_name = f"{city}, {state}" if state else city
-            nearest = difflib.get_close_matches(city.upper(), set(known["org_addr_city"]))
-            suggestion = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
-            warn(f"No organization is in a city called {full_name!r}.{suggestion}")
-            continue
-        # A state with 1% or less of the city's rows is probably a filing error.
-        by_state = by_state.filter(pl.col("len") * 100 > pl.sum("len"))
-        states = by_state.sort("len", "org_addr_state", descending=[True, False])["org_addr_state"].drop_nulls()
-        if not state and not is_narrowed and len(states) and set(areas_of(states)).isdisjoint(areas):
-            warn(f"{city} is in {listed(states)}, which is not covered. The result has only stray rows from there.")
-        elif len(states) > 1 and not is_narrowed:
-            warn(
-                f"This includes every {city}, in {listed(states, most=5)}. To choose one, write '{city}, {states[0]}'."
-            )
 
 
 def _warn_of_missing_values(

@@ -52,11 +52,6 @@ def parse_cities(values: Any) -> list[tuple[str, str | None]]:
     return cities
 
 
-def states_of_cities(values: Any) -> list[str]:
-    """Return the states that follow any of these cities."""
-    return [state for _, state in parse_cities(values) if state]
-
-
 def in_cities(values: Any) -> pl.Expr:
     """Return the condition for the rows in any of these cities."""
     return pl.any_horizontal(False, *(in_city(name, state) for name, state in parse_cities(values)))
@@ -136,7 +131,7 @@ class Gazetteer:
     kind: str  # what messages call a place
     places: Sequence[Place]
 
-    def find_all(self, value: object) -> list[Place]:
+    def _find_all(self, value: object) -> list[Place]:
         """Return every place in the nation that a code, a name, or a name with its state could mean."""
         text = str(value).strip()
         if text.isdigit():
@@ -147,20 +142,22 @@ class Gazetteer:
             return found
         return [place for place in candidates if name in place.other_names]
 
+    def find_in(self, value: object, default_states: Collection[str]) -> list[Place]:
+        """Return the places that a value could mean. A name without a state is looked for in any `default_states`."""
+        return _in_states(self._find_all(value), _states_to_search(value, default_states))
+
     def find_one(self, value: object, default_states: Collection[str]) -> Place:
-        """Return the one place that a value means. A name without a state is looked for in `default_states`, if any."""
-        name, typed_states = _name_and_states(str(value))
-        states = typed_states
-        if not typed_states and not name.isdigit():
-            states = frozenset(default_states)
-        found = _in_states(self.find_all(value), states)
+        """Return the one place that `find_in` finds, or raise an error that says what to type instead."""
+        found = self.find_in(value, default_states)
         if len(found) == 1:
             return found[0]
 
+        name, _ = _name_and_states(str(value))
+        states = _states_to_search(value, default_states)
         shown = clipped(repr(value))
         if found:
             raise UsageError(f"The {self.kind} {shown} is ambiguous. Give one of these:\n{_choices(found)}")
-        if elsewhere := self.find_all(name):
+        if elsewhere := self._find_all(name):
             where = ", ".join(sorted(states))
             raise UsageError(f"There is no {self.kind} {shown} in {where}. Elsewhere:\n{_choices(elsewhere)}")
         raise UsageError(f"Unknown {self.kind} {shown}. {self._advice(name, states)}")
@@ -178,6 +175,12 @@ class Gazetteer:
             return f"Give one of these:\n{_choices(candidates)}"
         example = candidates[0] if candidates else self.places[0]
         return f"Give one name or code at a time, like {example.label!r}."
+
+
+def _states_to_search(value: object, default_states: Collection[str]) -> frozenset[str]:
+    """Return the states that a value names, or else the defaults. A code needs no state."""
+    name, typed_states = _name_and_states(str(value))
+    return typed_states if typed_states or name.isdigit() else frozenset(default_states)
 
 
 def _in_states(places: Sequence[Place], states: frozenset[str]) -> list[Place]:

@@ -21,7 +21,8 @@ from bmfkit.matching.index import Index, open_index
 from bmfkit.matching.normalize import normalize_names, parse_addresses
 from bmfkit.query.fields import added_name, select
 from bmfkit.query.filter_spec import Filters, takes_filters
-from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions, scope_note
+from bmfkit.query.load import BRIEF_COLUMNS, checked_conditions, scope_note
+from bmfkit.query.named_places import areas_asked
 from bmfkit.query.records import months_searched
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest

@@ -15,7 +15,8 @@ from bmfkit.core.vintage import month_number
 from bmfkit.query.fields import group_keys
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
-from bmfkit.query.load import areas_asked, checked_conditions
+from bmfkit.query.load import checked_conditions
+from bmfkit.query.named_places import areas_asked
 from bmfkit.query.records import RULING_COLUMNS
 from bmfkit.timeline.presence import ID, ROW, Timeline, covers, is_among, listing, scan_vintages, touching, year_ends
 from bmfkit.timeline.unified import warn_of_mixed_rules

@@ -16,7 +16,8 @@ from bmfkit.lists.user_list import ColumnRequest, UserList, read_list
 from bmfkit.query.fields import Names, group_keys, renames, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
-from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
+from bmfkit.query.load import BRIEF_COLUMNS, checked_conditions
+from bmfkit.query.named_places import areas_asked
 from bmfkit.query.records import RULING_COLUMNS, latest_revocations, revocation_stands
 from bmfkit.timeline.diff_result import CHANGE_COLUMNS, Diff
 from bmfkit.timeline.field_changes import IMPORTANCE, KINDS, NEW_SUFFIX, Comparison, KindOfChange

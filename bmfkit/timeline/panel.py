@@ -17,7 +17,8 @@ from bmfkit.core.wording import listed
 from bmfkit.query.fields import AMOUNTS, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import passing
-from bmfkit.query.load import BRIEF_COLUMNS, areas_asked, checked_conditions
+from bmfkit.query.load import BRIEF_COLUMNS, checked_conditions
+from bmfkit.query.named_places import areas_asked
 from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, scan_vintages, touching, year_ends
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest

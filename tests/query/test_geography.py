@@ -16,9 +16,8 @@ from bmfkit.query.geography import (
     in_metros,
     place,
     populations,
-    states_of_counties,
-    states_of_metros,
 )
+from bmfkit.query.named_places import areas_asked
 from bmfkit.query.place_names import in_cities
 from bmfkit.transforms import transform_address
 from bmfkit.workspace.migrations import upgrade_table
@@ -100,7 +99,7 @@ def test_an_ambiguous_name_lists_choices_that_can_be_typed_back(condition, value
 @pytest.mark.slow
 def test_every_full_name_means_only_its_own_place():
     for gazetteer in (_counties(), _metros()):
-        assert [each for each in gazetteer.places if gazetteer.find_all(each.label) != [each]] == []
+        assert [each for each in gazetteer.places if gazetteer.find_in(each.label, []) != [each]] == []
 
 
 @pytest.mark.parametrize(
@@ -125,8 +124,8 @@ def test_a_county_without_a_zip_of_its_own_warns():
 
 
 def test_the_states_of_a_place():
-    assert states_of_counties(["Anchorage", "Washington", "Washington, PA", 35013]) == ["AK", "NM", "PA"]
-    assert states_of_metros(["Portland", "Kansas City"]) == ["KS", "MO"]
+    assert areas_asked({"county": ["Anchorage", "Washington", "Washington, PA", 35013]}) == ["AK", "PA", "NM"]
+    assert areas_asked({"metro": ["Portland", "Kansas City"]}) == ["KS", "MO"]
 
 
 def test_a_row_is_placed_by_its_zip_then_its_city_then_its_state():
