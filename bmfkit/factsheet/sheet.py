@@ -125,7 +125,7 @@ def _change_over_time(figures: Figures) -> str:
 
 
 def _dominance(figures: Figures) -> list[str]:
-    """Name the organizations that have a large share of a headline total."""
+    """Name the addresses and the organizations that have a large share of a headline total."""
     shares: dict[tuple[str, ...], list[str]] = {}  # by their names, because they often lead in both amounts
     others: dict[tuple[str, ...], list[str]] = {}
     for amount, leaders in figures.leaders.items():
@@ -134,12 +134,13 @@ def _dominance(figures: Figures) -> list[str]:
         rest = total - int(leaders[amount].sum())  # negative if the others lost money
         share = percent(1 - rest / total) if rest > 0 else "all"
         shares.setdefault(names, []).append(f"{share} of the {amount}")
-        others.setdefault(names, []).append(f"{dollars(rest)} in {amount}")
-    sentences = []
+        has_other_reports = figures.totals[f"with_{amount}"] > leaders.height
+        others.setdefault(names, []).append(f"{dollars(rest)} in {amount}" if has_other_reports else f"no {amount}")
+    sentences = [_crowded_address(each) for each in figures.crowded_addresses if _inflates_total(each, figures)]
     for names in shares:
         have = "alone has" if len(names) == 1 else "together have"
         sentences.append(
-            f"{in_words(names)} {have} {in_words(shares[names])}. The others have {in_words(others[names])}."
+            f"{in_words(names)} {have} {in_words(shares[names])}. The others reported {in_words(others[names])}."
         )
     if "assets" in figures.leaders:
         for leader in figures.leaders["assets"].filter(income=0).iter_rows(named=True):
@@ -198,7 +199,7 @@ def _county(figures: Figures) -> Section | None:
             f"{counted(small, 'county has', 'counties have')} fewer than {SMALL_POPULATION:,} residents, where a few "
             "organizations swing the rate. Such counties do not set the color scale."
         )
-    notes += map(_crowded_address, figures.crowded_addresses)
+    notes += [_crowded_address(each) for each in figures.crowded_addresses if not _inflates_total(each, figures)]
     if "city" in figures.tables:  # a table of one county would only repeat the headline
         subtitle = "Organizations by the city in their mailing address"
         headings = ["City", "Organizations"]
@@ -210,10 +211,15 @@ def _county(figures: Figures) -> Section | None:
     return Section("county", "Where they are", subtitle, headings, rows[:COUNTIES_SHOWN], notes, rows[COUNTIES_SHOWN:])
 
 
+def _inflates_total(address: dict[str, Any], figures: Figures) -> bool:
+    return bool(address["at_address"] >= DOMINANT_SHARE * figures.totals["count"])
+
+
 def _crowded_address(address: dict[str, Any]) -> str:
     return (
-        f"{address['at_address']:,} of the {address['count']:,} organizations in {address['county_name']}, "
-        f"{address['state']} share one mailing address ({address['street']}). Many of them may work elsewhere."
+        f"{address['at_address']:,} organizations share one mailing address, {address['street']}, and many of them may "
+        f"work elsewhere. They are {percent(address['at_address'] / address['count'])} of those counted here in "
+        f"{address['county_name']}, {address['state']}."
     )
 
 

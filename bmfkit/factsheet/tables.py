@@ -161,9 +161,14 @@ def _largest(rows: pl.LazyFrame, amount: str, limit: int) -> pl.DataFrame:
 
 def _add_crowded_addresses(figures: Figures, rows: pl.LazyFrame) -> None:
     """Find the addresses, such as a registered agent's or a national office's, that inflate their county's count."""
-    # The first three words leave out the suite, which an agent varies for each client: "30 N GOULD", "PO BOX 13729".
-    street = pl.col("org_addr_street").str.extract(r"^((?:PO BOX|[0-9]+ \S+) \S+)")
-    addresses = rows.group_by("zip", street=street).agg(at_address=pl.len()).drop_nulls()
+    # An agent varies the suite and the spelling for each client, and may put its own name first. Within a ZIP code,
+    # the number and the first word of the street's name identify the address: "30 N GOULD", "PO BOX 13729".
+    line = pl.col("org_addr_street")
+    key = line.str.extract(r"(?:^| )((?:PO BOX|[0-9]+(?: [NSEW]{1,2})?) \S+)")
+    street = line.str.extract(r"(?:^| )(PO BOX \S+|[0-9]+(?: [NSEW]{1,2})?(?: \S+){1,2})")
+    spellings = rows.group_by("zip", key=key, street=street).len().drop_nulls()
+    usual_spelling = pl.col("street").sort_by("len", "street").last()
+    addresses = spellings.group_by("zip", "key").agg(usual_spelling, at_address=pl.sum("len"))
     shared = add_geography(addresses.filter(pl.col("at_address") >= CROWDED_ADDRESS).collect(), on="zip")
     counties = figures.tables["county"].select("county_fips", "state", "count")
     crowded = shared.join(counties, "county_fips").filter(pl.col("at_address") >= DOMINANT_SHARE * pl.col("count"))

@@ -102,7 +102,7 @@ def test_an_organization_that_dominates_a_total_is_named(build):
     rows = edit(organizations(), range(40), REVENUE_AMT="100000", INCOME_AMT="100000", ASSET_AMT="100000")
     build(edit(rows, [3], NAME="BIG HOSPITAL", REVENUE_AMT="11700000", INCOME_AMT="11700000"), strict=False)
     text = text_of(bmfkit.profile())
-    assert "Big Hospital alone has 75% of the revenue. The others have $3.9 million in revenue." in text
+    assert "Big Hospital alone has 75% of the revenue. The others reported $3.9 million in revenue." in text
     assert "of the assets" not in text
 
 
@@ -112,16 +112,26 @@ def test_every_organization_that_dominates_is_named_and_assets_without_receipts_
     rows = edit(rows, [4], NAME="BIG COLLEGE", REVENUE_AMT="2300", INCOME_AMT="2300")
     build(edit(rows, [5], NAME="ODD TRUST", REVENUE_AMT="0", INCOME_AMT="0", ASSET_AMT="96100"), strict=False)
     text = text_of(bmfkit.profile())
-    assert "Big Hospital and Big College together have 63% of the revenue. The others have $3,700 in" in text
+    assert "Big Hospital and Big College together have 63% of the revenue. The others reported $3,700 in" in text
     assert "Odd Trust reports no receipts, so check its assets" in text
 
 
 def test_an_address_that_inflates_a_county_is_named_whatever_its_suites(build):
     rows = organizations(100).with_columns(STREET=pl.format("{} ELM ST", pl.row_index() + 1))
     rows = edit(rows, range(20), STREET="30 N GOULD ST STE R")
-    build(edit(rows, range(20, 30), STREET="30 N GOULD STREET 4411"))
-    expected = "30 of the 100 organizations in Natrona County, WY share one mailing address (30 N GOULD)."
-    assert expected in text_of(bmfkit.profile())
+    rows = edit(rows, range(20, 25), STREET="30 N GOULD STREET 4411")
+    rows = edit(rows, range(25, 30), STREET="CLOUD AGENTS 30 N GOULD")
+    build(edit(rows, range(30, 35), STREET="30 N MAIN ST"))
+    text = text_of(bmfkit.profile())
+    assert "30 organizations share one mailing address, 30 N GOULD ST, and many of them may work elsewhere." in text
+    assert "They are 30% of those counted here in Natrona County, WY." in text
+    assert text.index("30 N GOULD") < text.index("Where they are")  # it inflates the headline too
+
+
+def test_organizations_that_report_nothing_are_not_said_to_have_nothing(build):
+    rows = edit(organizations(6), range(6), REVENUE_AMT=None, INCOME_AMT=None, ASSET_AMT=None)
+    build(edit(rows, [0], REVENUE_AMT="500", INCOME_AMT="500", ASSET_AMT="700"), strict=False)
+    assert "The others reported no revenue and no assets." in text_of(bmfkit.profile())
 
 
 def test_a_county_lists_its_cities_and_is_compared_with_its_state(sample):
