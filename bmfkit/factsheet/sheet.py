@@ -340,8 +340,9 @@ def _trend(figures: Figures) -> Section | None:
         rows = []
         for year in figures.tables["entries_and_exits"].iter_rows(named=True):
             period = f"{releases[year['start_vintage']]} to {releases[year['end_vintage']]}"
-            entries = year["births"] + year["returns"] + year["moved_in"]
-            exits = year["exits"] + year["moved_out"]
+            # Both months cover the place, so a change of coverage is an address that the IRS filed somewhere else.
+            entries = year["births"] + year["returns"] + year["moved_in"] + max(year["coverage_change"], 0)
+            exits = entries - year["net"]
             rows.append([period, number(entries), number(exits), signed(year["net"]), number(year["end"])])
     else:
         headings = ["Release", "Organizations"]

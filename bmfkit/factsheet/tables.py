@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -17,7 +17,7 @@ from bmfkit.timeline.births_and_exits import births_and_exits
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
-from bmfkit.workspace.scope import ELSEWHERE, areas_of
+from bmfkit.workspace.scope import ELSEWHERE, STRAY_SHARE, areas_of
 
 #: A few organizations swing the rate of a county with fewer people than this.
 SMALL_POPULATION = 5000
@@ -85,6 +85,8 @@ def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BmfWarning)  # every query would repeat those of the filters
         query = {"vintage": manifest.vintage, "root": root, **filters}
+        if "city" in filters and not figures.subject.areas:
+            figures.subject = replace(figures.subject, areas=_areas_of_cities(query))
         _check_covered(figures, query)
         figures.tables["summary"] = count(**query)
         if figures.totals["count"]:
@@ -102,14 +104,18 @@ def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]
     return figures
 
 
+def _areas_of_cities(query: Mapping[str, Any]) -> list[str]:
+    """Return the areas that the cities' organizations are in, apart from a few that are probably filing errors."""
+    states = count("state", **query).filter(pl.col("count") > STRAY_SHARE * pl.sum("count"))["state"]
+    return sorted(set(areas_of(states)))
+
+
 def _check_covered(figures: Figures, query: Mapping[str, Any]) -> None:
     """Refuse a place of which the vintage has only stray rows, because they would pass for the place's whole sector."""
     scope = figures.manifest.scope
     areas = figures.subject.areas
     if "metro" in query and set(areas) & set(scope.areas):
         return  # a warning says which part of the metro area is missing
-    if not areas and not scope.national and "city" in query:
-        areas = areas_of(count("state", limit=1, **query)["state"])
     if outside := [area for area in areas if area not in scope.areas]:
         name = "that place" if outside[0] == ELSEWHERE else state_name(outside[0])
         advice = "Build a vintage that does, with `bmfkit run`."
@@ -207,7 +213,7 @@ def _add_trend(figures: Figures, workspace: Workspace, root: PathLike | None) ->
 
     is_comparable = pl.col("start_vintage").is_in(names) & pl.col("end_vintage").is_in(names)
     years = births_and_exits(as_of=manifest.release_date, **query)
-    years = years.filter(is_comparable, pl.col("months") > 0, coverage_change=0)
+    years = years.filter(is_comparable, pl.col("months") > 0)
     if not years.is_empty():
         figures.tables["entries_and_exits"] = years
 

@@ -183,6 +183,25 @@ def test_the_trend_ends_at_the_headline_when_an_earlier_month_lacks_a_small_area
     assert bmfkit.profile().tables["trend"]["vintage", "count"].rows() == [("2026-03", 419), ("2026-04", 420)]
 
 
+def test_a_year_is_shown_although_one_address_came_from_a_file_that_only_its_end_has(build):
+    wyoming = organizations(400)
+    abroad = edit(organizations(20, first=1000), range(20), STATE=None, CITY="CANADA", ZIP="00000-0000")
+    build(wyoming, "2026-03")
+    build(pl.concat([wyoming, edit(abroad, [0], STREET="CASPER WY 82601")]), "2026-04", strict=False)
+    sheet = bmfkit.profile(state="WY")
+    assert sheet.tables["entries_and_exits"]["coverage_change", "end"].rows() == [(1, 401)]
+    assert "Mar 2026 to Apr 2026 1 0 +1 401" in text_of(sheet)
+
+
+def test_a_city_without_its_state_keeps_the_months_that_cover_it(build):
+    casper = edit(organizations(40), range(40), CITY="CASPER")
+    build(casper.head(39), "2026-03")
+    build(pl.concat([casper, edit(organizations(40, "MT", 1000), range(40), CITY="HELENA")]), "2026-04")
+    sheet = bmfkit.profile(city="Casper")
+    assert sheet.tables["trend"]["count"].to_list() == [39, 40]
+    assert "does not cover the nation" not in text_of(sheet)
+
+
 def test_organizations_abroad_have_no_rate_and_no_map(build):
     build(edit(organizations(), range(5), STATE=None, CITY="CANADA", ZIP="00000-0000"), strict=False)
     sheet = bmfkit.profile(foreign=True)
