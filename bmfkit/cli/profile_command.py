@@ -22,6 +22,7 @@ def profile(
         Path | None,
         Option("--output", "-o", help="Write an .html page with charts, or an .xlsx workbook, instead of printing."),
     ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="Your own heading for the fact sheet.")] = None,
     vintage: shared.Vintage = None,
     as_of: shared.AsOf = None,
     root: shared.Root = None,
@@ -30,7 +31,7 @@ def profile(
 
     For a page with charts and a map: bmfkit profile --state UT --output utah.html
     """
-    sheet = bmfkit.profile(vintage, root=root, as_of=as_of, **filters)
+    sheet = bmfkit.profile(vintage, root=root, as_of=as_of, title=title, **filters)
     if output:
         say(f"Wrote {sheet.save(output)}: {sheet.title}, from vintage {sheet.vintage}.")
     else:

@@ -51,14 +51,14 @@ class Profile:
         50
     """
 
-    def __init__(self, figures: Figures, workspace: Workspace, provenance: Provenance) -> None:
-        self.title = figures.subject.title
+    def __init__(self, figures: Figures, workspace: Workspace, provenance: Provenance, title: str | None) -> None:
+        self.title = title or figures.subject.title
         self.vintage = figures.manifest.vintage
         self.tables = dict(figures.tables)
         self._figures = figures
         self._workspace = workspace
         self._provenance = provenance
-        self._sheet = write_sheet(figures, is_made_up(workspace, figures.manifest))
+        self._sheet = write_sheet(figures, is_made_up(workspace, figures.manifest), title)
         sources = describe_sources(workspace, [figures.manifest])
         if figures.months:
             sources += ["Trend:", *describe_sources(workspace, figures.months)]
@@ -166,6 +166,7 @@ def profile(
     *,
     root: PathLike | None = None,
     as_of: str | dt.date | None = None,
+    title: str | None = None,
     **filters: Unpack[Filters],
 ) -> Profile:
     """Describe a place's nonprofits in a fact sheet, with headline figures, charts, a county map and caveats.
@@ -175,6 +176,7 @@ def profile(
             with this month.
         root: The workspace. The default is $BMFKIT_ROOT, or else the current folder.
         as_of: Use the vintage that was in force on this date, instead of naming a vintage.
+        title: Your own heading. The usual heading, which names the place, then appears below it.
         **filters: Each filter takes one value or several, as in `load`. Without any, the profile covers the vintage.
 
     Returns:
@@ -197,4 +199,6 @@ def profile(
     figures = gather(root, manifest, filters)
     arguments = {"vintage": vintage, "as_of": as_of and str(as_of), **filters}
     populations = f"Populations are the Census Bureau's estimates for {POPULATION_YEAR}."
-    return Profile(figures, workspace, Provenance("profile", arguments, figures.months or [manifest], [populations]))
+    return Profile(
+        figures, workspace, Provenance("profile", arguments, figures.months or [manifest], [populations]), title
+    )

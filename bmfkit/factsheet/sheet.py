@@ -59,12 +59,14 @@ class Sheet:
         return list(filter(None, [f"{self.title}, {self.month}", self.selection, self.subtitle, *self.alerts]))
 
 
-def write_sheet(figures: Figures, is_made_up: bool) -> Sheet:
+def write_sheet(figures: Figures, is_made_up: bool, own_title: str | None) -> Sheet:
     """Put a profile's figures into words."""
-    conditions = "; ".join(figures.subject.conditions)
-    selection = f"Filters: {conditions}" if conditions else ""
+    conditions = [f"whose {condition}" for condition in figures.subject.conditions]
+    selection = f"Only organizations {in_words(conditions)}" if conditions else ""
+    if own_title:
+        selection = ". ".join(filter(None, [figures.subject.title, selection]))
     month = f"{_first_day(figures.manifest.release):%B %Y}"
-    sheet = Sheet(figures.subject.title, selection, month, _alerts(figures, is_made_up))
+    sheet = Sheet(own_title or figures.subject.title, selection, month, _alerts(figures, is_made_up))
     if not figures.totals["count"]:
         sheet.alerts.insert(0, "No organization matches these filters.")
         return sheet
@@ -194,7 +196,7 @@ def _county(figures: Figures) -> Section | None:
     notes = ["An organization is counted in the main county of its mailing ZIP code, wherever it works."]
     if elsewhere := figures.totals["count"] - int(shown["count"].sum()):
         notes[0] += f" {counted(elsewhere, 'address is', 'addresses are')} elsewhere or could not be placed."
-    if has_rates and (small := rated.filter(IS_SMALL).height):
+    if rated.height > 1 and (small := rated.filter(IS_SMALL).height):
         notes.append(
             f"{counted(small, 'county has', 'counties have')} fewer than {SMALL_POPULATION:,} residents, where a few "
             "organizations swing the rate. Such counties do not set the color scale."
@@ -230,8 +232,10 @@ def counties_with_rates(counties: pl.DataFrame) -> pl.DataFrame:
     return counties.drop_nulls("per_10000").filter(pl.sum("count") > 0)
 
 
-def _field(figures: Figures) -> Section:
+def _field(figures: Figures) -> Section | None:
     table = figures.tables["field"]
+    if "subsector" in figures.filters and table.height == 1:
+        return None  # one bar would only repeat the headline
     columns = table.select("subsector_estimated_label", "filed", "estimated", "count", "share")
     rows = [[label, *map(number, counts), percent(share)] for label, *counts, share in columns.rows()]
     notes = []
@@ -253,7 +257,13 @@ def _size(figures: Figures) -> Section:
                 f" It lists {figures.form_990n_filers:,} of them as filers of Form 990-N, which is for receipts "
                 "of up to $50,000, so small organizations are more common than the first band shows."
             )
-        notes[0] += " Churches need not file at all."
+        if _count_of(figures, "kind", "public_charity"):
+            notes[0] += " Churches need not file at all."
+    for leader in figures.size_leaders:
+        notes.append(
+            f"{_name(leader)} alone has {dollars(leader['assets'])} of the {dollars(leader['total_assets'])} in assets "
+            f"in the band {leader['size']}."
+        )
     return _breakdown(figures, "size", "How large they are", "Organizations by annual gross receipts", notes)
 
 

@@ -14,6 +14,7 @@ from bmfkit.workspace import scope
 from bmfkit.workspace.scope import ELSEWHERE, Scope
 
 PLACE_FILTERS = ("state", "county", "metro", "city", "zip")
+FIELD_FILTERS = ("subsector", "subsector_estimated")
 KINDS = {
     "public_charity": "Public charities",
     "private_foundation": "Private foundations",
@@ -31,8 +32,8 @@ CODED_FILTERS: dict[str, tuple[Callable[[Any], list[Any]], str]] = {
 FILTER_NAMES = {
     "ein": "EIN",
     "ntee": "NTEE code",
-    "subsector": "field as filed",
-    "subsector_estimated": "field as filed or estimated",
+    "subsector": "field in the IRS's file",
+    "subsector_estimated": "field, as filed or estimated,",
     "foundation": "foundation status",
     "group": "group exemption",
     "income": "gross receipts",
@@ -45,7 +46,7 @@ class Subject:
     """What a profile is about."""
 
     title: str  # like "Public charities in Utah"
-    conditions: list[str]  # the filters that the title does not mention, like "revenue of at least $50,000"
+    conditions: list[str]  # the filters that the title does not mention, like "revenue is at least $50,000"
     areas: list[str]  # the areas that the place lies in, or none if the filters do not tell
 
 
@@ -80,12 +81,14 @@ def subject_of(filters: Mapping[str, Any], covered: Scope) -> Subject:
     kinds = list(dict.fromkeys(values.kinds(filters.get("kind"))))
     who = KINDS[kinds[0]] if len(kinds) == 1 else "Charities" if covered.only_charities else "Nonprofits"
     where = " in ".join(names) or coverage_name(covered)
+    fields = {label for name in FIELD_FILTERS if name in filters for label in _labels(name, filters[name])}
+    field = f": {fields.pop()}" if len(fields) == 1 else ""
     unnamed = [name for name in filters if name != "kind" or len(kinds) != 1]
     conditions = [_condition(name, filters[name]) for name in unnamed if not _is_in_title(name, filters[name])]
     if values.booleans(filters.get("foreign")) == [True]:
-        return Subject(f"{who} abroad", conditions, [ELSEWHERE])
+        return Subject(f"{who} abroad{field}", conditions, [ELSEWHERE])
     located_in = states or named_states or geography.states_of_zips(values.zip_prefixes(filters.get("zip")))
-    return Subject(f"{who} in {where}", conditions, sorted(set(scope.areas_of(located_in))))
+    return Subject(f"{who} in {where}{field}", conditions, sorted(set(scope.areas_of(located_in))))
 
 
 def coverage_name(covered: Scope) -> str:
@@ -141,9 +144,9 @@ def _condition(name: str, value: Any) -> str:
     if field != name:
         bound = "at least" if name.startswith("min_") else "at most"
         is_amount = isinstance(value, int) and not field.endswith("year")
-        return f"{words} of {bound} {f'${value:,}' if is_amount else value}"
+        return f"{words} is {bound} {f'${value:,}' if is_amount else value}"
     if name == "foreign":
-        return "a foreign address" if values.booleans(value) == [True] else "a U.S. address"
+        return "address is abroad" if values.booleans(value) == [True] else "address is in the United States"
     return f"{words} is {listed(_labels(name, value), most=20)}"
 
 

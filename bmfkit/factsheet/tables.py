@@ -41,8 +41,8 @@ NAME_COLUMNS = [
 ]
 #: An organization is named if it has this share of a total, and an address if it has this share of its county.
 DOMINANT_SHARE = 0.1
-#: An address with fewer organizations than this is never named, however small its county is.
-CROWDED_ADDRESS = 25
+#: An address or a size band with fewer organizations than this gets no caveat, however small its place is.
+CROWDED = 25
 FORM_990N = 2  # a filing_requirement_code
 
 
@@ -56,6 +56,7 @@ class Figures:
     warnings: list[str]  # what the filters left out
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
     leaders: dict[str, pl.DataFrame] = field(default_factory=dict)  # the organizations that dominate each amount
+    size_leaders: list[dict[str, Any]] = field(default_factory=list)  # those that dominate a size band's assets
     crowded_addresses: list[dict[str, Any]] = field(default_factory=list)  # the addresses that dominate a county
     form_990n_filers: int = 0  # among the organizations that report no amounts
     state_rate: float | None = None  # of the state that a smaller place lies in
@@ -92,9 +93,10 @@ def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]
         if figures.totals["count"]:
             _add_breakdowns(figures, query)
             # Reading rows takes most of the time, so one read serves every figure that `count` cannot give.
-            columns = [*NAME_COLUMNS, "org_kind", "revenue", "assets", "org_addr_street", "zip"]
+            columns = [*NAME_COLUMNS, "org_kind", "size", "revenue", "assets", "org_addr_street", "zip"]
             rows = load(columns=columns, **query).lazy()
             _add_largest(figures, rows)
+            _add_size_leaders(figures, rows)
             _add_crowded_addresses(figures, rows)
             is_990n = pl.col("income").is_null() & (pl.col("filing_requirement_code") == FORM_990N)
             figures.form_990n_filers = rows.select(is_990n.sum()).collect().item()
@@ -165,6 +167,15 @@ def _largest(rows: pl.LazyFrame, amount: str, limit: int) -> pl.DataFrame:
     return ranked.head(limit).collect()
 
 
+def _add_size_leaders(figures: Figures, rows: pl.LazyFrame) -> None:
+    """Find each organization that has most of the assets in a size band of many, as a holding company can."""
+    bands = figures.tables["size"].lazy().filter(pl.col("with_assets") >= CROWDED).select("size", "total_assets")
+    leaders = rows.select(*NAME_COLUMNS, "size", "assets").join(bands, "size")
+    figures.size_leaders = (
+        leaders.filter(pl.col("assets") * 2 > pl.col("total_assets")).sort("size").collect().to_dicts()
+    )
+
+
 def _add_crowded_addresses(figures: Figures, rows: pl.LazyFrame) -> None:
     """Find the addresses, such as a registered agent's or a national office's, that inflate their county's count."""
     # An agent varies the suite and the spelling for each client, and may put its own name first. Within a ZIP code,
@@ -175,7 +186,7 @@ def _add_crowded_addresses(figures: Figures, rows: pl.LazyFrame) -> None:
     spellings = rows.group_by("zip", key=key, street=street).len().drop_nulls()
     usual_spelling = pl.col("street").sort_by("len", "street").last()
     addresses = spellings.group_by("zip", "key").agg(usual_spelling, at_address=pl.sum("len"))
-    shared = add_geography(addresses.filter(pl.col("at_address") >= CROWDED_ADDRESS).collect(), on="zip")
+    shared = add_geography(addresses.filter(pl.col("at_address") >= CROWDED).collect(), on="zip")
     counties = figures.tables["county"].select("county_fips", "state", "count")
     crowded = shared.join(counties, "county_fips").filter(pl.col("at_address") >= DOMINANT_SHARE * pl.col("count"))
     figures.crowded_addresses = crowded.sort("at_address", "street", descending=True).head(MOST_NAMED).to_dicts()

@@ -55,6 +55,8 @@ def test_a_kind_filter_leaves_out_the_other_ranking(sample):
         ({"city": "casper", "state": "WY"}, "Nonprofits in Casper, WY"),
         ({"zip": "826"}, "Nonprofits in ZIP codes starting with 826"),
         ({"foreign": True}, "Nonprofits abroad"),
+        ({"state": "NM", "subsector": "arts"}, "Nonprofits in New Mexico: Arts, Culture, and Humanities"),
+        ({"state": "NM", "subsector": "ART,EDU"}, "Nonprofits in New Mexico"),
     ],
 )
 def test_the_title_names_the_place(filters, title):
@@ -70,9 +72,9 @@ def test_a_filter_that_the_title_lacks_is_named_below_it():
     filters = {"state": "AK,ID,UT,WY", "subsector": "HOS", "min_revenue": 50000, "max_ruling_year": 1999}
     assert subject_of(filters, NATION).conditions == [
         "state is AK, ID, UT, WY",
-        "field as filed is Hospitals",
-        "revenue of at least $50,000",
-        "ruling year of at most 1999",
+        "field in the IRS's file is Hospitals",
+        "revenue is at least $50,000",
+        "ruling year is at most 1999",
     ]
 
 
@@ -132,6 +134,21 @@ def test_organizations_that_report_nothing_are_not_said_to_have_nothing(build):
     rows = edit(organizations(6), range(6), REVENUE_AMT=None, INCOME_AMT=None, ASSET_AMT=None)
     build(edit(rows, [0], REVENUE_AMT="500", INCOME_AMT="500", ASSET_AMT="700"), strict=False)
     assert "The others reported no revenue and no assets." in text_of(bmfkit.profile())
+
+
+def test_an_organization_with_most_of_a_size_bands_assets_is_named(build):
+    rows = edit(organizations(), range(40), REVENUE_AMT="100", INCOME_AMT="100", ASSET_AMT="100")
+    rows = edit(rows, [3], NAME="BIG HOLDING COMPANY", ASSET_AMT="6200")
+    build(edit(rows, [4], INCOME_AMT="90000000", ASSET_AMT="90000000"), strict=False)
+    expected = "Big Holding Company alone has $6,200 of the $10,000 in assets in the band Under $50K."
+    assert expected in text_of(bmfkit.profile())
+
+
+def test_your_own_title_does_not_hide_what_was_counted(sample):
+    sheet = bmfkit.profile(state="WY", min_ruling_year=1990, title="Our sector")
+    assert sheet.title == "Our sector"
+    expected = "Our sector, April 2026 Nonprofits in Wyoming. Only organizations whose ruling year is at least 1990"
+    assert text_of(sheet).startswith(expected)
 
 
 def test_a_county_lists_its_cities_and_is_compared_with_its_state(sample):
