@@ -13,6 +13,8 @@ from matplotlib.layout_engine import PlaceHolderLayoutEngine
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Bbox
 
 from bmfkit.factsheet.charts import GRAY, INK, MUTED, WIDTH, Chart
 from bmfkit.factsheet.tables import IS_SMALL
@@ -28,7 +30,10 @@ OUTSIDE = "#eff1f2"
 INSETS = {"AK": "Alaska", "HI": "Hawaii", "PR": "Puerto Rico"}
 #: A map of more states than this shows the whole nation.
 MOST_STATES = 5
+#: States that fill less of their map than this get a panel each.
+LEAST_FILLED = 0.3
 MOST_LABELS = 5
+LABEL_POINTS = 7
 # Sizes in inches.
 NATION_WIDTH = 4.4
 MAX_HEIGHT = 3.2
@@ -58,20 +63,26 @@ def draw(counties: pl.DataFrame) -> Figure:
     counties = counties.with_columns(color=pl.when(pl.col("count") > 0).then(colors).otherwise(pl.lit(NONE)))
     is_zoomed = not is_nation and counties.height > 1
 
-    main = _projected(main_states, counties)
-    left, right, bottom, top = _view(main, is_zoomed)
+    panels = [_projected(main_states, counties)]
+    if not is_nation and _is_mostly_empty(panels[0]):
+        panels = [_projected([state], counties) for state in sorted(main_states, key=_longitude)]
     width = NATION_WIDTH if is_nation else WIDTH
-    main_height = min(width * (top - bottom) / (right - left), MAX_HEIGHT if counties.height > 1 else LOCATOR_HEIGHT)
+    panel_width = width / len(panels)
+    views = [_view(points, is_zoomed) for points in panels]
+    main_height = max(panel_width * (top - bottom) / (right - left) for left, right, bottom, top in views)
+    main_height = min(main_height, MAX_HEIGHT if counties.height > 1 else LOCATOR_HEIGHT)
     legend_height = LEGEND_HEIGHT if counties.height > 1 else 0
     inset_height = INSET_HEIGHT if inset_states else 0
     # The panels are placed by hand. With no engine at all, saving would apply the one in the user's settings.
     no_layout = PlaceHolderLayoutEngine(adjust_compatible=True, colorbar_gridspec=True)
     figure = Chart(figsize=(width, main_height + inset_height + legend_height), layout=no_layout)
 
-    axes = _add_axes(figure, 0, legend_height + inset_height, width, main_height)
-    _draw_panel(axes, main, is_nation, is_zoomed)
-    if not is_nation:
-        _label_largest(axes, main, counties, inches_per_unit=main_height / (top - bottom))
+    for position, (points, (left, right, bottom, top)) in enumerate(zip(panels, views, strict=True)):
+        axes = _add_axes(figure, position * panel_width, legend_height + inset_height, panel_width, main_height)
+        _draw_panel(axes, points, is_nation, is_zoomed)
+        if not is_nation:
+            inches_per_unit = min(panel_width / (right - left), main_height / (top - bottom))
+            _label_largest(axes, points, counties, inches_per_unit)
     for position, state in enumerate(inset_states):
         height = INSET_HEIGHT + 0.2 if is_nation and state == "AK" else INSET_HEIGHT - 0.3
         inset = _add_axes(figure, position * width / 3 + 0.15, legend_height + 0.2, width / 3 - 0.3, height)
@@ -129,6 +140,17 @@ def _projected(states: Sequence[str], counties: pl.DataFrame) -> pl.DataFrame:
     return points.with_columns(x=x, y=y)
 
 
+def _is_mostly_empty(points: pl.DataFrame) -> bool:
+    """Say whether the states lie so far apart that each would be tiny on one map."""
+    box_area = (pl.max("x") - pl.min("x")) * (pl.max("y") - pl.min("y"))
+    filled = points.group_by("state").agg(area=box_area)["area"].sum()
+    return bool(filled < LEAST_FILLED * points.select(box_area).item())
+
+
+def _longitude(state: str) -> int:
+    return int(shapes().filter(state=state)["longitude"][0][0])
+
+
 def _middle(values: Any) -> float:
     return float(values.min() + values.max()) / 2
 
@@ -177,27 +199,29 @@ def _fill(axes: Axes, points: pl.DataFrame, **style: Any) -> None:
 
 
 def _label_largest(axes: Axes, points: pl.DataFrame, counties: pl.DataFrame, inches_per_unit: float) -> None:
-    """Name the counties with the most organizations, and skip a name that would touch an earlier one."""
+    """Mark and name the counties with the most organizations, and skip a name that would touch an earlier one."""
     left, right = axes.get_xlim()
-    placed: list[tuple[float, float, float]] = []
+    point = 1 / 72 / inches_per_unit
+    placed: list[Bbox] = []
     for fips, name in counties.filter(pl.col("count") > 0)["county_fips", "county"].head(MOST_LABELS).rows():
         county = points.filter(county_fips=fips)
-        if county.is_empty():  # it is in an inset
+        if county.is_empty():  # it is in another panel
             continue
-        mainland = county.filter(ring=county["ring"].mode().min())
+        x, y = _centroid(county.filter(ring=county["ring"].mode().min()))
+        if counties.height == 1:
+            axes.plot(x, y, "o", markersize=5, color="white", markeredgecolor=INK)
+            return
         text = re.sub(COUNTY_SUFFIX, "", name)
-        half_width = (0.03 * len(text) + 0.05) / inches_per_unit
-        center, y = _centroid(mainland)
-        x = min(max(center, left + half_width), right - half_width)
-        line_height = 0.18 / inches_per_unit
-        if any(abs(x - x2) < half_width + half2 and abs(y - y2) < line_height for x2, y2, half2 in placed):
+        half_width = (TextPath((0, 0), text, size=LABEL_POINTS).get_extents().width / 2 + 2) * point
+        middle = min(max(x, left + half_width), right - half_width)
+        box = Bbox([[middle - half_width, y - 2 * point], [middle + half_width, y + (LABEL_POINTS + 3) * point]])
+        if box.count_overlaps(placed):
             continue
-        placed.append((x, y, half_width))
-        if counties.height == 1:  # a label could hide the one county, so a ring marks it instead
-            axes.plot(center, y, "o", markersize=5, color="white", markeredgecolor=INK)
-        else:
-            halo = withStroke(linewidth=2.2, foreground="white")
-            axes.text(x, y, text, ha="center", va="center", fontsize=7, path_effects=[halo])
+        placed.append(box)
+        # The name stands above a dot, because it could hide a small county.
+        axes.plot(x, y, "o", markersize=3, color=INK, markeredgecolor="white", markeredgewidth=0.6)
+        halo = withStroke(linewidth=2.2, foreground="white")
+        axes.text(middle, y + 3.5 * point, text, ha="center", fontsize=LABEL_POINTS, path_effects=[halo])
 
 
 def _centroid(ring: pl.DataFrame) -> tuple[float, float]:
