@@ -7,15 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-import polars as pl
-
 from bmfkit.core.errors import UsageError
 from bmfkit.core.files import PathLike
 from bmfkit.core.provenance import Provenance
 from bmfkit.core.wording import printable
+from bmfkit.factsheet import workbook
 from bmfkit.factsheet.sheet import Section, write_sheet
 from bmfkit.factsheet.tables import Figures, gather
-from bmfkit.formats.excel_writer import WorkbookExtras
 from bmfkit.formats.overwrite import keeping_earlier
 from bmfkit.query.citation import CREDITS, SOFTWARE, describe_sources, is_made_up
 from bmfkit.query.filter_spec import Filters, takes_filters
@@ -29,9 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINE_WIDTH = 100
-DOLLAR_COLUMNS = ("revenue", "assets", "total_revenue", "income", "total_assets", "total_income")
-#: The integer columns that are not quantities, and so get no thousands separator.
-IDENTIFIERS = ("year", "tax_year", "filing_requirement_code")
 
 
 class Profile:
@@ -90,7 +85,8 @@ class Profile:
         """
         target = output_path(path)
         if target.suffix.lower() == ".xlsx":
-            self._save_workbook(target)
+            tables, extras = workbook.sheets_of(self.tables, self._sheet)
+            save_workbook(tables, target, self._workspace, provenance=self._provenance, extras=extras)
         elif target.suffix.lower() in (".html", ".htm"):
             check_page(self._workspace, target)
             with keeping_earlier(target) as temporary:
@@ -99,17 +95,6 @@ class Profile:
             advice = "End the name with .html or .xlsx. For a PDF, print the HTML page from a browser."
             raise UsageError(f"Cannot save a profile as {target.name}. {advice}")
         return target
-
-    def _save_workbook(self, target: Path) -> None:
-        sheet = self._sheet
-        summary_notes = [*sheet.introduction, *sheet.dominance, *sheet.notes]
-        notes = [("summary", note) for note in summary_notes]
-        notes += [(name, note) for name, section in sheet.sections.items() for note in section.notes]
-        quantities = [name for table in self.tables.values() for name in table.select(pl.selectors.integer()).columns]
-        formats = {name: "#,##0" for name in quantities if name not in IDENTIFIERS}
-        formats |= dict.fromkeys(DOLLAR_COLUMNS, "$#,##0") | {"share": "0.0%", "per_10000": "#,##0.0"}
-        extras = WorkbookExtras({"notes": pl.DataFrame(notes, ["table", "note"], orient="row")}, number_formats=formats)
-        save_workbook(self.tables, target, self._workspace, provenance=self._provenance, extras=extras)
 
     def _html(self, is_document: bool) -> str:
         from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -124,6 +109,8 @@ class Profile:
             source=self._source,
             credits=" ".join(CREDITS.values()),
             is_document=is_document,
+            # Escaped as a CSS string, because the printed pages' running title is set in the style sheet.
+            running_title="".join(f"\\{ord(each):06x}" for each in self._sheet.introduction[0]),
         )
 
     def _repr_html_(self) -> str:

@@ -46,6 +46,21 @@ def test_names_stay_text(build):
     assert [cell.data_type for cell in names if cell.value == "=1+2"] == ["s"]
 
 
+def test_a_title_stays_text_in_the_page_and_in_its_style_sheet(sample):
+    page = bmfkit.profile(state="WY", title='"}</style><b>Ours').save("wy.html").read_text(encoding="utf-8")
+    assert "<b>Ours" not in page
+    assert '"}' not in page
+
+
+def test_distant_states_get_a_panel_each_and_neighbors_share_one():
+    def panels(*states):
+        counties = populations().filter(pl.col("state").is_in(states)).rename({"county_name": "county"})
+        with charts.styled():
+            return len(county_map.draw(counties.with_columns(count=10)).axes) - 1  # the last one is the legend
+
+    assert (panels("ME", "NM"), panels("UT", "WY"), panels("ME", "NH", "VT"), panels("MD", "DE")) == (2, 1, 1, 1)
+
+
 def test_a_chart_writes_dollar_signs_and_markup_as_text():
     with charts.styled():
         figure = charts.bars(["$50,000 to $99,999", "<b>&"], {"Organizations": [1, 2]}, total=3)
@@ -89,8 +104,9 @@ def test_the_workbook_has_formatted_numbers_the_caveats_and_the_source(sample):
     workbook = openpyxl.load_workbook(sheet.save("wy.xlsx"))
     assert workbook.sheetnames == [*sheet.tables, "notes", "About (bmfkit)"]
     summary = {heading.value: cell for heading, cell in workbook["summary"].columns}
-    assert summary["total_assets"].value == bmfkit.count(state="WY")["total_assets"].item()
-    assert (summary["count"].number_format, summary["total_assets"].number_format) == ("#,##0", "$#,##0")
+    assert summary["Total assets"].value == bmfkit.count(state="WY")["total_assets"].item()
+    assert (summary["Organizations"].number_format, summary["Total assets"].number_format) == ("#,##0", "$#,##0")
+    assert workbook["kind"]["A2"].value == "Public charities"
     assert ("state", "WY") in workbook["About (bmfkit)"].values
     assert any("mailing ZIP" in note for _, note in workbook["notes"].values)
 
