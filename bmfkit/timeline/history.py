@@ -39,7 +39,7 @@ def history(ein: str | int, *, root: PathLike | None = None) -> pl.DataFrame:
         - changed: An IRS `field` went from `old` to `new`. `kind` and `description` are as in `diff`.
         - gap, returned: The first vintage of an absence, and the vintage that ended it.
         - last_seen: The last vintage that lists the organization.
-        - left: The first vintage without the organization, if it has not come back.
+        - left: The first vintage without the organization, if it has not come back or has only turned up elsewhere.
         - revoked, reinstated: From the revocation list, if the workspace has it. `new` is the date.
 
         For gap and left, `kind` is "delisted" if a national vintage lacked the organization, or else "closed or moved".
@@ -84,8 +84,11 @@ def _listing_events(manifests: Sequence[Manifest], rows: Sequence[pl.DataFrame])
         {"vintage": first["first_vintage"], "event": "first_seen", "kind": first["entry"], **_name(records[0][1])}
     ]
     for ended, started in pairwise(spells):
-        events.append({"vintage": ended["exit_vintage"], "event": "gap", "kind": ended["exit_reason"]})
-        events.append({"vintage": started["first_vintage"], "event": "returned"})
+        if started["is_start_observed"]:
+            events.append({"vintage": ended["exit_vintage"], "event": "gap", "kind": ended["exit_reason"]})
+            events.append({"vintage": started["first_vintage"], "event": "returned"})
+        else:  # It turned up in another state, where it may have been listed all along.
+            events.append({"vintage": ended["exit_vintage"], "event": "left", "kind": ended["exit_reason"]})
     events.append({"vintage": last["last_vintage"], "event": "last_seen"})
     if last["exit_vintage"]:
         events.append({"vintage": last["exit_vintage"], "event": "left", "kind": last["exit_reason"]})

@@ -131,7 +131,7 @@ class Timeline:
 
         - is_listed: The vintage lists the organization.
         - is_new_release: It does, and no other vintage of the same release did.
-        - prior_vintage: The latest earlier release that covers the new record.
+        - prior_vintage: The latest earlier release that covers the new record, if it is after the last sighting.
         - starts_spell: The organization is listed for the first time, or for the first time since it was absent.
         """
         last = pl.col("last_vintage")
@@ -139,10 +139,10 @@ class Timeline:
         exit_reason = pl.col("exit_reason")
         is_listed = pl.col("is_listed")
         earlier = self.earlier_releases(manifest)
-        was_in_earlier_release = last <= self.name(earlier[-1]) if earlier else pl.lit(False)
+        previous_release = self.name(earlier[-1]) if earlier else pl.lit(None, self.dtype)
+        was_in_earlier_release = (last <= previous_release).fill_null(False)
+        had_left = (exit_vintage <= previous_release).fill_null(False)
         is_absent = ~is_listed & was_in_earlier_release & self._covers_sighting(manifest)
-        # If it comes back in a state that no vintage has covered since its last sighting, it had only moved there.
-        has_returned = exit_vintage.is_not_null() & (pl.col("prior_vintage") > last).fill_null(False)
         # "Delisted" is the stronger finding, so a later vintage of a few states does not replace it.
         has_new_reason = is_absent & exit_reason.ne_missing(DELISTED)
 
@@ -153,8 +153,9 @@ class Timeline:
             rows = rows.with_columns(pl.when(is_listed).then(f"{column}_new").otherwise(column).alias(column))
         rows = rows.with_columns(prior_vintage=self._latest_covering(earlier, manifest))
         return rows.with_columns(
+            prior_vintage=pl.when(last.is_null() | (pl.col("prior_vintage") > last)).then("prior_vintage"),
             is_new_release=is_listed & (last.is_null() | was_in_earlier_release),
-            starts_spell=is_listed & (last.is_null() | has_returned),
+            starts_spell=is_listed & (last.is_null() | had_left),
             last_vintage=pl.when(is_listed).then(self.name(manifest)).otherwise(last),
             exit_vintage=pl.when(~is_listed).then(exit_vintage.fill_null(pl.when(is_absent).then(self.name(manifest)))),
             exit_reason=pl.when(has_new_reason).then(pl.lit(manifest.scope.absence)).when(~is_listed).then(exit_reason),

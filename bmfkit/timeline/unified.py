@@ -229,7 +229,8 @@ def _add_vintage(timeline: Timeline, presence: pl.DataFrame, table: pl.LazyFrame
         pl.coalesce("new_row", ROW).alias(ROW),
         first_vintage_ym=pl.coalesce("first_vintage_ym", this_vintage),
         bmf_vintages_observed=pl.col("bmf_vintages_observed").fill_null(0) + pl.col("is_new_release"),
-        gap_count=(pl.col("gap_count") + pl.col("starts_spell")).fill_null(0),  # The first spell ends no gap.
+        # The first spell ends no gap, and neither does turning up in a state where it may have been all along.
+        gap_count=(pl.col("gap_count") + (pl.col("starts_spell") & pl.col("prior_vintage").is_not_null())).fill_null(0),
         earliest_ruling_date=pl.min_horizontal("earliest_ruling_date", "ruling_date"),
         last_known_ntee_code=pl.coalesce("ntee_code_clean", "last_known_ntee_code"),
         last_known_ntee_vintage_ym=pl.when(has_ntee_code).then(this_vintage).otherwise("last_known_ntee_vintage_ym"),

@@ -133,13 +133,23 @@ def test_the_unified_table_and_history_agree_with_spells(workspace_of, history, 
     root = workspace_of(history)
     spells = bmfkit.spells(root=root)
     summary = spells.group_by("ein", maintain_order=True).agg(
-        pl.first("first_vintage"), pl.last("last_vintage", "exit_vintage", "exit_reason"), pl.len() - 1
+        pl.first("first_vintage"),
+        pl.last("last_vintage", "exit_vintage", "exit_reason"),
+        pl.col("is_start_observed").slice(1).sum(),
     )
     columns = ["ein", "first_vintage_ym", "last_vintage_ym", "exit_vintage_ym", "exit_reason", "gap_count"]
     assert bmfkit.unified(root=root, columns=columns).sort("ein").rows() == summary.rows()
     if ein in spells["ein"]:
         absences = bmfkit.history(ein, root=root).filter(pl.col("event").is_in(["gap", "left"]))
         assert absences["vintage"].to_list() == spells.filter(ein=ein)["exit_vintage"].drop_nulls().to_list()
+
+
+@given(history=histories)
+def test_a_later_month_never_changes_a_spell_that_has_ended(workspace_of, history):
+    root = workspace_of(history)
+    columns = ["ein", "first_vintage", "last_vintage", "exit_vintage"]
+    ended = bmfkit.spells(root=root, as_of=list(history)[-2]).drop_nulls("exit_vintage")
+    assert set(ended[columns].rows()) <= set(bmfkit.spells(root=root)[columns].rows())
 
 
 @given(months=st.sets(st.sampled_from(MONTHS), min_size=1).map(sorted), scope=st.sampled_from(SCOPES))

@@ -23,6 +23,21 @@ def test_an_absence_ends_a_spell_and_a_missing_month_does_not(build):
     ]
 
 
+def test_turning_up_in_another_state_does_not_erase_a_past_exit(build):
+    wyoming = organizations(40)
+    build(wyoming, "2025-06")
+    build(wyoming.slice(1), "2025-12")
+    before = bmfkit.spells(ein=70000001)
+    build(pl.concat([edit(wyoming, [0], STATE="MT"), organizations(40, "MT", 1000)]), "2026-04")
+    after = bmfkit.spells(ein=70000001)
+    assert after.head(1).equals(before)
+    assert after.select(*PERIOD, "is_start_observed").rows() == [
+        ("2025-06", "2025-06", "2025-12", False),
+        ("2026-04", "2026-04", None, False),
+    ]
+    assert bmfkit.unified(ein=70000001)["gap_count"].item() == 0
+
+
 def test_a_vintage_of_other_states_neither_starts_nor_ends_a_spell(build):
     build(organizations(2), "2026-01")
     build(several_states(["WY", "MT"], 2), "2026-02")
