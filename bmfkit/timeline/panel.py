@@ -23,7 +23,7 @@ from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing,
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
-from bmfkit.workspace.scope import area_of
+from bmfkit.workspace.scope import STRAY_SHARE, area_of
 
 #: The returns of a tax year start to be replaced by the next year's this many months after the tax year's December.
 FIRST_REPLACED_MONTHS = 6
@@ -31,6 +31,7 @@ FIRST_REPLACED_MONTHS = 6
 ALL_LISTED_MONTHS = 15
 #: A return is listed for about a year, so a longer gap between vintages can miss it.
 LONGEST_GAP_MONTHS = 12
+TAX_YEAR = pl.col("tax_period_ymd").dt.year()
 #: The columns that every panel starts with, for each value of `by`.
 LEADING_COLUMNS = {
     "year": ["ein", "year", "vintage", "is_entry", "is_exit", "tax_year"],
@@ -66,8 +67,8 @@ def panel(
         not listed in the next. Both ignore the filters, and are null if no such vintage could have listed the EIN.
 
         By tax year, `is_tax_year_incomplete` is true if the vintages miss many of that tax year's returns, so that its
-        totals are too low. A tax year is complete if the vintages of the row's state run from June of the next year to
-        March of the year after that, with no gap of over 12 months.
+        totals are too low. A tax year is complete if the vintages of each state in the panel run from June of the next
+        year to March of the year after that, with no gap of over 12 months.
 
     Raises:
         UsageError: `by`, a column or a filter is unknown, or `as_of` is not a date.
@@ -90,7 +91,13 @@ def panel(
         order = ["ein", "tax_period_ymd"]
     table = passing(table, checked_conditions(table, filters, *manifests))
     requested = as_list(columns, split=True) or DEFAULT_COLUMNS
-    rows = compacted(select(table, [*LEADING_COLUMNS[by], *requested], *manifests)).collect()
+    selected = select(table, [*LEADING_COLUMNS[by], *requested], *manifests)
+    if by == "tax_year":
+        is_incomplete = pl.col("is_tax_year_incomplete") | pl.col("tax_year").is_in(
+            _years_lacking_states(table, manifests)
+        )
+        selected = selected.with_columns(is_incomplete)
+    rows = compacted(selected).collect()
     # Sorting every column at once would hold two copies of the panel.
     positions = rows.select(pl.arg_sort_by(order)).to_series()
     return pl.DataFrame([rows.drop_in_place(name).gather(positions) for name in rows.columns])
@@ -166,17 +173,36 @@ def _best_records(tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
     return best
 
 
-def _is_tax_year_complete(manifests: Sequence[Manifest]) -> pl.Expr:
-    """Test whether the vintages of a record's state have nearly all the returns of the record's tax year."""
-    areas_by_years = defaultdict(list)  # Most states have the same vintages, and so the same complete years.
+def _complete_years(manifests: Sequence[Manifest]) -> dict[str, tuple[int, ...]]:
+    """Return, for each area, the tax years of which its vintages have nearly all the returns."""
+    complete = {}
     for area in {area for manifest in manifests for area in manifest.rows_by_area}:
         months = [month_number(manifest.release) for manifest in touching(manifests, [area])]
         years = range(months[0] // 12 - 1, months[-1] // 12)
-        areas_by_years[tuple(year for year in years if _is_complete(year, months))].append(area)
-    tax_year = pl.col("tax_period_ymd").dt.year()
+        complete[area] = tuple(year for year in years if _is_complete(year, months))
+    return complete
+
+
+def _is_tax_year_complete(manifests: Sequence[Manifest]) -> pl.Expr:
+    """Test whether the vintages of a record's state have nearly all the returns of the record's tax year."""
+    areas_by_years = defaultdict(list)  # Most states have the same vintages, and so the same complete years.
+    for area, years in _complete_years(manifests).items():
+        areas_by_years[years].append(area)
     own_area = area_of(pl.col(STATE))
-    tests = [tax_year.is_in(years) & own_area.is_in(areas) for years, areas in areas_by_years.items() if years]
+    tests = [TAX_YEAR.is_in(years) & own_area.is_in(areas) for years, areas in areas_by_years.items() if years]
     return pl.any_horizontal(False, *tests)
+
+
+def _years_lacking_states(table: pl.LazyFrame, manifests: Sequence[Manifest]) -> list[int]:
+    """Return the tax years that are complete for only some of the panel's states, so that a total would be too low."""
+    complete = _complete_years(manifests)
+    if len(set(complete.values())) < 2:
+        return []
+    returns = table.group_by(area_of(pl.col(STATE)), TAX_YEAR).len()
+    sizes = dict(returns.group_by("area").agg(pl.max("len")).collect().rows())  # each area's returns in a full year
+    years = {year for area in sizes for year in complete[area]}
+    lacking = {year: sum(size for area, size in sizes.items() if year not in complete[area]) for year in years}
+    return [year for year, size in lacking.items() if size > STRAY_SHARE * sum(sizes.values())]
 
 
 def _is_complete(tax_year: int, months: Sequence[int]) -> bool:

@@ -62,7 +62,8 @@ def test_a_tax_year_is_complete_only_if_the_vintages_of_its_state_span_its_retur
 
     assert complete_years(state="WY") == [2020, 2022, 2023]
     assert complete_years(state="MT") == [2023]
-    assert complete_years(as_of="2024-12") == [2020, 2022]
+    assert complete_years(as_of="2024-12", state="WY") == [2020, 2022]
+    assert complete_years() == [2023, 2023]  # a total of the earlier years would lack Montana
 
 
 @pytest.mark.slow
