@@ -159,6 +159,11 @@ def filtered(workspace: Workspace, manifest: Manifest, filters: Mapping[str, Any
     table = table.with_columns(**address)
     found = checked_conditions(table, filters, manifest)
     _warn_of_absent_eins(table, filters, manifest)
+    if "tax_year" in filters:
+        warn(
+            "A vintage has only each organization's latest return, so this leaves out those that have filed for a "
+            "later year. For a year's totals, use the panel by tax year."
+        )
     return passing(table, found).drop(list(address))
 
 

@@ -27,3 +27,9 @@ def test_a_place_that_is_not_covered_is_never_counted_silently(build):
         bmfkit.count(foreign=True)
     with pytest.warns(bmfkit.BmfWarning, match="New York is in NY, which is not covered"):
         bmfkit.count(city="New York")
+
+
+def test_a_filter_on_the_tax_year_says_that_it_is_not_the_years_total(build):
+    build(edit(organizations(), range(40), TAX_PERIOD="202312"))
+    with pytest.warns(bmfkit.BmfWarning, match="leaves out those that have filed for a later year"):
+        bmfkit.count(tax_year=2023)
