@@ -38,6 +38,9 @@ CATALOG_NAMES = {"tables", "duckdb_views"}
 TABLE_KEYWORDS = {"from", "join", "describe", "show", "summarize", "pivot", "unpivot", "pragma", "call", "variable"}
 #: After these keywords, a string is only a value.
 VALUE_KEYWORDS = {"select", "where", "on", "group", "having", "qualify", "order", "values"}
+#: The short names whose values are bands, and the number that each is based on.
+BANDED = {"size": "income", "age": "ruling_year"}
+RANGE_OPERATORS = {"<", "<=", ">", ">=", "between"}
 
 
 def sql(
@@ -107,7 +110,20 @@ def _run(
             first_line = str(error).partition("\n")[0].lower()
             if not views.add_short_names(re.findall(r'"(\w+)"', first_line)):
                 raise
+            _check_band_comparisons(query, views.short_names)
     return None
+
+
+def _check_band_comparisons(query: str, short_names: Collection[str]) -> None:
+    """Refuse a range of bands. duckdb would compare the labels as text, in which $10M comes before $1M."""
+    words = [text.strip('"') for _, text in _tokens(query) if text != "not"]
+    for pair in pairwise(words):
+        for band, number in BANDED.items():
+            if band in short_names and band in pair and not RANGE_OPERATORS.isdisjoint(pair):
+                raise UsageError(
+                    f"The query failed. The bands of {band} are labels, so a range of them would be compared as text. "
+                    f"List the bands with IN (...), or compare {number} instead."
+                )
 
 
 def names_in(query: str) -> set[str]:

@@ -115,3 +115,16 @@ def test_views_of_an_old_vintage_give_the_converted_rows(old_workspace, build):
 
 def test_duckdb_reads_a_current_vintage_directly(sample):
     assert "read_parquet" in bmfkit.sql("select sql from duckdb_views() where view_name = 'bmf'").item()
+
+
+@pytest.mark.parametrize(
+    "condition", ["size >= '$1M to $5M'", "bmf.size not between 'Under $50K' and '$1M to $5M'", "'5 to 9 years'>age"]
+)
+def test_a_range_of_bands_is_refused_and_not_compared_as_text(sample, condition):
+    with pytest.raises(bmfkit.UsageError, match="List the bands with IN"):
+        bmfkit.sql(f"select count(*) from bmf where {condition}")
+
+
+def test_a_list_of_bands_and_an_alias_named_size_are_allowed(sample):
+    large = bmfkit.sql("select count(*) from bmf where size in ('$5M to $10M', '$10M or more')").item()
+    assert large == bmfkit.sql("select count(*) from (select income as size from bmf) where size >= 5e6").item() > 0
