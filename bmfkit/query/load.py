@@ -198,7 +198,7 @@ def checked_conditions(table: pl.LazyFrame, filters: Mapping[str, Any], *manifes
     found = conditions(filters, Source.of(table, manifests), areas)
     if found:
         check_coverage(filters, areas, manifests)
-        warn_of_unclear_cities(table, filters, areas)
+        warn_of_unclear_cities(table, filters, areas, manifests)
         _warn_of_missing_values(table, filters, found, manifests)
     return found
 

@@ -46,12 +46,15 @@ def areas_asked(filters: Mapping[str, Any]) -> list[str]:
     return areas_of(states or [state for place in named_places(filters) for state in place.states])
 
 
+def _describe_coverage(areas: Sequence[str], manifests: Sequence[Manifest]) -> str:
+    if len(manifests) == 1:
+        return f"Vintage {manifests[0].vintage} covers {manifests[0].scope}"
+    return f"The vintages cover {listed(areas)}"
+
+
 def check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests: Sequence[Manifest]) -> None:
     """Raise an error for a place that the vintages do not cover, and warn of a place that they cover in part."""
-    if len(manifests) == 1:
-        coverage = f"Vintage {manifests[0].vintage} covers {manifests[0].scope}"
-    else:
-        coverage = f"The vintages cover {listed(areas)}"
+    coverage = _describe_coverage(areas, manifests)
     areas_with_rows = {area for manifest in manifests for area in manifest.rows_by_area}
 
     for place in named_places(filters, values.state_codes(filters.get("state")) or areas):
@@ -67,12 +70,15 @@ def check_coverage(filters: Mapping[str, Any], areas: Sequence[str], manifests: 
             warn(f"{coverage}, not {missing}. The result has only stray rows from there, so it is not a full count.")
 
 
-def warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any], areas: Sequence[str]) -> None:
+def warn_of_unclear_cities(
+    table: pl.LazyFrame, filters: Mapping[str, Any], areas: Sequence[str], manifests: Sequence[Manifest]
+) -> None:
     """Warn of a city that matches no row, only stray rows, or cities in several states."""
     cities = parse_cities(filters.get("city"))
     if not cities:
         return
     known = table.group_by("org_addr_city", "org_addr_state").len().drop_nulls("org_addr_city").collect()
+    uncovered = "" if any(each.scope.national for each in manifests) else f" {_describe_coverage(areas, manifests)}."
     is_narrowed = any(name in filters for name in ("state", "county", "metro", "zip", "ein"))
     for city, state in cities:
         by_state = known.filter(in_city(city, state)).group_by("org_addr_state").agg(pl.sum("len"))
@@ -80,7 +86,7 @@ def warn_of_unclear_cities(table: pl.LazyFrame, filters: Mapping[str, Any], area
             full_name = f"{city}, {state}" if state else city
             nearest = difflib.get_close_matches(city.upper(), set(known["org_addr_city"]))
             suggestion = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
-            warn(f"No organization is in a city called {full_name!r}.{suggestion}")
+            warn(f"No organization is in a city called {full_name!r}.{suggestion}{uncovered}")
             continue
         # A state with 1% or less of the city's rows is probably a filing error.
         by_state = by_state.filter(pl.col("len") * 100 > pl.sum("len"))

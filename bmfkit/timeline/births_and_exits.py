@@ -8,10 +8,12 @@ from typing import Unpack
 
 import polars as pl
 
-from bmfkit.core.errors import warn
+from bmfkit.core.arguments import option
+from bmfkit.core.errors import UsageError, warn
 from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import rows_at
 from bmfkit.core.vintage import month_number
+from bmfkit.core.wording import listed
 from bmfkit.query.fields import group_keys
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
@@ -23,6 +25,7 @@ from bmfkit.timeline.unified import warn_of_mixed_rules
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
+from bmfkit.workspace.scope import STRAY_SHARE
 
 PERIOD_COLUMNS = ["start_vintage", "end_vintage", "months"]
 COUNTS = ["start", "births", "returns", "moved_in", "exits", "moved_out", "coverage_change", "net", "end"]
@@ -94,6 +97,10 @@ def births_and_exits(
     conditions = checked_conditions(pl.concat(distinct_tables.values()), filters, *compared)
     passes = pl.all_horizontal(True, *conditions.values()).fill_null(False)
     keys = group_keys(tables[-1], by, ["year", *PERIOD_COLUMNS, *COUNTS], *compared)
+    if "vintage" in keys:
+        raise UsageError(
+            f"The rows are already by year. For each month's count, use count with {option('by', 'vintage')}."
+        )
     group = pl.struct(key.alias(name) for name, key in keys.items()) if keys else pl.lit(True)
 
     # This is a generator, so that only two vintages are in memory at a time.
@@ -113,7 +120,19 @@ def births_and_exits(
             months=pl.lit(month_number(end.release) - month_number(start.release), pl.Int32),
         )
         years.append(year.select("year", *keys, *PERIOD_COLUMNS, *COUNTS))
-    return with_county_states(pl.concat(years).sort("year", *keys, nulls_last=True))
+    table = pl.concat(years).sort("year", *keys, nulls_last=True)
+    _warn_of_changed_coverage(table)
+    return with_county_states(table)
+
+
+def _warn_of_changed_coverage(table: pl.DataFrame) -> None:
+    size = pl.max_horizontal(pl.sum("start"), pl.sum("end"))
+    years = table.group_by("year").agg(has_changed=pl.col("coverage_change").abs().sum() > STRAY_SHARE * size)
+    if changed := years.filter("has_changed")["year"].sort().to_list():
+        warn(
+            f"In {listed(changed)}, the start and the end cover different states. The organizations there are counted "
+            f"in coverage_change, and their births and exits are missing. Use {option('state')} to choose the states."
+        )
 
 
 @dataclass(frozen=True)

@@ -87,3 +87,14 @@ def test_the_command_applies_verbatim_to_the_counts_that_it_prints(build, cli):
     command = ["unify", "--by", "org_name_raw", "--format", "csv"]
     assert "2026,'=SUM(A1)," in cli(*command).stdout
     assert "2026,=SUM(A1)," in cli(*command, "--verbatim").stdout
+
+
+def test_a_year_whose_ends_cover_different_states_is_warned_of(build):
+    build(organizations(20), "2025-12")
+    build(several_states(["WY", "MT"], 20), "2026-04")
+    with pytest.warns(bmfkit.BmfWarning) as caught:
+        bmfkit.births_and_exits("state")
+        bmfkit.births_and_exits(state="WY")
+    assert sum("In 2026, the start and the end cover different states" in str(each.message) for each in caught) == 1
+    with pytest.raises(bmfkit.UsageError, match="already by year"):
+        bmfkit.births_and_exits("vintage")
