@@ -122,6 +122,7 @@ def diff(
         scope=_shared_scope(old_manifest, new_manifest),
         workspace=workspace,
         watch_file=watch_list.path if watch_list else None,
+        filters={name: value for name, value in filters.items() if name != "ein"},
         provenance=current_provenance(),
     )
 

@@ -1,12 +1,16 @@
 """The result of `diff`: its tables, their summary, and writing them to files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from bmfkit.core.arguments import as_list
 from bmfkit.core.files import PathLike
 from bmfkit.core.provenance import Provenance
+from bmfkit.core.wording import listed
 from bmfkit.query.fields import renames
 from bmfkit.query.output import check_output, output_path, save, save_workbook
 from bmfkit.timeline.field_changes import CHANGES_SCHEMA, KINDS
@@ -38,6 +42,7 @@ class Diff:
         scope: The area that both vintages cover, in words.
         workspace: The workspace that was read. `export` refuses to overwrite its files.
         watch_file: The file that the watch list was read from. `export` refuses to overwrite it.
+        filters: The filters that were given, apart from `ein`.
         provenance: The vintages and the arguments, which `export` lists on the last sheet of a workbook.
 
     Example:
@@ -59,6 +64,7 @@ class Diff:
     scope: str = ""
     workspace: Workspace | None = None
     watch_file: Path | None = None
+    filters: Mapping[str, Any] = field(default_factory=dict, compare=False)
     provenance: Provenance = field(default_factory=Provenance, compare=False)
 
     @property
@@ -129,6 +135,9 @@ class Diff:
 
     def __repr__(self) -> str:
         lines = [f"From {self.old} to {self.new}, covering {self.scope}"]
+        if self.filters:
+            described = [f"{name} {listed(as_list(value))}" for name, value in self.filters.items()]
+            lines.append(f"Filtered by {'; '.join(described)}")
         lines += [f"{count:>10,} {change}" for change, count in self.summary.rows()]
         if self.note:
             lines.append(self.note)

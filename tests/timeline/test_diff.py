@@ -129,3 +129,8 @@ def test_vintages_of_different_states_report_no_false_exits(build):
         bmfkit.diff("2026-03", "2026-04")
     gone = bmfkit.unified().filter(~pl.col("is_active"))
     assert gone.select("ein", "exit_reason").rows() == [("07-0000005", "closed or moved")]
+
+
+def test_the_summary_names_the_filters(sample):
+    assert "Filtered by state NM, WY; min_revenue 0" in str(bmfkit.diff(state=["NM", "WY"], min_revenue=0))
+    assert "Filtered" not in str(bmfkit.diff())
