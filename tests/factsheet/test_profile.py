@@ -145,9 +145,9 @@ def test_an_organization_with_most_of_a_size_bands_assets_is_named(build):
 
 
 def test_your_own_title_does_not_hide_what_was_counted(sample):
-    sheet = bmfkit.profile(state="WY", size="10m+", title="Our sector")
+    sheet = bmfkit.profile(state="WY", foreign=False, title="Our sector")
     assert sheet.title == "Our sector"
-    expected = "Our sector, April 2026 Nonprofits in Wyoming. Only organizations whose size is $10M or more"
+    expected = "Our sector, April 2026 Nonprofits in Wyoming. Only organizations whose address is in the United States"
     assert text_of(sheet).startswith(expected)
 
 

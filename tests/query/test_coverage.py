@@ -27,8 +27,8 @@ def test_a_place_that_is_not_covered_is_never_counted_silently(build):
         bmfkit.count(foreign=True)
     with pytest.warns(bmfkit.BmfWarning, match="New York is in NY, which is not covered"):
         bmfkit.count(city="New York")
-    with pytest.warns(bmfkit.BmfWarning, match="called 'Albuquerque'. Vintage 2026-04 covers WY"):
-        bmfkit.count(city="Albuquerque")
+    with pytest.warns(bmfkit.BmfWarning, match="called 'Roswell'. Vintage 2026-04 covers WY"):
+        bmfkit.count(city="Roswell")
 
 
 def test_a_filter_on_the_tax_year_says_that_it_is_not_the_years_total(build):

@@ -83,7 +83,8 @@ def test_filters_for_foundation_tax_year_and_foreign(build):
     rows = edit(edit(ROWS, [0], FOUNDATION="04"), [1], TAX_PERIOD="202306")
     build(edit(rows, [2], STATE=None, CITY="FRANCE", ZIP="00000-0000"))
     assert numbers(bmfkit.load(foundation=[4, "hospital"])) == [1]
-    assert numbers(bmfkit.load(tax_year=2023)) == numbers(bmfkit.load(max_tax_year=2023)) == [2]
+    with pytest.warns(bmfkit.BmfWarning, match="filed for a later year"):
+        assert numbers(bmfkit.load(tax_year=2023)) == numbers(bmfkit.load(max_tax_year=2023)) == [2]
     assert numbers(bmfkit.load(foreign=True)) == [3]
     assert bmfkit.load(foreign=False).height == 29
 

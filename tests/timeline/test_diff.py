@@ -131,6 +131,6 @@ def test_vintages_of_different_states_report_no_false_exits(build):
     assert gone.select("ein", "exit_reason").rows() == [("07-0000005", "closed or moved")]
 
 
-def test_the_summary_names_the_filters(sample):
-    assert "Filtered by state NM, WY; min_revenue 0" in str(bmfkit.diff(state=["NM", "WY"], min_revenue=0))
+def test_the_summary_names_the_filters(changed_codes):
+    assert "Filtered by state WY; subsection 3, 4" in str(bmfkit.diff(state="WY", subsection=[3, 4]))
     assert "Filtered" not in str(bmfkit.diff())
