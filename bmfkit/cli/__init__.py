@@ -128,6 +128,10 @@ def main() -> None:
     # Garbage collection would spend a tenth of a small run scanning the libraries' own objects, mostly at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] == ["run"]:
+        # polars returns freed memory to the system after half a second, and a run then spends a twentieth of its time
+        # getting it back. polars reads this allocator setting when it is imported.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     try:
         # Left to find the arguments itself on Windows, typer would expand the `$name` and `*` of a SQL query.
         app([_with_home_folder(argument) for argument in sys.argv[1:]], prog_name="bmfkit")
