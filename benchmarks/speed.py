@@ -233,6 +233,7 @@ def time_queries(raw: pl.DataFrame, source: Path, root: Path, built: Path, folde
         "explain": (lambda: bmfkit.explain(ein), ["show", ein, "--lineage"]),
         "cohort": (lambda: bmfkit.cohort(spec), ["cohort", spec]),
         "sql": (lambda: bmfkit.sql(query), ["sql", query]),
+        "diff, 2 months": (lambda: bmfkit.diff(root=two_months), ["diff", "--root", two_months]),
         "diff": (bmfkit.diff, ["diff"]),
         "history": (lambda: bmfkit.history(ein), ["history", ein]),
         "unified, up to date": (bmfkit.unified, ["unify"]),
