@@ -53,6 +53,14 @@ def gather_facts(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.col("parent_is_revoked", "parent_has_left").fill_null(False))
 
 
+def add_replaced_revocations(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
+    """Add `replaced_is_revoked`: whether a decision replaced the row's own EIN, and that EIN is revoked."""
+    replaced = table.filter(pl.col("given_ein") != pl.col("ein")).select("row", "day", "state", ein="given_ein")
+    if replaced.height:
+        replaced = _add_listings(irs, replaced).filter("is_open")
+    return table.with_columns(replaced_is_revoked=pl.col("row").is_in(replaced["row"].implode()))
+
+
 def _add_listings(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
     eins = rows["ein"].drop_nulls().unique()
     table = rows.join(_bmf_records(irs, eins), "ein", "left", maintain_order="left")

@@ -58,6 +58,13 @@ class Remark(NamedTuple):
     holds: pl.Expr
 
 
+def _was_asked(question: pl.Expr | str) -> pl.Expr:
+    """Test whether a confirmation answered the question. A line of a review sheet covers only what it asked."""
+    questions = pl.col("questions")
+    is_unlimited = questions.list.len() > questions.list.drop_nulls().list.len()
+    return (is_unlimited | questions.list.join(" ").str.contains(question, literal=True)).fill_null(False)
+
+
 def _has_donee_code(*codes: str) -> pl.Expr:
     return pl.col("pub78_donee_codes").str.contains(f"{EDGE}{any_of(codes)}{EDGE}").fill_null(False)
 
@@ -92,6 +99,14 @@ RULES = [
         pl.col("is_rejected"),
         "Correct the row, or change the decision. A dated rejection is overruled only by a confirmation with a later "
         "date.",
+    ),
+    StandingRule(
+        "revoked_ein_replaced",
+        REVIEW,
+        "The row's own EIN is revoked, and a decision replaces it although the review sheet did not ask whose EIN it is",
+        pl.col("replaced_is_revoked") & ~_was_asked(IDENTITY),
+        "A decision cannot clear a revoked grantee. If you will pay a fiscal sponsor or a successor instead, put that "
+        "organization's EIN in your list, and check again.",
     ),
     StandingRule(
         "ein_unclear",
@@ -398,13 +413,10 @@ def find_deciding_rule() -> pl.Expr:
 
 
 def _is_settled(subject: str) -> pl.Expr:
-    """Test whether a confirmation covers the subject. A line of a review sheet covers only what it asked."""
+    """Test whether a confirmation covers the subject."""
     if subject == IDENTITY:
         return pl.col("is_confirmed")
-    questions = pl.col("questions")
-    is_unlimited = questions.list.len() > questions.list.drop_nulls().list.len()
-    was_asked = questions.list.join(" ").str.contains(pl.format(subject, "ein"), literal=True)
-    return pl.col("is_confirmed") & (is_unlimited | was_asked).fill_null(False)
+    return pl.col("is_confirmed") & _was_asked(pl.format(subject, "ein"))
 
 
 def list_reasons() -> pl.Expr:

@@ -6,7 +6,7 @@ import polars as pl
 
 from bmfkit.core.progress import Progress
 from bmfkit.grantees.decisions import CONFIRMED
-from bmfkit.grantees.facts import add_guessed_names, gather_facts
+from bmfkit.grantees.facts import add_guessed_names, add_replaced_revocations, gather_facts
 from bmfkit.grantees.identity import find_doubts
 from bmfkit.grantees.irs_lists import IrsLists, capitalized
 from bmfkit.grantees.rules import (
@@ -52,7 +52,7 @@ PREVIOUS_COLUMNS = {STANDING: "bmf_previous_standing", CLASS: "bmf_previous_clas
 
 def decide_standings(irs: IrsLists, rows: pl.DataFrame, funder: Funder | None, progress: Progress) -> pl.DataFrame:
     """Add ADDED_COLUMNS, and the facts behind them, to the rows that `find_eins` returns."""
-    table = find_doubts(irs, gather_facts(irs, rows), progress)
+    table = find_doubts(irs, add_replaced_revocations(irs, gather_facts(irs, rows)), progress)
     table = add_guessed_names(irs, table).with_columns(**find_class())
     class_for_giving = pl.when("classes_differ").then(pl.lit(CLASS_UNSTATED)).otherwise("class_code")
     funder_has_duty = has_duty(look_up_class(class_for_giving, GIVING[funder])) if funder else pl.lit(False)
@@ -221,6 +221,7 @@ def _explain_identity() -> list[pl.Expr]:
             "ein",
             when=pl.col("given_ein") != pl.col("ein"),
         ),
+        _say("The exemption of the row's own EIN, {}, is revoked.", "given_ein", when=pl.col("replaced_is_revoked")),
         _say("The EIN {} was found by name ({}).", "ein", "match_reason", when=pl.col("is_by_name")),
         _say("The EIN belongs to {}.", owner, when=pl.col("listed_name").is_not_null()),
         _say("It was formerly named {}.", "former_name"),

@@ -322,3 +322,17 @@ def test_missing_or_old_lists_are_not_blamed_on_the_grantee(lists):
     rows = [{"Name": "Sponsor of Small Things", "State": "WY"}]
     assert bmfkit.check(rows, as_of="2020-01-01", root=lists)["bmf_reasons"][0].to_list() == ["lists_not_current"]
     assert bmfkit.check(ein(1), as_of="2035-01-01", root=lists)["bmf_revocation_due"].item() is None
+
+
+@pytest.mark.parametrize(
+    ("question", "reason"),
+    [
+        ("nothing: a decision cannot clear this row", "revoked_ein_replaced"),
+        ("that the EIN is the grantee's, or its fiscal sponsor's", "deductible"),  # the revoked EIN was a mistake
+    ],
+)
+def test_replacing_a_revoked_ein_never_hides_the_revocation(lists, question, reason):
+    line = decision("Gone Fund", 1, ein_in_your_list=ein(20), you_would_confirm=question)
+    result = check(lists, "Gone Fund", 20, line)
+    assert result["bmf_reasons"][0] == reason
+    assert f"The exemption of the row's own EIN, {ein(20)}, is revoked." in result["bmf_explanation"]
