@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from rapidfuzz import fuzz
 
 from bmfkit.core.arguments import option
 from bmfkit.core.errors import UsageError, note, warn
@@ -17,7 +18,7 @@ from bmfkit.formats.cells import column_as_text
 from bmfkit.formats.header import normal_name
 from bmfkit.lists.review_sheets import find_replaceable, list_review_sheets, read_sheets
 from bmfkit.lists.user_list import is_pandas
-from bmfkit.matching.normalize import normalize_text, parse_addresses, state_names
+from bmfkit.matching.normalize import normalize_names, normalize_text, parse_addresses, state_names
 from bmfkit.query.records import normalize_eins
 
 CONFIRMED = "confirmed"
@@ -31,6 +32,8 @@ COLUMNS = (*REQUIRED_COLUMNS, "decided_by", "decided_on", "expires", "note", "ci
 #: The other columns that bmfkit writes on a review sheet.
 CONTEXT_COLUMNS = (SUGGESTION, "standing", "explanation", "sheet", "your_row", "your_first_text")
 EXPIRY_HEADING = re.compile(r"expir|until|thru|through|valid_to|end_date|^ends?(_on)?$|^exp(_|$)")
+#: A rejection also holds a row that has its EIN and a name at least this similar, out of 100.
+MIN_RESPELLING_RATIO = 85
 DATE_FORMATS = (
     "%Y-%m-%d",
     "%m/%d/%y",
@@ -156,8 +159,22 @@ class Decisions:
             key=pl.coalesce(_name_key(), "given_ein"),
         )
         towns = pl.struct("city", "state").filter(pl.col("given_ein").is_null()).n_unique().over("key")
-        pairs = keyed.with_columns(has_namesakes=towns > 1).join(self.table, "key", maintain_order="left_right")
+        keyed = keyed.with_columns(has_namesakes=towns > 1)
+        pairs = keyed.join(self.table, "key", maintain_order="left_right")
+        pairs = pl.concat([pairs, self._rejections_of_respelled(keyed).select(pairs.columns)])
         return pairs.with_columns(is_expired=(pl.col("expires") < pl.col("day")).fill_null(False))
+
+    def _rejections_of_respelled(self, keyed: pl.DataFrame) -> pl.DataFrame:
+        """Pair each row with the rejections of its EIN whose name it spells differently or adds a note to."""
+        rejections = self.table.filter(decision=REJECTED).rename({"key": "rejected_key"})
+        rows = keyed.with_columns(decided_ein=pl.coalesce("given_ein", "matched_ein"))
+        pairs = rows.join(rejections, "decided_ein").filter(pl.col("key") != pl.col("rejected_key"))
+        names = zip(normalize_names(pairs["key"]), normalize_names(pairs["rejected_key"]), strict=True)
+        return pairs.filter(pl.Series([_is_respelling(name, rejected) for name, rejected in names], dtype=pl.Boolean))
+
+
+def _is_respelling(name: str, rejected: str) -> bool:
+    return set(rejected.split()) <= set(name.split()) or fuzz.ratio(name, rejected) >= MIN_RESPELLING_RATIO
 
 
 def _is_elsewhere() -> pl.Expr:

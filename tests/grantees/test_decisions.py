@@ -336,3 +336,16 @@ def test_replacing_a_revoked_ein_never_hides_the_revocation(lists, question, rea
     result = check(lists, "Gone Fund", 20, line)
     assert result["bmf_reasons"][0] == reason
     assert f"The exemption of the row's own EIN, {ein(20)}, is revoked." in result["bmf_explanation"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rejected", "standing"),
+    [
+        ("Sponsor of Small Things (2026 grant)", "Sponsor of Small Things", "unknown"),
+        ("Sponser of Small Things", "Sponsor of Small Things", "unknown"),
+        ("Sponsor & Small Things", "Sponsor and Small Things", "unknown"),
+        ("Sponsor of Small Things", "Garden Project", "good"),  # the rejected row had another organization's EIN
+    ],
+)
+def test_a_rejection_follows_its_ein_when_the_name_is_respelled(lists, name, rejected, standing):
+    assert check(lists, name, 1, decision(rejected, 1, "rejected"))["bmf_standing"] == standing
