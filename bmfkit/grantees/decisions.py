@@ -90,7 +90,9 @@ class Decisions:
                 f"The sheet {name!r} of {path.name} has {counted(unused.height, 'decision')} that this check does not "
                 f"use. To apply the decisions on that sheet, add {option('decisions', str(path))}."
             )
-            if not self.origin and REJECTED in unused["decision"]:
+            # A rejection can be left out only if the decisions in use say something else about that grantee.
+            decided = self.lines.drop_nulls("decision").select(_subject_key())
+            if unused.filter(decision=REJECTED).select(_subject_key()).join(decided, "key", "anti").height:
                 raise UsageError(f"{message} Otherwise a grantee that you rejected could be cleared.")
             warn(message)
 
@@ -213,6 +215,10 @@ def _drop_superseded(pairs: pl.DataFrame) -> pl.DataFrame:
 def _name_key() -> pl.Expr:
     """Return a name as it was typed, apart from case, punctuation, "The" and "Inc.". "X LLC" is not "X"."""
     return normalize_text(pl.col("name")).str.replace_all("^THE |(?: INC| INCORPORATED| THE)+$", "").replace("", None)
+
+
+def _subject_key() -> pl.Expr:
+    return pl.coalesce(_name_key(), "ein").alias("key")
 
 
 def _prepare(lines: pl.DataFrame, day: dt.date) -> pl.DataFrame:

@@ -349,3 +349,18 @@ def test_replacing_a_revoked_ein_never_hides_the_revocation(lists, question, rea
 )
 def test_a_rejection_follows_its_ein_when_the_name_is_respelled(lists, name, rejected, standing):
     assert check(lists, name, 1, decision(rejected, 1, "rejected"))["bmf_standing"] == standing
+
+
+def test_a_rejection_in_the_checked_workbook_is_not_bypassed_by_another_file(lists):
+    book = openpyxl.Workbook()
+    book.active.append(["Name", "EIN"])
+    book.active.append(["Sponsor of Small Things", ein(1)])
+    review = book.create_sheet("bmfkit review")
+    review.append(["name", "ein", "decision"])
+    review.append(["Sponsor of Small Things", ein(1), "rejected"])
+    book.save("list.xlsx")
+    with pytest.raises(bmfkit.UsageError, match="a grantee that you rejected could be cleared"):
+        bmfkit.check("list.xlsx", decisions=[decision("Hilltop Church", 6)], as_of=DAY, root=lists)
+    with pytest.warns(bmfkit.BmfWarning, match="1 decision that this check does not use"):
+        result = bmfkit.check("list.xlsx", decisions=[decision("Sponsor of Small Things", 1)], as_of=DAY, root=lists)
+    assert result["bmf_standing"].item() == "good"
