@@ -73,6 +73,7 @@ def read_rows(user_list: UserList) -> pl.DataFrame:
         "zip",
         name="typed_name",
         state=pl.when(pl.col("state").is_in(list(state_names()))).then("state"),
+        given_state="state",  # which may be misspelled, or a foreign province
         given_ein=pl.coalesce(own_ein, earlier_ein, pl.when(is_unclear).then(embedded)),
         is_unclear=is_unclear,
         lacks_name=pl.col("typed_name").is_null() & pl.lit("name" in user_list.cells),
@@ -152,7 +153,8 @@ def find_doubts(irs: IrsLists, table: pl.DataFrame, progress: Progress) -> pl.Da
     # A person who picks one of today's candidates has settled the doubts that made `match` ask.
     is_offered = pl.col("candidates").list.contains(pl.col("ein"))
     is_open_to_doubt = ~(pl.col("is_chosen") & is_offered & (pl.col("overlap") >= MIN_OVERLAP)).fill_null(False)
-    is_elsewhere = (pl.col("state") != pl.col("listed_state")).fill_null(False) & (pl.col("place_fit") == ELSEWHERE)
+    has_other_state = (pl.col("given_state") != pl.col("listed_state")).fill_null(False)
+    is_elsewhere = has_other_state & (pl.col("place_fit") == ELSEWHERE)
     # With an EIN, a name may differ in other ways, but "X Action" is the usual name of a relative of X.
     has_extra_word = pl.col("has_extra_word") & (pl.col("is_by_name") | pl.col("extends_name"))
     return table.with_columns(

@@ -233,6 +233,7 @@ def _name_other_candidates() -> list[pl.Expr]:
     namesake_list = pl.col("namesake_list").replace({REVOCATIONS: "The revocation list", PUB78: "Publication 78"})
     is_unconfirmed = ~pl.col("is_confirmed")
     return [
+        _say("The row's state is {}, not {}.", "given_state", "listed_state", when=pl.col("is_in_other_state")),
         _say("The row's name fits the EIN {}, which differs by one typo.", "suggested_ein", when=is_unconfirmed),
         _say(
             "The row fits the EIN {} better ({}).",

@@ -164,7 +164,7 @@ def parse_addresses(cells: pl.DataFrame) -> pl.DataFrame:
 
     ending = pl.col("ending").struct
     ending_city = only(~ending["city"].str.contains("^[0-9]|^P.?O.? BOX"), ending["city"])
-    typed_state = normalize_text(pl.col("state"))
+    typed_state = normalize_text(pl.col("state")).str.replace(" [0-9]{5}(?: [0-9]{4})?$", "")  # as in "WY 82601"
     is_meant_as_state = typed_state.str.contains(r"^\p{L}{2}") & ~typed_state.is_in(words_of_kind("blank"))
     typed_zip = pl.col("zip").str.replace("^([6-9][0-9]{6})$", "00$1")  # an island's ZIP+4 that lost its two zeros
     zip5 = restored("ZIP", typed_zip).str.extract("^([0-9]{5})")

@@ -49,6 +49,11 @@ ROWS = [
     (ein(3), "Quillfeather Food Pantry", None, "Billings", "MT", "better_match", f"fits the EIN {ein(4)} better"),
     (ein(3), "Quillfeather Food Pantry", None, None, "OH", "other_state", ""),
     (ein(3), "Quillfeather Food Pantry", None, None, "WY", "deductible", ""),
+    (ein(3), "Quillfeather Food Pantry", None, "Boston", "MA 02110", "other_state", "The row's state is MA, not WY."),
+    (ein(3), "Quillfeather Food Pantry", None, "Toronto", "Ontario", "other_state", "state is ONTARIO"),
+    (ein(3), "Quillfeather Food Pantry", None, "Casper", "Wyomming", "deductible", ""),
+    (ein(3), "Quillfeather Food Pantry", None, None, "WY 82601", "deductible", ""),
+    (ein(3), "Quillfeather Food Pantry", None, None, "N/A", "deductible", ""),
     (ein(7), "Thistledown Animal Rescue", None, "Waco", "TX", "better_match", f"Waco, TX, with the EIN {ein(50)}"),
     (ein(7), "Paws of Zephyrhill", None, None, "WY", "deductible", ""),  # its name in Publication 78
     (ein(6), "Grimswade Clinic", None, None, "WY", "deductible", "formerly named Grimswade Clinic"),
