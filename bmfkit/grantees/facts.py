@@ -63,7 +63,7 @@ def add_replaced_revocations(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame
 
 def _add_listings(irs: IrsLists, rows: pl.DataFrame) -> pl.DataFrame:
     eins = rows["ein"].drop_nulls().unique()
-    table = rows.join(_bmf_records(irs, eins), "ein", "left", maintain_order="left")
+    table = rows.join(bmf_records(irs, eins), "ein", "left", maintain_order="left")
     table = table.join(_pub78_records(irs, eins), "ein", "left", maintain_order="left")
     table = table.with_columns(pl.col("in_bmf", "in_pub78").fill_null(False))
     table = _add_history(irs, table)
@@ -117,7 +117,7 @@ def _look_up(irs: IrsLists, manifest: Manifest, eins: pl.Series, columns: Mappin
     return first_row_per_ein(table.select(list(columns)).collect())
 
 
-def _bmf_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
+def bmf_records(irs: IrsLists, eins: pl.Series) -> pl.DataFrame:
     """Return each EIN's record. An older BMF's record does not count if a newer BMF covers its state and lacks it."""
     found = [pl.DataFrame(schema=BMF_COLUMNS | {"bmf_position": pl.Int32()})]
     covered: list[str] = []
@@ -154,7 +154,7 @@ def earlier_records(irs: IrsLists, eins: pl.Series, *columns: str) -> pl.DataFra
 def add_guessed_names(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     """Add `guessed_name`, the name of the `best_ein` of each row that has no sure EIN."""
     eins = table.filter(pl.col("ein").is_null())["best_ein"].drop_nulls().unique()
-    records = pl.concat([_bmf_records(irs, eins), earlier_records(irs, eins, "org_name_display")], how="diagonal")
+    records = pl.concat([bmf_records(irs, eins), earlier_records(irs, eins, "org_name_display")], how="diagonal")
     names = first_row_per_ein(records).select(best_ein="ein", guessed_name="org_name_display")
     return table.join(names, "best_ein", "left", maintain_order="left")
 

@@ -9,7 +9,7 @@ import polars as pl
 from bmfkit.core.progress import Progress
 from bmfkit.core.unstable import updated
 from bmfkit.grantees.decisions import Decisions
-from bmfkit.grantees.facts import earlier_records
+from bmfkit.grantees.facts import bmf_records, earlier_records
 from bmfkit.grantees.irs_lists import IrsLists, Release
 from bmfkit.lists.user_list import UserList
 from bmfkit.matching.index import IS_CHAPTER, open_index
@@ -24,6 +24,8 @@ from bmfkit.workspace.scope import area_of
 MAX_RIVAL_SCORE = 0.3
 #: At the EIN's own street address, or when a person chose the EIN, the names need only this much in common.
 MIN_OVERLAP = 0.25
+
+TAX_STATUS = ("subsection_code", "deductibility_code")
 
 # How well a listing's place fits the row's.
 ELSEWHERE = 0
@@ -129,7 +131,7 @@ def find_doubts(irs: IrsLists, table: pl.DataFrame, progress: Progress) -> pl.Da
     """Add the reasons to doubt that the EIN is the row's, to rows that have the columns of `gather_facts`.
 
     The flags are `name_disagrees`, `has_extra_word`, `is_in_other_state` and `needs_state`. `rival_ein` is an
-    organization in the BMF that fits the row better, and `namesake_ein` is one in either of the other lists.
+    organization in the BMF that fits the row better, and `namesake_ein` is one that has the row's name.
     """
     table = _compare_names(irs, _compare_places(table))
     is_given = pl.col("given_ein").is_not_null()
@@ -252,7 +254,7 @@ def _find_namesakes(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
     }
     places = [(SAME_TOWN, ["state", "city"]), (SAME_TOWN, ["city"]), (SAME_STATE, ["state"]), (ELSEWHERE, [])]
     named = table.drop_nulls("name")
-    found = [pl.DataFrame(schema=NAMESAKE_SCHEMA)]
+    found = [pl.DataFrame(schema=NAMESAKE_SCHEMA), _find_twins(irs, table)]
     for dataset, least_fit in least_fits.items():
         rows = named.with_columns(least_fit=least_fit).filter(pl.col("least_fit") <= _best_possible_fit())
         rows = rows.select("row", "ein", "city", "state", "least_fit", key=normalize_names(rows["name"]))
@@ -279,6 +281,26 @@ def _find_namesakes(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
         named = named.drop_nulls("ein")  # for a row with no EIN, only a revocation adds to what the search has found
     best = pl.concat(found).sort("namesake_fit", descending=True, maintain_order=True).unique("row", keep="first")
     return table.join(best, "row", "left", maintain_order="left")
+
+
+def _find_twins(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
+    """Find the other candidates that have a row's name in its town but another tax status, as a club and its fund do."""
+    rows = table.filter("is_by_name", ~pl.col("is_same_address"), pl.col("candidates").list.len() > 1)
+    pairs = rows.select("row", "name", "listed_city", "listed_state", *TAX_STATUS, ein="candidates").explode("ein")
+    pairs = pairs.join(bmf_records(irs, pairs["ein"].unique()), "ein", suffix="_twin", maintain_order="left")
+    twins = pairs.filter(
+        normalize_names(pairs["name"]) == normalize_names(pairs["org_name_display"]),
+        pl.any_horizontal(pl.col(name) != pl.col(f"{name}_twin") for name in TAX_STATUS),
+        org_addr_city=pl.col("listed_city"),
+        org_addr_state=pl.col("listed_state"),
+    )
+    return twins.select(
+        "row",
+        namesake_ein="ein",
+        namesake_place=pl.format("{}, {}", pl.col("listed_city").str.to_titlecase(), "listed_state"),
+        namesake_fit=pl.lit(SAME_TOWN),
+        namesake_list=pl.lit(BMF),
+    )
 
 
 def _read_listings(irs: IrsLists, dataset: str, rows: pl.DataFrame) -> pl.DataFrame:

@@ -230,7 +230,9 @@ def _explain_identity() -> list[pl.Expr]:
 
 def _name_other_candidates() -> list[pl.Expr]:
     """Name the other organizations that the row may mean. These come after the sentences that call the EIN "it"."""
-    namesake_list = pl.col("namesake_list").replace({REVOCATIONS: "The revocation list", PUB78: "Publication 78"})
+    namesake_list = pl.col("namesake_list").replace(
+        {BMF: "The BMF", REVOCATIONS: "The revocation list", PUB78: "Publication 78"}
+    )
     is_unconfirmed = ~pl.col("is_confirmed")
     return [
         _say("The row's state is {}, not {}.", "given_state", "listed_state", when=pl.col("is_in_other_state")),

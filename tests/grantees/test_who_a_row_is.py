@@ -153,3 +153,15 @@ def test_memory_does_not_grow_with_rows_times_namesakes(root):
     done = subprocess.run([sys.executable, "-c", MEASURE_MEMORY], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) < 1_000_000
+
+
+def test_a_name_that_a_charity_shares_with_a_union_in_its_town_is_not_cleared(root):
+    local = {"NAME": "BROTHERHOOD OF LANTERN KEEPERS", "GROUP": "1234", "AFFILIATION": "9", "SORT_NAME": "LOCAL 276"}
+    charity = {"NAME": "BROTHERHOOD OF LANTERN KEEPERS", "SORT_NAME": "BLK"}
+    rows = bmf({1: charity, 2: local | {"SUBSECTION": "05", "DEDUCTIBILITY": "2"}})
+    build_month(root, "2026-04", rows, [donee(1)], [revocation(20)])
+    grantees = {"Name": ["Brotherhood of Lantern Keepers"] * 2, "Street": [None, "1 Elm St"]}
+    grantees |= {"City": ["Casper"] * 2, "State": ["WY"] * 2}
+    result = bmfkit.check(grantees, as_of=DAY)
+    assert result["bmf_reasons"].list.first().to_list() == ["better_match", "deductible"]
+    assert f"same name in Casper, WY, with the EIN {ein(2)}" in result["bmf_explanation"][0]
