@@ -28,6 +28,7 @@ UNKNOWN = "unknown"
 NOT_A_CHARITY = "none"
 TRUST = "trust"
 CLASS_UNSTATED = "09"
+TYPED_SUPPORTING_CLASSES = ["21", "22", "23", "24"]
 
 #: 501(c)(3), and the sections 501(e), (f), (k) and (n), whose organizations are treated as a 501(c)(3).
 CHARITY_SUBSECTIONS = [3, 50, 60, 70, 71]
@@ -393,7 +394,7 @@ REMARKS = [
     ),
     Remark(
         "classes_differ",
-        "The BMF and Publication 78 disagree about whether the organization is a private foundation",
+        "The BMF and Publication 78 disagree about the organization's class, such as whether it is a private foundation",
         pl.col("classes_differ"),
     ),
     Remark(
@@ -461,9 +462,13 @@ def find_class() -> dict[str, pl.Expr]:
         pl.when(_has_donee_code("EO", "LODGE")).then(pl.lit(NOT_A_CHARITY)),
         pl.when(pub78_shows_charity).then(unstated),
     )
+    kinds_differ = look_up_class(bmf_class, "kind") != look_up_class(pub78_class, "kind")
+    # These two classes put a duty on a funder. SOUNK says less than the BMF's type of supporting organization does.
+    is_stricter = (pub78_class == "SONFI") | ((pub78_class == "SOUNK") & ~bmf_class.is_in(TYPED_SUPPORTING_CLASSES))
+    hides_duty = is_stricter & ~has_duty(look_up_class(bmf_class, "foundation_giving")) & bmf_class.is_not_null()
     return {
         "class_code": pl.coalesce(bmf_class, pub78_class),
-        "classes_differ": (look_up_class(bmf_class, "kind") != look_up_class(pub78_class, "kind")).fill_null(False),
+        "classes_differ": (kinds_differ | hides_duty).fill_null(False),
     }
 
 

@@ -144,7 +144,7 @@ def _explain(irs: IrsLists) -> pl.Expr:
             when=pl.col("later_posting").is_not_null(),
         ),
         _say(
-            "The BMF and Publication 78 disagree about whether it is a private foundation.",
+            "The BMF and Publication 78 disagree about its class.",
             when=pl.col("classes_differ"),
         ),
         _say("Its parent is {} ({}){}.", "org_parent_name", "parent_ein", parent_fate),

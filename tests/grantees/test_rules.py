@@ -55,6 +55,10 @@ CASES = {
     33: ({"FOUNDATION": "03"}, "POF", "good", "deductible"),
     # Its group's ruling is later than its revocation, but does not reinstate it.
     34: (SUBORDINATE | {"RULING": "202506"}, None, "review", "revoked_but_listed open_revocation not_in_pub78"),
+    35: ({}, "SONFI", "good", "deductible classes_differ"),
+    36: ({}, "SOUNK", "good", "deductible classes_differ"),
+    37: ({"FOUNDATION": "21"}, "SOUNK", "good", "deductible"),
+    38: ({"FOUNDATION": "24"}, "SONFI", "good", "deductible"),
     # The BMF does not cover Texas, so only Publication 78 knows these.
     40: (None, "PF", "good", "deductible not_in_bmf"),
     41: (None, "FORGN,PF", "review", "deductible_by_treaty not_in_bmf"),
