@@ -166,8 +166,9 @@ def _assign_periods(
     releases = read_releases(workspace)
     usual_day = catalog.parse_date(as_of) if as_of else default_day(releases)
     days = parse_dates(user_list.column("date"))
+    # A row with no date is never cleared. It takes the latest row's date, so that it adds no lists to the record.
     rows = read_rows(user_list).with_columns(
-        day=days.fill_null(usual_day), has_date=days.is_not_null() | (not has_dates)
+        day=days.fill_null(days.max() or usual_day), has_date=days.is_not_null() | (not has_dates)
     )
     # Days with the same lists are checked together, so that the time does not grow with the number of dates.
     groups: dict[tuple[object, ...], list[IrsLists]] = defaultdict(list)

@@ -364,3 +364,10 @@ def test_a_rejection_in_the_checked_workbook_is_not_bypassed_by_another_file(lis
     with pytest.warns(bmfkit.BmfWarning, match="1 decision that this check does not use"):
         result = bmfkit.check("list.xlsx", decisions=[decision("Sponsor of Small Things", 1)], as_of=DAY, root=lists)
     assert result["bmf_standing"].item() == "good"
+
+
+def test_an_undated_row_raises_no_alarm_about_todays_lists(lists, recwarn):
+    grants = {"EIN": [ein(1), None], "Name": ["Sponsor of Small Things", "Total"], "Paid": [DAY, None]}
+    result = bmfkit.check(grants, date_column="Paid", root=lists)
+    assert result["bmf_standing"].to_list() == ["good", "unknown"]
+    assert not [each for each in recwarn if "Nobody can be cleared" in str(each.message)]
