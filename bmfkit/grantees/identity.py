@@ -284,7 +284,7 @@ def _find_namesakes(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _find_twins(irs: IrsLists, table: pl.DataFrame) -> pl.DataFrame:
-    """Find the other candidates that have a row's name in its town but another tax status, as a club and its fund do."""
+    """Find the candidates that have a row's name in its town but another tax status, as a club and its fund do."""
     rows = table.filter("is_by_name", ~pl.col("is_same_address"), pl.col("candidates").list.len() > 1)
     pairs = rows.select("row", "name", "listed_city", "listed_state", *TAX_STATUS, ein="candidates").explode("ein")
     pairs = pairs.join(bmf_records(irs, pairs["ein"].unique()), "ein", suffix="_twin", maintain_order="left")

@@ -104,7 +104,7 @@ RULES = [
     StandingRule(
         "revoked_ein_replaced",
         REVIEW,
-        "The row's own EIN is revoked, and a decision replaces it although the review sheet did not ask whose EIN it is",
+        "The row's own EIN is revoked, and a decision replaces it although its line did not ask whose EIN it is",
         pl.col("replaced_is_revoked") & ~_was_asked(IDENTITY),
         "A decision cannot clear a revoked grantee. If you will pay a fiscal sponsor or a successor instead, put that "
         "organization's EIN in your list, and check again.",
@@ -394,7 +394,7 @@ REMARKS = [
     ),
     Remark(
         "classes_differ",
-        "The BMF and Publication 78 disagree about the organization's class, such as whether it is a private foundation",
+        "The BMF and Publication 78 disagree about its class, such as whether it is a private foundation",
         pl.col("classes_differ"),
     ),
     Remark(
