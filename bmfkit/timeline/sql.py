@@ -19,6 +19,7 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import scan_pinned
 from bmfkit.datasets.registry import DATASETS
 from bmfkit.operations.status import runs, vintages
+from bmfkit.query.bands import AGES, SIZES
 from bmfkit.query.fields import UNSTORED, select
 from bmfkit.query.reference import lookup
 from bmfkit.timeline.unified import unify
@@ -38,8 +39,8 @@ CATALOG_NAMES = {"tables", "duckdb_views"}
 TABLE_KEYWORDS = {"from", "join", "describe", "show", "summarize", "pivot", "unpivot", "pragma", "call", "variable"}
 #: After these keywords, a string is only a value.
 VALUE_KEYWORDS = {"select", "where", "on", "group", "having", "qualify", "order", "values"}
-#: The short names whose values are bands, and the number that each is based on.
-BANDED = {"size": "income", "age": "ruling_year"}
+#: The short names whose values are bands, with the bands and the number that they are based on.
+BANDED = {"size": (SIZES, "income"), "age": (AGES, "ruling_year")}
 RANGE_OPERATORS = {"<", "<=", ">", ">=", "between"}
 
 
@@ -110,20 +111,25 @@ def _run(
             first_line = str(error).partition("\n")[0].lower()
             if not views.add_short_names(re.findall(r'"(\w+)"', first_line)):
                 raise
-            _check_band_comparisons(query, views.short_names)
+            _check_bands(query, views.short_names)
     return None
 
 
-def _check_band_comparisons(query: str, short_names: Collection[str]) -> None:
-    """Refuse a range of bands. duckdb would compare the labels as text, in which $10M comes before $1M."""
-    words = [text.strip('"') for _, text in _tokens(query) if text != "not"]
-    for pair in pairwise(words):
-        for band, number in BANDED.items():
-            if band in short_names and band in pair and not RANGE_OPERATORS.isdisjoint(pair):
-                raise UsageError(
-                    f"The query failed. The bands of {band} are labels, so a range of them would be compared as text. "
-                    f"List the bands with IN (...), or compare {number} instead."
-                )
+def _check_bands(query: str, short_names: Collection[str]) -> None:
+    """Refuse the uses of a band that duckdb would answer wrongly, because it compares the labels as text."""
+    words = [text.strip("\"'") for _, text in _tokens(query) if text != "not"]
+    ranged = {word for pair in pairwise(words) if not RANGE_OPERATORS.isdisjoint(pair) for word in pair}
+    for name, (scale, number) in BANDED.items():
+        if name not in short_names:
+            continue
+        if not ranged.isdisjoint([name, *map(str.lower, scale.labels)]):
+            raise UsageError(
+                f"The query failed. The bands of {name} are labels, so a range of them would be compared as text. "
+                f"List the bands with IN (...), or compare {number} instead."
+            )
+        for band in scale.bands:
+            if band.shorthand in words:
+                raise UsageError(f"The query failed. In SQL, write the band {band.shorthand!r} as {band.label!r}.")
 
 
 def names_in(query: str) -> set[str]:

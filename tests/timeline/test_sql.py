@@ -128,3 +128,10 @@ def test_a_range_of_bands_is_refused_and_not_compared_as_text(sample, condition)
 def test_a_list_of_bands_and_an_alias_named_size_are_allowed(sample):
     large = bmfkit.sql("select count(*) from bmf where size in ('$5M to $10M', '$10M or more')").item()
     assert large == bmfkit.sql("select count(*) from (select income as size from bmf) where size >= 5e6").item() > 0
+
+
+def test_a_renamed_band_and_a_filters_short_form_are_refused_too(sample):
+    with pytest.raises(bmfkit.UsageError, match="List the bands with IN"):
+        bmfkit.sql("select count(*) from (select size as band from bmf) where band >= '$1M to $5M'")
+    with pytest.raises(bmfkit.UsageError, match="write the band '0-4' as 'Under 5 years'"):
+        bmfkit.sql("select count(*) from bmf where age in ('0-4')")
