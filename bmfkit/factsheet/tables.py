@@ -12,12 +12,12 @@ from bmfkit.core.files import PathLike
 from bmfkit.factsheet.subject import MOST_NAMED, PLACE_FILTERS, Subject, state_name, subject_of
 from bmfkit.query.count import count
 from bmfkit.query.geography import add_geography
-from bmfkit.query.load import filtered, load
+from bmfkit.query.load import areas_over_time, filtered, load
 from bmfkit.timeline.births_and_exits import births_and_exits
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import Workspace
-from bmfkit.workspace.scope import ELSEWHERE, STRAY_SHARE, areas_of
+from bmfkit.workspace.scope import ELSEWHERE
 
 #: A few organizations swing the rate of a county with fewer people than this.
 SMALL_POPULATION = 5000
@@ -87,7 +87,7 @@ def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]
         warnings.simplefilter("ignore", BmfWarning)  # every query would repeat those of the filters
         query = {"vintage": manifest.vintage, "root": root, **filters}
         if "city" in filters and not figures.subject.areas:
-            figures.subject = replace(figures.subject, areas=_areas_of_cities(query))
+            figures.subject = replace(figures.subject, areas=areas_over_time(workspace, [manifest], filters))
         _check_covered(figures, query)
         figures.tables["summary"] = count(**query)
         if figures.totals["count"]:
@@ -104,12 +104,6 @@ def gather(root: PathLike | None, manifest: Manifest, filters: Mapping[str, Any]
     for message in messages:
         warn(message)
     return figures
-
-
-def _areas_of_cities(query: Mapping[str, Any]) -> list[str]:
-    """Return the areas that the cities' organizations are in, apart from a few that are probably filing errors."""
-    states = count("state", **query).filter(pl.col("count") > STRAY_SHARE * pl.sum("count"))["state"]
-    return sorted(set(areas_of(states)))
 
 
 def _check_covered(figures: Figures, query: Mapping[str, Any]) -> None:

@@ -16,11 +16,13 @@ from bmfkit.query.fields import AMOUNTS, Source, lowercase, ranked, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import conditions, missing_values, passing
 from bmfkit.query.named_places import areas_asked, check_coverage, warn_of_unclear_cities
+from bmfkit.query.place_names import in_cities
 from bmfkit.query.records import parse_eins
 from bmfkit.transforms.identity.addresses import written_out
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
 from bmfkit.workspace.paths import BMF, PUB78, REVOCATIONS, Workspace
+from bmfkit.workspace.scope import STRAY_SHARE, area_of
 
 DatasetName: TypeAlias = Literal["bmf", "pub78", "revocations"]
 
@@ -174,6 +176,18 @@ def filtered_months(workspace: Workspace, manifests: Sequence[Manifest], filters
         table.with_columns(vintage=pl.lit(manifest.vintage)) for table, manifest in zip(tables, manifests, strict=True)
     )
     return passing(table, checked_conditions(table, filters, *manifests))
+
+
+def areas_over_time(workspace: Workspace, manifests: Sequence[Manifest], filters: Mapping[str, Any]) -> list[str]:
+    """Return `areas_asked`. For a city without a state, return the areas in which these vintages have that city."""
+    areas = areas_asked(filters)
+    if areas or "city" not in filters:
+        return areas
+    area = area_of(pl.col("org_addr_state"))
+    scans = [catalog.scan_processed(workspace, manifest) for manifest in manifests]
+    counts = pl.concat(scan.filter(in_cities(filters["city"])).group_by(area).len() for scan in scans)
+    sizes = counts.group_by("area").agg(pl.max("len")).collect()
+    return sorted(sizes.filter(pl.col("len") > STRAY_SHARE * pl.sum("len"))["area"])
 
 
 def _address_in_bmf_columns(dataset: str) -> dict[str, pl.Expr]:

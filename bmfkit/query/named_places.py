@@ -95,5 +95,5 @@ def warn_of_unclear_cities(
             warn(f"{city} is in {listed(states)}, which is not covered. The result has only stray rows from there.")
         elif len(states) > 1 and not is_narrowed:
             warn(
-                f"This includes every {city}, in {listed(states, most=5)}. To choose one, write '{city}, {states[0]}'."
+                f"This includes every {city}, mostly in {listed(states, most=5)}. To choose one, write '{city}, {states[0]}'."
             )

@@ -17,8 +17,7 @@ from bmfkit.core.wording import listed
 from bmfkit.query.fields import group_keys
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.geography import with_county_states
-from bmfkit.query.load import checked_conditions
-from bmfkit.query.named_places import areas_asked
+from bmfkit.query.load import areas_over_time, checked_conditions
 from bmfkit.query.records import RULING_COLUMNS
 from bmfkit.timeline.presence import ID, ROW, Timeline, covers, is_among, listing, scan_vintages, touching, year_ends
 from bmfkit.timeline.unified import warn_of_mixed_rules
@@ -82,7 +81,7 @@ def births_and_exits(
     """
     workspace = Workspace.at(root)
     manifests = catalog.history(workspace, as_of)
-    areas = areas_asked(filters)
+    areas = areas_over_time(workspace, manifests, filters)
     compared = [touching(manifests, areas)[0], *year_ends(manifests, areas)]
     if not allow_mixed_rules:
         warn_of_mixed_rules(compared)

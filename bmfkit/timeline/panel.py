@@ -17,8 +17,7 @@ from bmfkit.core.wording import listed
 from bmfkit.query.fields import AMOUNTS, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import passing
-from bmfkit.query.load import BRIEF_COLUMNS, checked_conditions
-from bmfkit.query.named_places import areas_asked
+from bmfkit.query.load import BRIEF_COLUMNS, areas_over_time, checked_conditions
 from bmfkit.timeline.presence import EIN_AS_ID, ID, ROW, STATE, covers, listing, scan_vintages, touching, year_ends
 from bmfkit.workspace import catalog
 from bmfkit.workspace.manifest import Manifest
@@ -83,7 +82,7 @@ def panel(
     workspace = Workspace.at(root)
     manifests = catalog.history(workspace, as_of)
     if by == "year":
-        manifests = _last_release_of_each_year(manifests, areas_asked(filters))
+        manifests = _last_release_of_each_year(manifests, areas_over_time(workspace, manifests, filters))
         table = _rows_by_year(workspace, manifests)
         order = ["ein", "year"]
     else:

@@ -98,3 +98,14 @@ def test_a_year_whose_ends_cover_different_states_is_warned_of(build):
     assert sum("In 2026, the start and the end cover different states" in str(each.message) for each in caught) == 1
     with pytest.raises(bmfkit.UsageError, match="already by year"):
         bmfkit.births_and_exits("vintage")
+
+
+def test_a_city_without_its_state_skips_the_years_that_do_not_cover_it(build):
+    helena = edit(organizations(20, "MT", 1000), range(20), CITY="HELENA")
+    build(pl.concat([organizations(20), helena.head(18)]), "2024-03")
+    build(organizations(20), "2025-12")
+    build(pl.concat([organizations(20), helena]), "2026-04")
+    years = bmfkit.births_and_exits(city="Helena")
+    assert years.equals(bmfkit.births_and_exits(city="Helena, MT"))
+    assert years["year", "births", "end"].rows() == [(2024, 0, 18), (2026, 2, 20)]
+    assert bmfkit.panel(city="Helena")["is_entry"].sum() == 2
