@@ -101,8 +101,7 @@ def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
     pairs = compare_names(expand_listed_names(entries).join(variants, "row")).with_columns(**flag_conflicts())
     overlap = (share_found("typed") + share_found("listed")) / 2
     is_whole_name = (pl.col("typed") == pl.col("unabridged")) & ~pl.col("is_alias")
-    # These mark a charity's lobbying affiliate even in an aside, as in "X (501c4)" and "X (Action Fund)".
-    advocacy = f"{word_pattern('advocacy')}|{EDGE}C [4-9]{EDGE}"
+    other_subsection = f"{EDGE}C [4-9]{EDGE}"  # marks a charity's affiliate even in an aside, as in "X (501c4)"
     listed_names = pl.concat_str("legal", "secondary", separator=" ", ignore_nulls=True)
     # Each pair is measured before grouping, because polars is much slower at such expressions within groups.
     measures = pairs.select(
@@ -111,14 +110,15 @@ def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
         overlap_if_unrelated=pl.when(_has_conflict()).then(0).otherwise(overlap),
         similarity=pl.when(_are_siblings()).then(0).otherwise(overlap),
         adds_llc=pl.col("typed_llc") & ~pl.col("listed_llc"),
-        adds_advocacy=pl.col("unabridged").str.contains(advocacy) & ~listed_names.str.contains(advocacy),
+        adds_subsection=pl.col("unabridged").str.contains(other_subsection)
+        & ~listed_names.str.contains(other_subsection),
         all_typed_found=is_whole_name & (pl.col("typed_only") == ""),
         all_listed_found=pl.col("listed_only") == "",
         adds_distinctive_word=_has_distinctive_word(pairs["typed_only"]),
     )
     by_row = measures.group_by("row").agg(
         pl.max("overlap", "overlap_if_unrelated", "similarity"),
-        pl.any("adds_llc", "adds_advocacy", "all_typed_found", "all_listed_found"),
+        pl.any("adds_llc", "adds_subsection", "all_typed_found", "all_listed_found"),
         pl.all("adds_distinctive_word"),
     )
     return by_row.select(
@@ -128,7 +128,7 @@ def _compare_batch(rows: pl.DataFrame) -> pl.DataFrame:
         "similarity",
         has_extra_word=pl.col("adds_llc") | ~pl.col("all_typed_found"),
         extends_name=pl.col("adds_llc")
-        | (pl.col("all_listed_found") & (pl.col("adds_distinctive_word") | pl.col("adds_advocacy"))),
+        | (pl.col("all_listed_found") & (pl.col("adds_distinctive_word") | pl.col("adds_subsection"))),
     )
 
 

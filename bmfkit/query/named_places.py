@@ -94,6 +94,5 @@ def warn_of_unclear_cities(
         if not state and not is_narrowed and len(states) and set(areas_of(states)).isdisjoint(areas):
             warn(f"{city} is in {listed(states)}, which is not covered. The result has only stray rows from there.")
         elif len(states) > 1 and not is_narrowed:
-            warn(
-                f"This includes every {city}, mostly in {listed(states, most=5)}. To choose one, write '{city}, {states[0]}'."
-            )
+            advice = f"To choose one, write '{city}, {states[0]}'."
+            warn(f"This includes every {city}, mostly in {listed(states, most=5)}. {advice}")

@@ -45,7 +45,7 @@ ROWS = [
     (ein(1), "Bramblewick Land Alliance LLC", "1 Elm St", "Casper", "WY", "extra_words", ""),
     (ein(1), "Bramblewick Land Alliance Consulting", "1 Elm St", "Casper", "WY", "extra_words", ""),
     (ein(3), "Quillfeather Food Pantry (501c4)", None, "Casper", "WY", "extra_words", ""),
-    (ein(3), "Quillfeather Food Pantry (Action)", None, "Casper", "WY", "extra_words", ""),
+    (ein(3), "Quillfeather Food Pantry (Action)", None, "Casper", "WY", "name_disagrees", ""),
     (ein(3), "Quillfeather Food Pantry (501c3)", None, "Casper", "WY", "deductible", ""),
     (ein(10), "Marrowgate Housing, L.L.C.", None, None, "WY", "deductible", ""),
     (ein(1), "Acme Plumbing", "1 Elm St", "Casper", "WY", "name_disagrees", ""),

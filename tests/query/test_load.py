@@ -116,7 +116,7 @@ def test_a_city_ignores_spacing_but_is_kept_apart_from_its_namesakes(build):
     ]
     assert {bmfkit.load(city=each).height for each in ("Coeur d'Alene", "coeur dalene", "Coeur d Alene, ID")} == {5}
     assert bmfkit.load(city="Jackson, wy, Casper").height == 21
-    with pytest.warns(bmfkit.BmfWarning, match="every Jackson, in WY, MS"):
+    with pytest.warns(bmfkit.BmfWarning, match="every Jackson, mostly in WY, MS"):
         bmfkit.load(city="Jackson")
     with pytest.raises(bmfkit.NotFoundError, match="not OR"):
         bmfkit.load(city="Portland, OR")
