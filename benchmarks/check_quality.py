@@ -100,6 +100,8 @@ def report_two_months(grantees: pl.DataFrame, root: Path) -> None:
         for row in waiting:
             if not row[headings.index("you would confirm")].value.startswith("nothing"):
                 row[headings.index("decision")].value = "confirmed"
+                # The sheet leaves the EIN blank if another fits better. In this list, the row's own EIN is right.
+                row[headings.index("ein")].value = row[headings.index("EIN in your list")].value
         book.save(decisions := root / f"{month} reviewed.xlsx")
 
 
