@@ -99,6 +99,7 @@ def cold_runs(source: Path, root: Path) -> dict[str, Cost]:
         with tempfile.TemporaryDirectory() as folder:
             floors.append(run_python("-c", FLOOR, source, next(root.glob("data/intermediate/*.parquet")), folder))
     phases = {f"of which {phase['name']}": Cost(phase["seconds"]) for phase in bmfkit.runs(root)["phases"][-1]}
+    del phases["of which intermediate"]  # its time is part of the next phase's
     return {
         "floor": median(floors),
         "cold run": median(runs),

@@ -197,26 +197,34 @@ def _post_validate(build: Build, stages: dict[str, PreparedStage], phases: Phase
 
 
 def _write_outputs(build: Build, stages: dict[str, PreparedStage], phases: Phases) -> None:
+    plan = build.plan
     build.columns = dictionary.entries({prepared.stage.name: prepared.recipes for prepared in stages.values()})
     table = combine_checkpoints(list(build.checkpoints.values()))
-    with phases.timing("intermediate") as phase:
-        _write_tables(build, [INTERMEDIATE], table.select(), phase)
+    derived = [column["name"] for column in build.columns]
+    columns_by_output = {INTERMEDIATE: list(table.schema), PARQUET: derived, CSV: derived}
+    to_write = {name: columns for name, columns in columns_by_output.items() if name in plan.writes}
+
     with phases.timing("processed", continues=True) as phase:  # the commit is timed as part of this phase
-        _write_tables(build, [PARQUET, CSV], table.select(column["name"] for column in build.columns), phase)
-        if DICTIONARY in build.plan.writes:
+        if to_write:
+            build.files |= write_pending_tables(plan.paths, table, to_write, build.measured.raw["rows"])
+        intermediate = Phase("intermediate", note="timed as part of the next phase" if INTERMEDIATE in to_write else "")
+        _describe_writing(build, [INTERMEDIATE], intermediate)
+        phases.add(intermediate)
+        _describe_writing(build, [PARQUET, CSV], phase)
+        if DICTIONARY in plan.writes:
             assert build.measured.table, "a table that was not measured fails rows_preserved"
             described = data_dictionary(build.columns, build.measured.table)
-            build.files[DICTIONARY] = write_pending_document(build.plan.paths, DICTIONARY, described)
+            build.files[DICTIONARY] = write_pending_document(plan.paths, DICTIONARY, described)
 
 
-def _write_tables(build: Build, names: list[str], table: pl.LazyFrame, phase: Phase) -> None:
+def _describe_writing(build: Build, names: list[str], phase: Phase) -> None:
+    """Record in the phase what was written of these outputs."""
     plan = build.plan
     rows = build.measured.raw["rows"]
-    files = write_pending_tables(plan.paths, [name for name in names if name in plan.writes], table, rows)
-    build.files |= files
-    if not files:
+    written = [build.files[name] for name in names if name in build.files]
+    if not written:
         is_stored = plan.action is Action.ADD_FILES and plan.existing and names[0] in plan.existing.outputs
         phase.status = "reused" if is_stored else "skipped"
     phase.rows_read = rows
     phase.rows_written = None if phase.status == "skipped" else rows
-    phase.bytes = sum(pending.file.bytes for pending in files.values())
+    phase.bytes = sum(pending.file.bytes for pending in written)

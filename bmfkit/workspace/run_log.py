@@ -62,7 +62,7 @@ class Phases:
     @contextmanager
     def timing(self, name: str, *, continues: bool = False) -> Iterator[Phase]:
         """Time a phase. If it `continues` in a later block, it is reported only when that block ends."""
-        phase = self.by_name.setdefault(name, Phase(name))
+        phase = self.by_name.get(name, Phase(name))
         started = time.perf_counter()
         try:
             with self.progress.task(name):
@@ -72,6 +72,7 @@ class Phases:
             raise
         finally:
             phase.seconds = round(phase.seconds + time.perf_counter() - started, 3)
+            self.by_name[name] = phase
             if not continues:
                 self.add(phase)
 

@@ -30,7 +30,7 @@ from bmfkit.core.files import (
     replace_file,
     temporary_path,
 )
-from bmfkit.core.parquet import PARQUET_SETTINGS, ROW_GROUP, as_strings, row_count
+from bmfkit.core.parquet import PARQUET_SETTINGS, ROW_GROUP, SplitTable, as_strings, row_count
 from bmfkit.core.unstable import csv_sink, parquet_sink, write_all
 from bmfkit.core.vintage import NCCS_SUFFIX
 from bmfkit.formats.write import write_csv
@@ -50,19 +50,22 @@ class PendingFile:
 
 
 def write_pending_tables(
-    paths: VintagePaths, names: Sequence[str], table: pl.LazyFrame, rows: int
+    paths: VintagePaths, table: SplitTable, columns_by_output: Mapping[str, Sequence[str]], rows: int
 ) -> dict[str, PendingFile]:
-    """Write the table as each of the named outputs, in parallel."""
+    """Write each output with its columns of the table. The table is read once, and the outputs are written together."""
+    names = list(columns_by_output)
     temporary = {name: temporary_path(paths.output(name)) for name in names}
     hashes = {name: hashlib.sha256() for name in names}
+    needed = table.select(dict.fromkeys(column for columns in columns_by_output.values() for column in columns))
     # Given the whole table at once, polars reads far ahead of a slow CSV writer, and memory grows with the rows.
-    table = pl.concat(table.slice(start, ROWS_PER_SLICE) for start in range(0, max(rows, 1), ROWS_PER_SLICE))
+    slices = [needed.slice(start, ROWS_PER_SLICE) for start in range(0, max(rows, 1), ROWS_PER_SLICE)]
+    shared = pl.concat(slices).cache()  # Each batch goes to every writer, and is then freed.
     with ExitStack() as stack:
         sinks = []
         for name in names:
             file = stack.enter_context(temporary[name].open("wb"))
             writer = stack.enter_context(guarded_writer(file, hashes[name].update))
-            sinks.append(_sink(table, name, writer))
+            sinks.append(_sink(shared.select(columns_by_output[name]), name, writer))
         with flushing(temporary.values()):
             write_all(sinks)
     for name in names:

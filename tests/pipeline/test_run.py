@@ -282,6 +282,20 @@ def test_a_checkpoint_is_plain_parquet_with_its_checksum_beside_it(build):
     assert stale() == {"05_temporal": "it is damaged"}
 
 
+def test_every_output_gets_every_row_of_a_table_that_is_read_in_slices(build, monkeypatch):
+    monkeypatch.setattr("bmfkit.workspace.swap.ROWS_PER_SLICE", 7)
+    rows = organizations(41)
+    result = build(rows)
+    intermediate = pl.read_parquet(result.paths["intermediate_parquet"])
+    processed = pl.read_parquet(result.paths["processed_parquet"])
+    assert intermediate["EIN"].to_list() == rows["EIN"].to_list()
+    assert intermediate.drop(rows.columns).equals(processed)
+    assert pl.read_csv(result.paths["processed_csv"])["ein"].equals(processed["ein"])
+    last_phases = result.phases[-2:]
+    assert [(phase.name, phase.rows_written) for phase in last_phases] == [("intermediate", 41), ("processed", 41)]
+    assert last_phases[0].bytes == result.paths["intermediate_parquet"].stat().st_size
+
+
 @pytest.mark.slow
 def test_outputs_can_be_skipped_but_a_vintage_keeps_those_that_it_has(build):
     result = build(outputs="parquet")
