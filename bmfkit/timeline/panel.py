@@ -14,7 +14,7 @@ from bmfkit.core.files import PathLike
 from bmfkit.core.parquet import compacted, rows_at
 from bmfkit.core.vintage import month_number
 from bmfkit.core.wording import listed
-from bmfkit.query.fields import AMOUNTS, select
+from bmfkit.query.fields import AMOUNTS, field, select
 from bmfkit.query.filter_spec import Filters, takes_filters
 from bmfkit.query.filters import passing
 from bmfkit.query.load import BRIEF_COLUMNS, areas_over_time, checked_conditions
@@ -30,7 +30,6 @@ FIRST_REPLACED_MONTHS = 6
 ALL_LISTED_MONTHS = 15
 #: A return is listed for about a year, so a longer gap between vintages can miss it.
 LONGEST_GAP_MONTHS = 12
-TAX_YEAR = pl.col("tax_period_ymd").dt.year()
 #: The columns that every panel starts with, for each value of `by`.
 LEADING_COLUMNS = {
     "year": ["ein", "year", "vintage", "is_entry", "is_exit", "tax_year"],
@@ -89,14 +88,10 @@ def panel(
         table = _rows_by_return(workspace, manifests)
         order = ["ein", "tax_period_ymd"]
     table = passing(table, checked_conditions(table, filters, *manifests))
+    if by == "tax_year":  # after filtering, because the flag depends on which states the panel has
+        table = table.with_columns(is_tax_year_incomplete=_is_tax_year_incomplete(table, manifests))
     requested = as_list(columns, split=True) or DEFAULT_COLUMNS
-    selected = select(table, [*LEADING_COLUMNS[by], *requested], *manifests)
-    if by == "tax_year":
-        is_incomplete = pl.col("is_tax_year_incomplete") | pl.col("tax_year").is_in(
-            _years_lacking_states(table, manifests)
-        )
-        selected = selected.with_columns(is_incomplete)
-    rows = compacted(selected).collect()
+    rows = compacted(select(table, [*LEADING_COLUMNS[by], *requested], *manifests)).collect()
     # Sorting every column at once would hold two copies of the panel.
     positions = rows.select(pl.arg_sort_by(order)).to_series()
     return pl.DataFrame([rows.drop_in_place(name).gather(positions) for name in rows.columns])
@@ -145,7 +140,7 @@ def _rows_by_return(workspace: Workspace, manifests: Sequence[Manifest]) -> pl.L
     tables = scan_vintages(workspace, manifests)
     best = _best_records(tables)
     parts = [rows_at(table, best.filter(position=position)[ROW]) for position, table in enumerate(tables)]
-    return pl.concat(parts).with_columns(is_tax_year_incomplete=~_is_tax_year_complete(manifests))
+    return pl.concat(parts)
 
 
 def _best_records(tables: Sequence[pl.LazyFrame]) -> pl.DataFrame:
@@ -182,22 +177,23 @@ def _complete_years(manifests: Sequence[Manifest]) -> dict[str, tuple[int, ...]]
     return complete
 
 
-def _is_tax_year_complete(manifests: Sequence[Manifest]) -> pl.Expr:
-    """Test whether the vintages of a record's state have nearly all the returns of the record's tax year."""
+def _is_tax_year_incomplete(table: pl.LazyFrame, manifests: Sequence[Manifest]) -> pl.Expr:
+    """Test whether the vintages miss many returns of a record's tax year, in its own state or the panel's others."""
+    tax_year = field(table, "tax_year", "column")
+    complete = _complete_years(manifests)
     areas_by_years = defaultdict(list)  # Most states have the same vintages, and so the same complete years.
-    for area, years in _complete_years(manifests).items():
+    for area, years in complete.items():
         areas_by_years[years].append(area)
     own_area = area_of(pl.col(STATE))
-    tests = [TAX_YEAR.is_in(years) & own_area.is_in(areas) for years, areas in areas_by_years.items() if years]
-    return pl.any_horizontal(False, *tests)
+    tests = [tax_year.is_in(years) & own_area.is_in(areas) for years, areas in areas_by_years.items() if years]
+    return ~pl.any_horizontal(False, *tests) | tax_year.is_in(_years_lacking_states(table, tax_year, complete))
 
 
-def _years_lacking_states(table: pl.LazyFrame, manifests: Sequence[Manifest]) -> list[int]:
+def _years_lacking_states(table: pl.LazyFrame, tax_year: pl.Expr, complete: dict[str, tuple[int, ...]]) -> list[int]:
     """Return the tax years that are complete for only some of the panel's states, so that a total would be too low."""
-    complete = _complete_years(manifests)
     if len(set(complete.values())) < 2:
         return []
-    returns = table.group_by(area_of(pl.col(STATE)), TAX_YEAR).len()
+    returns = table.group_by(area_of(pl.col(STATE)), tax_year).len()
     sizes = dict(returns.group_by("area").agg(pl.max("len")).collect().rows())  # each area's returns in a full year
     years = {year for area in sizes for year in complete[area]}
     lacking = {year: sum(size for area, size in sizes.items() if year not in complete[area]) for year in years}
