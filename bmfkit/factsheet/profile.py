@@ -47,13 +47,13 @@ class Profile:
     """
 
     def __init__(self, figures: Figures, workspace: Workspace, provenance: Provenance, title: str | None) -> None:
-        self.title = title or figures.subject.title
         self.vintage = figures.manifest.vintage
         self.tables = dict(figures.tables)
         self._figures = figures
         self._workspace = workspace
         self._provenance = provenance
         self._sheet = write_sheet(figures, is_made_up(workspace, figures.manifest), title)
+        self.title = self._sheet.title
         sources = describe_sources(workspace, [figures.manifest])
         if figures.months:
             sources += ["Trend:", *describe_sources(workspace, figures.months)]

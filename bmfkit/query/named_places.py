@@ -11,7 +11,7 @@ from bmfkit.core.wording import listed
 from bmfkit.query import geography, values
 from bmfkit.query.place_names import in_city, parse_cities
 from bmfkit.workspace.manifest import Manifest
-from bmfkit.workspace.scope import ELSEWHERE, areas_of
+from bmfkit.workspace.scope import ELSEWHERE, STRAY_SHARE, areas_of
 
 
 class NamedPlace(NamedTuple):
@@ -89,7 +89,7 @@ def warn_of_unclear_cities(
             warn(f"No organization is in a city called {full_name!r}.{suggestion}{uncovered}")
             continue
         # A state with 1% or less of the city's rows is probably a filing error.
-        by_state = by_state.filter(pl.col("len") * 100 > pl.sum("len"))
+        by_state = by_state.filter(pl.col("len") > STRAY_SHARE * pl.sum("len"))
         states = by_state.sort("len", "org_addr_state", descending=[True, False])["org_addr_state"].drop_nulls()
         if not state and not is_narrowed and len(states) and set(areas_of(states)).isdisjoint(areas):
             warn(f"{city} is in {listed(states)}, which is not covered. The result has only stray rows from there.")
